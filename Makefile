@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: report install test lint test-slow test-gpu
+
+report: install
+	$(BIN)/snakemake --cores 8 report
+
+install: .venv/installed
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow/rules
+	$(BIN)/snakemake --lint
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -m slow
+
+# Needs only torch and pytest, so it uses the Python that is there.
+test-gpu:
+	$(PYTHON) -m pytest tests/test_gpu.py
+
+.venv/installed: envs/requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --requirement envs/requirements.txt --editable .
+	touch $@
+
+.venv/installed-dev: envs/requirements-dev.txt .venv/installed
+	$(PIP) --requirement envs/requirements-dev.txt
+	touch $@

@@ -1,0 +1,41 @@
+# Every key is described in docs/config.md.
+device: auto
+
+suites:
+  # Do the multi-tensor optimizer kernels train a ResNet exactly as the per-tensor loop does?
+  resnet:
+    command: >-
+      python workloads/classifier.py --device {device} --steps {steps}
+      --model resnet18 --image-size 64 --batch-size {batch_size} {flags}
+    matrix: {batch_size: [16]}
+    samples_per_step: "{batch_size}"
+    threads: 2
+    reference: {flags: ""}
+    candidates:
+      foreach: {flags: --extension}
+
+  lm:
+    command: python workloads/lm.py --device {device} --steps {steps} --batch-size 8 --accumulate 2 {flags}
+    samples_per_step: 8 * 2
+    steps: 20
+    threads: 2
+    reference: {flags: ""}
+    candidates:
+      checkpoint: {flags: --checkpoint}
+      # The fused kernel orders AdamW's arithmetic differently.
+      fused: {flags: --fused, tolerance: 1e-5}
+
+  # Four of the mixed-precision cells. workflow/presets/ has all 44.
+  mixed-precision:
+    command: >-
+      python workloads/classifier.py --device {device} --steps {steps}
+      --opt-level {level} --loss-scale {scale} --keep-batchnorm-fp32 {bn} {flags}
+    matrix:
+      - {level: O0, scale: None, bn: None}
+      - {level: O1, scale: dynamic, bn: None}
+      - {level: O2, scale: 128.0, bn: True}
+      - {level: O2, scale: dynamic, bn: False}
+    timed: false
+    reference: {flags: ""}
+    candidates:
+      extension: {flags: --extension}

@@ -1,0 +1,1 @@
+"""Stored baselines. This is the only code that knows DVC."""

@@ -1,0 +1,65 @@
+"""Brings the working copies of baselines in line with their pointers, and reads them."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from samestep.baselines import pointers
+from samestep.baselines.content import DamageError, decode, is_sealed
+from samestep.baselines.store import Store
+from samestep.files import write_atomically
+from samestep.verify.case import Shelf
+from samestep.verify.models import UsedBaseline
+
+
+def fetch(root: Path, run_ids: Iterable[str]) -> dict[str, str]:
+    """What is wrong with each baseline that could not be fetched, by path."""
+    store, damage = Store(root), {}
+    for path in (path for run_id in run_ids for path in pointers.tracked(root, run_id)):
+        try:
+            oid, present = pointers.expected_md5(root / path), _content(root / path)
+            store.check(oid)
+            # An edited copy stays, to be reported: overwriting it would hide the edit and lose it.
+            if present is None or (pointers.md5(present) != oid and is_sealed(present)):
+                write_atomically(root / path, store.get(oid))
+        except DamageError as error:
+            damage[path] = _explain(path, error)
+    return damage
+
+
+def read_shelf(root: Path, run_id: str, unfetched: Mapping[str, str]) -> Shelf:
+    shelf = Shelf()
+    for path in pointers.tracked(root, run_id):
+        if path in unfetched:
+            shelf.damage.append(unfetched[path])
+            continue
+        try:
+            content = _content(root / path) or b""
+            if pointers.md5(content) != pointers.expected_md5(root / path):
+                shelf.damage.append(
+                    f"{path} was edited or damaged: it does not match its .dvc file. "
+                    f"To get the stored one back: rm {shlex.quote(path)}"
+                )
+                continue
+            baseline = decode(content)
+            assert baseline.record.fingerprint
+            if path != (home := pointers.baseline_path(baseline.run, baseline.record.fingerprint)):
+                raise DamageError(f"is the baseline of another run or fingerprint, {home}")
+        except DamageError as error:
+            shelf.damage.append(_explain(path, error))
+        else:
+            shelf.baselines.append(UsedBaseline(path=path, reason=baseline.reason, record=baseline.record))
+    return shelf
+
+
+def _explain(path: str, error: DamageError) -> str:
+    return f"{path} {error}. Restore {pointers.FOLDER}/ with git, or delete the .dvc file to give it up."
+
+
+def _content(file: Path) -> bytes | None:
+    try:
+        return file.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise DamageError(f"cannot be read: {error.strerror}") from None

@@ -1,0 +1,38 @@
+"""The `samestep` command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+from samestep import __version__
+from samestep.cli import step
+from samestep.errors import EXIT_BAD_INPUT, UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="samestep",
+        description="Did my change keep the numbers, and is it faster?",
+        epilog="To run the suites in config.yaml: snakemake --cores 8 report",
+    )
+    parser.add_argument("--version", action="version", version=f"samestep {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    step.add_parser(commands)
+    commands.add_parser("schema", help="print the JSON Schema of report.json").set_defaults(run=_print_schema)
+    args = parser.parse_args(argv)
+    try:
+        return int(args.run(args))
+    except UserError as error:
+        print(error, file=sys.stderr)
+        return EXIT_BAD_INPUT
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+
+
+def _print_schema(args: argparse.Namespace) -> int:
+    from samestep.files import to_json
+    from samestep.report.models import schema
+
+    print(to_json(schema()), end="")
+    return 0

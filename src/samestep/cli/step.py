@@ -1,0 +1,39 @@
+"""`samestep step`: how the rules call the pipeline. It is internal, and left out of the help."""
+
+import argparse
+import contextlib
+import traceback
+from pathlib import Path
+from typing import Any
+
+from samestep.errors import UserError
+from samestep.files import write_atomically
+from samestep.run.locks import machine_lock
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser("step")
+    parser.add_argument("name")
+    parser.add_argument("subject", nargs="*")
+    parser.add_argument("--log", type=Path, help="gets a copy of an error")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from samestep.pipeline import coordinator
+
+    coordinator.follow()
+    try:
+        # The launcher takes the lock itself. Other steps share it, to stay out of other projects' timings.
+        with contextlib.nullcontext() if args.name == "run_side" else machine_lock(exclusive=False):
+            from samestep.pipeline import paths, steps
+            from samestep.pipeline.plan import Plan
+
+            root = Path.cwd()
+            return int(getattr(steps, args.name)(root, Plan.read(root / paths.PLAN), *args.subject))
+    except Exception as error:
+        if args.log:
+            write_atomically(args.log, traceback.format_exc())
+        if isinstance(error, OSError):
+            raise UserError(f"{error.filename or args.name}: {error.strerror or error}.") from None
+        raise

@@ -1,0 +1,1 @@
+"""Reads and validates a config, and expands its suites into cases."""

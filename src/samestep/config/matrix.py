@@ -1,0 +1,64 @@
+"""Expands a suite's matrix into named cells."""
+
+import itertools
+import math
+import re
+
+from samestep.config.models import Config, Suite
+from samestep.config.source import Place, Source
+from samestep.config.template import Value
+from samestep.config.validation import as_written
+from samestep.errors import did_you_mean
+from samestep.files import digest
+
+Cell = dict[str, Value]
+
+MAX_CASES = 10_000
+_NAME_LENGTH = 100
+
+
+def check_size(config: Config, source: Source) -> None:
+    """Counts without expanding, so that an absurd matrix is refused at once."""
+    sizes = {
+        name: sum(math.prod(map(len, grid.values())) for grid in suite.matrix)
+        for name, suite in config.suites.items()
+    }
+    if (total := sum(sizes.values())) > MAX_CASES:
+        raise source.error(
+            ("suites", max(sizes, key=lambda name: sizes[name]), "matrix"),
+            f"brings the config to {total:,} cases before exclusions, and the limit is {MAX_CASES:,}. "
+            "Use fewer values, or split the config.",
+        )
+
+
+def expand(suite: Suite, place: Place, source: Source) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {}
+    for grid in suite.matrix:
+        for values in itertools.product(*grid.values()):
+            cell = dict(zip(grid, values, strict=True))
+            if cells.setdefault(cell_name(cell), cell) is not cell:
+                raise source.error((*place, "matrix"), f"gives the case {cell_name(cell)} twice. Remove one.")
+    axes = {axis for grid in suite.matrix for axis in grid}
+    excluded: set[str] = set()
+    for i, rule in enumerate(suite.exclude):
+        here = as_written(source, (*place, "exclude", i))
+        if unknown := sorted(rule.keys() - axes):
+            raise source.error((*here, unknown[0]), "is not in the matrix." + did_you_mean(unknown[0], axes))
+        matched = {name for name, cell in cells.items() if all(cell.get(axis) in rule[axis] for axis in rule)}
+        if not matched:
+            raise source.error(here, "matches no case. Spell its values exactly as the matrix does.")
+        excluded |= matched
+    if len(excluded) == len(cells):
+        raise source.error((*place, "exclude" if cells else "matrix"), "leaves no case to run.")
+    return {name: cell for name, cell in cells.items() if name not in excluded}
+
+
+def cell_name(cell: Cell) -> str:
+    """A folder name. Baselines are stored under it, so it must never change for a given cell."""
+    pairs = sorted(cell.items())
+    exact = "+".join(f"{axis}-{value}" for axis, value in pairs)
+    if len(exact) <= _NAME_LENGTH and all(
+        isinstance(value, str) and re.fullmatch(r"[A-Za-z0-9_.-]*[A-Za-z0-9]", value) for _, value in pairs
+    ):
+        return exact or "default"
+    return f"{re.sub(r'[^A-Za-z0-9_.+-]+', '_', exact)[:_NAME_LENGTH]}+{digest(pairs)[:12]}"

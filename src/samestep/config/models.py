@@ -1,0 +1,130 @@
+"""The config's keys. docs/config.md is checked against them."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+
+
+def _text(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        raise ValueError(f'is read by YAML as a mapping. Put it in quotes: "{{{next(iter(value))}}}".')
+    raise ValueError(f"must be text, not {'a list' if isinstance(value, list) else 'a mapping'}.")
+
+
+def _value(value: Any) -> str | list[str]:
+    return [_text(item) for item in value] if isinstance(value, list) else _text(value)
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _or_empty(value: Any) -> Any:
+    return {} if value is None else value
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if not re.fullmatch(pattern, name):
+            raise ValueError(f"is not a usable name: {rule}.")
+        return name
+
+    return AfterValidator(check)
+
+
+Text = Annotated[str, PlainValidator(_text)]
+Value = Annotated[str | list[str], PlainValidator(_value)]
+"""One argument, or a list of them."""
+Name = Annotated[
+    str,
+    _matching(
+        r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "use up to 64 letters, digits, - and _, a letter or digit first"
+    ),
+]
+Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "use letters, digits and _, a letter first")]
+Grid = dict[Variable, Annotated[list[Value], BeforeValidator(_listed), Field(min_length=1)]]
+Grids = Annotated[list[Grid], BeforeValidator(_listed)]
+Device = Literal["auto", "cpu", "cuda"]
+Numerics = Literal["identical", "equivalent"]
+
+
+class Launch(BaseModel):
+    """How a command is run. A suite sets these for all its sides, and a side may override them."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    command: Value | None = None
+    """A line that is split like a shell's but run without one, or a list of words."""
+    python: Text | None = None
+    """The interpreter that `python`, `python3` and `torchrun` mean. Default: the workflow's own."""
+    cwd: Text | None = None
+    """The working directory, relative to the project."""
+    env: Annotated[dict[Variable, Text], BeforeValidator(_or_empty)] = {}
+    """Environment variables. A side's are added to its suite's."""
+    inputs: Annotated[list[Text], BeforeValidator(_listed)] = []
+    """Files that the probe cannot see being read, as glob patterns. A change to one reruns the job."""
+    device: Device | None = None
+    """Overrides the config's device."""
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """CPU threads for each process. Default: 1. Results depend on it, so it is never guessed."""
+
+
+class Checks(BaseModel):
+    """What a candidate must meet. A suite sets these for all its candidates, and one may override them."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    numerics: Numerics | None = None
+    """The verdict demanded against the reference. Default: identical, or equivalent given a tolerance."""
+    tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The largest relative difference in any step's loss that counts as equivalent."""
+
+
+class Reference(Launch):
+    """Any other key is a variable, for a placeholder of that name."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Value] = Field(init=False)
+
+
+class Candidate(Reference, Checks):
+    model_config = ConfigDict(extra="allow")
+
+
+class Suite(Launch, Checks):
+    matrix: Grids = [{}]
+    """Variables and their values; each combination is a case. A list of matrices gives their union."""
+    exclude: Grids = []
+    """Leaves out the cases that match all the variables of an entry."""
+    reference: Annotated[Reference, BeforeValidator(_or_empty)] = Reference()
+    """The side that the candidates are compared with."""
+    candidates: Annotated[
+        dict[Name, Annotated[Candidate, BeforeValidator(_or_empty)]], BeforeValidator(_or_empty)
+    ] = {}
+    """The changed sides, by name."""
+    steps: int = Field(10, ge=2, le=1_000_000)
+    """Optimizer steps to record, warm-up included. The job is stopped after them."""
+    warmup: int = Field(1, ge=0)
+    """The first steps, whose time is reported apart."""
+    samples_per_step: Text | None = None
+    """Samples in a step over all ranks, for throughput: a number, or a product such as "{batch} * 2"."""
+    timed: bool = True
+    """A timed job has the machine to itself. Other jobs run in parallel and report no timings."""
+    timeout: float = Field(600, gt=0)
+    """Seconds after which a job is killed and reported as failed."""
+    baseline: bool = True
+    """Whether each side is also checked against its stored baseline."""
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    device: Device = "auto"
+    """`auto` takes CUDA where a side's torch can use it. Commands get the result as {device}."""
+    strict: bool = False
+    """Whether an inconclusive report, such as one without baselines, exits with an error."""
+    suites: dict[Name, Suite] = Field(min_length=1)
+    """The suites, by name."""

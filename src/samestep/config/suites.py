@@ -1,0 +1,206 @@
+"""Turns a validated suite into cases, and finds the mistakes that involve more than one key."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from samestep.config import matrix, programs, template
+from samestep.config.cases import REFERENCE, Case, Side
+from samestep.config.models import Candidate, Checks, Device, Reference, Suite
+from samestep.config.source import Place, Source
+from samestep.config.template import TemplateError, UndefinedError, Value
+from samestep.errors import did_you_mean
+from samestep.run.environment import has_cuda, interpreter
+from samestep.run.job import Job
+
+BUILT_IN = ("device", "steps")
+
+
+class SuiteExpander:
+    def __init__(self, name: str, suite: Suite, device: Device, source: Source, root: Path) -> None:
+        self._name, self._suite, self._device, self._source, self._root = name, suite, device, source, root
+        self._place: Place = ("suites", name)
+        self._axes = list(dict.fromkeys(axis for grid in suite.matrix for axis in grid))
+        self._sides: dict[str, Reference] = {REFERENCE: suite.reference, **suite.candidates}
+
+    def cases(self, will_run: bool) -> list[Case]:
+        """A suite that will not run is checked too, but not against this machine's files."""
+        self._check_suite()
+        cases = [
+            Case(
+                suite=self._name,
+                name=name,
+                variables=cell,
+                sides=[self._side(side, cell, will_run) for side in self._sides],
+                warmup=self._suite.warmup,
+                baseline=self._suite.baseline,
+            )
+            for name, cell in matrix.expand(self._suite, self._place, self._source).items()
+        ]
+        self._check_variables_are_used()
+        return cases
+
+    def _check_suite(self) -> None:
+        suite, place, error = self._suite, self._place, self._source.error
+        if suite.warmup >= suite.steps:
+            raise error((*place, "warmup"), f"must be less than steps ({suite.steps}), which includes it.")
+        if REFERENCE in suite.candidates:
+            raise error((*place, "candidates", REFERENCE), "has the reference's name. Choose another.")
+        if not suite.candidates and not suite.baseline:
+            raise error(place, "compares nothing. Give it candidates, or leave `baseline` on.")
+        for axis in self._axes:
+            if axis in BUILT_IN:
+                raise error(
+                    (*place, "matrix", axis), "has the name of a built-in placeholder. Choose another."
+                )
+        for name, side in self._sides.items():
+            for variable in side.model_extra or {}:
+                here = (*self._side_place(name), variable)
+                if variable in self._axes:
+                    raise error(here, "is already a variable of the matrix. Choose another name.")
+                if variable in Suite.model_fields:
+                    raise error(here, "cannot be set on this side. Move it up to the suite.")
+
+    def _check_variables_are_used(self) -> None:
+        """An unused variable is a typo, and would leave a candidate the same as its reference."""
+        used_anywhere: set[str] = set()
+        for name, side in self._sides.items():
+            texts = [
+                self._setting(name, key)[0] or "" for key in ("command", "python", "cwd", "samples_per_step")
+            ]
+            texts += [*(self._suite.env | side.env).values(), *self._suite.inputs, *side.inputs]
+            variables = side.model_extra or {}
+            used = {found for text in texts for found in template.names(text)}
+            for variable in sorted(variables.keys() - used):
+                raise self._source.error(
+                    (*self._side_place(name), variable),
+                    f"is not a known key, and the side's command does not use {{{variable}}}."
+                    + did_you_mean(variable, [*type(side).model_fields, *used]),
+                )
+            used_anywhere |= used | {found for value in variables.values() for found in template.names(value)}
+        for axis in sorted(set(self._axes) - used_anywhere):
+            raise self._source.error(
+                (*self._place, "matrix", axis), f"is never used. Put {{{axis}}} in the command."
+            )
+
+    def _side(self, name: str, cell: matrix.Cell, will_run: bool) -> Side:
+        side, suite = self._sides[name], self._suite
+        values: dict[str, Value] = {**cell, "steps": str(suite.steps)}
+        # Twice, because the device depends on the interpreter, which may be a variable.
+        early = self._with_variables(name, {**values, "device": ""})
+        python = self._text(name, "python", early)
+        if python and will_run:
+            with self._blame(name, self._setting(name, "python")[1], early):
+                python = programs.find_interpreter(python, self._root)
+        device = side.device or suite.device or self._device
+        if device == "auto":
+            visible = self._environment(name, early).get(
+                "CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES")
+            )
+            device = "cuda" if will_run and has_cuda(interpreter(python, self._root), visible) else "cpu"
+        values = self._with_variables(name, {**values, "device": device})
+
+        command, command_place = self._setting(name, "command")
+        if command is None:
+            raise self._source.error(command_place, "is missing.")
+        with self._blame(name, command_place, values):
+            argv = template.fill_words(template.split_command(command), values)
+        with self._blame(name, self._setting(name, "inputs")[1], values):
+            inputs = template.fill_words([*suite.inputs, *side.inputs], values)
+        job = Job(
+            argv=argv,
+            steps=suite.steps,
+            python=python,
+            cwd=os.path.expanduser(self._text(name, "cwd", values) or "."),
+            env=self._environment(name, values),
+            inputs=inputs,
+            device=device,
+            threads=side.threads or suite.threads or 1,
+            timed=suite.timed,
+            timeout=suite.timeout,
+        )
+        if will_run and (problem := programs.problem(job, self._root)):
+            raise self._source.error(self._setting(name, problem[0])[1], problem[1])
+        checks = self._checks(name, side) if isinstance(side, Candidate) else {}
+        return Side(name, job, self._samples(name, values), **checks)
+
+    def _with_variables(self, name: str, values: dict[str, Value]) -> dict[str, Value]:
+        variables: dict[str, Value] = {}
+        for variable, value in (self._sides[name].model_extra or {}).items():
+            with self._blame(name, (*self._side_place(name), variable), values, sides_count=False):
+                is_list = isinstance(value, list)
+                variables[variable] = (template.fill_words if is_list else template.fill_text)(value, values)
+        return values | variables
+
+    def _environment(self, name: str, values: Mapping[str, Value]) -> dict[str, str]:
+        env = {}
+        for owner, place in ((self._suite, self._place), (self._sides[name], self._side_place(name))):
+            for variable, text in owner.env.items():
+                with self._blame(name, (*place, "env", variable), values):
+                    env[variable] = template.fill_text(text, values)
+        return env
+
+    def _samples(self, name: str, values: Mapping[str, Value]) -> int | None:
+        if (text := self._text(name, "samples_per_step", values)) is None:
+            return None
+        factors = [factor.strip() for factor in text.split("*")]
+        if (
+            not all(factor.isdecimal() and len(factor) < 16 and int(factor) for factor in factors[:8])
+            or factors[8:]
+        ):
+            raise self._source.error(
+                (*self._place, "samples_per_step"),
+                f"must be a positive whole number, or a product of them, not {text!r}.",
+            )
+        return math.prod(map(int, factors))
+
+    def _checks(self, name: str, candidate: Candidate) -> dict[str, Any]:
+        own = candidate.numerics or candidate.tolerance
+        checks: Checks = candidate if own else self._suite
+        if checks.numerics == "identical" and checks.tolerance:
+            raise self._source.error(
+                (*(self._side_place(name) if own else self._place), "tolerance"),
+                "contradicts `numerics: identical`. Remove one of them.",
+            )
+        if checks.numerics == "equivalent" or checks.tolerance:
+            return {"numerics": "equivalent", "tolerance": checks.tolerance or self._suite.tolerance}
+        return {}
+
+    def _text(self, name: str, key: str, values: Mapping[str, Value]) -> str | None:
+        text, place = self._setting(name, key)
+        with self._blame(name, place, values):
+            return template.fill_text(text, values) if text else None
+
+    def _setting(self, name: str, key: str) -> tuple[Any, Place]:
+        """A side's own setting or else its suite's, and where it was written."""
+        if own := getattr(self._sides[name], key, None):
+            return own, (*self._side_place(name), key)
+        return getattr(self._suite, key), (*self._place, key)
+
+    def _side_place(self, name: str) -> Place:
+        return (*self._place, name) if name == REFERENCE else (*self._place, "candidates", name)
+
+    @contextmanager
+    def _blame(
+        self, name: str, place: Place, values: Mapping[str, Value], sides_count: bool = True
+    ) -> Iterator[None]:
+        try:
+            yield
+        except UndefinedError as error:
+            side = "the reference" if name == REFERENCE else f"the candidate {name}"
+            definers = (
+                f"neither the matrix nor {side} defines" if sides_count else "the matrix does not define"
+            )
+            hint = (
+                did_you_mean(str(error), values, "{{{}}}") or f" For literal braces, write {{{{{error}}}}}."
+            )
+            if not hint.startswith(" Did") and any(
+                str(error) in (s.model_extra or {}) for s in self._sides.values()
+            ):
+                hint = f' Give every side a value, if only {error}: "".'
+            raise self._source.error(place, f"uses {{{error}}}, which {definers}.{hint}") from None
+        except TemplateError as error:
+            raise self._source.error(place, str(error)) from None

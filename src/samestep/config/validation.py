@@ -1,0 +1,63 @@
+"""Validates a config against the models, and words the first complaint."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from samestep.config.models import Config, Suite
+from samestep.config.source import Place, Source
+from samestep.errors import did_you_mean
+
+_EXPECTED = {
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a finite number",
+    "bool": "true or false",
+    "dict": "a mapping of names to values",
+    "model": "a mapping of keys to values",
+    "list": "a list",
+}
+
+
+def validate(source: Source) -> Config:
+    if source.data is None:
+        raise source.error((), "is empty. It needs `suites:`; see docs/config.md.")
+    try:
+        return Config.model_validate(source.data)
+    except ValidationError as error:
+        # A misspelt key also makes the right one missing, and the misspelling is the useful news.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise source.error(as_written(source, first["loc"]), complaint(dict(first))) from None
+
+
+def as_written(source: Source, location: Place) -> Place:
+    """Drop the parts of a location that the file does not have, such as the index of a lone value."""
+    place: list[str | int] = []
+    data = source.data
+    for part in location:
+        if isinstance(part, int) and isinstance(data, list):
+            data = data[part]
+        elif isinstance(part, str) and isinstance(data, dict) and part != "[key]":
+            data = data.get(part)
+        else:
+            continue
+        place.append(part)
+    return tuple(place)
+
+
+def complaint(problem: dict[str, Any]) -> str:
+    kind, given = problem["type"], problem["input"]
+    if kind == "extra_forbidden":
+        known = sorted((Config if len(problem["loc"]) == 1 else Suite).model_fields)
+        return "is not a known key." + (
+            did_you_mean(problem["loc"][-1], known) or f" Use: {', '.join(known)}."
+        )
+    if kind == "missing":
+        return "is missing."
+    if kind == "too_short":
+        return "is empty. Give it at least one entry."
+    if kind == "value_error":
+        return str(problem["ctx"]["error"])
+    expected = _EXPECTED.get(kind.partition("_")[0]) or problem["msg"].removeprefix("Input should be ")
+    shown = {list: "a list", dict: "a mapping", type(None): "empty"}.get(type(given)) or repr(given[:60])
+    return f"must be {expected}, not {shown}."

@@ -1,0 +1,1 @@
+"""What the Snakemake rules call: a plan made once, and the steps that carry it out."""

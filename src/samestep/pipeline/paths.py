@@ -1,0 +1,18 @@
+"""The workflow's files, relative to the project. {run} is suite/case/side, and {case} is suite/case."""
+
+RUN = "results/runs/{run}.json"
+RUN_LOG = "results/logs/{run}.log"
+RECORD = "results/records/{run}.json"
+UNFETCHED = "results/unfetched-baselines.json"
+VERDICT = "results/verdicts/{case}.json"
+REPORT_JSON = "results/report.json"
+REPORT_MARKDOWN = "results/report.md"
+PLOTS = "results/plots"
+METRICS = "metrics/summary.json"
+METRICS_LOSSES = "metrics/losses.csv"
+
+LOCK = ".snakemake/samestep/lock"
+PLAN = ".snakemake/samestep/plan.json"
+STAMP = ".snakemake/samestep/stamp"
+PROGRESS = ".snakemake/samestep/progress"
+CLOSING = ".snakemake/samestep/closing.txt"

@@ -1,0 +1,14 @@
+"""Runs inside the measured process: standard library and torch only, Python 3.9 or later.
+
+The launcher names a folder in the environment and puts the settings there. Each process answers in it:
+
+    PID.touched    a JSON line for each file it read or wrote
+    PID.progress   a JSON line saying which rank it is, then a dot for each step
+    PID.result     what it recorded; written once, after the last step or at exit
+"""
+
+FOLDER_VARIABLE = "SAMESTEP_PROBE"
+SETTINGS = "settings.json"
+TOUCHED = ".touched"
+PROGRESS = ".progress"
+RESULT = ".result"

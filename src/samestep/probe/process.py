@@ -1,0 +1,63 @@
+"""What only the measured process can say about itself: its rank, software and memory."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from typing import Any
+
+import torch
+
+_LIBRARIES = (
+    "accelerate", "apex", "deepspeed", "flash_attn", "lightning", "numpy", "PIL", "pytorch_lightning",
+    "timm", "torchao", "torchvision", "transformer_engine", "transformers", "triton", "xformers",
+)  # fmt: skip
+
+
+def rank() -> dict[str, int]:
+    """This process's rank, and how many ranks this machine runs."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        index, count = torch.distributed.get_rank(), torch.distributed.get_world_size()
+    elif "TORCHELASTIC_RUN_ID" in os.environ:
+        index, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    else:
+        return {"rank": 0, "local_ranks": 1}
+    return {"rank": index, "local_ranks": int(os.environ.get("LOCAL_WORLD_SIZE", count))}
+
+
+def software(device: Any) -> dict[str, Any]:
+    libraries = {
+        name: str(sys.modules[name].__version__)
+        for name in _LIBRARIES
+        if hasattr(sys.modules.get(name), "__version__")
+    }
+    return {
+        "device": device.type,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "libraries": libraries,
+        "instruction_set": torch.backends.cpu.get_cpu_capability(),
+        "threads": torch.get_num_threads(),
+        "gpu": _gpu(device) if device.type == "cuda" else None,
+    }
+
+
+def _gpu(device: Any) -> dict[str, Any]:
+    properties = torch.cuda.get_device_properties(device)
+    return {
+        "name": properties.name,
+        "capability": f"{properties.major}.{properties.minor}",
+        "multiprocessors": properties.multi_processor_count,
+        "memory_bytes": properties.total_memory,
+        "cuda": torch.version.cuda or torch.version.hip,
+        "cudnn": torch.backends.cudnn.version(),
+    }
+
+
+def peak_memory(device: Any) -> dict[str, int | None]:
+    # Not getrusage: its peak survives exec, so a rank would report torchrun's.
+    with open("/proc/self/status", errors="replace") as status:
+        resident = next((int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:")), None)
+    allocated = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else None
+    return {"resident_bytes": resident, "cuda_bytes": allocated}

@@ -1,0 +1,179 @@
+"""Turns backward calls and optimizer updates into steps.
+
+A step is one round of the optimizers: a new one begins when an optimizer updates for the second time.
+Its losses are the scalars passed to backward on the way, so accumulation falls inside one step.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import os
+import sys
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from . import PROGRESS, RESULT, process, tensors
+from .clock import HostClock, clock_for
+
+
+@dataclass
+class _Step:
+    optimizers: set[int] = field(default_factory=set)
+    losses: list[Any] = field(default_factory=list)
+    end: Any = None
+    probe_seconds: float = 0.0
+
+
+class Recorder:
+    def __init__(self, folder: str, steps: int) -> None:
+        self._folder = folder
+        self._wanted = steps
+        self.reset()
+
+    def reset(self) -> None:
+        self._start = time.monotonic()
+        self._steps: list[_Step] = []
+        self._losses: list[Any] = []
+        self._scaled: dict[int, tuple[Any, Any]] = {}
+        self._optimizers: dict[int, Any] = {}
+        self._initial: dict[int, str] = {}
+        # Reentrant checkpoints call backward from backward, and wrappers call step from step.
+        self._backward_depth = 0
+        self._update_depth = 0
+
+    def optimizer_built(self) -> None:
+        if not self._steps and not self._losses:
+            self._start = time.monotonic()
+
+    def scaled_from(self, scaled: Any, loss: Any) -> None:
+        if isinstance(loss, torch.Tensor):
+            self._scaled[id(scaled)] = (scaled, loss)
+
+    def before_backward(self, roots: Any) -> None:
+        self._backward_depth += 1
+        if self._backward_depth > 1:
+            return
+        for root in roots if isinstance(roots, (list, tuple)) else [roots]:
+            loss = self._scaled.pop(id(root), (None, root))[1]
+            if isinstance(loss, torch.Tensor) and loss.numel() == 1:
+                # A copy on the device: reading it would wait, and the job may reduce it in place.
+                self._losses.append(loss.detach().clone())
+
+    def after_backward(self) -> None:
+        self._backward_depth -= 1
+
+    def before_update(self, optimizer: Any) -> None:
+        self._update_depth += 1
+        if self._update_depth > 1:
+            return
+        key = _identify(optimizer)
+        if not self._steps:
+            self._begin(optimizer)
+        elif key in self._steps[-1].optimizers:
+            if len(self._steps) == self._wanted:
+                self._stop()
+            self._steps.append(_Step())
+        if key not in self._optimizers:
+            self._meet(optimizer)
+        self._optimizers[key] = optimizer
+
+    def after_update(self, optimizer: Any) -> None:
+        self._update_depth -= 1
+        if self._update_depth:
+            return
+        step = self._steps[-1]
+        if not step.optimizers:
+            os.write(self._progress, b".")
+        step.end = self._clock.mark()
+        step.optimizers.add(_identify(optimizer))
+        step.losses += self._losses
+        self._losses = []
+        self._scaled.clear()
+        if len(self._steps) == self._wanted > 1 and step.optimizers >= self._steps[-2].optimizers:
+            self._stop()
+
+    def at_exit(self) -> None:
+        if self._steps:
+            self._write_result(stopped=False)
+
+    def _begin(self, optimizer: Any) -> None:
+        devices = [tensor.device for tensor in (*self._losses, *_parameters(optimizer))]
+        self._device = next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+        self._clock: HostClock = clock_for(self._device)
+        self._rank = process.rank()
+        self._progress = os.open(self._path(PROGRESS), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        os.write(self._progress, json.dumps(self._rank).encode() + b"\n")
+        self._steps.append(_Step())
+
+    def _meet(self, optimizer: Any) -> None:
+        """Note the state before an optimizer's first update. The time this takes is not the step's."""
+        self._clock.wait()
+        began = time.monotonic()
+        if not self._optimizers:
+            self._buffers = tensors.Buffers()
+        for parameter in _parameters(optimizer):
+            self._initial.setdefault(id(parameter), tensors.tensor_digest(parameter))
+        self._steps[-1].probe_seconds += time.monotonic() - began
+
+    def _stop(self) -> None:
+        """Wait to be killed with the rest of the job.
+
+        Exiting would break the other ranks' collectives, run the script's clean-up (which may save
+        this short run over a real checkpoint), and let a shell script go on to its next command.
+        """
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):
+                stream.flush()
+        self._write_result(stopped=True)
+        while os.path.isdir(self._folder):
+            time.sleep(1)
+        os._exit(1)
+
+    def _write_result(self, stopped: bool) -> None:
+        steps = [step for step in self._steps if step.optimizers]
+        ends = self._clock.times([step.end for step in steps])
+        starts = [self._start, *ends]
+        memory = process.peak_memory(self._device)
+        weights = {id(item): item for each in self._optimizers.values() for item in _parameters(each)}
+        result = {
+            **self._rank,
+            "stopped": stopped,
+            "first_step_at": self._start,
+            "losses": [_total(step.losses) for step in steps],
+            "seconds": [ends[i] - starts[i] - step.probe_seconds for i, step in enumerate(steps)],
+            "initial_weights": tensors.combine(self._initial.values()),
+            "weights": tensors.combine(map(tensors.tensor_digest, weights.values())),
+            "weights_finite": tensors.all_finite(weights.values()),
+            "buffers": self._buffers.changed(),
+            "memory": memory,
+            "software": process.software(self._device),
+        }
+        with open(self._path(".partial"), "w") as file:
+            json.dump(result, file)
+        os.replace(self._path(".partial"), self._path(RESULT))
+
+    def _path(self, suffix: str) -> str:
+        return os.path.join(self._folder, f"{os.getpid()}{suffix}")
+
+
+def _parameters(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _identify(optimizer: Any) -> int:
+    """By its first parameter, so that an optimizer rebuilt each epoch is still the same one."""
+    return id(next((group["params"][0] for group in optimizer.param_groups if group["params"]), optimizer))
+
+
+def _total(losses: list[Any]) -> float | None:
+    values = [float(part) for loss in losses for part in tensors.on_host(loss) if part.numel() == 1]
+    if not values:
+        return None
+    # fsum is exact, so the total does not depend on the Python version. It raises on inf - inf.
+    plain = sum(values)
+    return math.fsum(values) if math.isfinite(plain) else plain

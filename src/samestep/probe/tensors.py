@@ -1,0 +1,71 @@
+"""Digests of weights and buffers, independent of device, memory format, wrappers and order."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import hashlib
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+
+
+def on_host(tensor: Any) -> Iterator[Any]:
+    """The plain, dense CPU tensors that hold this one's values. For a DTensor, that is the local shard."""
+    if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
+        return
+    if hasattr(tensor, "__tensor_flatten__"):
+        for name in tensor.__tensor_flatten__()[0]:
+            if isinstance(getattr(tensor, name), torch.Tensor):
+                yield from on_host(getattr(tensor, name))
+        return
+    tensor = tensor.detach().cpu()
+    yield (tensor if tensor.layout == torch.strided else tensor.to_dense()).contiguous()
+
+
+def tensor_digest(tensor: Any) -> str:
+    sha = hashlib.sha256()
+    for part in on_host(tensor):
+        sha.update(f"{part.dtype}{tuple(part.shape)}".encode())
+        size = part.numel() * part.element_size()
+        # FSDP keeps tensors whose storage it has freed.
+        if size and part.untyped_storage().size():
+            sha.update((ctypes.c_char * size).from_address(part.data_ptr()))
+    return sha.hexdigest()
+
+
+def combine(digests: Iterable[str]) -> str:
+    return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
+
+
+def all_finite(tensors: Iterable[Any]) -> bool:
+    parts = (part for tensor in tensors for part in on_host(tensor))
+    # Not every torch has isfinite for 8-bit floats.
+    return all(torch.isfinite(part.float() if part.element_size() == 1 else part).all() for part in parts)
+
+
+class Buffers:
+    """Finds the buffers that training changes, such as batch-norm statistics.
+
+    Constant ones are left out: a side may cache a mask that the other computes.
+    """
+
+    def __init__(self) -> None:
+        modules = [item for item in gc.get_objects() if issubclass(type(item), torch.nn.Module)]
+        self._before = [
+            (weakref.ref(module), name, tensor_digest(buffer))
+            for module in modules
+            if isinstance(vars(module).get("_buffers"), dict)
+            for name, buffer in module._buffers.items()
+            if buffer is not None and buffer.is_floating_point()
+        ]
+
+    def changed(self) -> str | None:
+        digests = set()
+        for reference, name, before in self._before:
+            buffer = getattr(reference(), "_buffers", {}).get(name)
+            if buffer is not None and (after := tensor_digest(buffer)) != before:
+                digests.add(after)
+        return combine(digests) if digests else None

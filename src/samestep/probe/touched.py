@@ -1,0 +1,103 @@
+"""Notes the modules and files that a process uses, so that a change to one of them reruns it.
+
+An audit hook would see more, but Python would call it for every `id()`, and so for every hash of a tensor.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import io
+import json
+import os
+import sys
+from collections.abc import Callable
+from importlib.machinery import ExtensionFileLoader, SourceFileLoader
+from typing import Any
+
+from . import TOUCHED
+
+_INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
+_NOT_THE_JOBS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
+
+
+class Touched:
+    """Modules count wherever they are. Other files count under `roots`."""
+
+    def __init__(self, folder: str, roots: list[str]) -> None:
+        self._folder = folder
+        self._roots = tuple(os.path.join(root, "") for root in roots)
+        self._seen: set[tuple[str, str]] = set()
+
+    def watch(self) -> None:
+        if os.path.isfile(sys.argv[0]):
+            self._note("module", sys.argv[0])
+        self._watch_loader(SourceFileLoader, "get_code")
+        self._watch_loader(ExtensionFileLoader, "create_module")
+        vars(builtins)["open"] = _Watched(io, "open", self._opened)
+        _Watched(io, "open_code", lambda path: self._note("module", path) if path.endswith(".py") else None)
+        for name in ("listdir", "scandir"):
+            os.supports_fd.add(_Watched(os, name, lambda path=".": self._note("listed", path)))
+
+    def note_installation(self, torch_version_file: str) -> None:
+        """Installed packages are tracked by the folders that hold them, not file by file."""
+        self._write("module", torch_version_file)
+        for entry in sys.path:
+            self._write("packages", os.path.abspath(entry))
+
+    def _watch_loader(self, loader: type, method: str) -> None:
+        original = getattr(loader, method)
+
+        @functools.wraps(original)
+        def watched(instance: Any, *args: Any, **kwargs: Any) -> Any:
+            self._note("module", instance.path)
+            return original(instance, *args, **kwargs)
+
+        setattr(loader, method, watched)
+
+    def _opened(self, file: Any, mode: str = "r", *_: Any, **__: Any) -> None:
+        self._note("written" if set(mode) & set("wax") else "read", file)
+
+    def _note(self, kind: str, path: Any) -> None:
+        if not isinstance(path, (str, bytes, os.PathLike)):
+            return
+        path = os.path.abspath(os.fsdecode(path))
+        inside = path + os.sep
+        if inside.startswith(_NOT_THE_JOBS) or any(part in inside for part in _INSTALLED):
+            return
+        if kind == "module" or inside.startswith(self._roots):
+            self._write(kind, path)
+
+    def _write(self, kind: str, path: str) -> None:
+        if (kind, path) in self._seen:
+            return
+        self._seen.add((kind, path))
+        # Opened anew each time: the job may fork, or close descriptors that it does not know.
+        name = os.path.join(self._folder, f"{os.getpid()}{TOUCHED}")
+        descriptor = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        try:
+            os.write(descriptor, json.dumps([kind, path]).encode() + b"\n")
+        finally:
+            os.close(descriptor)
+
+
+class _Watched:
+    """Replaces a built-in function. Like one, it does not bind as a method, and it pickles by name."""
+
+    def __init__(self, module: Any, name: str, observe: Callable[..., object]) -> None:
+        self._function = getattr(module, name)
+        self._observe = observe
+        self._name = name
+        functools.update_wrapper(self, self._function)
+        self.__module__ = module.__name__
+        setattr(module, name, self)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Wrong arguments are for the real function to complain about.
+        with contextlib.suppress(TypeError, AttributeError):
+            self._observe(*args, **kwargs)
+        return self._function(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._name

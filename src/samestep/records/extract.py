@@ -1,0 +1,99 @@
+"""From what the launcher saw to a record, which says whether the run is evidence at all."""
+
+import itertools
+import math
+from typing import Any
+
+from samestep.records.models import Digests, Record, Status, Timing
+
+Json = dict[str, Any]
+
+
+def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: int | None) -> Record:
+    results = [trainer["result"] for trainer in run["trainers"] if trainer["result"]]
+    status, cause = diagnose(run, steps)
+    rank_losses = _rank_losses(results)
+    return Record(
+        command=run["command"],
+        status=status,
+        cause=cause,
+        log_tail=[] if status == "ok" else run["log_tail"],
+        started_at=run["started_at"],
+        steps=steps,
+        ranks=len(run["trainers"]),
+        losses=[_mean(step) for step in zip(*rank_losses, strict=False)],
+        rank_losses=rank_losses if len(rank_losses) > 1 else [],
+        digests=Digests(**{name: _distinct(results, name) for name in Digests.model_fields}),
+        timing=_timing(run, results, warmup, samples_per_step) if timed and status == "ok" else None,
+        peak_resident_bytes=_peak(results, "resident_bytes"),
+        peak_cuda_bytes=_peak(results, "cuda_bytes"),
+        fingerprint=run["fingerprint"],
+    )
+
+
+def diagnose(run: Json, steps: int) -> tuple[Status, str]:
+    """The run's status, and the cause if it is not ok."""
+    trainers = run["trainers"]
+    done = min((trainer["steps"] for trainer in trainers), default=0)
+    if run["status"] != "completed":
+        return run["status"], f"{run['cause']} (after {done} of {steps} steps)"
+    if not trainers:
+        return "empty", (
+            "it ended without a step of a torch.optim optimizer. If it did train, its Python did not load "
+            "the probe: see docs/probe.md"
+        )
+    if len({trainer["rank"] for trainer in trainers}) < len(trainers):
+        return "unobserved", f"{len(trainers)} processes trained, and they are not the ranks of one job"
+    if done < steps:
+        return "short", f"it ended after {done} of {steps} steps"
+    results = [trainer["result"] for trainer in trainers if trainer["result"]]
+    if len(results) < (ranks := max(len(trainers), *(trainer["local_ranks"] for trainer in trainers))):
+        return "unobserved", f"only {len(results)} of {ranks} ranks left a result"
+    return _diagnose_numbers(results, steps)
+
+
+def _diagnose_numbers(results: list[Json], steps: int) -> tuple[Status, str]:
+    for step, losses in enumerate(zip(*(result["losses"] for result in results), strict=False), 1):
+        if None in losses:
+            return "unobserved", f"no scalar loss was passed to backward in step {step}"
+        if bad := [loss for loss in map(float, losses) if not math.isfinite(loss)]:
+            return "nonfinite", f"the loss is {bad[0]} at step {step}"
+    if not all(result["weights_finite"] for result in results):
+        return "nonfinite", f"the weights are not finite after step {steps}"
+    if any(result["weights"] == result["initial_weights"] for result in results):
+        return "untrained", f"no weight changed in {steps} steps, so they say nothing about training"
+    return "ok", ""
+
+
+def _rank_losses(results: list[Json]) -> list[list[float]]:
+    """Up to the first step without a loss."""
+    observed = (itertools.takewhile(lambda loss: loss is not None, result["losses"]) for result in results)
+    return [list(map(float, losses)) for losses in observed]
+
+
+def _mean(values: tuple[float, ...]) -> float:
+    if len(set(values)) == 1:
+        return values[0]
+    shares = [value / len(values) for value in values]
+    return math.fsum(shares) if all(map(math.isfinite, shares)) else sum(shares)
+
+
+def _distinct(results: list[Json], name: str) -> list[str]:
+    return sorted({result[name] for result in results} - {None})
+
+
+def _peak(results: list[Json], name: str) -> int | None:
+    return max(filter(None, (result["memory"][name] for result in results)), default=None)
+
+
+def _timing(run: Json, results: list[Json], warmup: int, samples_per_step: int | None) -> Timing:
+    # One rank's steps, not each step's slowest: ranks take turns being late, which would count twice.
+    seconds = max((result["seconds"] for result in results), key=lambda each: sum(each[warmup:]))
+    mean = math.fsum(seconds[warmup:]) / len(seconds[warmup:])
+    return Timing(
+        startup_seconds=run["startup_seconds"],
+        warmup_seconds=seconds[:warmup],
+        step_seconds=seconds[warmup:],
+        mean_step_seconds=mean,
+        samples_per_second=samples_per_step / mean if samples_per_step else None,
+    )

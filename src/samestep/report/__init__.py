@@ -1,0 +1,1 @@
+"""Shows verdicts as JSON, markdown, plots and terminal text. It computes none."""

@@ -1,0 +1,94 @@
+"""report.md."""
+
+import re
+from collections import Counter
+
+import jinja2
+
+from samestep.pipeline import paths
+from samestep.records.fingerprint import Fingerprint
+from samestep.report import wording
+from samestep.report.models import Report
+from samestep.verify.models import CaseVerdict
+
+_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔"}
+_ACTIVE = re.compile(r"[\\`*\[\]<>|~&$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|@|(?<=www)\.")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+class _Raw(str):
+    """Markdown that needs no more escaping."""
+
+
+def escape(text: object) -> str:
+    """Everything that the template prints goes through this, so a user's text stays text."""
+    if isinstance(text, _Raw):
+        return text
+    spelt = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return _ACTIVE.sub(lambda found: f"\\{found[0]}", spelt)
+
+
+def fenced(lines: str | list[str]) -> str:
+    text = lines if isinstance(lines, str) else "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
+    return _Raw(f"{fence}text\n{text}\n{fence}")
+
+
+def to_markdown(report: Report, plots: dict[str, str]) -> str:
+    """`plots` gives the suites' images, relative to the report."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("samestep.report"),
+        undefined=jinja2.StrictUndefined,
+        finalize=escape,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"fenced": fenced, "raw": _Raw, "figure": _figure, "variables": _variables}
+    sides = [(case.run_id(side), side) for case in report.cases for side in case.sides]
+    machines = Counter(_describe(side.record.fingerprint) for _, side in sides if side.record.fingerprint)
+    return environment.get_template("report.md.jinja").render(
+        report=report,
+        suites=by_suite(report),
+        sides=sides,
+        plots=plots,
+        machines=machines,
+        marks=_MARKS,
+        wording=wording,
+        log_path=lambda run_id: paths.RUN_LOG.format(run=run_id),
+    )
+
+
+def by_suite(report: Report) -> dict[str, list[CaseVerdict]]:
+    suites: dict[str, list[CaseVerdict]] = {}
+    for case in report.cases:
+        suites.setdefault(case.suite, []).append(case)
+    return suites
+
+
+def _figure(value: float | None, scale: float = 1, decimals: int = 1) -> str:
+    return "" if value is None else f"{value * scale:,.{decimals}f}"
+
+
+def _variables(case: CaseVerdict) -> str:
+    shown = {
+        name: value if isinstance(value, str) else " ".join(value) for name, value in case.variables.items()
+    }
+    return ", ".join(f"{name}={value}" for name, value in shown.items())
+
+
+def _describe(fingerprint: Fingerprint) -> tuple[str, str, str]:
+    """Hardware, software and code."""
+    hardware, gpu, git = fingerprint.hardware, fingerprint.gpu, fingerprint.git
+    machine = [hardware.cpu, fingerprint.instruction_set]
+    machine.append(
+        f"{wording.plural(fingerprint.threads, 'thread')} on {wording.plural(hardware.cpu_count, 'CPU')}"
+    )
+    if gpu:
+        machine.insert(0, f"{gpu.name} (driver {gpu.driver}, CUDA {gpu.cuda}, cuDNN {gpu.cudnn})")
+    machine += [f"{name}={value}" for name, value in fingerprint.kernel_settings.items()]
+    versions = {"Python": fingerprint.python, "torch": fingerprint.torch, **fingerprint.libraries}
+    code = (
+        f"{git.revision[:12]}{', with uncommitted changes' if git.dirty else ''}" if git else "not under git"
+    )
+    return ", ".join(machine), ", ".join(f"{name} {version}" for name, version in versions.items()), code

@@ -1,0 +1,32 @@
+"""The report's figures, for `dvc metrics diff` and `dvc plots diff`."""
+
+import csv
+import io
+from typing import Any
+
+from samestep.report.models import Report
+
+
+def summary(report: Report) -> dict[str, Any]:
+    runs: dict[str, dict[str, Any]] = {}
+    for case in report.cases:
+        for side in case.sides:
+            figures = runs[case.run_id(side)] = {"outcome": side.outcome}
+            if side.record.status == "ok":
+                figures["last_loss"] = side.record.losses[-1]
+            if timing := side.record.timing:
+                figures["step_ms"] = round(timing.mean_step_seconds * 1000, 3)
+            if timing and timing.samples_per_second:
+                figures["samples_per_second"] = round(timing.samples_per_second, 2)
+    return {"format_version": 1, "outcome": report.outcome, "counts": report.counts, "runs": runs}
+
+
+def losses(report: Report) -> str:
+    # A run's name starts with a letter or digit, so no spreadsheet takes it for a formula.
+    text = io.StringIO()
+    table = csv.writer(text, lineterminator="\n")
+    table.writerow(["run", "step", "loss"])
+    for case in report.cases:
+        for side in case.sides:
+            table.writerows((case.run_id(side), *point) for point in enumerate(side.record.losses, 1))
+    return text.getvalue()

@@ -1,0 +1,104 @@
+"""The last words of a target."""
+
+import re
+from collections import Counter
+
+from samestep.baselines.update import Change
+from samestep.pipeline import paths
+from samestep.report.models import Report
+from samestep.report.wording import (
+    STATUS_WORDS,
+    Finding,
+    brief,
+    findings,
+    headline,
+    label,
+    plural,
+    side_findings,
+    subject,
+)
+from samestep.verify.models import SideVerdict
+
+_LOG_LINES = 5
+_INDENT = " " * 6
+
+
+def summary(report: Report) -> str:
+    rows = [["", "", "against reference", "against baseline", "ms/step"]]
+    rows += [
+        [side.outcome.upper(), label(case.run_id(side)), *_cells(side)]
+        for case in report.cases
+        for side in case.sides
+    ]
+    blocks = [_table(rows)]
+    blocks += [_finding("INCONCLUSIVE", found) for found in findings(report, "inconclusive")]
+    blocks += [_finding("FAIL", found) for found in findings(report, "fail")]
+    blocks.append([f"{report.outcome.upper()}: {headline(report)}", f"Report: {paths.REPORT_MARKDOWN}"])
+    return _text(blocks)
+
+
+def baseline_changes(changes: list[Change], applied: bool, accept_command: str) -> str:
+    counts = Counter(change.action for change in changes)
+    rows = [
+        [change.action, label(change.run_id), _change(change)]
+        for change in changes
+        if change.action in ("add", "replace") and not counts["refuse"]
+    ]
+    blocks = [_table(rows)] if rows else []
+    for change in changes:
+        if change.action == "refuse":
+            found = side_findings(change.run_id, change.side, "fail")
+            blocks += [_finding("FAIL", each) for each in found if not each.remedy]
+    if counts["refuse"]:
+        end = [f"Nothing was changed: {plural(counts['refuse'], 'run')} cannot be promoted."]
+    elif not applied:
+        end = [
+            f"Nothing was changed: {plural(counts['replace'], 'baseline')} would be replaced. To accept that:"
+        ]
+        end.append(f"  {accept_command}")
+    elif not changes:
+        end = ["Nothing to do: these suites have `baseline: false`."]
+    else:
+        end = [f"Baselines: {counts['add']} added, {counts['replace']} replaced, {counts['keep']} unchanged."]
+        end += ["To keep them: git add baselines && git commit"] if rows else []
+    return _text([*blocks, end])
+
+
+def _change(change: Change) -> str:
+    check = change.side.against_baseline
+    assert check
+    if change.action == "add":
+        return "beside that of another fingerprint" if check.reason == "baseline_not_comparable" else ""
+    size = f", losses differ by up to {check.largest_difference:.1e}" if check.largest_difference else ""
+    return brief(check) + size
+
+
+def _cells(side: SideVerdict) -> list[str]:
+    if side.record.status != "ok":
+        return [STATUS_WORDS[side.record.status], "", ""]
+    timing = side.record.timing
+    checks = [brief(check) if check else "-" for check in (side.against_reference, side.against_baseline)]
+    return [*checks, f"{timing.mean_step_seconds * 1000:.1f}" if timing else "-"]
+
+
+def _finding(mark: str, found: Finding) -> list[str]:
+    lines = [*found.details, *(f"| {line}" for line in (found.log_tail or [])[-_LOG_LINES:])]
+    if found.log_tail is not None:
+        lines.append(f"Log: {paths.RUN_LOG.format(run=found.run_ids[0])}")
+    if found.command:
+        lines.append(f"Command: {found.command}")
+    if found.remedy:
+        lines.append(f"{'If that is intended' if found.command else 'To make one here'}: {found.remedy}")
+    return [f"{mark}  {subject(found)} {found.summary}", *(_INDENT + line for line in lines)]
+
+
+def _table(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _text(blocks: list[list[str]]) -> str:
+    """Control characters in a user's text are spelt out, so that they cannot act on the terminal."""
+    spell = re.compile(r"[\x00-\x1f\x7f-\x9f]").sub
+    lines = ([spell(lambda found: ascii(found[0])[1:-1], line) for line in block] for block in blocks)
+    return "\n\n".join("\n".join(block) for block in lines) + "\n"

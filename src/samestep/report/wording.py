@@ -1,0 +1,100 @@
+"""What the terminal and the markdown both say, as plain text."""
+
+from dataclasses import dataclass, field
+
+from samestep.records.models import Status
+from samestep.report.models import Report
+from samestep.verify.models import Check, Outcome, SideVerdict
+
+STATUS_WORDS: dict[Status, str] = {
+    "ok": "ok",
+    "crashed": "crashed",
+    "timeout": "timed out",
+    "out_of_memory": "ran out of memory",
+    "empty": "did not train",
+    "short": "ended early",
+    "nonfinite": "is not finite",
+    "unobserved": "could not be observed",
+    "untrained": "did not train",
+}
+_BRIEF = {
+    "weights_differ": "diverged in the weights",
+    "buffers_differ": "diverged in the buffers",
+    "steps_differ": "other step count",
+    "no_tolerance": "differs, no tolerance",
+    "run_failed": "not compared",
+    "reference_failed": "not compared",
+    "baseline_missing": "missing",
+    "baseline_not_comparable": "not comparable",
+    "baseline_damaged": "damaged",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that kept sides from passing."""
+
+    run_ids: list[str]
+    summary: str
+    details: list[str] = field(default_factory=list)
+    remedy: str | None = None
+    command: str | None = None
+    log_tail: list[str] | None = None
+    """Absent unless the run itself failed."""
+
+
+def label(run_id: str) -> str:
+    return " / ".join(part for i, part in enumerate(run_id.split("/")) if (i, part) != (1, "default"))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def headline(report: Report) -> str:
+    """Follows the outcome."""
+    counts, total = report.counts, sum(report.counts.values())
+    if report.outcome == "pass":
+        return f"{counts['pass']} of {plural(total, 'run')} passed."
+    return (
+        f"of {plural(total, 'run')}, {counts['fail']} failed, {counts['inconclusive']} inconclusive, "
+        f"{counts['pass']} passed."
+    )
+
+
+def brief(check: Check) -> str:
+    if check.reason == "losses_differ":
+        return f"diverged at step {check.step}"
+    if check.reason == "within_tolerance":
+        return f"equivalent ({check.largest_difference:.1e})"
+    return _BRIEF.get(check.reason, check.verdict)
+
+
+def side_findings(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Finding]:
+    record, found = side.record, []
+    if record.status != "ok" and outcome == "fail":
+        summary = f"{STATUS_WORDS[record.status]}: {record.cause}"
+        found.append(Finding([run_id], summary, command=record.command, log_tail=record.log_tail))
+    for check in side.checks():
+        if check.outcome == outcome and check.reason != "run_failed":
+            repeat = record.command if outcome == "fail" and check.reason != "baseline_damaged" else None
+            found.append(Finding([run_id], check.summary, check.details, check.remedy, repeat))
+    return found
+
+
+def findings(report: Report, outcome: Outcome) -> list[Finding]:
+    """Sides that are inconclusive for the same reason share a finding."""
+    merged: dict[object, Finding] = {}
+    for case in report.cases:
+        for side in case.sides:
+            for found in side_findings(case.run_id(side), side, outcome):
+                key = (found.summary, *found.details, None if outcome == "inconclusive" else found.run_ids[0])
+                if merged.setdefault(key, found) is not found:
+                    merged[key].run_ids.extend(found.run_ids)
+    return list(merged.values())
+
+
+def subject(finding: Finding) -> str:
+    """Who a finding is about. Its summary follows."""
+    count = len(finding.run_ids)
+    return label(finding.run_ids[0]) if count == 1 else f"each of {count} runs"

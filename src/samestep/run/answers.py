@@ -1,0 +1,39 @@
+"""Reads what the probes of a job's processes have written."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from samestep import probe
+
+
+class Answers:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def trainers(self) -> list[dict[str, Any]]:
+        """Each process that reached an optimizer: its rank, its steps so far, and its result if any."""
+        trainers = []
+        for path in self._folder.glob(f"*{probe.PROGRESS}"):
+            header, newline, dots = path.read_bytes().partition(b"\n")
+            if newline:
+                result = path.with_suffix(probe.RESULT)
+                recorded = json.loads(result.read_bytes()) if result.exists() else None
+                trainers.append({**json.loads(header), "steps": len(dots), "result": recorded})
+        return sorted(trainers, key=lambda trainer: trainer["rank"])
+
+    def all_stopped(self) -> bool:
+        """Whether the job is only waiting to be killed."""
+        if not any(self._folder.glob(f"*{probe.RESULT}")):
+            return False
+        trainers = self.trainers()
+        return (
+            all(trainer["result"] for trainer in trainers)
+            and any(trainer["result"]["stopped"] for trainer in trainers)
+            and len(trainers) >= max(trainer["local_ranks"] for trainer in trainers)
+        )
+
+    def touched(self) -> set[tuple[str, str]]:
+        logs = (path.read_bytes() for path in self._folder.glob(f"*{probe.TOUCHED}"))
+        # What follows the last newline was cut short by the kill.
+        return {(kind, path) for log in logs for kind, path in map(json.loads, log.split(b"\n")[:-1])}

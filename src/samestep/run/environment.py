@@ -1,0 +1,89 @@
+"""The interpreter and the environment that a job gets."""
+
+import ctypes
+import functools
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from samestep import probe
+from samestep.run.job import Job
+
+BOOT_FOLDER = Path(probe.__file__).parent / "boot"
+
+# These commands mean the side's interpreter, also inside a shell script.
+SHIMS = {"python": [], "python3": [], "torchrun": ["-m", "torch.distributed.run"]}
+
+# Snakemake sets all of these to its own idea of the job's threads.
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
+)  # fmt: skip
+
+_INFLUENTIAL_PREFIXES = (
+    "ATEN_", "CUBLAS", "CUDA_", "CUDNN_", "DNNL_", "GLOO_", "KMP_", "LD_", "MALLOC_", "MKL_", "NCCL_",
+    "NVIDIA_TF32", "OMP_", "ONEDNN_", "OPENBLAS_", "PYTHONHASHSEED", "PYTHONOPTIMIZE", "PYTHONPATH",
+    "PYTORCH_", "TORCH", "TRITON_",
+)  # fmt: skip
+
+
+def interpreter(python: str | None, root: Path) -> str:
+    # Not resolved: a virtualenv's interpreter is a link, and is known by the link's place.
+    return os.path.abspath(root / python) if python else sys.executable
+
+
+def influential_variables() -> dict[str, str]:
+    """The inherited variables that can change what torch computes, or how fast."""
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_INFLUENTIAL_PREFIXES) and name not in _THREAD_VARIABLES
+    }
+
+
+def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
+    env = {**os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(job.threads)), "PYTHONUNBUFFERED": "1"}
+    if job.device == "cpu":
+        env["CUDA_VISIBLE_DEVICES"] = ""
+    env |= job.env
+    python = interpreter(job.python, root)
+    shims = _write_shims(probe_folder / "bin", python)
+    env["PATH"] = os.pathsep.join([str(shims), os.path.dirname(python), env.get("PATH", os.defpath)])
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get("PYTHONPATH")]))
+    env["PWD"] = os.path.abspath(root / job.cwd)
+    env[probe.FOLDER_VARIABLE] = str(probe_folder)
+    return env
+
+
+def _write_shims(folder: Path, python: str) -> Path:
+    folder.mkdir()
+    boot = shlex.quote(str(BOOT_FOLDER))
+    for name, arguments in SHIMS.items():
+        # Shell scripts often overwrite PYTHONPATH, which would detach the probe.
+        (folder / name).write_text(
+            f'#!/bin/sh\nexport PYTHONPATH={boot}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
+            f'exec {shlex.join([python, *arguments])} "$@"\n'
+        )
+        (folder / name).chmod(0o755)
+    return folder
+
+
+@functools.cache
+def has_cuda(python: str, visible_devices: str | None) -> bool:
+    """Whether torch in this interpreter can use a GPU."""
+    if visible_devices == "" or not _has_gpu_driver():
+        return False
+    env = {**os.environ, **({"CUDA_VISIBLE_DEVICES": visible_devices} if visible_devices else {})}
+    question = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    return subprocess.run([python, "-c", question], env=env, capture_output=True).returncode == 0
+
+
+def _has_gpu_driver() -> bool:
+    """Spares machines without one the seconds that importing torch takes."""
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return os.path.exists("/dev/kfd")  # ROCm, which torch also calls "cuda"
+    return True

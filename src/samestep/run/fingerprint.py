@@ -1,0 +1,65 @@
+"""The machine's and the project's part of a run's fingerprint. The probe supplies torch's part."""
+
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+# Variables that choose among kernels that round differently.
+_KERNEL_VARIABLES = (
+    "ATEN_CPU_CAPABILITY", "DNNL_DEFAULT_FPMATH_MODE", "DNNL_MAX_CPU_ISA", "MKL_CBWR",
+    "MKL_ENABLE_INSTRUCTIONS", "NVIDIA_TF32_OVERRIDE", "ONEDNN_DEFAULT_FPMATH_MODE", "ONEDNN_MAX_CPU_ISA",
+)  # fmt: skip
+_VECTOR_FEATURE = re.compile(r"avx|amx|fma|f16c|sse4|asimd|sve|bf16|i8mm")
+_MODEL_FIELDS = ("vendor_id", "cpu family", "model", "CPU implementer", "CPU part")
+
+
+def hardware() -> dict[str, Any]:
+    first_processor = Path("/proc/cpuinfo").read_text(errors="replace").split("\n\n")[0]
+    cpu = dict(re.findall(r"^(.+?)[ \t]*: *(.*)$", first_processor, re.MULTILINE))
+    features = cpu.get("flags", cpu.get("Features", "")).split()
+    return {
+        "architecture": platform.machine(),
+        "cpu": cpu.get("model name", platform.machine()),
+        "cpu_id": "/".join(cpu[name] for name in _MODEL_FIELDS if name in cpu),
+        "cpu_cache": cpu.get("cache size"),
+        "cpu_features": " ".join(sorted(filter(_VECTOR_FEATURE.match, features))),
+        "cpu_count": len(os.sched_getaffinity(0)),
+        "memory_bytes": os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+    }
+
+
+def fingerprint(
+    software: dict[str, Any], env: Mapping[str, str], git: dict[str, Any] | None
+) -> dict[str, Any]:
+    gpu = software["gpu"] and {**software["gpu"], "driver": _gpu_driver()}
+    kernel_settings = {name: env[name] for name in _KERNEL_VARIABLES if name in env}
+    return {**software, "gpu": gpu, "hardware": hardware(), "kernel_settings": kernel_settings, "git": git}
+
+
+def git_state(folder: Path) -> dict[str, Any] | None:
+    revision = _output("git", "-C", str(folder), "rev-parse", "--verify", "HEAD")
+    if revision is None:
+        return None
+    changes = _output("git", "-C", str(folder), "--no-optional-locks", "status", "--porcelain")
+    return {"revision": revision, "dirty": changes != ""}
+
+
+def gpu_inventory() -> str | None:
+    return _output("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+
+
+def _gpu_driver() -> str | None:
+    versions = _output("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
+    return versions.splitlines()[0] if versions else None
+
+
+def _output(*argv: str) -> str | None:
+    try:
+        done = subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.strip()

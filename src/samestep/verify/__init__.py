@@ -1,0 +1,1 @@
+"""Pure functions from records to verdicts: no I/O, no torch."""

@@ -1,4 +1,4 @@
-"""samestep: run, extract, verify, report. The README lists the targets."""
+# samestep: run, extract, verify, report. The README lists the targets.
 
 from snakemake.utils import min_version
 
@@ -22,6 +22,10 @@ include: "workflow/rules/extract.smk"
 include: "workflow/rules/verify.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/baselines.smk"
+
+
+# Snakemake ignores `default_target:` in an included file.
+workflow.default_target = "report"
 
 
 onstart:

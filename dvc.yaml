@@ -7,7 +7,10 @@ stages:
       - metrics/summary.json:
           cache: false
           persist: true
-    outs:
+    plots:
       - metrics/losses.csv:
+          template: scatter
+          x: step
+          y: loss
           cache: false
           persist: true

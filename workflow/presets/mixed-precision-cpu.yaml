@@ -24,7 +24,9 @@ suites:
     exclude: []
     tolerance: 1e-3
 
+  # Fused Adam orders its arithmetic differently, which moves the last bits of the master weights.
   mixed-precision-adam:
     <<: *cells
     matrix: {level: O2, scale: *scales, bn: None, adam: True}
     exclude: []
+    tolerance: 1e-3

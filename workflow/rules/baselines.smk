@@ -6,11 +6,11 @@ rule fetch_baselines:
         unfetched=paths.UNFETCHED,
     log:
         "results/errors/fetch_baselines.log",
+    priority: 2
     conda:
         "../../envs/environment.yaml"
     resources:
         machine=1,
-    priority: 2
     shell:
         "samestep step fetch_baselines --log {log:q}"
 

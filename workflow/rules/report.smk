@@ -4,7 +4,6 @@ rule report:
         json=paths.REPORT_JSON,
     log:
         "results/errors/report.log",
-    default_target: True
     conda:
         "../../envs/environment.yaml"
     resources:
@@ -19,7 +18,6 @@ use rule report as metrics with:
         losses=paths.METRICS_LOSSES,
     log:
         "results/errors/metrics.log",
-    default_target: False
 
 
 rule render_report:

@@ -77,6 +77,8 @@ def _is_news(record: logging.LogRecord) -> bool:
 
 
 def _prepare(root: Path, config_files: Sequence[Path], options: Iterable[str]) -> Plan:
+    if sys.platform != "linux":
+        raise UserError("samestep runs on Linux only: it needs /proc to end a job's processes.")
     if len(config_files) > 1:
         raise UserError(
             f"--configfile: takes one file, and got {len(config_files)}. Configs are not merged, "

@@ -1,0 +1,63 @@
+"""Made-up records, for the code that never sees a real run."""
+
+from samestep.config.cases import Case, Side
+from samestep.records.models import Record
+from samestep.report.models import make_report
+from samestep.run.job import Job
+from samestep.verify.case import Remedies, Shelf, judge
+from samestep.verify.models import UsedBaseline
+
+FINGERPRINT = {
+    "device": "cpu",
+    "python": "3.11.7",
+    "torch": "2.14.1",
+    "libraries": {"numpy": "2.4.6"},
+    "instruction_set": "AVX2",
+    "threads": 1,
+    "kernel_settings": {},
+    "gpu": None,
+    "hardware": {
+        "architecture": "x86_64",
+        "cpu": "Some CPU",
+        "cpu_id": "Vendor/1/1",
+        "cpu_cache": "512 KB",
+        "cpu_features": "avx avx2",
+        "cpu_count": 2,
+        "memory_bytes": 1 << 33,
+    },
+    "git": {"revision": "a" * 40, "dirty": False},
+}
+REMEDIES = Remedies(make="make-it", accept="accept-it")
+
+
+def record(losses=(3.0, 2.0, 1.0), weights="w", buffers=(), initial="i", torch="2.14.1", **fields):
+    return Record.model_validate(
+        {
+            "command": "python train.py",
+            "status": "ok",
+            "started_at": "2026-01-02T03:04:05.000+00:00",
+            "steps": len(losses),
+            "ranks": 1,
+            "losses": list(losses),
+            "digests": {"initial_weights": [initial], "weights": [weights], "buffers": list(buffers)},
+            "fingerprint": {**FINGERPRINT, "torch": torch},
+            **fields,
+        }
+    )
+
+
+def shelf(*stored):
+    return Shelf([UsedBaseline(path="baselines/x.json", reason=None, record=each) for each in stored])
+
+
+def verdict(reference, candidate=None, baselines=None, variables=None, **checks):
+    """The case s/default, with the candidate `new`. `baselines` is a shelf that both sides share."""
+    job = Job(["python", "train.py"], 3)
+    records = {"reference": reference} | ({"new": candidate} if candidate else {})
+    sides = [Side("reference", job), Side("new", job, **checks)][: len(records)]
+    case = Case("s", "default", variables or {}, sides, warmup=1, baseline=baselines is not None)
+    return judge(case, records, dict.fromkeys(records, baselines), REMEDIES)
+
+
+def report(*cases):
+    return make_report(list(cases), "config.yaml", None, False)

@@ -1,0 +1,26 @@
+import re
+
+from jobs import REPOSITORY
+
+from samestep.cli import main
+from samestep.config.load import Options
+from samestep.config.models import Config, Suite
+
+PAGES = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
+
+
+def test_the_published_schema_is_current(capsys):
+    assert main(["schema"]) == 0
+    assert capsys.readouterr().out == (REPOSITORY / "docs/report.schema.json").read_text()
+
+
+def test_the_config_page_lists_exactly_the_keys():
+    documented = re.findall(r"(?m)^\| `(\w+)` \|", (REPOSITORY / "docs/config.md").read_text())
+    assert sorted(documented) == sorted([*Config.model_fields, *Suite.model_fields, *Options.model_fields])
+
+
+def test_every_page_that_is_referred_to_exists():
+    sources = [*(REPOSITORY / "src").rglob("*.py"), *REPOSITORY.glob("*.yaml")]
+    named = [REPOSITORY / name for file in sources for name in re.findall(r"docs/[\w.]+\w", file.read_text())]
+    linked = [page.parent / name for page in PAGES for name in re.findall(r"]\(([\w./-]+)", page.read_text())]
+    assert [path for path in named + linked if not path.exists()] == []

@@ -1,0 +1,145 @@
+import getpass
+import json
+import signal
+import socket
+import subprocess
+import sys
+import threading
+
+import pytest
+from jobs import REPOSITORY, processes_in, run, wait_until
+
+from samestep.errors import UserError
+from samestep.run import ending
+from samestep.run.dependencies import Changes
+from samestep.run.fingerprint import git_state
+from samestep.run.job import Job
+from samestep.run.launcher import launch
+from samestep.run.locks import lock_project, machine_lock
+
+# A grandchild in a session of its own, which no kill of a process group reaches.
+HANG = """
+import os, signal, subprocess, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+subprocess.Popen("sleep 600 &", shell=True, start_new_session=True).wait()
+print("hanging")
+open("hanging", "w")
+time.sleep(600)
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "cause"),
+    [
+        ("raise ValueError('bad shape')", "crashed", "exit code 1: ValueError: bad shape"),
+        ("import os; os.abort()", "crashed", "signal 6 (Aborted)"),
+        ("bytearray(1 << 60)", "out_of_memory", "MemoryError"),
+        ("import torch; torch.empty(1 << 58)", "out_of_memory", "can't allocate memory"),
+        ("print('out of memory, retrying'); raise KeyError(1)", "crashed", "KeyError"),
+    ],
+)
+def test_a_failure_is_named(tmp_path, script, status, cause):
+    launched = run(tmp_path, f"print('last words')\n{script}")
+    assert launched["status"] == status
+    assert cause in launched["cause"]
+    assert "last words" in launched["log_tail"]
+
+
+def test_the_kernels_memory_kill_is_told_from_another_kill():
+    assert ending.explain_failure(137, [], kernel_killed=True)[0] == "out_of_memory"
+    assert ending.explain_failure(-9, [], kernel_killed=False)[0] == "crashed"
+
+
+def test_a_hanging_job_is_killed_with_all_that_it_started(tmp_path):
+    launched = run(tmp_path, HANG, timeout=3)
+    assert (launched["status"], launched["log_tail"]) == ("timeout", ["hanging"])
+    assert not processes_in(tmp_path)
+
+
+def test_a_job_does_not_outlive_its_launcher(tmp_path):
+    (tmp_path / "train.py").write_text(HANG)
+    code = f"import jobs, pathlib; jobs.run(pathlib.Path({str(tmp_path)!r}))"
+    launcher = subprocess.Popen([sys.executable, "-c", code], cwd=REPOSITORY / "tests")
+    wait_until((tmp_path / "hanging").exists)
+    assert len(processes_in(tmp_path)) == 2
+    launcher.send_signal(signal.SIGKILL)
+    launcher.wait()
+    wait_until(lambda: not processes_in(tmp_path))
+
+
+def test_the_log_is_kept_whole_and_its_tail_is_readable(tmp_path):
+    script = (
+        r"import os; os.write(1, b'line\n' * 99 + b'1%\r\x1b[31m100%\x1b[0m \xff\n'); os.write(2, b'err')"
+    )
+    tail = run(tmp_path, script)["log_tail"]
+    assert tail == ["line"] * 28 + ["100% \ufffd", "err"]
+    assert (tmp_path / "logs/job.log").read_bytes().count(b"line") == 99
+
+
+def test_names_and_secrets_stay_out_of_the_result(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "inherited-secret")
+    script = f"""
+        import os, sys
+        print(os.environ["HF_TOKEN"], sys.argv, os.getcwd(), "on", {socket.gethostname()!r})
+        raise ValueError("/scratch/{getpass.getuser()}/data https://me:hunter2@example.invalid")
+    """
+    argv = ["python", "train.py", "--api-key", "argument-secret"]
+    launched = run(tmp_path, script, argv, env={"DB_PASSWORD": "config-secret"})
+    text = json.dumps({**launched, "dependencies": None})
+    for private in (
+        "-secret",
+        "hunter2",
+        str(tmp_path),
+        f"/{getpass.getuser()}/",
+        f"on {socket.gethostname()}",
+    ):
+        assert private not in text
+    assert launched["command"] == "DB_PASSWORD='<hidden>' python train.py --api-key '<hidden>'"
+
+
+@pytest.mark.parametrize(("held_alone", "timed"), [(True, False), (False, True)])
+def test_a_timed_job_never_overlaps_another(tmp_path, held_alone, timed):
+
+    waiting = threading.Event()
+    job = Job(["touch", "ran"], 2, timed=timed)
+    thread = threading.Thread(target=launch, args=(job, tmp_path, tmp_path / "log", waiting.set))
+    with machine_lock(exclusive=held_alone):
+        thread.start()
+        assert waiting.wait(60)
+        thread.join(0.5)
+        assert not (tmp_path / "ran").exists()
+    thread.join()
+    assert (tmp_path / "ran").exists()
+
+
+def test_untimed_jobs_share_the_machine(tmp_path):
+    with machine_lock(exclusive=False):
+        assert run(tmp_path, "", timed=False)["status"] == "completed"
+
+
+def test_a_project_has_one_holder(tmp_path):
+    lock_project(tmp_path / "lock")
+    with pytest.raises(UserError, match="Another run is active"):
+        lock_project(tmp_path / "lock")
+
+
+def test_a_dependency_changes_by_content_not_by_time(tmp_path):
+    (tmp_path / "table.bin").write_text("1")
+    entries = run(tmp_path, "", inputs=["*.bin"])["dependencies"]
+    (tmp_path / "table.bin").write_text("1")
+    assert Changes(tmp_path).first(entries) is None
+    (tmp_path / "table.bin").write_text("2")
+    assert Changes(tmp_path).first(entries) == "table.bin changed"
+
+
+def test_a_file_edited_during_the_run_counts_as_changed(tmp_path):
+    entries = run(tmp_path, "import os, time; time.sleep(0.1); os.system('echo >> train.py')")["dependencies"]
+    assert Changes(tmp_path).first(entries) == "train.py changed"
+
+
+def test_git_state(tmp_path):
+    assert git_state(tmp_path) is None
+    subprocess.run("git init -q && git commit -qm a --allow-empty", shell=True, cwd=tmp_path, check=True)
+    clean = git_state(tmp_path)
+    (tmp_path / "new.py").touch()
+    assert (len(clean["revision"]), clean["dirty"], git_state(tmp_path)["dirty"]) == (40, False, True)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu
+.PHONY: report install test lint test-slow test-gpu bench-accuracy bench-tracing
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -20,7 +20,14 @@ lint: .venv/installed-dev
 	$(BIN)/snakemake --lint
 
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -m slow
+	$(PIP) --requirement envs/requirements-frameworks.txt
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+
+bench-accuracy: install
+	$(BIN)/python benchmarks/accuracy/run.py
+
+bench-tracing: install
+	$(BIN)/python benchmarks/tracing_cost.py
 
 # Needs only torch and pytest, so it uses the Python that is there.
 test-gpu:

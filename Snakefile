@@ -19,6 +19,7 @@ wildcard_constraints:
 
 include: "workflow/rules/run.smk"
 include: "workflow/rules/extract.smk"
+include: "workflow/rules/trace.smk"
 include: "workflow/rules/verify.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/baselines.smk"

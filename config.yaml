@@ -22,8 +22,7 @@ suites:
     reference: {flags: ""}
     candidates:
       checkpoint: {flags: --checkpoint}
-      # The fused kernel orders AdamW's arithmetic differently.
-      fused: {flags: --fused, tolerance: 1e-5}
+      fused: {flags: --fused}
 
   # Four of the mixed-precision cells. workflow/presets/ has all 44.
   mixed-precision:
@@ -36,6 +35,7 @@ suites:
       - {level: O2, scale: 128.0, bn: True}
       - {level: O2, scale: dynamic, bn: False}
     timed: false
+    numerics: identical
     reference: {flags: ""}
     candidates:
       extension: {flags: --extension}

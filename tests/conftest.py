@@ -23,3 +23,11 @@ def _isolated(tmp_path_factory):
             patch.setenv(f"GIT_{role}_NAME", "test")
             patch.setenv(f"GIT_{role}_EMAIL", "test@example.invalid")
         yield
+
+
+@pytest.fixture(scope="session")
+def compare(tmp_path_factory):
+    from comparisons import Comparer
+
+    base = tmp_path_factory.getbasetemp()
+    return Comparer((base.parent if base.name.startswith("popen-") else base) / "comparisons")

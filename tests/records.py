@@ -2,9 +2,10 @@
 
 from samestep.config.cases import Case, Side
 from samestep.records.models import Record
+from samestep.records.trace import Obstacle, TracePair
 from samestep.report.models import make_report
 from samestep.run.job import Job
-from samestep.verify.case import Remedies, Shelf, judge
+from samestep.verify.case import CaseTraces, Remedies, Shelf, judge
 from samestep.verify.models import UsedBaseline
 
 FINGERPRINT = {
@@ -50,13 +51,17 @@ def shelf(*stored):
     return Shelf([UsedBaseline(path="baselines/x.json", reason=None, record=each) for each in stored])
 
 
-def verdict(reference, candidate=None, baselines=None, variables=None, **checks):
-    """The case s/default, with the candidate `new`. `baselines` is a shelf that both sides share."""
+def verdict(reference, candidate=None, baselines=None, variables=None):
+    """The case s/default, with the candidate `new`. Both sides share the shelf, and must be identical."""
     job = Job(["python", "train.py"], 3)
     records = {"reference": reference} | ({"new": candidate} if candidate else {})
-    sides = [Side("reference", job), Side("new", job, **checks)][: len(records)]
-    case = Case("s", "default", variables or {}, sides, warmup=1, baseline=baselines is not None)
-    return judge(case, records, dict.fromkeys(records, baselines), REMEDIES)
+    sides = [Side("reference", job), Side("new", job, numerics="identical")][: len(records)]
+    case = Case(
+        "s", "default", variables or {}, sides, warmup=1, baseline=baselines is not None, numerics="identical"
+    )
+    untraced = Obstacle(reason="not_traceable", summary="was made up")
+    traces = CaseTraces(against_reference={"new": TracePair(expected=untraced, actual=untraced)})
+    return judge(case, records, dict.fromkeys(records, baselines), traces, REMEDIES)
 
 
 def report(*cases):

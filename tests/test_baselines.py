@@ -12,6 +12,7 @@ from samestep.baselines.content import Baseline, DamageError, decode, encode
 from samestep.baselines.fetch import fetch, read_shelf
 from samestep.baselines.pointers import point_to
 from samestep.baselines.store import Store
+from samestep.records.trace import Obstacle
 from samestep.verify.case import Shelf
 
 RUN = "s/default/reference"
@@ -23,7 +24,7 @@ def fetched(project):
 
 
 def promote(project, run, accept=None):
-    update.apply(project.root, update.changes([verdict(run, baselines=fetched(project))]), accept)
+    update.apply(project.root, update.changes([verdict(run, baselines=fetched(project))], {}), accept)
 
 
 def only(project, pattern):
@@ -67,11 +68,22 @@ def test_replacing_takes_a_reason_which_is_kept(project):
 def test_another_fingerprint_is_stored_beside(project):
     promote(project, record(torch="2.0"))
     assert {each.record.fingerprint.torch for each in fetched(project).baselines} == {"2.0", "2.14.1"}
+    promote(project, CHANGED, "both are outdated now")
+    assert [each.record for each in fetched(project).baselines] == [CHANGED]
+
+
+def test_a_failure_in_a_suite_without_baselines_blocks_the_update_too():
+    assert not update.allowed(update.changes([verdict(record(), record(status="crashed"))], {}), None)
+
+
+def test_a_run_that_does_not_repeat_itself_is_not_promoted():
+    unseeded = {RUN: Obstacle(reason="unseeded", summary="")}
+    assert not update.allowed(update.changes([verdict(record(), baselines=Shelf())], unseeded), None)
 
 
 @pytest.mark.parametrize("candidate", [record(status="crashed"), CHANGED])
 def test_a_crashed_or_failing_run_blocks_the_update_despite_accept(candidate):
-    assert not update.allowed(update.changes([verdict(record(), candidate, Shelf())]), "because")
+    assert not update.allowed(update.changes([verdict(record(), candidate, Shelf())], {}), "because")
 
 
 def test_an_edit_of_equal_size_and_time_is_caught_and_not_overwritten(project):

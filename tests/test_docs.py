@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from jobs import REPOSITORY
 
 from samestep.cli import main
@@ -17,6 +18,16 @@ def test_the_published_schema_is_current(capsys):
 def test_the_config_page_lists_exactly_the_keys():
     documented = re.findall(r"(?m)^\| `(\w+)` \|", (REPOSITORY / "docs/config.md").read_text())
     assert sorted(documented) == sorted([*Config.model_fields, *Suite.model_fields, *Options.model_fields])
+
+
+def test_the_commands_page_names_every_flag(capsys):
+    page = (REPOSITORY / "docs/commands.md").read_text()
+    for command in (["compare"], ["compat", "apex"]):
+        with pytest.raises(SystemExit):
+            main([*command, "--help"])
+        flags = set(re.findall(r"\[(--[\w-]+)", capsys.readouterr().out))
+        assert flags
+        assert [flag for flag in flags if flag not in page] == []
 
 
 def test_every_page_that_is_referred_to_exists():

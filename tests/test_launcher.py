@@ -137,6 +137,25 @@ def test_a_file_edited_during_the_run_counts_as_changed(tmp_path):
     assert Changes(tmp_path).first(entries) == "train.py changed"
 
 
+@pytest.mark.parametrize(
+    ("script", "change"),
+    [
+        ("text = open('data/a').read(); open('data/a', 'w').write(text)", "data/a"),
+        ("import baselines.rate", "baselines/rate.py"),
+        ("import os; os.listdir('data'); open('data/cache', 'w')", "data/b"),
+        ("import glob; glob.glob('*.csv')", "b.csv"),
+    ],
+)
+def test_a_change_is_seen_beside_the_jobs_own_output(tmp_path, script, change):
+    for name in ("data/a", "baselines/rate.py"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("1")
+    entries = run(tmp_path, script)["dependencies"]
+    assert Changes(tmp_path).first(entries) is None
+    (tmp_path / change).write_text("2")
+    assert Changes(tmp_path).first(entries)
+
+
 def test_git_state(tmp_path):
     assert git_state(tmp_path) is None
     subprocess.run("git init -q && git commit -qm a --allow-empty", shell=True, cwd=tmp_path, check=True)

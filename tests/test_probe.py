@@ -134,6 +134,21 @@ def test_it_notes_the_modules_and_files_that_were_read(tmp_path):
     assert noted == [("file", "data/lr.txt"), ("file", "train.py"), ("file", "used.py"), ("folder", "data")]
 
 
+def test_a_checkpoint_that_the_command_names_is_no_dependency_and_a_nan_buffer_is_seen(tmp_path):
+    model = "model = torch.nn.Sequential(torch.nn.BatchNorm1d(4, momentum=0.5), model)\n"
+    each_step = "    torch.save({}, 'model.pt'); model[0].running_mean.fill_(float('nan') if step else 0)\n"
+    launched = run(tmp_path, SETUP + model + LOOP + each_step, ["python", "train.py", "model.pt"])
+    assert "model.pt" not in [path for _, path, _ in launched["dependencies"]]
+    assert not result(launched)["weights_finite"]
+
+
+@pytest.mark.parametrize(("demand", "cause"), [("cuda", "trained on cpu"), ("python", "not with /bin/sh")])
+def test_training_elsewhere_than_was_demanded_fails(tmp_path, demand, cause):
+    launched = run(tmp_path, TRAIN, [sys.executable, "train.py"], python="/bin/sh", demands=[demand])
+    assert launched["status"] == "misplaced"
+    assert cause in launched["cause"]
+
+
 def test_digests_see_one_bit_but_not_the_memory_format():
     import torch
 

@@ -26,6 +26,7 @@ def test_the_terminal_ends_with_the_failures_and_the_reports_path():
         "\n"
         "FAIL  s / new diverged from the reference at step 2\n"
         "      Loss is 2.5, not 2.0 (off by 2.0e-01).\n"
+        "      Whether that is rounding is not known. It cannot be judged: the reference was made up.\n"
         "      Command: python train.py\n"
         "\n"
         "FAIL: of 2 runs, 1 failed, 0 inconclusive, 1 passed.\n"
@@ -34,7 +35,7 @@ def test_the_terminal_ends_with_the_failures_and_the_reports_path():
 
 
 def test_markdown_has_the_verdict_first_and_failures_next():
-    text = to_markdown(MIXED, {"s": "plots/s.svg"})
+    text = to_markdown(MIXED, {"s": "plots/s.svg"}, {})
     headings = [line for line in text.splitlines() if line.startswith(("# ", "## "))]
     assert headings[0].startswith("# ❌ FAIL")
     assert headings[1:] == ["## Failures", "## Numbers", "## Losses", "## Provenance"]
@@ -51,7 +52,9 @@ def test_json_is_strict_and_meets_the_published_schema(tmp_path):
 
 def markdown_with(text):
     crashed = record(status="crashed", cause=f"a{text}a", log_tail=[text], command=f"a{text}")
-    tokens = PARSER.parse(to_markdown(report(verdict(record(), crashed, variables={"v": f"a{text}a"})), {}))
+    tokens = PARSER.parse(
+        to_markdown(report(verdict(record(), crashed, variables={"v": f"a{text}a"})), {}, {})
+    )
     return [child for token in tokens for child in [token, *(token.children or [])]]
 
 

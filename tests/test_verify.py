@@ -8,7 +8,7 @@ from records import record, report, shelf, verdict
 
 from samestep.records.models import Status
 from samestep.verify.case import Shelf
-from samestep.verify.numerics import compare
+from samestep.verify.losses import compare
 
 LOSSES = st.lists(st.floats(-1e300, 1e300), min_size=2, max_size=20)
 
@@ -60,9 +60,10 @@ def test_a_missing_baseline_is_inconclusive_with_its_remedy():
     assert (check.outcome, check.reason, check.remedy) == ("inconclusive", "baseline_missing", "make-it")
 
 
-def test_a_baseline_from_another_fingerprint_is_not_comparable():
-    check = verdict(record(), baselines=shelf(record(torch="2.0"))).sides[0].against_baseline
-    assert (check.outcome, check.reason) == ("inconclusive", "baseline_not_comparable")
+def test_another_fingerprints_baseline_passes_on_the_same_bits_and_otherwise_needs_a_trace():
+    assert verdict(record(), baselines=shelf(record(torch="2.0"))).outcome == "pass"
+    check = verdict(record(weights="other"), baselines=shelf(record(torch="2.0"))).sides[0].against_baseline
+    assert (check.outcome, check.reason, check.remedy) == ("inconclusive", "not_traceable", "make-it")
     assert "torch 2.0 (here 2.14.1)" in check.details[0]
 
 

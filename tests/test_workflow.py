@@ -21,7 +21,7 @@ PAIR = """
 """
 SINGLE = """
     suites:
-      s: {command: python train.py, steps: 3}
+      s: {command: python train.py, steps: 4}
 """
 
 
@@ -63,7 +63,7 @@ def test_only_what_a_change_affects_is_trained_again(tmp_path):
 
 def test_another_torch_version_retrains_only_its_side(tmp_path):
     project = Project(
-        tmp_path, SINGLE.replace("steps: 3", "steps: 3, candidates: {new: {python: e/bin/python}}")
+        tmp_path, SINGLE.replace("steps: 4", "steps: 4, candidates: {new: {python: e/bin/python}}")
     )
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "e"], check=True)
     [packages] = (tmp_path / "e").glob("lib/*/site-packages")
@@ -89,9 +89,9 @@ def test_a_baselines_life(tmp_path):
     project.edit("settings.py", "0.1", "0.1001")
     for _ in range(2):
         output = project.snakemake("report", code=1)
-        assert "FAIL  s / reference diverged from its baseline at step 2" in output
+        assert "FAIL  s / reference diverged from its baseline in optimizer at step 1" in output
         assert "Error" not in output
-        assert "at step 2" in (project.root / "results/report.md").read_text()
+        assert "plots/errors.1.svg" in (project.root / "results/report.md").read_text()
     assert "would be replaced" in project.snakemake("update_baselines", code=1)
     assert project.git("status", "--porcelain") == " M settings.py\n"
 
@@ -105,6 +105,21 @@ def test_a_baselines_life(tmp_path):
     project.git("checkout", "--quiet", "HEAD~1")
     assert "PASS: 1 of 1" in project.snakemake("report")
     assert project.sides()["s/reference"]["baseline"] == first
+
+
+def test_a_baseline_verifies_on_another_fingerprint_and_identical_can_be_demanded(tmp_path):
+    project = Project(
+        tmp_path, "suites: {s: {command: python workloads/lm.py --layers 1, steps: 4, numerics: identical}}"
+    )
+    project.snakemake("update_baselines")
+    project.edit("config.yaml", "--layers 1", "--layers 1 --fused")
+    assert "is equivalent to its baseline, but must be identical" in project.snakemake("report", code=1)
+
+    project.edit("config.yaml", "steps: 4", "steps: 4, env: {ATEN_CPU_CAPABILITY: default}")
+    assert "PASS: 1 of 1" in project.snakemake("report", "--config", "threads=2")
+    assert project.sides()["s/reference"]["against_baseline"]["verdict"] == "equivalent"
+    assert "What an equivalence rules out" in (tmp_path / "results/report.md").read_text()
+    assert "\ntrace " not in project.snakemake("report", "--config", "threads=2")
 
 
 def test_failed_jobs_are_rows_and_only_they_are_retried(tmp_path):

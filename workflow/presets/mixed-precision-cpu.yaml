@@ -13,20 +13,21 @@ suites:
       adam: False
     exclude: {level: O1, bn: [True, False]}
     timed: false
+    numerics: identical
     reference: {flags: ""}
     candidates:
       extension: {flags: --extension}
 
-  # On CPU, foreach SGD rounds its momentum factor to the weights' dtype. The tolerance is fp16's rounding unit.
+  # On CPU, foreach SGD rounds its momentum factor to the weights' dtype.
   mixed-precision-half:
     <<: *cells
     matrix: {level: O3, scale: *scales, bn: [None, True, False], adam: False}
     exclude: []
-    tolerance: 1e-3
+    numerics: equivalent
 
   # Fused Adam orders its arithmetic differently, which moves the last bits of the master weights.
   mixed-precision-adam:
     <<: *cells
     matrix: {level: O2, scale: *scales, bn: None, adam: True}
     exclude: []
-    tolerance: 1e-3
+    numerics: equivalent

@@ -14,7 +14,6 @@ suites:
     samples_per_step: 128
     steps: 20
     warmup: 3
-    numerics: equivalent
     reference: {flags: ""}
     candidates:
       extension: {flags: --extension}

@@ -18,7 +18,8 @@ rule fetch_baselines:
 rule update_baselines:
     """Promote the current results. The baselines are not outputs, or Snakemake would delete them first."""
     input:
-        verdicts=session.verdicts(),
+        verdicts=session.for_each_case(paths.VERDICT),
+        traces=session.for_each_case(paths.CALIBRATED),
     log:
         "results/errors/update_baselines.log",
     conda:

@@ -23,7 +23,7 @@ use rule report as metrics with:
 rule render_report:
     """Write the report as JSON and markdown, with its plots."""
     input:
-        verdicts=session.verdicts(),
+        verdicts=session.for_each_case(paths.VERDICT),
     output:
         json=paths.REPORT_JSON,
         markdown=paths.REPORT_MARKDOWN,

@@ -3,6 +3,7 @@ rule verify_case:
     input:
         records=session.records,
         unfetched=paths.UNFETCHED,
+        traces=paths.TRACES,
     output:
         verdict=paths.VERDICT,
     log:

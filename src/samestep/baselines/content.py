@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from samestep.files import digest, to_json
 from samestep.records.models import Record
+from samestep.records.trace import Trace
 from samestep.stored import Stored
 
 FORMAT_VERSION = 1
@@ -23,6 +24,8 @@ class Baseline(Stored):
     reason: str | None
     """Why it replaced an earlier one."""
     record: Record
+    trace: Trace | None = None
+    """Calibrated. Absent if the run cannot be traced."""
 
 
 def encode(baseline: Baseline) -> bytes:

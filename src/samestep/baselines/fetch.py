@@ -49,6 +49,7 @@ def read_shelf(root: Path, run_id: str, unfetched: Mapping[str, str]) -> Shelf:
             shelf.damage.append(_explain(path, error))
         else:
             shelf.baselines.append(UsedBaseline(path=path, reason=baseline.reason, record=baseline.record))
+            shelf.traces.update({path: baseline.trace} if baseline.trace else {})
     return shelf
 
 

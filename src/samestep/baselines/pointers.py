@@ -48,6 +48,12 @@ def point_to(file: Path, content: bytes, reason: str | None) -> None:
     write_atomically(_pointer(file), re.sub(r"^- md5: (\d+e\d+)$", r"- md5: '\1'", text, flags=re.MULTILINE))
 
 
+def forget(file: Path) -> None:
+    """The stored copy stays, for older commits."""
+    _pointer(file).unlink()
+    file.unlink(missing_ok=True)
+
+
 def prepare_folder(root: Path) -> None:
     """Git must skip the working copies, and leave the line ends of the stored ones alone."""
     for name, text in ((".gitignore", "*.json\n*.tmp\n"), (".gitattributes", ".store/** -text -diff\n")):

@@ -1,6 +1,6 @@
 """Promotes results to baselines: all of them, or none."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -9,6 +9,7 @@ from samestep.baselines import pointers
 from samestep.baselines.content import Baseline, encode
 from samestep.baselines.store import Store
 from samestep.files import write_atomically
+from samestep.records.trace import Evidence, Obstacle, Trace
 from samestep.verify.models import CaseVerdict, SideVerdict
 
 Action = Literal["keep", "add", "replace", "refuse"]
@@ -19,27 +20,37 @@ class Change:
     run_id: str
     side: SideVerdict
     action: Action
+    evidence: Evidence | None = None
+
+    @property
+    def outdates_others(self) -> bool:
+        """Whether other fingerprints' baselines go too: they show what the side no longer computes."""
+        check = self.side.against_baseline
+        return self.action == "replace" and check is not None and check.verdict != "equivalent"
 
 
-def changes(cases: Iterable[CaseVerdict]) -> list[Change]:
+def changes(cases: Iterable[CaseVerdict], traces: Mapping[str, Evidence]) -> list[Change]:
+    """`traces` are the calibrated ones of the runs to promote."""
     return [
-        Change(case.run_id(side), side, _action(side))
+        Change(run_id, side, _action(side, traces.get(run_id)), traces.get(run_id))
         for case in cases
         for side in case.sides
-        if side.against_baseline
+        for run_id in [case.run_id(side)]
+        if side.against_baseline or side.outcome == "fail"
     ]
 
 
-def _action(side: SideVerdict) -> Action:
-    assert side.against_baseline
-    reason = side.against_baseline.reason
-    if side.record.status != "ok" or reason == "baseline_damaged":
+def _action(side: SideVerdict, evidence: Evidence | None) -> Action:
+    check = side.against_baseline
+    if not check or side.record.status != "ok" or check.reason == "baseline_damaged":
         return "refuse"
     if side.against_reference and side.against_reference.outcome != "pass":
         return "refuse"
-    if side.baseline is None:
+    if isinstance(evidence, Obstacle) and evidence.reason != "not_traceable":
+        return "refuse"
+    if side.baseline is None or (side.baseline.differences(side.record) and check.outcome != "fail"):
         return "add"
-    return "keep" if side.against_baseline.outcome == "pass" else "replace"
+    return "keep" if check.outcome == "pass" else "replace"
 
 
 def allowed(planned: list[Change], accept: str | None) -> bool:
@@ -51,12 +62,16 @@ def apply(root: Path, planned: list[Change], accept: str | None) -> None:
     if not allowed(planned, accept):
         raise ValueError("these changes are refused")
     writes = []
+    outdated: list[str] = []
     for change in planned:
         if change.action != "keep":
             record, reason = change.side.record, accept if change.action == "replace" else None
             assert record.fingerprint
-            content = encode(Baseline(run=change.run_id, reason=reason, record=record))
-            writes.append((root / pointers.baseline_path(change.run_id, record.fingerprint), content, reason))
+            trace = change.evidence if isinstance(change.evidence, Trace) else None
+            content = encode(Baseline(run=change.run_id, reason=reason, record=record, trace=trace))
+            path = pointers.baseline_path(change.run_id, record.fingerprint)
+            writes.append((root / path, content, reason))
+            outdated += set(pointers.tracked(root, change.run_id)) - {path} if change.outdates_others else []
     store = Store(root)
     if writes:
         pointers.prepare_folder(root)
@@ -66,3 +81,5 @@ def apply(root: Path, planned: list[Change], accept: str | None) -> None:
     for file, content, reason in writes:
         write_atomically(file, content)
         pointers.point_to(file, content, reason)
+    for path in outdated:
+        pointers.forget(root / path)

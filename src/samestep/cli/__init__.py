@@ -1,12 +1,13 @@
 """The `samestep` command."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from samestep import __version__
-from samestep.cli import step
+from samestep.cli import compare, compat, step
 from samestep.errors import EXIT_BAD_INPUT, UserError
 
 
@@ -18,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"samestep {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    compare.add_parser(commands)
+    compat.add_parser(commands)
     step.add_parser(commands)
     commands.add_parser("schema", help="print the JSON Schema of report.json").set_defaults(run=_print_schema)
     args = parser.parse_args(argv)
@@ -26,8 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(error, file=sys.stderr)
         return EXIT_BAD_INPUT
+    except OSError as error:
+        print(f"{error.filename or 'samestep'}: {error.strerror or error}.", file=sys.stderr)
+        return EXIT_BAD_INPUT
     except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+        # At once: Python would wait for the threads that watch jobs. Their guards end the jobs.
+        os._exit(128 + signal.SIGINT)
 
 
 def _print_schema(args: argparse.Namespace) -> int:

@@ -6,7 +6,6 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from samestep.errors import UserError
 from samestep.files import write_atomically
 from samestep.run.locks import machine_lock
 
@@ -31,9 +30,7 @@ def run(args: argparse.Namespace) -> int:
 
             root = Path.cwd()
             return int(getattr(steps, args.name)(root, Plan.read(root / paths.PLAN), *args.subject))
-    except Exception as error:
+    except Exception:
         if args.log:
             write_atomically(args.log, traceback.format_exc())
-        if isinstance(error, OSError):
-            raise UserError(f"{error.filename or args.name}: {error.strerror or error}.") from None
         raise

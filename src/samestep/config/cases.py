@@ -14,7 +14,7 @@ class Side:
     name: str
     job: Job
     samples_per_step: int | None = None
-    numerics: Numerics = "identical"
+    numerics: Numerics = "equivalent"
     tolerance: float | None = None
 
 
@@ -27,6 +27,8 @@ class Case:
     """The reference comes first."""
     warmup: int
     baseline: bool
+    numerics: Numerics = "equivalent"
+    """What is demanded against a baseline of the same fingerprint."""
 
     @property
     def id(self) -> str:

@@ -4,8 +4,9 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from samestep.config.cases import Case
 from samestep.config.matrix import check_size
@@ -29,6 +30,10 @@ class Options(BaseModel):
     """Overrides the config's `device`."""
     strict: bool | None = None
     """Overrides the config's `strict`."""
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """Overrides each suite's `threads`."""
+    python: str | None = None
+    """Overrides each suite's `python`."""
     accept: str | None = None
     """The reason for replacing baselines that differ."""
 
@@ -45,9 +50,12 @@ class Request:
         words = ["snakemake", "--cores", "8", target]
         if self.file != DEFAULT_FILE:
             words += ["--configfile", shlex.quote(self.file)]
-        options = self.options.model_dump(include={"suite", "device"}, exclude_none=True) | options
+        options = (
+            self.options.model_dump(include={"suite", "device", "threads", "python"}, exclude_none=True)
+            | options
+        )
         if options:
-            words += ["--config", *(f"{key}={shlex.quote(value)}" for key, value in options.items())]
+            words += ["--config", *(f"{key}={shlex.quote(str(value))}" for key, value in options.items())]
         return " ".join(words)
 
 
@@ -68,6 +76,7 @@ def load(root: Path, file: Path | None = None, given: Mapping[str, str] | None =
             )
     cases = []
     for name, suite in config.suites.items():
+        suite = suite.model_copy(update=options.model_dump(include={"threads", "python"}, exclude_none=True))
         expanded = SuiteExpander(name, suite, options.device or config.device, source, root).cases(
             name in chosen
         )

@@ -78,9 +78,9 @@ class Checks(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     numerics: Numerics | None = None
-    """The verdict demanded against the reference. Default: identical, or equivalent given a tolerance."""
+    """The verdict demanded against the reference. Default: equivalent."""
     tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """The largest relative difference in any step's loss that counts as equivalent."""
+    """Judge by the losses alone, within this relative difference, in place of open loop."""
 
 
 class Reference(Launch):
@@ -115,6 +115,14 @@ class Suite(Launch, Checks):
     """A timed job has the machine to itself. Other jobs run in parallel and report no timings."""
     timeout: float = Field(600, gt=0)
     """Seconds after which a job is killed and reported as failed."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+    """Seeds Python, NumPy and torch before the script starts."""
+    deterministic: bool = False
+    """Turns on torch's deterministic algorithms."""
+    dropout: bool = True
+    """False turns dropout off, for sides that draw different masks."""
+    writable: Annotated[list[Text], BeforeValidator(_listed)] = []
+    """Paths that an open-loop run may really change, relative to its working directory."""
     baseline: bool = True
     """Whether each side is also checked against its stored baseline."""
 

@@ -60,11 +60,7 @@ def _command_problem(job: Job, cwd: Path, python: str) -> str | None:
     kind, target = _target(os.path.basename(program), arguments)
     if kind == "script" and not os.path.exists(cwd / target):
         return _missing(target, job, cwd)
-    if (
-        kind == "module"
-        and program in SHIMS
-        and _lacks_module(python, target, cwd, job.env.get("PYTHONPATH"))
-    ):
+    if kind == "module" and program in SHIMS and lacks_module(python, target, cwd, job.env.get("PYTHONPATH")):
         return f"runs the module {target}, which its interpreter cannot find from {job.cwd}/."
     return None
 
@@ -101,7 +97,7 @@ def _missing(script: str, job: Job, cwd: Path) -> str:
 
 
 @functools.cache
-def _lacks_module(python: str, module: str, cwd: Path, python_path: str | None) -> bool:
+def lacks_module(python: str, module: str, cwd: Path, python_path: str | None) -> bool:
     env = {**os.environ, **({"PYTHONPATH": python_path} if python_path else {})}
     done = subprocess.run([python, "-c", _FIND_MODULE, module], cwd=cwd, env=env, capture_output=True)
     return done.returncode == 7

@@ -17,6 +17,8 @@ from samestep.run.environment import has_cuda, interpreter
 from samestep.run.job import Job
 
 BUILT_IN = ("device", "steps")
+# Keys of a suite that on a side are ordinary variables.
+COMMON_VARIABLES = ("seed", "dropout")
 
 
 class SuiteExpander:
@@ -37,6 +39,7 @@ class SuiteExpander:
                 sides=[self._side(side, cell, will_run) for side in self._sides],
                 warmup=self._suite.warmup,
                 baseline=self._suite.baseline,
+                numerics=self._suite.numerics or "equivalent",
             )
             for name, cell in matrix.expand(self._suite, self._place, self._source).items()
         ]
@@ -61,7 +64,7 @@ class SuiteExpander:
                 here = (*self._side_place(name), variable)
                 if variable in self._axes:
                     raise error(here, "is already a variable of the matrix. Choose another name.")
-                if variable in Suite.model_fields:
+                if variable in Suite.model_fields and variable not in COMMON_VARIABLES:
                     raise error(here, "cannot be set on this side. Move it up to the suite.")
 
     def _check_variables_are_used(self) -> None:
@@ -95,7 +98,7 @@ class SuiteExpander:
         if python and will_run:
             with self._blame(name, self._setting(name, "python")[1], early):
                 python = programs.find_interpreter(python, self._root)
-        device = side.device or suite.device or self._device
+        device = asked = side.device or suite.device or self._device
         if device == "auto":
             visible = self._environment(name, early).get(
                 "CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -121,6 +124,11 @@ class SuiteExpander:
             threads=side.threads or suite.threads or 1,
             timed=suite.timed,
             timeout=suite.timeout,
+            seed=suite.seed,
+            deterministic=suite.deterministic,
+            dropout=suite.dropout,
+            writable=suite.writable,
+            demands=["python"] * bool(python) + ["cuda"] * (asked == "cuda"),
         )
         if will_run and (problem := programs.problem(job, self._root)):
             raise self._source.error(self._setting(name, problem[0])[1], problem[1])
@@ -165,9 +173,7 @@ class SuiteExpander:
                 (*(self._side_place(name) if own else self._place), "tolerance"),
                 "contradicts `numerics: identical`. Remove one of them.",
             )
-        if checks.numerics == "equivalent" or checks.tolerance:
-            return {"numerics": "equivalent", "tolerance": checks.tolerance or self._suite.tolerance}
-        return {}
+        return {"numerics": checks.numerics or "equivalent", "tolerance": checks.tolerance}
 
     def _text(self, name: str, key: str, values: Mapping[str, Value]) -> str | None:
         text, place = self._setting(name, key)

@@ -48,12 +48,17 @@ def _split(command: str) -> list[str]:
         words = shlex.split(command)
     except ValueError as error:
         raise TemplateError(f"cannot be split into words: {str(error).lower()}.") from None
-    if syntax := _SHELL_SYNTAX.search(_QUOTED.sub("_", command)):
+    if syntax := shell_syntax(command):
         raise TemplateError(
-            f"holds the shell syntax {syntax[0]!r}, but is run without a shell. "
+            f"holds the shell syntax {syntax!r}, but is run without a shell. "
             "Quote it if it is text, or move the command into a shell script."
         )
     return words
+
+
+def shell_syntax(command: str) -> str | None:
+    found = _SHELL_SYNTAX.search(_QUOTED.sub("_", command))
+    return found[0] if found else None
 
 
 def inline_script(words: list[str]) -> str | None:

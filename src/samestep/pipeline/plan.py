@@ -36,7 +36,8 @@ def make_plan(root: Path, request: Request) -> Plan:
         for run_id in [case.run_id(side)]
     }
     return Plan(
-        config_file=request.file,
+        # A path outside the project would tell a user's name.
+        config_file=Path(request.file).name if Path(request.file).is_absolute() else request.file,
         selection=request.options.suite,
         strict=request.strict,
         accept=request.options.accept,

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import signal
 import sys
 import sysconfig
 import uuid
@@ -15,6 +16,7 @@ from samestep.errors import EXIT_BAD_INPUT, EXIT_FAILED, UserError
 from samestep.files import write_atomically
 from samestep.pipeline import coordinator, paths
 from samestep.pipeline.plan import Plan, make_plan
+from samestep.run.job import Job
 from samestep.run.locks import lock_project
 
 WHOLE_MACHINE = 100
@@ -36,25 +38,27 @@ class Session:
             # Snakemake would catch SystemExit and print it as a failure of the Snakefile.
             os._exit(EXIT_BAD_INPUT)
         coordinator.announce()
+        # After `| head`, Snakemake would hang on the closed pipe and keep the project locked.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         logging.getLogger("snakemake.logging").addFilter(_is_news)
         # The rules call `samestep`, also when the virtualenv is not activated.
         os.environ["PATH"] = os.pathsep.join(
             [sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]
         )
 
-    def verdicts(self) -> list[str]:
-        return [paths.VERDICT.format(case=case_id) for case_id in self.plan.cases]
+    def for_each_case(self, pattern: str) -> list[str]:
+        return [pattern.format(case=case_id) for case_id in self.plan.cases]
 
     def records(self, wildcards: Any) -> list[str]:
         case = self.plan.cases[wildcards.case]
         return [paths.RECORD.format(run=case.run_id(side)) for side in case.sides]
 
     def machine_share(self, wildcards: Any) -> int:
-        """`--cores` is not capped to the machine, so jobs ask for their share of the real one."""
         job = self.plan.side(wildcards.run)[1].job
-        share = math.floor(WHOLE_MACHINE * job.threads / len(os.sched_getaffinity(0)))
-        # One at a time on a GPU too: jobs that each fit may not fit together.
-        return WHOLE_MACHINE if job.timed or job.device == "cuda" else max(1, min(share, WHOLE_MACHINE))
+        return WHOLE_MACHINE if job.timed else _share(job)
+
+    def tracing_share(self, wildcards: Any) -> int:
+        return max(_share(side.job) for side in self.plan.cases[wildcards.case].sides)
 
     def start(self) -> None:
         runs = sum(len(case.sides) for case in self.plan.cases.values())
@@ -70,6 +74,13 @@ class Session:
                 sys.exit(EXIT_FAILED)
 
 
+def _share(job: Job) -> int:
+    """`--cores` is not capped to the machine, so jobs ask for their share of the real one."""
+    share = math.floor(WHOLE_MACHINE * (job.threads or 1) / len(os.sched_getaffinity(0)))
+    # One at a time on a GPU: jobs that each fit may not fit together.
+    return WHOLE_MACHINE if job.device == "cuda" else max(1, min(share, WHOLE_MACHINE))
+
+
 def _is_news(record: logging.LogRecord) -> bool:
     # A failed check is for the closing words to explain, not a failed shell command.
     explained = str(record.msg).startswith("RuleException") and os.path.exists(paths.CLOSING)
@@ -80,10 +91,7 @@ def _prepare(root: Path, config_files: Sequence[Path], options: Iterable[str]) -
     if sys.platform != "linux":
         raise UserError("samestep runs on Linux only: it needs /proc to end a job's processes.")
     if len(config_files) > 1:
-        raise UserError(
-            f"--configfile: takes one file, and got {len(config_files)}. Configs are not merged, "
-            "and a target must come before --configfile."
-        )
+        raise UserError(f"--configfile: takes one file, and got {len(config_files)}. Configs are not merged.")
     request = load(root, config_files[0] if config_files else None, _as_typed(options, sys.argv))
     lock_project(root / paths.LOCK)
     plan = make_plan(root, request)

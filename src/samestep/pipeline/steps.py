@@ -2,47 +2,39 @@
 
 import json
 import os
-import shutil
-import sys
 from pathlib import Path
 
 from samestep.baselines import fetch, update
+from samestep.config.cases import REFERENCE, Case
 from samestep.errors import EXIT_FAILED
 from samestep.files import to_json, write_atomically
-from samestep.pipeline import freshness, paths
+from samestep.pipeline import paths, runs
 from samestep.pipeline.plan import Plan
 from samestep.records.extract import diagnose, extract
 from samestep.records.models import Record
+from samestep.records.trace import Evidence
 from samestep.report import terminal, wording
 from samestep.report.models import Report, make_report
-from samestep.run import guard
-from samestep.run.launcher import SCRATCH_PREFIX, launch
-from samestep.verify.case import judge
+from samestep.stored import Stored
+from samestep.verify.case import CaseTraces, Shelf, judge
 from samestep.verify.models import CaseVerdict
+from samestep.verify.numerics import needs_traces
+
+
+class _Calibrated(Stored):
+    format_version: int = 1
+    traces: dict[str, Evidence]
 
 
 def run_side(root: Path, plan: Plan, run_id: str) -> int:
     """A job that fails is a result like any other, so that the report is still made."""
-    job, log = plan.side(run_id)[1].job, root / paths.RUN_LOG.format(run=run_id)
-    # Left by a kill. A rank that outlived it ends when its folder goes.
-    for scratch in log.parent.glob(f"{SCRATCH_PREFIX}{log.stem}.*"):
-        shutil.rmtree(scratch, ignore_errors=True)
-    conditions = freshness.conditions(job, root)
-    _say(f"start  {wording.label(run_id)}, because {plan.outdated.get(run_id, 'it was forced')}")
-    guard.adopt_orphans()
-    try:
-        run = launch(job, root, log, on_wait=lambda: _say("       waiting for another job on this machine"))
-    finally:
-        guard.kill_descendants()
-    stored = json.loads(
-        to_json({"format_version": freshness.RUN_FORMAT_VERSION, **run, "conditions": conditions})
-    )
-    write_atomically(root / paths.RUN.format(run=run_id), to_json({**stored, "seal": freshness.seal(stored)}))
-
+    job = plan.side(run_id)[1].job
+    terminal.say(f"start  {wording.label(run_id)}, because {plan.outdated.get(run_id, 'it was forced')}")
+    run = runs.make(root, job, root / paths.RUN.format(run=run_id), root / paths.RUN_LOG.format(run=run_id))
     status = diagnose(run, job.steps)[0]
     count = f"{_count_finished(root)}/{len(plan.outdated)}" if run_id in plan.outdated else "done"
     result = f"{job.steps} steps" if status == "ok" else wording.STATUS_WORDS[status]
-    _say(f"{count:<6} {wording.label(run_id)}: {result} in {run['wall_seconds']:.1f} s")
+    terminal.say(f"{count:<6} {wording.label(run_id)}: {result} in {run['wall_seconds']:.1f} s")
     return 0
 
 
@@ -61,15 +53,39 @@ def fetch_baselines(root: Path, plan: Plan) -> int:
     return 0
 
 
-def verify_case(root: Path, plan: Plan, case_id: str) -> int:
+def trace_case(root: Path, plan: Plan, case_id: str) -> int:
     case = plan.cases[case_id]
-    damage = json.loads((root / paths.UNFETCHED).read_bytes())["damage"]
-    run_ids = {side.name: case.run_id(side) for side in case.sides}
-    records = {name: Record.read(root / paths.RECORD.format(run=run_id)) for name, run_id in run_ids.items()}
-    shelves = {
-        name: fetch.read_shelf(root, run_id, damage) for name, run_id in run_ids.items() if case.baseline
+    records, shelves = _records(root, case), _shelves(root, case)
+    tracing, against_reference, against_baseline = runs.tracing(root, case_id, records), {}, {}
+    for side in case.sides:
+        record, shelf, named = records[side.name], shelves.get(side.name, Shelf()), (side.name, side.job)
+        if not side.tolerance and needs_traces(records[REFERENCE], record):
+            against_reference[side.name] = tracing.between((REFERENCE, case.sides[0].job), named)
+        baseline = shelf.nearest(record)
+        if baseline and baseline.path in shelf.traces and needs_traces(baseline.record, record):
+            against_baseline[side.name] = tracing.against(shelf.traces[baseline.path], named)
+    traces = CaseTraces(against_reference=against_reference, against_baseline=against_baseline)
+    traces.write(root / paths.TRACES.format(case=case_id))
+    return 0
+
+
+def verify_case(root: Path, plan: Plan, case_id: str) -> int:
+    case, traces = plan.cases[case_id], CaseTraces.read(root / paths.TRACES.format(case=case_id))
+    verdict = judge(case, _records(root, case), _shelves(root, case), traces, plan.remedies)
+    verdict.write(root / paths.VERDICT.format(case=case_id))
+    return 0
+
+
+def calibrate_case(root: Path, plan: Plan, case_id: str) -> int:
+    changes = update.changes([CaseVerdict.read(root / paths.VERDICT.format(case=case_id))], {})
+    promoted = [change for change in changes if change.action != "keep"] * update.allowed(
+        changes, plan.accept
+    )
+    tracing = runs.tracing(root, case_id, _records(root, plan.cases[case_id]))
+    traces = {
+        each.run_id: tracing.calibrated((each.side.name, plan.side(each.run_id)[1].job)) for each in promoted
     }
-    judge(case, records, shelves, plan.remedies).write(root / paths.VERDICT.format(case=case_id))
+    _Calibrated(traces=traces).write(root / paths.CALIBRATED.format(case=case_id))
     return 0
 
 
@@ -96,11 +112,24 @@ def conclude(root: Path, plan: Plan) -> int:
 
 
 def update_baselines(root: Path, plan: Plan) -> int:
-    changes = update.changes(_verdicts(root, plan))
+    calibrated = (_Calibrated.read(root / paths.CALIBRATED.format(case=case_id)) for case_id in plan.cases)
+    traces = {run_id: trace for case in calibrated for run_id, trace in case.traces.items()}
+    changes = update.changes(_verdicts(root, plan), traces)
     if allowed := update.allowed(changes, plan.accept):
         update.apply(root, changes, plan.accept)
     _close_with(root, terminal.baseline_changes(changes, allowed, plan.remedies.accept))
     return 0 if allowed else EXIT_FAILED
+
+
+def _records(root: Path, case: Case) -> dict[str, Record]:
+    return {side.name: Record.read(root / paths.RECORD.format(run=case.run_id(side))) for side in case.sides}
+
+
+def _shelves(root: Path, case: Case) -> dict[str, Shelf]:
+    damage = json.loads((root / paths.UNFETCHED).read_bytes())["damage"]
+    return {
+        side.name: fetch.read_shelf(root, case.run_id(side), damage) for side in case.sides if case.baseline
+    }
 
 
 def _verdicts(root: Path, plan: Plan) -> list[CaseVerdict]:
@@ -117,8 +146,3 @@ def _count_finished(root: Path) -> int:
     with (root / paths.PROGRESS).open("ab", buffering=0) as file:
         file.write(b".")
         return os.lseek(file.fileno(), 0, os.SEEK_CUR)
-
-
-def _say(line: str) -> None:
-    # One write, so that the lines of parallel jobs do not mix.
-    os.write(sys.stderr.fileno(), f"{line}\n".encode())

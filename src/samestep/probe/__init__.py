@@ -5,10 +5,13 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.touched    a JSON line for each file it read or wrote
     PID.progress   a JSON line saying which rank it is, then a dot for each step
     PID.result     what it recorded; written once, after the last step or at exit
+    PID.gave-up    why an open-loop trace could not go on, as a JSON string
 """
 
 FOLDER_VARIABLE = "SAMESTEP_PROBE"
+SHIM_VARIABLE = "SAMESTEP_SHIM"
 SETTINGS = "settings.json"
 TOUCHED = ".touched"
 PROGRESS = ".progress"
 RESULT = ".result"
+GAVE_UP = ".gave-up"

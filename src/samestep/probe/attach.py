@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import importlib.abc
-import importlib.util
 import json
 import os
-import sys
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
 
-from . import FOLDER_VARIABLE, SETTINGS
+from . import FOLDER_VARIABLE, SETTINGS, controls
+from .patching import after_import
 from .touched import Touched
 
 
@@ -24,40 +19,21 @@ def attach() -> None:
         settings = json.load(file)
     touched = Touched(folder, settings["roots"])
     touched.watch()
+    if settings["protection"]:
+        from .protection import protect
 
-    def start_recording() -> None:
+        protect(**settings["protection"])
+
+    def start_recording(torch: Any) -> None:
         from . import hooks, recorder
 
-        touched.note_installation(sys.modules["torch.version"].__file__ or "")
-        hooks.install(recorder.Recorder(folder, settings["steps"]))
+        touched.watch_torch(torch)
+        if settings["open_loop"]:
+            from .openloop.hooks import install
 
-    sys.meta_path.insert(0, _AfterTorchImport(start_recording))
+            install(folder, settings["steps"], settings["open_loop"])
+        else:
+            hooks.install(recorder.Recorder(folder, settings["steps"]))
 
-
-class _AfterTorchImport(importlib.abc.MetaPathFinder):
-    def __init__(self, callback: Callable[[], None]) -> None:
-        self._callback = callback
-        self._searching = False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != "torch" or self._searching:
-            return None
-        self._searching = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._searching = False
-        if spec is None or spec.loader is None:
-            return spec
-        loader: Any = spec.loader
-        execute = loader.exec_module
-
-        def execute_then_call(module: ModuleType) -> None:
-            del loader.exec_module
-            execute(module)
-            # Not sooner: libraries look torch up without importing it.
-            sys.meta_path.remove(self)
-            self._callback()
-
-        loader.exec_module = execute_then_call
-        return spec
+    after_import("torch", start_recording)
+    controls.apply(**settings["controls"])

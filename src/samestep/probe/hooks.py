@@ -14,18 +14,13 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
+from .patching import untraced
 from .recorder import Recorder
 
 
-def _untraced(function: Any) -> Any:
-    """Keep torch.compile from tracing the probe. torch.compiler.disable would import dynamo at once."""
-    # A lambda, because torch caches on the callable and a bound method takes no attributes.
-    return torch._disable_dynamo(lambda *args: function(*args))
-
-
 def install(recorder: Recorder) -> None:
-    register_optimizer_step_pre_hook(_untraced(lambda optimizer, *_: recorder.before_update(optimizer)))
-    register_optimizer_step_post_hook(_untraced(lambda optimizer, *_: recorder.after_update(optimizer)))
+    register_optimizer_step_pre_hook(untraced(lambda optimizer, *_: recorder.before_update(optimizer)))
+    register_optimizer_step_post_hook(untraced(lambda optimizer, *_: recorder.after_update(optimizer)))
     _watch_construction(recorder)
     _watch_backward(recorder)
     _watch_grad_scaler(recorder)
@@ -47,7 +42,7 @@ def _watch_construction(recorder: Recorder) -> None:
 def _watch_backward(recorder: Recorder) -> None:
     # Tensor.backward calls this function, so one patch sees both.
     original = torch.autograd.backward
-    enter, leave = _untraced(recorder.before_backward), _untraced(recorder.after_backward)
+    enter, leave = untraced(recorder.before_backward), untraced(recorder.after_backward)
 
     @functools.wraps(original)
     def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
@@ -60,11 +55,15 @@ def _watch_backward(recorder: Recorder) -> None:
     torch.autograd.backward = backward
 
 
+def grad_scaler() -> Any:
+    return getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
+
+
 def _watch_grad_scaler(recorder: Recorder) -> None:
-    scaler = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
+    scaler = grad_scaler()
     original_scale, original_step = scaler.scale, scaler.step
-    scaled_from = _untraced(recorder.scaled_from)
-    before, after = _untraced(recorder.before_update), _untraced(recorder.after_update)
+    scaled_from = untraced(recorder.scaled_from)
+    before, after = untraced(recorder.before_update), untraced(recorder.after_update)
 
     @functools.wraps(original_scale)
     def scale(self: Any, outputs: Any) -> Any:

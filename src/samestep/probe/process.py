@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from . import SHIM_VARIABLE
+
 _LIBRARIES = (
     "accelerate", "apex", "deepspeed", "flash_attn", "lightning", "numpy", "PIL", "pytorch_lightning",
     "timm", "torchao", "torchvision", "transformer_engine", "transformers", "triton", "xformers",
@@ -24,6 +26,11 @@ def rank() -> dict[str, int]:
     else:
         return {"rank": 0, "local_ranks": 1}
     return {"rank": index, "local_ranks": int(os.environ.get("LOCAL_WORLD_SIZE", count))}
+
+
+def interpreter_folder() -> str | None:
+    """None if the launcher's `python` or `torchrun` started this process, which settles the matter."""
+    return None if SHIM_VARIABLE in os.environ else os.path.realpath(os.path.dirname(sys.executable))
 
 
 def software(device: Any) -> dict[str, Any]:

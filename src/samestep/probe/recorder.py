@@ -12,6 +12,7 @@ import math
 import os
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +20,7 @@ import torch
 
 from . import PROGRESS, RESULT, process, tensors
 from .clock import HostClock, clock_for
+from .tensors import parameters_of
 
 
 @dataclass
@@ -30,8 +32,9 @@ class _Step:
 
 
 class Recorder:
-    def __init__(self, folder: str, steps: int) -> None:
+    def __init__(self, folder: str, steps: int, trace: Callable[[], Any] = lambda: None) -> None:
         self._folder = folder
+        self._trace = trace
         self._wanted = steps
         self.reset()
 
@@ -97,12 +100,16 @@ class Recorder:
         if len(self._steps) == self._wanted > 1 and step.optimizers >= self._steps[-2].optimizers:
             self._stop()
 
+    def step_now(self) -> int:
+        """Counted from 0."""
+        return len(self._steps) - 1
+
     def at_exit(self) -> None:
         if self._steps:
             self._write_result(stopped=False)
 
     def _begin(self, optimizer: Any) -> None:
-        devices = [tensor.device for tensor in (*self._losses, *_parameters(optimizer))]
+        devices = [tensor.device for tensor in (*self._losses, *parameters_of(optimizer))]
         self._device = next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
         self._clock: HostClock = clock_for(self._device)
         self._rank = process.rank()
@@ -116,7 +123,7 @@ class Recorder:
         began = time.monotonic()
         if not self._optimizers:
             self._buffers = tensors.Buffers()
-        for parameter in _parameters(optimizer):
+        for parameter in parameters_of(optimizer):
             self._initial.setdefault(id(parameter), tensors.tensor_digest(parameter))
         self._steps[-1].probe_seconds += time.monotonic() - began
 
@@ -139,7 +146,8 @@ class Recorder:
         ends = self._clock.times([step.end for step in steps])
         starts = [self._start, *ends]
         memory = process.peak_memory(self._device)
-        weights = {id(item): item for each in self._optimizers.values() for item in _parameters(each)}
+        weights = {id(item): item for each in self._optimizers.values() for item in parameters_of(each)}
+        buffers = self._buffers.changed()
         result = {
             **self._rank,
             "stopped": stopped,
@@ -148,10 +156,12 @@ class Recorder:
             "seconds": [ends[i] - starts[i] - step.probe_seconds for i, step in enumerate(steps)],
             "initial_weights": tensors.combine(self._initial.values()),
             "weights": tensors.combine(map(tensors.tensor_digest, weights.values())),
-            "weights_finite": tensors.all_finite(weights.values()),
-            "buffers": self._buffers.changed(),
+            "weights_finite": tensors.all_finite(weights.values()) and not tensors.any_nan(buffers.values()),
+            "buffers": tensors.combine(buffers) if buffers else None,
             "memory": memory,
             "software": process.software(self._device),
+            "interpreter_folder": process.interpreter_folder(),
+            "trace": self._trace(),
         }
         with open(self._path(".partial"), "w") as file:
             json.dump(result, file)
@@ -159,10 +169,6 @@ class Recorder:
 
     def _path(self, suffix: str) -> str:
         return os.path.join(self._folder, f"{os.getpid()}{suffix}")
-
-
-def _parameters(optimizer: Any) -> list[Any]:
-    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
 def _identify(optimizer: Any) -> int:

@@ -12,6 +12,16 @@ from typing import Any
 import torch
 
 
+def parameters_of(optimizer: Any) -> list[Any]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def live_modules() -> list[Any]:
+    """A script shows the probe its optimizers, but not its models."""
+    modules = (item for item in gc.get_objects() if issubclass(type(item), torch.nn.Module))
+    return [module for module in modules if "_buffers" in vars(module)]
+
+
 def on_host(tensor: Any) -> Iterator[Any]:
     """The plain, dense CPU tensors that hold this one's values. For a DTensor, that is the local shard."""
     if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
@@ -46,6 +56,10 @@ def all_finite(tensors: Iterable[Any]) -> bool:
     return all(torch.isfinite(part.float() if part.element_size() == 1 else part).all() for part in parts)
 
 
+def any_nan(tensors: Iterable[Any]) -> bool:
+    return any((part != part).any() for tensor in tensors for part in on_host(tensor))
+
+
 class Buffers:
     """Finds the buffers that training changes, such as batch-norm statistics.
 
@@ -53,19 +67,18 @@ class Buffers:
     """
 
     def __init__(self) -> None:
-        modules = [item for item in gc.get_objects() if issubclass(type(item), torch.nn.Module)]
         self._before = [
             (weakref.ref(module), name, tensor_digest(buffer))
-            for module in modules
-            if isinstance(vars(module).get("_buffers"), dict)
+            for module in live_modules()
             for name, buffer in module._buffers.items()
             if buffer is not None and buffer.is_floating_point()
         ]
 
-    def changed(self) -> str | None:
-        digests = set()
+    def changed(self) -> dict[str, Any]:
+        """By their digests."""
+        found = {}
         for reference, name, before in self._before:
             buffer = getattr(reference(), "_buffers", {}).get(name)
             if buffer is not None and (after := tensor_digest(buffer)) != before:
-                digests.add(after)
-        return combine(digests) if digests else None
+                found[after] = buffer
+        return found

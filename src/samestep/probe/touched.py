@@ -17,6 +17,7 @@ from importlib.machinery import ExtensionFileLoader, SourceFileLoader
 from typing import Any
 
 from . import TOUCHED
+from .patching import Replacement
 
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _NOT_THE_JOBS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
@@ -35,14 +36,16 @@ class Touched:
             self._note("module", sys.argv[0])
         self._watch_loader(SourceFileLoader, "get_code")
         self._watch_loader(ExtensionFileLoader, "create_module")
-        vars(builtins)["open"] = _Watched(io, "open", self._opened)
-        _Watched(io, "open_code", lambda path: self._note("module", path) if path.endswith(".py") else None)
+        vars(builtins)["open"] = _watch(io, "open", self._opened)
+        _watch(io, "open_code", lambda path: self._note("module", path) if path.endswith(".py") else None)
         for name in ("listdir", "scandir"):
-            os.supports_fd.add(_Watched(os, name, lambda path=".": self._note("listed", path)))
+            _watch(os, name, self._listed)
 
-    def note_installation(self, torch_version_file: str) -> None:
-        """Installed packages are tracked by the folders that hold them, not file by file."""
-        self._write("module", torch_version_file)
+    def watch_torch(self, torch: Any) -> None:
+        # It writes from C++.
+        torch.save = _watch(torch.serialization, "save", lambda _, f, *__, **___: self._note("written", f))
+        # Installed packages are tracked by the folders that hold them, not file by file.
+        self._write("module", torch.version.__file__)
         for entry in sys.path:
             self._write("packages", os.path.abspath(entry))
 
@@ -59,12 +62,22 @@ class Touched:
     def _opened(self, file: Any, mode: str = "r", *_: Any, **__: Any) -> None:
         self._note("written" if set(mode) & set("wax") else "read", file)
 
+    def _listed(self, path: Any = ".") -> None:
+        frame: Any = sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").startswith(str(__package__)):
+            frame = frame.f_back
+        # These list the folders on sys.path to find packages, not data.
+        if not frame.f_globals.get("__name__", "").startswith(("importlib", "pkgutil", "pkg_resources")):
+            self._note("listed", path)
+
     def _note(self, kind: str, path: Any) -> None:
         if not isinstance(path, (str, bytes, os.PathLike)):
             return
         path = os.path.abspath(os.fsdecode(path))
         inside = path + os.sep
         if inside.startswith(_NOT_THE_JOBS) or any(part in inside for part in _INSTALLED):
+            return
+        if kind == "read" and ("written", path) in self._seen:
             return
         if kind == "module" or inside.startswith(self._roots):
             self._write(kind, path)
@@ -82,22 +95,11 @@ class Touched:
             os.close(descriptor)
 
 
-class _Watched:
-    """Replaces a built-in function. Like one, it does not bind as a method, and it pickles by name."""
-
-    def __init__(self, module: Any, name: str, observe: Callable[..., object]) -> None:
-        self._function = getattr(module, name)
-        self._observe = observe
-        self._name = name
-        functools.update_wrapper(self, self._function)
-        self.__module__ = module.__name__
-        setattr(module, name, self)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+def _watch(module: Any, name: str, observe: Callable[..., object]) -> Replacement:
+    def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         # Wrong arguments are for the real function to complain about.
         with contextlib.suppress(TypeError, AttributeError):
-            self._observe(*args, **kwargs)
-        return self._function(*args, **kwargs)
+            observe(*args, **kwargs)
+        return function(*args, **kwargs)
 
-    def __reduce__(self) -> str:
-        return self._name
+    return Replacement(module, name, call)

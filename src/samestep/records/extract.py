@@ -21,7 +21,7 @@ def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: i
         started_at=run["started_at"],
         steps=steps,
         ranks=len(run["trainers"]),
-        losses=[_mean(step) for step in zip(*rank_losses, strict=False)],
+        losses=[mean(step) for step in zip(*rank_losses, strict=False)],
         rank_losses=rank_losses if len(rank_losses) > 1 else [],
         digests=Digests(**{name: _distinct(results, name) for name in Digests.model_fields}),
         timing=_timing(run, results, warmup, samples_per_step) if timed and status == "ok" else None,
@@ -59,7 +59,7 @@ def _diagnose_numbers(results: list[Json], steps: int) -> tuple[Status, str]:
         if bad := [loss for loss in map(float, losses) if not math.isfinite(loss)]:
             return "nonfinite", f"the loss is {bad[0]} at step {step}"
     if not all(result["weights_finite"] for result in results):
-        return "nonfinite", f"the weights are not finite after step {steps}"
+        return "nonfinite", f"the weights or buffers are not finite after step {steps}"
     if any(result["weights"] == result["initial_weights"] for result in results):
         return "untrained", f"no weight changed in {steps} steps, so they say nothing about training"
     return "ok", ""
@@ -71,7 +71,7 @@ def _rank_losses(results: list[Json]) -> list[list[float]]:
     return [list(map(float, losses)) for losses in observed]
 
 
-def _mean(values: tuple[float, ...]) -> float:
+def mean(values: tuple[float, ...]) -> float:
     if len(set(values)) == 1:
         return values[0]
     shares = [value / len(values) for value in values]
@@ -89,11 +89,11 @@ def _peak(results: list[Json], name: str) -> int | None:
 def _timing(run: Json, results: list[Json], warmup: int, samples_per_step: int | None) -> Timing:
     # One rank's steps, not each step's slowest: ranks take turns being late, which would count twice.
     seconds = max((result["seconds"] for result in results), key=lambda each: sum(each[warmup:]))
-    mean = math.fsum(seconds[warmup:]) / len(seconds[warmup:])
+    average = math.fsum(seconds[warmup:]) / len(seconds[warmup:])
     return Timing(
         startup_seconds=run["startup_seconds"],
         warmup_seconds=seconds[:warmup],
         step_seconds=seconds[warmup:],
-        mean_step_seconds=mean,
-        samples_per_second=samples_per_step / mean if samples_per_step else None,
+        mean_step_seconds=average,
+        samples_per_second=samples_per_step / average if samples_per_step else None,
     )

@@ -6,7 +6,16 @@ from samestep.records.fingerprint import Fingerprint
 from samestep.stored import Number, Stored
 
 Status = Literal[
-    "ok", "crashed", "timeout", "out_of_memory", "empty", "short", "nonfinite", "unobserved", "untrained"
+    "ok",
+    "crashed",
+    "timeout",
+    "out_of_memory",
+    "empty",
+    "short",
+    "nonfinite",
+    "unobserved",
+    "untrained",
+    "misplaced",
 ]
 
 

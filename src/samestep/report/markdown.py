@@ -34,8 +34,8 @@ def fenced(lines: str | list[str]) -> str:
     return _Raw(f"{fence}text\n{text}\n{fence}")
 
 
-def to_markdown(report: Report, plots: dict[str, str]) -> str:
-    """`plots` gives the suites' images, relative to the report."""
+def to_markdown(report: Report, plots: dict[str, str], error_plots: dict[str, str]) -> str:
+    """The plots are paths relative to the report, by suite and by title."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("samestep.report"),
         undefined=jinja2.StrictUndefined,
@@ -52,6 +52,7 @@ def to_markdown(report: Report, plots: dict[str, str]) -> str:
         suites=by_suite(report),
         sides=sides,
         plots=plots,
+        error_plots=error_plots,
         machines=machines,
         marks=_MARKS,
         wording=wording,

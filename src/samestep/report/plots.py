@@ -4,6 +4,7 @@ import io
 import math
 import textwrap
 import warnings
+from collections.abc import Callable
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ from samestep.verify.models import CaseVerdict
 
 MAX_CASES = 8
 _COLOURS = ["#555555", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9"]
-_FAILED = "#c62828"
+FAILED = "#c62828"
 _STYLE = {
     "svg.hashsalt": "samestep",
     "svg.fonttype": "none",
@@ -32,10 +33,8 @@ def loss_plot(cases: list[CaseVerdict], file_format: str = "svg") -> bytes | Non
     shown = sorted(drawable, key=lambda case: case.outcome != "fail")[:MAX_CASES]
     if not shown:
         return None
-    # "default" keeps the user's matplotlibrc out.
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
-        figure = Figure(figsize=(9, 0.3 + 2.3 * len(shown)), layout="constrained")
+
+    def draw(figure: Figure) -> None:
         part = f" ({len(shown)} of {len(cases)} cases)" if len(shown) < len(cases) else ""
         figure.suptitle(cases[0].suite + part, x=0.01, ha="left", fontweight="bold")
         for case, (left, right) in zip(shown, figure.subplots(len(shown), 2, squeeze=False), strict=True):
@@ -45,7 +44,16 @@ def loss_plot(cases: list[CaseVerdict], file_format: str = "svg") -> bytes | Non
                 axes.set_xlim(0.5, max(side.record.steps for side in case.sides) + 0.5)
                 axes.xaxis.set_major_locator(MaxNLocator(integer=True))
                 axes.set_xlabel("step")
-        image = io.BytesIO()
+
+    return drawn(draw, (9, 0.3 + 2.3 * len(shown)), file_format)
+
+
+def drawn(draw: Callable[[Figure], None], inches: tuple[float, float], file_format: str) -> bytes:
+    # "default" keeps the user's matplotlibrc out.
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The viewer's fonts draw the text.
+        figure, image = Figure(figsize=inches, layout="constrained"), io.BytesIO()
+        draw(figure)
         metadata = {"Date": None, "Creator": None} if file_format == "svg" else None
         figure.savefig(image, format=file_format, metadata=metadata)
     return image.getvalue()
@@ -83,7 +91,7 @@ def _draw_differences(axes: Axes, case: CaseVerdict) -> None:
                 text = f"{side.name} against {name}"
                 axes.plot(steps, values, style, color=_colour(i), markersize=3, linewidth=1, label=text)
             if check.step and check.outcome == "fail":
-                axes.axvline(check.step, color=_FAILED, linewidth=0.8, zorder=0)
+                axes.axvline(check.step, color=FAILED, linewidth=0.8, zorder=0)
     axes.set_ylabel("relative difference in loss")
     if axes.get_legend_handles_labels()[0]:
         low, high = axes.get_ylim()

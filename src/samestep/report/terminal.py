@@ -1,10 +1,12 @@
 """The last words of a target."""
 
+import os
 import re
 from collections import Counter
 
 from samestep.baselines.update import Change
 from samestep.pipeline import paths
+from samestep.records.trace import Obstacle
 from samestep.report.models import Report
 from samestep.report.wording import (
     STATUS_WORDS,
@@ -17,10 +19,15 @@ from samestep.report.wording import (
     side_findings,
     subject,
 )
-from samestep.verify.models import SideVerdict
+from samestep.verify.models import Check, SideVerdict
 
 _LOG_LINES = 5
 _INDENT = " " * 6
+
+
+def say(line: str) -> None:
+    """Progress. In one write, so that the lines of parallel jobs do not mix."""
+    os.write(2, f"{line}\n".encode(errors="backslashreplace"))
 
 
 def summary(report: Report) -> str:
@@ -37,6 +44,10 @@ def summary(report: Report) -> str:
     return _text(blocks)
 
 
+def comparison(check: Check) -> str:
+    return _text([_finding(check.outcome.upper(), Finding(["the candidate"], check.summary, check.details))])
+
+
 def baseline_changes(changes: list[Change], applied: bool, accept_command: str) -> str:
     counts = Counter(change.action for change in changes)
     rows = [
@@ -48,7 +59,11 @@ def baseline_changes(changes: list[Change], applied: bool, accept_command: str) 
     for change in changes:
         if change.action == "refuse":
             found = side_findings(change.run_id, change.side, "fail")
+            if (check := change.side.against_reference) and check.outcome == "inconclusive":
+                found.append(Finding([change.run_id], check.summary, check.details))
             blocks += [_finding("FAIL", each) for each in found if not each.remedy]
+            if isinstance(obstacle := change.evidence, Obstacle):
+                blocks.append(_finding("FAIL", Finding([change.run_id], obstacle.summary, obstacle.details)))
     if counts["refuse"]:
         end = [f"Nothing was changed: {plural(counts['refuse'], 'run')} cannot be promoted."]
     elif not applied:
@@ -67,10 +82,16 @@ def baseline_changes(changes: list[Change], applied: bool, accept_command: str) 
 def _change(change: Change) -> str:
     check = change.side.against_baseline
     assert check
-    if change.action == "add":
-        return "beside that of another fingerprint" if check.reason == "baseline_not_comparable" else ""
-    size = f", losses differ by up to {check.largest_difference:.1e}" if check.largest_difference else ""
-    return brief(check) + size
+    notes = [f"{brief(check)} against another fingerprint's" if change.side.baseline else ""]
+    if change.action == "replace":
+        notes = [brief(check)]
+        notes += (
+            [f"losses differ by up to {check.largest_difference:.1e}"] if check.largest_difference else []
+        )
+        notes += ["any for other fingerprints go too"] * change.outdates_others
+    if isinstance(change.evidence, Obstacle):
+        notes.append(f"without a trace: it {change.evidence.summary}")
+    return ", ".join(filter(None, notes))
 
 
 def _cells(side: SideVerdict) -> list[str]:
@@ -88,7 +109,7 @@ def _finding(mark: str, found: Finding) -> list[str]:
     if found.command:
         lines.append(f"Command: {found.command}")
     if found.remedy:
-        lines.append(f"{'If that is intended' if found.command else 'To make one here'}: {found.remedy}")
+        lines.append(f"{found.remedy_lead}: {found.remedy}")
     return [f"{mark}  {subject(found)} {found.summary}", *(_INDENT + line for line in lines)]
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from samestep.records.models import Status
 from samestep.report.models import Report
+from samestep.run.job import Job
 from samestep.verify.models import Check, Outcome, SideVerdict
 
 STATUS_WORDS: dict[Status, str] = {
@@ -16,16 +17,25 @@ STATUS_WORDS: dict[Status, str] = {
     "nonfinite": "is not finite",
     "unobserved": "could not be observed",
     "untrained": "did not train",
+    "misplaced": "ran elsewhere",
 }
 _BRIEF = {
     "weights_differ": "diverged in the weights",
     "buffers_differ": "diverged in the buffers",
     "steps_differ": "other step count",
-    "no_tolerance": "differs, no tolerance",
+    "not_identical": "equivalent, not identical",
+    "unseeded": "unseeded",
+    "nondeterministic": "nondeterministic",
+    "dropout_differs": "other dropout masks",
+    "parameters_differ": "other parameters",
+    "loss_scaled": "loss scaled",
+    "outside_trace": "differs outside the trace",
+    "not_traceable": "differs, not traceable",
+    "too_short": "too few steps",
+    "too_noisy": "too noisy",
     "run_failed": "not compared",
     "reference_failed": "not compared",
     "baseline_missing": "missing",
-    "baseline_not_comparable": "not comparable",
     "baseline_damaged": "damaged",
 }
 
@@ -42,9 +52,21 @@ class Finding:
     log_tail: list[str] | None = None
     """Absent unless the run itself failed."""
 
+    @property
+    def remedy_lead(self) -> str:
+        return "If that is intended" if " accept=" in (self.remedy or "") else "To make one here"
+
 
 def label(run_id: str) -> str:
     return " / ".join(part for i, part in enumerate(run_id.split("/")) if (i, part) != (1, "default"))
+
+
+def trace_label(job: Job) -> str:
+    """Follows the name of a run."""
+    if not job.open_loop:
+        return ""
+    kind = {"plain": "", "repeat": ", repeated", "jitter": ", jittered"}[job.open_loop.kind]
+    return f" in open loop{kind}{', renamed' if job.open_loop.renames else ''}"
 
 
 def plural(count: int, noun: str) -> str:
@@ -63,6 +85,8 @@ def headline(report: Report) -> str:
 
 
 def brief(check: Check) -> str:
+    if check.reason == "beyond_rounding":
+        return f"diverged in {check.phase} at step {check.step}"
     if check.reason == "losses_differ":
         return f"diverged at step {check.step}"
     if check.reason == "within_tolerance":
@@ -78,7 +102,9 @@ def side_findings(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Find
     for check in side.checks():
         if check.outcome == outcome and check.reason != "run_failed":
             repeat = record.command if outcome == "fail" and check.reason != "baseline_damaged" else None
-            found.append(Finding([run_id], check.summary, check.details, check.remedy, repeat))
+            found.append(
+                Finding([run_id], check.summary, check.details, check.remedy, check.repeat or repeat)
+            )
     return found
 
 
@@ -92,6 +118,17 @@ def findings(report: Report, outcome: Outcome) -> list[Finding]:
                 if merged.setdefault(key, found) is not found:
                     merged[key].run_ids.extend(found.run_ids)
     return list(merged.values())
+
+
+def traced(report: Report) -> list[tuple[str, Check]]:
+    """The checks that open loop measured, with a title for each."""
+    return [
+        (f"{label(case.run_id(side))} against {other}", check)
+        for case in report.cases
+        for side in case.sides
+        for other, check in (("reference", side.against_reference), ("baseline", side.against_baseline))
+        if check and check.phases
+    ]
 
 
 def subject(finding: Finding) -> str:

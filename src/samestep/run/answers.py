@@ -33,6 +33,12 @@ class Answers:
             and len(trainers) >= max(trainer["local_ranks"] for trainer in trainers)
         )
 
+    def gave_up(self) -> str:
+        """Why an open-loop trace could not go on, if it could not."""
+        reasons = (path.read_bytes() for path in sorted(self._folder.glob(f"*{probe.GAVE_UP}")))
+        # A rank may have been killed before it wrote its own.
+        return next((json.loads(reason) for reason in reasons if reason), "")
+
     def touched(self) -> set[tuple[str, str]]:
         logs = (path.read_bytes() for path in self._folder.glob(f"*{probe.TOUCHED}"))
         # What follows the last newline was cut short by the kill.

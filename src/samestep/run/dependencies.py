@@ -13,7 +13,7 @@ from samestep.run.job import Job
 HASHED_BYTES = 16 << 20
 
 _CHANGED_DURING_RUN = "changed during the run"
-_OURS = ("results", "baselines", ".snakemake", ".git", ".dvc")
+_TOOLS = (".snakemake", ".git", ".dvc")
 
 
 def roots(job: Job, root: Path) -> list[str]:
@@ -42,25 +42,28 @@ def declared_inputs(inputs: Iterable[str], cwd: Path) -> list[str]:
 
 def snapshot(job: Job, root: Path, touched: set[tuple[str, str]], started_ns: int) -> list[list[str]]:
     """[kind, path, state] for each dependency, from what the probe saw and what the job names."""
-    written = {path for kind, path in touched if kind == "written"}
-    written |= {str(parent) for path in written for parent in Path(path).parents}
-    packages = {path for kind, path in touched if kind == "packages"}
-    files = {path for kind, path in touched if kind == "read"}
-    files |= {path for kind, path in touched if kind == "module" and not _is_generated(path)}
-    files |= {path for path in _named_paths(job, root) if os.path.isfile(path)}
-    # Libraries list the folders on sys.path to find packages, not data.
-    folders = {path for kind, path in touched if kind == "listed" and os.path.isdir(path)}
-    folders -= {*packages, str(root)}
-    ours = tuple(f"{root / name}{os.sep}" for name in _OURS)
-
-    observed = [("file", path) for path in files - written] + [("folder", path) for path in folders - written]
-    found = {(kind, path) for kind, path in observed if not (path + os.sep).startswith(ours)}
-    found |= {("file", path) for path in declared_inputs(job.inputs, root / job.cwd)}
-    entries = [
-        [kind, path, _CHANGED_DURING_RUN if _modified_since(path, started_ns) else _state(kind, path)]
-        for kind, path in found
+    seen: dict[str, set[str]] = {kind: set() for kind in ("written", "read", "module", "listed", "packages")}
+    for kind, path in touched:
+        seen[kind].add(path)
+    written = seen["written"]
+    # A file that is read and then written counts, as the run left it. One that is only written does not.
+    files = seen["read"] | {path for path in seen["module"] - written if not _is_generated(path)}
+    files |= {path for path in _named_paths(job, root) if os.path.isfile(path)} - written
+    # Where output goes, folders come and go with each run. New files there still count.
+    busy = {str(root), *(str(parent) for path in written for parent in Path(path).parents)}
+    observed = [("file", path) for path in files]
+    observed += [
+        ("files" if path in busy else "folder", path) for path in seen["listed"] if os.path.isdir(path)
     ]
-    entries += [["packages", path, _state("packages", path)] for path in packages]
+    tools = tuple(f"{root / name}{os.sep}" for name in _TOOLS)
+    found = {(kind, path) for kind, path in observed if not (path + os.sep).startswith(tools)}
+    found |= {("file", path) for path in declared_inputs(job.inputs, root / job.cwd)}
+    own = written | busy
+    edited = {path for _, path in found if path not in own and _modified_since(path, started_ns)}
+    entries = [
+        [kind, path, _CHANGED_DURING_RUN if path in edited else _state(kind, path)] for kind, path in found
+    ]
+    entries += [["packages", path, _state("packages", path)] for path in seen["packages"]]
     return sorted([kind, _relative(path, root), state] for kind, path, state in entries)
 
 
@@ -84,6 +87,8 @@ def _state(kind: str, path: str) -> str:
             return digest(sorted(name for name in os.listdir(path) if name.endswith(("-info", ".pth"))))
         if kind == "folder":
             return digest(sorted(set(os.listdir(path)) - {"__pycache__"}))
+        if kind == "files":
+            return digest(sorted(entry.name for entry in os.scandir(path) if entry.is_file()))
         if not os.path.isfile(path):
             return "missing"
         status = os.stat(path)

@@ -44,7 +44,13 @@ def influential_variables() -> dict[str, str]:
 
 
 def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
-    env = {**os.environ, **dict.fromkeys(_THREAD_VARIABLES, str(job.threads)), "PYTHONUNBUFFERED": "1"}
+    env = {**os.environ, "PYTHONUNBUFFERED": "1"}
+    if job.threads:
+        env |= dict.fromkeys(_THREAD_VARIABLES, str(job.threads))
+    if job.seed is not None:
+        env["PYTHONHASHSEED"] = str(job.seed)
+    if job.deterministic:
+        env.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if job.device == "cpu":
         env["CUDA_VISIBLE_DEVICES"] = ""
     env |= job.env
@@ -64,6 +70,7 @@ def _write_shims(folder: Path, python: str) -> Path:
         # Shell scripts often overwrite PYTHONPATH, which would detach the probe.
         (folder / name).write_text(
             f'#!/bin/sh\nexport PYTHONPATH={boot}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
+            f"export {probe.SHIM_VARIABLE}=1\n"
             f'exec {shlex.join([python, *arguments])} "$@"\n'
         )
         (folder / name).chmod(0o755)

@@ -10,10 +10,12 @@ import ctypes
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from typing import Any
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -69,10 +71,10 @@ def _prepare_job() -> None:
         score.write("1000")
 
 
-def _supervise(request: str) -> None:
+def _supervise(request: dict[str, Any]) -> None:
     try:
         job = subprocess.Popen(
-            **json.loads(request),
+            **request,
             stdin=subprocess.DEVNULL,
             stdout=2,
             process_group=0,
@@ -92,10 +94,15 @@ if __name__ == "__main__":
     adopt_orphans()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(1))
+    scratch = None
     try:
         if line := sys.stdin.readline():
-            _supervise(line)
+            asked = json.loads(line)
+            scratch = asked.pop("scratch")
+            _supervise(asked)
     finally:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
         kill_descendants()
+        if scratch:  # It can hold whole checkpoints, and the launcher may have been killed.
+            shutil.rmtree(scratch, ignore_errors=True)

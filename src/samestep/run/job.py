@@ -4,6 +4,15 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
+class OpenLoop:
+    """The probe's Tracer explains these."""
+
+    kind: str = "plain"
+    bits: int = 23
+    renames: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Job:
     """Paths are absolute, or relative to the project. The command and `inputs` are relative to `cwd`."""
 
@@ -14,6 +23,17 @@ class Job:
     env: dict[str, str] = field(default_factory=dict)
     inputs: list[str] = field(default_factory=list)
     device: str = "cpu"
-    threads: int = 1
+    """Any but "cpu" leaves the GPUs visible."""
+    threads: int | None = 1
+    """None leaves it to the environment."""
     timed: bool = True
     timeout: float = 600.0
+    demands: list[str] = field(default_factory=list)
+    """The run fails unless training took place in its "python", or on "cuda"."""
+    seed: int | None = None
+    deterministic: bool = False
+    dropout: bool = True
+    open_loop: OpenLoop | None = None
+    protected: bool = False
+    """Whether it is kept from writing files and reporting to trackers. An open-loop job always is."""
+    writable: list[str] = field(default_factory=list)

@@ -1,12 +1,16 @@
 """Judges each side of a case against its reference and its baseline."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.records.models import Record
+from samestep.records.trace import Obstacle, Trace, TracePair
+from samestep.stored import Stored
+from samestep.verify import losses
 from samestep.verify.models import CaseVerdict, Check, Outcome, Reason, SideVerdict, UsedBaseline, worst
-from samestep.verify.numerics import compare
+from samestep.verify.numerics import decide
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,29 @@ class Shelf:
 
     baselines: list[UsedBaseline] = field(default_factory=list)
     damage: list[str] = field(default_factory=list)
+    traces: dict[str, Trace] = field(default_factory=dict)
+    """By path, for the baselines that have one."""
+
+    def nearest(self, record: Record) -> UsedBaseline | None:
+        """That of the run's own fingerprint, or else the most alike that has a trace."""
+
+        def remoteness(baseline: UsedBaseline) -> tuple[bool, int]:
+            count = len(baseline.differences(record))
+            return count > 0 and baseline.path not in self.traces, count
+
+        return (
+            None
+            if self.damage or record.status != "ok"
+            else min(self.baselines, key=remoteness, default=None)
+        )
+
+
+class CaseTraces(Stored):
+    """By side, for the comparisons that need them."""
+
+    format_version: int = 1
+    against_reference: dict[str, TracePair] = {}
+    against_baseline: dict[str, TracePair] = {}
 
 
 @dataclass(frozen=True)
@@ -26,15 +53,23 @@ class Remedies:
 
 
 def judge(
-    case: Case, records: Mapping[str, Record], shelves: Mapping[str, Shelf], remedies: Remedies
+    case: Case,
+    records: Mapping[str, Record],
+    shelves: Mapping[str, Shelf],
+    traces: CaseTraces,
+    remedies: Remedies,
 ) -> CaseVerdict:
     sides = []
     for side in case.sides:
         record = records[side.name]
-        reference = None if side.name == REFERENCE else _against_reference(side, records[REFERENCE], record)
-        baseline, used = (
-            _against_baseline(record, shelves[side.name], remedies) if case.baseline else (None, None)
-        )
+        reference = baseline = used = None
+        if side.name != REFERENCE:
+            reference = _against_reference(
+                side, records[REFERENCE], record, traces.against_reference.get(side.name)
+            )
+        if case.baseline:
+            shelf, pair = shelves[side.name], traces.against_baseline.get(side.name)
+            baseline, used = _against_baseline(case, record, shelf, pair, remedies), shelf.nearest(record)
         outcomes = [check.outcome for check in (reference, baseline) if check]
         # A reference without a baseline has no check of its own. Its candidates' checks judge the case.
         outcomes.append("pass" if record.status == "ok" else "fail")
@@ -54,46 +89,52 @@ def judge(
     )
 
 
-def _against_reference(side: Side, reference: Record, record: Record) -> Check:
+def _against_reference(side: Side, reference: Record, record: Record, traces: TracePair | None) -> Check:
     if record.status != "ok":
         return _RUN_FAILED
     if reference.status != "ok":
         return _inconclusive("reference_failed", "not compared with the reference, whose run failed")
-    check = compare(reference, record, "the reference", side.tolerance)
-    if check.verdict == "diverged" and side.numerics == "equivalent" and side.tolerance is None:
-        where = f"from step {check.step}" if check.step else "in its final state"
-        advice = f"Losses are within {check.largest_difference:.1e}. If that is rounding, set `tolerance`."
-        return check.model_copy(
-            update={
-                "verdict": "inconclusive",
-                "reason": "no_tolerance",
-                "summary": f"differs from the reference {where}, and has no tolerance to judge that by",
-                "details": [*check.details, advice],
-            }
-        )
-    return check
+    if side.tolerance:
+        return losses.compare(reference, record, "the reference", side.tolerance)
+    check = decide(reference, record, "the reference", traces, side.numerics)
+    if check.reason != "beyond_rounding":
+        return check
+    job = side.job
+    words = [
+        "samestep",
+        "compare",
+        reference.command,
+        record.command,
+        "--only",
+        "numerics",
+        f"--steps={job.steps}",
+    ]
+    words += [f"--seed={job.seed}"] * (job.seed is not None) + ["--deterministic"] * job.deterministic
+    return check.model_copy(update={"repeat": shlex.join(words + ["--no-dropout"] * (not job.dropout))})
 
 
-def _against_baseline(record: Record, shelf: Shelf, remedies: Remedies) -> tuple[Check, UsedBaseline | None]:
+def _against_baseline(
+    case: Case, record: Record, shelf: Shelf, traces: TracePair | None, remedies: Remedies
+) -> Check:
     # Whatever its fingerprint: damage must not wait for the one machine that would notice.
     if shelf.damage:
-        return _inconclusive("baseline_damaged", "has a damaged baseline", shelf.damage, outcome="fail"), None
-    if record.status != "ok" or record.fingerprint is None:
-        return _RUN_FAILED, None
-    if not shelf.baselines:
-        return _inconclusive("baseline_missing", "has no baseline", remedy=remedies.make), None
-    distances = [
-        (record.fingerprint.differences(baseline.record.fingerprint), baseline)
-        for baseline in shelf.baselines
-        if baseline.record.fingerprint
-    ]
-    differences, nearest = min(distances, key=lambda pair: len(pair[0]))
-    if differences:
-        details = [f"The nearest baseline had {', '.join(differences)}."]
-        summary = "is not comparable with its baseline, which has another numeric fingerprint"
-        return _inconclusive("baseline_not_comparable", summary, details, remedies.make), None
-    check = compare(nearest.record, record, "its baseline")
-    return check if check.outcome == "pass" else check.model_copy(update={"remedy": remedies.accept}), nearest
+        return _inconclusive("baseline_damaged", "has a damaged baseline", shelf.damage, outcome="fail")
+    if record.status != "ok":
+        return _RUN_FAILED
+    if not (baseline := shelf.nearest(record)):
+        return _inconclusive("baseline_missing", "has no baseline", remedy=remedies.make)
+    differences = baseline.differences(record)
+    traces = traces or TracePair(expected=_NO_TRACE, actual=_NO_TRACE)
+    check = decide(
+        baseline.record, record, "its baseline", traces, "equivalent" if differences else case.numerics
+    )
+    if check.outcome == "inconclusive" and differences:
+        details = [*check.details, f"The baseline had {', '.join(differences)}."]
+        return check.model_copy(update={"details": details, "remedy": remedies.make})
+    hopeless = check.reason in ("unseeded", "nondeterministic")
+    return (
+        check if check.outcome == "pass" or hopeless else check.model_copy(update={"remedy": remedies.accept})
+    )
 
 
 def _inconclusive(
@@ -114,3 +155,6 @@ def _inconclusive(
 
 
 _RUN_FAILED = _inconclusive("run_failed", "not compared, because the run failed", outcome="fail")
+_NO_TRACE = Obstacle(
+    reason="not_traceable", summary="has other bits, and could not be traced when it was made"
+)

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import Literal
 
 from samestep.records.models import Record
-from samestep.stored import Stored
+from samestep.stored import Number, Stored
 
 Verdict = Literal["identical", "equivalent", "diverged", "inconclusive"]
 Outcome = Literal["pass", "inconclusive", "fail"]
+Phase = Literal["init", "data", "forward", "backward", "optimizer"]
 Reason = Literal[
     "bitwise",
     "within_tolerance",
@@ -15,13 +16,51 @@ Reason = Literal[
     "weights_differ",
     "buffers_differ",
     "steps_differ",
-    "no_tolerance",
+    "within_rounding",
+    "beyond_rounding",
+    "not_identical",
+    "unseeded",
+    "nondeterministic",
+    "dropout_differs",
+    "parameters_differ",
+    "loss_scaled",
+    "outside_trace",
+    "not_traceable",
+    "too_short",
+    "too_noisy",
     "run_failed",
     "reference_failed",
     "baseline_missing",
-    "baseline_not_comparable",
     "baseline_damaged",
 ]
+
+
+class Reading(Stored):
+    """All relative to the tensor's size. NaN was not observed."""
+
+    tensor: str
+    error: Number
+    noise: Number
+    """What rounding explains."""
+    limit: Number
+    """Beyond this, an error that persists is a divergence."""
+
+
+class Resolution(Stored):
+    """The smallest relative error that would have shown, had it persisted."""
+
+    typical: float
+    """In the median tensor."""
+    worst: float
+    worst_tensor: str
+
+
+class PhaseProfile(Stored):
+    resolution: Resolution | None
+    by_step: list[Reading]
+    """Of the tensor that is blamed, or else the one nearest its limit."""
+    by_tensor: list[Reading]
+    """In the order of forward. At the step of the divergence, or else the median over the steps."""
 
 
 class Check(Stored):
@@ -32,13 +71,24 @@ class Check(Stored):
     """Whether the verdict meets what the config demands."""
     reason: Reason
     step: int | None = None
-    """The first step whose loss differs, or exceeds the tolerance if there is one. Steps count from 1."""
+    """The first step that diverges, or that differs where the same bits are demanded. Steps count from 1."""
+    phase: Phase | None = None
+    tensor: str | None = None
+    """The parameter, buffer, layer or input nearest the cause."""
+    error: Number | None = None
+    """The relative error that shows the divergence."""
+    noise: Number | None = None
+    """How much of such an error rounding explains."""
     largest_difference: float | None = None
-    """The largest relative difference in any step's loss."""
+    """The largest relative difference in any step's loss, in ordinary training."""
+    phases: dict[str, PhaseProfile] = {}
+    """What open loop measured of forward, backward and optimizer."""
     summary: str
     details: list[str] = []
     remedy: str | None = None
     """A command that resolves it."""
+    repeat: str | None = None
+    """A command that shows the divergence again."""
 
 
 class UsedBaseline(Stored):
@@ -46,6 +96,12 @@ class UsedBaseline(Stored):
     reason: str | None
     """Why it replaced an earlier one."""
     record: Record
+
+    def differences(self, record: Record) -> list[str]:
+        """How its numeric fingerprint differs from a run's."""
+        assert record.fingerprint
+        assert self.record.fingerprint
+        return record.fingerprint.differences(self.record.fingerprint)
 
 
 class SideVerdict(Stored):

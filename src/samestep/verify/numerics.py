@@ -1,117 +1,47 @@
-"""Compares the numbers of two runs that are ok."""
+"""The two tiers: runs with the same bits are identical, and others are judged by their traces."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
+from samestep.config.models import Numerics
 from samestep.records.models import Record
-from samestep.verify.models import Check, Reason
+from samestep.records.trace import Trace, TracePair
+from samestep.verify import losses
+from samestep.verify.models import Check
+from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
+from samestep.verify.openloop.verdict import judge_traces
 
 
-@dataclass(frozen=True)
-class _Pair:
-    step: int
-    rank: int | None
-    expected: float
-    actual: float
-
-    @property
-    def differs(self) -> bool:
-        return self.expected.hex() != self.actual.hex()
-
-    @property
-    def relative(self) -> float:
-        size = max(abs(self.expected), abs(self.actual))
-        return abs(self.actual / size - self.expected / size) if size else 0.0
-
-    def __str__(self) -> str:
-        where = "" if self.rank is None else f" on rank {self.rank}"
-        return f"Loss{where} is {self.actual!r}, not {self.expected!r} (off by {self.relative:.1e})."
+def needs_traces(expected: Record, actual: Record) -> bool:
+    both_ok = expected.status == actual.status == "ok"
+    return (
+        both_ok and expected.steps == actual.steps and losses.compare(expected, actual, "").outcome != "pass"
+    )
 
 
-def compare(expected: Record, actual: Record, other: str, tolerance: float | None = None) -> Check:
-    """`other` is what to call the expected run. Without a tolerance only the same bits pass."""
-    for record in (expected, actual):
-        if record.status != "ok" or not 0 < len(record.losses) == record.steps:
-            raise ValueError(
-                f"a run that is {record.status}, with {len(record.losses)} losses, is no evidence"
-            )
-    pairs = list(_pairs(expected, actual))
-    largest = max(pair.relative for pair in pairs)
-    first = next((pair for pair in pairs if pair.differs), None)
-    offending = next((pair for pair in pairs if pair.relative > tolerance), None) if tolerance else first
-
-    def diverged(reason: Reason, summary: str, details: list[str], step: int | None = None) -> Check:
-        return Check(
-            verdict="diverged",
-            outcome="fail",
-            reason=reason,
-            step=step,
-            largest_difference=largest,
-            summary=f"diverged from {other} {summary}",
-            details=details + _hints(expected, actual),
+def decide(expected: Record, actual: Record, other: str, traces: TracePair | None, demand: Numerics) -> Check:
+    """`other` is what to call the expected run."""
+    bits = losses.compare(expected, actual, other)
+    if not needs_traces(expected, actual):
+        return bits
+    if traces is None:
+        raise ValueError("runs that differ cannot be judged without their traces")
+    check = judge_traces(traces, (expected, actual), other)
+    details = check.details + (losses.setting_hints(expected, actual) if check.verdict == "diverged" else [])
+    check = check.model_copy(update={"largest_difference": bits.largest_difference, "details": details})
+    if (
+        demand == "equivalent"
+        or check.verdict == "diverged"
+        or check.reason in ("unseeded", "nondeterministic")
+    ):
+        return check
+    if isinstance(traces.expected, Trace) and traces.expected.noise and not traces.expected.noise.repeatable:
+        summary = f"must be identical to {other}, which is not even identical to itself"
+        update = {"verdict": "inconclusive", "outcome": "inconclusive", "reason": "nondeterministic"}
+        return check.model_copy(update={**update, "summary": summary, "details": [MAKE_IT_DETERMINISTIC]})
+    if check.verdict == "inconclusive":
+        return bits.model_copy(
+            update={"details": [*bits.details, f"Whether that is rounding is not known. It {check.summary}."]}
         )
-
-    if offending:
-        limit = [f"The tolerance is {tolerance:g}."] if tolerance else []
-        return diverged(
-            "losses_differ", f"at step {offending.step}", [str(offending), *limit], offending.step
-        )
-    if expected.steps != actual.steps:
-        return Check(
-            verdict="inconclusive",
-            outcome="fail",
-            reason="steps_differ",
-            summary=f"has {actual.steps} steps, and {other} has {expected.steps}",
-            details=["The steps that both have agree, but the final weights cannot be compared."],
-        )
-    same_weights = expected.digests.weights == actual.digests.weights
-    if not first and same_weights and expected.digests.buffers == actual.digests.buffers:
-        return Check(
-            verdict="identical",
-            outcome="pass",
-            reason="bitwise",
-            largest_difference=0,
-            summary=f"identical to {other}",
-        )
-    if tolerance:
-        return Check(
-            verdict="equivalent",
-            outcome="pass",
-            reason="within_tolerance",
-            largest_difference=largest,
-            summary=f"equivalent to {other}: losses within {largest:.1e} (tolerance {tolerance:g})",
-        )
-    if not same_weights:
-        details = [
-            f"All {actual.steps} losses are identical, so the change is small, or came in the last step."
-        ]
-        return diverged("weights_differ", f"in the weights after step {actual.steps}", details)
-    details = ["Losses and weights are identical. Buffers, such as batch-norm statistics, are not."]
-    return diverged("buffers_differ", f"in the buffers after step {actual.steps}", details)
-
-
-def _pairs(expected: Record, actual: Record) -> Iterator[_Pair]:
-    """Rank by rank where the ranks correspond, since differences can cancel in a mean."""
-    by_rank = expected.ranks == actual.ranks > 1
-    for i in range(min(expected.steps, actual.steps)):
-        if by_rank:
-            for rank, (old, new) in enumerate(zip(expected.rank_losses, actual.rank_losses, strict=True)):
-                yield _Pair(i + 1, rank, old[i], new[i])
-        else:
-            yield _Pair(i + 1, None, expected.losses[i], actual.losses[i])
-
-
-def _hints(expected: Record, actual: Record) -> list[str]:
-    hints = []
-    if expected.digests.initial_weights != actual.digests.initial_weights:
-        hints.append("The weights differed before step 1: another seed, no seed, or another model or dtype.")
-    if expected.fingerprint and actual.fingerprint:
-        if differences := actual.fingerprint.differences(expected.fingerprint):
-            hints.append(f"The other run had {', '.join(differences)}, which can change rounding.")
-        old, new = expected.fingerprint.libraries, actual.fingerprint.libraries
-        hints += [
-            f"The other run had {name} {old[name]} (here {new[name]})."
-            for name in sorted(old.keys() & new.keys())
-            if old[name] != new[name]
-        ]
-    return hints
+    where = f"from step {bits.step}" if bits.step else "in its final state"
+    summary = f"is equivalent to {other}, but must be identical: it differs {where}"
+    return check.model_copy(
+        update={"outcome": "fail", "reason": "not_identical", "step": bits.step, "summary": summary}
+    )

@@ -1,0 +1,1 @@
+"""Compares two commands outside any project, as `samestep compare` does."""

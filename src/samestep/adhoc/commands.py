@@ -1,0 +1,40 @@
+"""Turns a command line, as typed for a shell, into a job."""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+from samestep.config import programs, template
+from samestep.errors import UserError
+from samestep.run.job import Job
+
+
+def job_for(side: str, command: str, root: Path, **settings: Any) -> Job:
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise UserError(f"The {side} cannot be split into words: {str(error).lower()}.") from None
+    env = {}
+    if template.shell_syntax(command) or re.search(r"(^|[\s=])~|[*\n]", command):
+        words = [shutil.which("bash") or "sh", "-c", command]
+    while words and (assignment := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", words[0], re.DOTALL)):
+        env[assignment[1]] = assignment[2]
+        words = words[1:]
+    python = _python(env.get("PATH"), root)
+    job = Job(
+        words, python=python, env=env, device="any", threads=None, timed=False, protected=True, **settings
+    )
+    if problem := programs.problem(job, root):
+        raise UserError(f"The {side} {problem[1]}")
+    return job
+
+
+def _python(path: str | None, root: Path) -> str | None:
+    """The one that the user's shell would run, unless it has no torch. Then ours."""
+    found = shutil.which("python", path=path) or shutil.which("python3", path=path)
+    return (
+        found if found and not programs.lacks_module(found, "torch", root, os.getenv("PYTHONPATH")) else None
+    )

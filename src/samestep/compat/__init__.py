@@ -1,0 +1,1 @@
+"""The flags and outputs of the tools that samestep replaces."""

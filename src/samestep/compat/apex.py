@@ -1,0 +1,101 @@
+"""apex's mixed-precision check: compares the run files of one cell."""
+
+import math
+import pickle
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from samestep.errors import UserError
+from samestep.verify.models import Outcome
+
+_COLUMNS = ("Iteration", "Loss", "Speed")
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    iterations: list[float]
+    losses: list[float]
+    speeds: list[float]
+
+    def __len__(self) -> int:
+        return min(len(self.iterations), len(self.losses), len(self.speeds))
+
+
+def file_names(level: str, scale: str, keep_batchnorm: str, fused_adam: bool, baseline: bool) -> list[str]:
+    """With the extension, without it, and the baseline."""
+    cell = f"{level}_{scale}_{keep_batchnorm}_{fused_adam}"
+    return [f"True_{cell}", f"False_{cell}", *[f"baselines/True_{cell}"] * baseline]
+
+
+def read(name: str) -> Run:
+    import torch
+
+    with Path(name).open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        except pickle.UnpicklingError:
+            raise UserError(
+                f"{name}: is damaged, or holds objects besides lists, numbers and tensors."
+            ) from None
+        except Exception:  # torch raises nearly any kind on a damaged file.
+            raise UserError(f"{name}: is cut short, or was not written by torch.save.") from None
+    if not isinstance(content, dict) or not all(isinstance(content.get(key), list) for key in _COLUMNS):
+        raise UserError(f"{name}: must hold a dict of the lists {', '.join(_COLUMNS)}.")
+    columns = [
+        [_number(value, f"{name}: {key}[{i}]") for i, value in enumerate(content[key])] for key in _COLUMNS
+    ]
+    if not all(iteration.is_integer() for iteration in columns[0]):
+        raise UserError(f"{name}: Iteration must hold whole numbers.")
+    return Run(name, *columns)
+
+
+def _number(value: Any, place: str) -> float:
+    try:
+        if not isinstance(value, str | bytes):
+            return float(value)
+    except (TypeError, ValueError, RuntimeError, OverflowError):
+        pass
+    raise UserError(f"{place} is not a number.")
+
+
+def table(runs: list[Run]) -> list[str]:
+    """`runs` are in the order of their file names. The columns have the baseline first."""
+    columns = [*runs[2:], *runs[:2]]
+    rows = [
+        (int(runs[0].iterations[i]), [run.losses[i] for run in columns] + [run.speeds[i] for run in columns])
+        for i in range(min(map(len, runs)))
+    ]
+    return [f"{iteration:4} " + " ".join(f"{value:15.10f}" for value in values) for iteration, values in rows]
+
+
+def judge(runs: list[Run]) -> tuple[Outcome, list[str]]:
+    """The outcome, and every reason for it."""
+    extension, failures = runs[0], []
+    for run in runs:
+        if bad := [i for i, loss in enumerate(run.losses[: len(run)]) if not math.isfinite(loss)]:
+            failures.append(f"{run.name}: the loss is not finite at iteration {run.iterations[bad[0]]:.0f}.")
+    for run in runs[1:]:
+        shared = range(min(len(run), len(extension)))
+        if rows := [i for i in shared if run.iterations[i] != extension.iterations[i]]:
+            failures.append(f"{run.name} and {extension.name} have other iterations, from row {rows[0] + 1}.")
+        elif rows := [i for i in shared if run.losses[i] != extension.losses[i]]:
+            failures.append(
+                f"{extension.name} differs from {run.name} in {len(rows)} of {len(shared)} losses, first at "
+                f"iteration {run.iterations[rows[0]]:.0f}: "
+                f"{extension.losses[rows[0]]!r}, not {run.losses[rows[0]]!r}."
+            )
+    longest = max(len(column) for run in runs for column in (run.iterations, run.losses, run.speeds))
+    short = [
+        f"{run.name} is cut short: it has {len(run)} of {longest} rows."
+        if len(run)
+        else f"{run.name} is empty."
+        for run in runs
+        if len(run) < max(longest, 1)
+    ]
+    if failures or short:
+        return "fail" if failures else "inconclusive", failures + short
+    return "pass", [f"All {longest} losses are identical."]

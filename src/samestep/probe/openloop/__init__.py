@@ -1,0 +1,6 @@
+"""Traces a script while a seeded signal stands in for its gradients. See docs/numerics.md.
+
+The sketch and the signal are part of the baseline format: a change to either needs a new TRACE_VERSION.
+"""
+
+TRACE_VERSION = 1

@@ -1,0 +1,218 @@
+"""Connects torch to the tracer."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import traceback
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
+
+from .. import GAVE_UP, hooks
+from ..patching import untraced
+from ..recorder import Recorder
+from .precision import bits_of
+from .tracer import Tracer
+from .weights import UnobservableError
+
+_active: _Hooks
+
+
+def install(folder: str, steps: int, settings: dict[str, Any]) -> None:
+    global _active
+    _active = _Hooks(folder, steps, settings)
+    # Inside the recorder's hooks: it counts a step before the swap, and stops the job after the update.
+    register_optimizer_step_post_hook(_active.guarded(_active.after_update))
+    _active.watch_backward()
+    _active.watch_grad_scaler()
+    hooks.install(_active.recorder)
+    register_optimizer_step_pre_hook(_active.guarded(_active.before_update))
+    _active.watch_forward()
+    _active.watch_autocast()
+    _active.watch_clipping()
+
+
+def _after_layer(module: Any, args: Any, output: Any) -> None:
+    """A plain function, so that a model that holds it can still be pickled."""
+    if not torch.compiler.is_compiling() and _active.tracer.forward.watching:
+        _active.note_output(module, output)
+
+
+class _Hooks:
+    def __init__(self, folder: str, steps: int, settings: dict[str, Any]) -> None:
+        self._folder = folder
+        self.recorder = Recorder(folder, steps, trace=lambda: self.tracer.result())
+        self.tracer = Tracer(steps, self.recorder.step_now, **settings)
+        self.note_output = self.guarded(self.tracer.forward.note_output)
+        self._hooked: set[Any] = set()
+        self._updates = self._update_depth = self._backward_depth = 0
+
+    def guarded(self, function: Any) -> Any:
+        """A trace that cannot go on says why and stops. The script must not see the error, or catch it."""
+
+        def call(*args: Any) -> Any:
+            try:
+                return function(*args)
+            except UnobservableError as error:
+                self._give_up(str(error))
+            except (MemoryError, torch.cuda.OutOfMemoryError):
+                raise
+            except Exception as error:
+                traceback.print_exc()
+                self._give_up(f"tracing it raised {type(error).__name__}: {error}")
+
+        return untraced(call)
+
+    def _give_up(self, reason: str) -> None:
+        with open(os.path.join(self._folder, f"{os.getpid()}{GAVE_UP}"), "w") as file:
+            json.dump(reason, file)
+        os._exit(1)
+
+    def before_update(self, optimizer: Any, args: Any, kwargs: Any) -> Any:
+        self._update_depth += 1
+        if self._update_depth > 1:
+            return None
+        self._updates += 1
+        closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
+        if not callable(closure):
+            return self.tracer.swap(optimizer)
+        swap = self.guarded(self.tracer.swap)
+
+        # The gradients exist only once the closure has run.
+        def swapping() -> Any:
+            loss = closure()
+            swap(optimizer)
+            return loss
+
+        return (
+            (args, {**kwargs, "closure": swapping})
+            if len(args) < 2
+            else ((args[0], swapping, *args[2:]), kwargs)
+        )
+
+    def after_update(self, *_: Any) -> None:
+        self._update_depth -= 1
+        if not self._update_depth:
+            self.tracer.after_update()
+
+    def watch_backward(self) -> None:
+        original = torch.autograd.backward
+
+        @self.guarded
+        def enter(roots: Any) -> Any:
+            self._backward_depth += 1
+            listed = roots if isinstance(roots, (list, tuple)) else [roots]
+            losses = [root for root in listed if isinstance(root, torch.Tensor)]
+            if self._backward_depth > 1 or (factor := self.tracer.before_backward(losses)) == 1:
+                return roots
+            with torch.enable_grad():
+                return [root * factor if isinstance(root, torch.Tensor) else root for root in listed]
+
+        @untraced
+        def leave() -> None:
+            self._backward_depth -= 1
+
+        @functools.wraps(original)
+        def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
+            tensors = enter(tensors)
+            try:
+                return original(tensors, *args, **kwargs)
+            finally:
+                leave()
+
+        torch.autograd.backward = backward
+
+    def watch_grad_scaler(self) -> None:
+        scaler = hooks.grad_scaler()
+        original = scaler.step
+
+        @functools.wraps(original)
+        def step(instance: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+            before, self.tracer.scaler_active = self._updates, instance.is_enabled()
+            result = original(instance, optimizer, *args, **kwargs)
+            # An overflow does not spoil the signal, and a skip would part the two sides' weights.
+            return optimizer.step(*args, **kwargs) if self._updates == before else result
+
+        scaler.step = step
+
+    def watch_forward(self) -> None:
+        """Sees the outermost call. torch's global hooks would change what torch.compile makes of a model."""
+        original = torch.nn.Module.__call__
+
+        @self.guarded
+        def enter(module: Any, args: Any, kwargs: Any) -> None:
+            torch.nn.Module.__call__ = original
+            if not self._backward_depth and next(module.parameters(), None) is not None:
+                self.tracer.before_forward(module, args, kwargs)
+                self.tracer.forward.watching = torch.is_grad_enabled()
+                self._hook_layers(module)
+
+        @untraced
+        def leave() -> None:
+            torch.nn.Module.__call__ = call
+            self.tracer.forward.watching = False
+
+        def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling():
+                return original(module, *args, **kwargs)
+            enter(module, args, kwargs)
+            try:
+                return original(module, *args, **kwargs)
+            finally:
+                leave()
+
+        torch.nn.Module.__call__ = call
+
+    def _hook_layers(self, model: Any) -> None:
+        if model in self._hooked:
+            return
+        layers = list(model.modules())
+        if not any(map(_is_compiled, layers)):
+            for layer in layers:
+                if layer not in self._hooked and any(
+                    weight is not None for weight in layer._parameters.values()
+                ):
+                    layer.register_forward_hook(_after_layer)
+        self._hooked.update(layers)
+
+    def watch_autocast(self) -> None:
+        original, forward = torch.autocast.__enter__, self.tracer.forward
+
+        @functools.wraps(original)
+        def __enter__(context: Any) -> Any:
+            if context._enabled and torch.is_grad_enabled():
+                forward.bits = min(forward.bits, bits_of(context.fast_dtype))
+            return original(context)
+
+        torch.autocast.__enter__ = __enter__
+
+    def watch_clipping(self) -> None:
+        """Clipping hides a wrong scale, so note by how much it shrank the gradients."""
+        clipped, utilities = self.guarded(self.tracer.clipped), torch.nn.utils
+        measure_and_clip, clip = utilities.clip_grad_norm_, getattr(utilities, "clip_grads_with_norm_", None)
+
+        @functools.wraps(measure_and_clip)
+        def clip_grad_norm_(parameters: Any, max_norm: float, *args: Any, **kwargs: Any) -> Any:
+            norm = measure_and_clip(parameters, max_norm, *args, **kwargs)
+            clipped(norm, max_norm)
+            return norm
+
+        utilities.clip_grad_norm_ = utilities.clip_grad.clip_grad_norm_ = clip_grad_norm_
+        if clip:
+
+            @functools.wraps(clip)
+            def clip_with(
+                parameters: Any, max_norm: float, total_norm: Any, *args: Any, **kwargs: Any
+            ) -> Any:
+                clipped(total_norm, max_norm)
+                return clip(parameters, max_norm, total_norm, *args, **kwargs)
+
+            utilities.clip_grads_with_norm_ = clip_with
+
+
+def _is_compiled(module: Any) -> bool:
+    scripted = isinstance(module, torch.jit.ScriptModule)
+    return scripted or type(module).__name__ == "OptimizedModule" or module._compiled_call_impl is not None

@@ -1,0 +1,145 @@
+"""Records each update's gradients, swaps them for the signal, and records what the optimizer makes of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ..tensors import parameters_of
+from . import TRACE_VERSION, signal
+from .forward import Forward
+from .jitter import Jitter
+from .precision import FP32, bits_of, kernel_bits
+from .sketch import is_sharded, sketch, whole
+from .weights import UNKNOWN, UnobservableError, Weight, Weights
+
+
+class Tracer:
+    """`kind` is "plain", or one of the two that measure its noise at a precision of `bits`:
+
+    "repeat" is the same run, except that after step 1 it rounds its backward differently.
+    "jitter" moves the weights and the signal by a rounding unit.
+    """
+
+    def __init__(
+        self, steps: int, step_now: Callable[[], int], kind: str, bits: int, renames: dict[str, str]
+    ) -> None:
+        self._wanted, self._step_now, self._kind, self._bits = steps, step_now, kind, bits
+        self._weights, self.forward = Weights(renames), Forward()
+        self._jitter = Jitter(bits if kind == "jitter" else None)
+        self._called: dict[Any, None] = {}
+        self._steps: list[dict[str, Any]] = []
+        self._clipping: list[float] = []
+        self._swapped: list[Weight] | None = None
+        self._unsettled: list[tuple[Weight, int]] = []
+        self._edited_between_steps: set[str] = set()
+        self._loss_bits = FP32
+        self.scaler_active = False
+
+    def before_forward(self, module: Any, args: Any, kwargs: Any) -> None:
+        weights = [weight for weight in module.parameters() if not torch.nn.parameter.is_lazy(weight)]
+        if torch.is_grad_enabled():
+            self._called[module] = None
+            self._settle(self._weights.unseen(weights))
+            self.forward.begin(module, args, kwargs)
+        self._jitter.apply(weights)
+
+    def before_backward(self, losses: list[Any]) -> float:
+        """The factor by which to scale the losses."""
+        self._loss_bits = min([self._loss_bits, *(bits_of(loss.dtype) for loss in losses)])
+        self.forward.end()
+        self._settle([])
+        return 1 + 2.0 ** -min(self._bits, FP32 - 2) if self._kind == "repeat" and self._steps else 1
+
+    def clipped(self, norm: Any, limit: float) -> None:
+        if 0 < limit < math.inf:  # Scripts clip at infinity to learn the norm.
+            self._clipping.append(max(float(whole(norm)) / float(limit), 1.0))
+
+    def swap(self, optimizer: Any) -> None:
+        if self._swapped is not None:
+            raise UnobservableError(f"{type(optimizer).__name__} computes gradients more than once in a step")
+        self._jitter.undo()
+        self._settle([])
+        step = self._step_now()
+        self._swapped = self._weights.stepped(parameters_of(optimizer), list(self._called))
+        # GradScaler leaves it to a fused optimizer to unscale, and to skip a step that overflowed.
+        scale = 1.0 if getattr(optimizer, "grad_scale", None) is None else float(optimizer.grad_scale)
+        if getattr(optimizer, "found_inf", None) is not None:
+            optimizer.found_inf = torch.zeros_like(optimizer.found_inf)
+        with_gradients = [weight for weight in self._swapped if weight.tensor.grad is not None]
+        sketches = [[value / scale for value in sketch(weight.tensor.grad)] for weight in with_gradients]
+        overflowed = self.scaler_active and not all(math.isfinite(sum(each)) for each in sketches)
+        for i, weight in enumerate(with_gradients):
+            weight.gradients[step] = sketches[i]
+            weight.tensor.grad = signal.write(
+                weight.tensor.grad, weight.name, step, scale * self._signal_jitter(optimizer)
+            )
+        self._note_step(step, overflowed)
+
+    def after_update(self) -> None:
+        if self._swapped is None:
+            raise UnobservableError("its optimizer did not call the closure that it was given")
+        weights, self._swapped, step = self._swapped, None, self._step_now()
+        for weight in weights:
+            # An update is measured as late as can be, to take in decay or clamping that follows it. But a
+            # shard must be gathered while all ranks are here, and the last step is followed by nothing.
+            if step >= self._wanted - 2 or is_sharded(weight.tensor):
+                weight.note_update(step)
+            if step == self._wanted - 1 and weight.name in self._edited_between_steps:
+                weight.updates[step] = UNKNOWN
+            if not is_sharded(weight.tensor):
+                self._unsettled.append((weight, step))
+        self._weights.note_buffers(step)
+        if not self._called:  # Forward runs inside compiled code, or in no module.
+            self._jitter.apply(self._weights.tensors())
+
+    def result(self) -> dict[str, Any]:
+        self._jitter.undo()
+        names, tensors = self._weights.module_names, self._weights.tensors()
+        convolutions = any(tensor.dim() > 2 for tensor in tensors)
+        bits = [bits_of(tensor.dtype) for tensor in tensors]
+        bits += [kernel_bits(device, convolutions) for device in {tensor.device for tensor in tensors}]
+        for step in self._steps:
+            step["outputs"] = {
+                names[module]: size for module, size in step["outputs"].items() if module in names
+            }
+        return {
+            "version": TRACE_VERSION,
+            "bits": min([self.forward.bits, *bits]),
+            "loss_bits": self._loss_bits,
+            "steps": self._steps,
+            **self._weights.result(len(self._steps), list(self.forward.finished)),
+        }
+
+    def _settle(self, unseen: list[Any]) -> None:
+        """Read the weights that are due, with the jitter off."""
+        if not self._unsettled and not unseen:
+            return
+        moved = self._jitter.undo()
+        self._weights.see(unseen)
+        for weight, step in self._unsettled:
+            before = weight.latest
+            weight.note_update(step)
+            if step == self._wanted - 2 and weight.latest != before:
+                self._edited_between_steps.add(weight.name)
+        self._unsettled = []
+        self._jitter.apply(moved)
+
+    def _signal_jitter(self, optimizer: Any) -> float:
+        if self._kind != "jitter":
+            return 1.0
+        # Muon orthogonalises in bf16, whatever the dtype of the weights.
+        return 1 + (2.0**-7 if "muon" in type(optimizer).__name__.lower() else 2.0**-22)
+
+    def _note_step(self, step: int, overflowed: bool) -> None:
+        seen = self.forward.take()
+        if step == len(self._steps):
+            self._steps.append({**seen, "clipping": [], "overflowed": False})
+        elif seen["draws"]:  # A later optimizer of the same step, after a forward of its own.
+            self._steps[step]["draws"] = [*(self._steps[step]["draws"] or []), *seen["draws"]]
+        self._steps[step]["clipping"] += self._clipping
+        self._steps[step]["overflowed"] |= overflowed
+        self._clipping = []

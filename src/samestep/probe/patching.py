@@ -1,0 +1,79 @@
+"""Ways to step in between a script and the code that it calls."""
+
+from __future__ import annotations
+
+import functools
+import importlib.abc
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+class Replacement:
+    """Stands in for a module's function, and passes it to `call` with the arguments.
+
+    Like a built-in function, it does not bind as a method, and it pickles by name.
+    """
+
+    def __init__(self, module: Any, name: str, call: Callable[..., Any]) -> None:
+        function = getattr(module, name)
+        functools.update_wrapper(self, function)
+        self._function, self._call, self._name = function, call, name
+        self.__module__ = module.__name__
+        for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            if function in able:
+                able.add(self)
+        setattr(module, name, self)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(self._function, *args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._name
+
+
+def after_import(name: str, callback: Callable[[Any], None]) -> None:
+    """Call back with the module once the job has imported it, if it ever does."""
+    if name in sys.modules:
+        callback(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, _AfterImport(name, callback))
+
+
+class _AfterImport(importlib.abc.MetaPathFinder):
+    def __init__(self, name: str, callback: Callable[[Any], None]) -> None:
+        self._name, self._callback = name, callback
+        self._searching = False
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != self._name or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._searching = False
+        if spec is None or spec.loader is None:
+            return spec
+        loader: Any = spec.loader
+        execute = loader.exec_module
+
+        def execute_then_call(module: ModuleType) -> None:
+            vars(loader).pop("exec_module", None)
+            execute(module)
+            # Not sooner: libraries look a module up without importing it.
+            sys.meta_path.remove(self)
+            self._callback(module)
+
+        loader.exec_module = execute_then_call
+        return spec
+
+
+def untraced(function: Any) -> Any:
+    """Keep torch.compile from tracing the probe. torch.compiler.disable would import dynamo at once."""
+    # A lambda, because torch caches on the callable and a bound method takes no attributes.
+    return sys.modules["torch"]._disable_dynamo(lambda *args: function(*args))

@@ -1,0 +1,57 @@
+"""Makes the open-loop runs that a comparison needs, and no others."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from samestep.files import digest
+from samestep.records.extract_trace import extract_trace
+from samestep.records.trace import Evidence, Obstacle, Trace, TracePair
+from samestep.run.job import Job, OpenLoop
+from samestep.verify.openloop.calibration import calibrate
+from samestep.verify.openloop.matching import renames
+
+Named = tuple[str, Job]
+"""A side's name, and its job."""
+
+
+class Tracing:
+    def __init__(self, launch_all: Callable[[list[Named]], list[dict[str, Any]]]) -> None:
+        """`launch_all` may run the jobs that it is given at the same time."""
+        self._launch_all = launch_all
+        self._made: dict[str, Evidence] = {}
+
+    def between(self, reference: Named, candidate: Named) -> TracePair:
+        self._traces([(reference, OpenLoop()), (candidate, OpenLoop())])
+        return self.against(self.calibrated(reference), candidate)
+
+    def against(self, expected: Evidence, side: Named) -> TracePair:
+        if isinstance(expected, Obstacle):
+            return TracePair(expected=expected, actual=expected)
+        [actual] = self._traces([(side, OpenLoop())])
+        # The signal goes by name, so a side whose names differ must run again under the expected ones.
+        names = renames(expected, actual) if isinstance(actual, Trace) else {}
+        if isinstance(actual, Trace) and actual.bits < expected.bits:
+            actual = self.calibrated(side, names)
+        elif names:
+            [actual] = self._traces([(side, OpenLoop(renames=names))])
+        return TracePair(expected=expected, actual=actual)
+
+    def calibrated(self, side: Named, names: dict[str, str] | None = None) -> Evidence:
+        settings = OpenLoop(renames=names or {})
+        [plain] = self._traces([(side, settings)])
+        if isinstance(plain, Obstacle):
+            return plain
+        kinds = [dataclasses.replace(settings, kind=kind, bits=plain.bits) for kind in ("repeat", "jitter")]
+        repeat, jitter = self._traces([(side, kind) for kind in kinds])
+        if isinstance(repeat, Obstacle):
+            return repeat
+        return jitter if isinstance(jitter, Obstacle) else calibrate(plain, repeat, jitter)
+
+    def _traces(self, wanted: list[tuple[Named, OpenLoop]]) -> list[Evidence]:
+        jobs = [(name, dataclasses.replace(job, open_loop=how, timed=False)) for (name, job), how in wanted]
+        keys = [digest(dataclasses.asdict(job)) for _, job in jobs]
+        new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._made}
+        for (key, (_, job)), run in zip(new.items(), self._launch_all([*new.values()]), strict=True):
+            self._made[key] = extract_trace(run, job.steps)
+        return [self._made[key] for key in keys]

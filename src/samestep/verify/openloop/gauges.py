@@ -1,0 +1,249 @@
+"""A gauge holds one tensor's error at each step, beside what rounding explains. The thresholds are here."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from samestep.records.trace import Array, Noise, Parameter, Trace
+from samestep.verify.models import Phase
+from samestep.verify.openloop import measures as m
+
+FP32_UNIT = 2.0**-23
+# An error counts at this many times the noise. Large noise grows slower than its cause, so needs less room.
+MOST_ROOM, LEAST_ROOM, ROOM_SCALE = 30.0, 3.0, 0.1
+# An update's noise is known in advance, and needs less room still.
+UPDATE_ROOM, UPDATE_PEAK_ROOM = 4.0, 12.0
+# Adam's bias correction, worked out in fp32, is this far off.
+UPDATE_NOISE = 2.0**-16
+# Initialisers that go through a logarithm or a factorisation round differently between machines.
+INITIAL_NOISE = 2.0**-18
+# A flipped ReLU or max-pool moves one step's gradient by less than this share.
+LARGEST_FLIP = 0.25
+SHORTEST_TAIL = 4
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """Arrays have a distance for each step. An error of NaN was not observed."""
+
+    phase: Phase
+    name: str
+    size: Array
+    error: Array
+    noise: Array
+    limit: Array
+    """For an error that persists."""
+    peak_limit: Array
+    """For an error in a single step."""
+    tail_limit: Array | float = math.inf
+    """For an error that sets in late and stays."""
+    rank: int = 0
+
+    def relative(self, distances: Array) -> Array:
+        """To the tensor's size, or to the error where that is larger, as when the expected tensor is zero."""
+        return m.ratio(distances, np.where(self.size > 0, self.size, self.error))
+
+    def first_excess(self) -> int | None:
+        """The step, from 0, at which the error first goes beyond rounding."""
+        observed = np.flatnonzero((self.size + self.error) > 0)
+        over = np.flatnonzero(self.error > self.limit)
+        steps = [*np.flatnonzero((self.error > self.peak_limit) | np.isinf(self.error))[:1]]
+        # One step may be clean, as the first is when gradients are not zeroed.
+        if len(over) >= max(3, len(observed) - (len(observed) > 5)):
+            steps.append(over[0])
+        clean = np.flatnonzero((self.error <= self.tail_limit)[observed])
+        tail = observed[clean[-1] + 1 if len(clean) else 0 :]
+        steps += [*tail[:1]] if len(tail) >= SHORTEST_TAIL else []
+        return int(min(steps)) if steps else None
+
+
+def room(noise: Array, size: Array) -> Array:
+    share = m.ratio(noise, size)
+    room = np.clip(np.sqrt(m.ratio(np.full_like(share, ROOM_SCALE), share)), LEAST_ROOM, MOST_ROOM)
+    # What is mostly noise, such as the gradient of a bias before a norm, has no natural size.
+    return np.where(share > 0.5, MOST_ROOM, room)
+
+
+def initial(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gauge]:
+    for name, rank, old, new in _pairs(expected, actual, names):
+        size = m.norm(old.initial)
+        noise = size * max(INITIAL_NOISE, 2.0 ** -(min(old.initial_bits, new.initial_bits) + 1))
+        noise += _subnormal_noise(old, min(old.initial_bits, new.initial_bits))
+        limit = UPDATE_ROOM * noise
+        yield Gauge("init", name, size, m.distance(old.initial, new.initial), noise, limit, limit, rank=rank)
+
+
+def loss(expected: Trace, actual: Trace, scale: float = 1) -> Gauge:
+    """`scale` is a factor that the actual loss is known to carry."""
+    losses = actual.losses() / scale
+    error = np.where(np.isfinite(losses), np.abs(losses - expected.losses()), np.inf)
+    size = np.abs(expected.losses())
+    noises = [_scalar_noise(expected.noise.losses, size)] if expected.noise else []
+    noises += [_scalar_noise(actual.noise.losses / scale, np.abs(losses))] if actual.noise else []
+    return _at_any_step(
+        "forward", "loss", size, error, noises, 2.0 ** -min(expected.loss_bits, actual.loss_bits)
+    )
+
+
+def clipping(expected: Trace, actual: Trace) -> Gauge:
+    old = m.clipping(expected)
+    error = np.abs(m.clipping_ratio(expected, actual) - 1) * old
+    noise = _largest([_scalar_noise(n.clipping, m.clipping(t)) for t, n in _calibrated(expected, actual)])
+    noise = np.fmax(noise, old * _norm_noise(expected, actual))
+    return _with_flips("gradient clipping", old, error, noise, noise)
+
+
+def outputs(expected: Trace, actual: Trace) -> Iterator[Gauge]:
+    old_layers, new_layers = m.layers(expected), m.layers(actual)
+    by_position = len(old_layers) == len(new_layers) and set(old_layers) != set(new_layers)
+    for i, layer in enumerate(old_layers):
+        sides = [(expected, layer), (actual, new_layers[i] if by_position else layer)]
+        old, new = (m.outputs(*side) for side in sides)
+        noises = [
+            _scalar_noise(trace.noise.outputs[name], m.outputs(trace, name))
+            for trace, name in sides
+            if trace.noise and name in trace.noise.outputs
+        ]
+        yield _at_any_step("forward", layer or "the model", old, np.abs(new - old), noises, FP32_UNIT / 2)
+
+
+def gradients(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gauge]:
+    same_forward = np.fromiter(m.same_forward(expected, actual), bool)
+    # Clipping spreads one tensor's error, and the rounding of the norm, over all. It has a gauge of its own.
+    undo = _unclipping(expected, actual, names)[:, None]
+    sizes = np.nan_to_num([m.norm(expected.parameters[name].gradients) for name in names], posinf=0)
+    # A gradient that should be zero holds the rounding of larger numbers.
+    crumbs = FP32_UNIT * np.median(sizes, axis=0) / 4
+    unit = 2.0 ** -min(expected.bits, actual.bits)
+    for name, rank, old, new in _pairs(expected, actual, names):
+        # Either way, since not every tensor need be clipped.
+        errors = [m.distance(old.gradients, new.gradients * factor) for factor in (1, undo)]
+        size, error = m.norm(old.gradients), np.minimum(errors[0], errors[1])
+        floor = np.fmax(size * max(FP32_UNIT, unit / 4), crumbs)
+
+        def spread(
+            kind: str, pool: Callable[[Array], float], name: str = name, floor: Array = floor
+        ) -> Array:
+            parts = [floor]
+            for trace, noise in _calibrated(expected, actual):
+                own, measured = m.norm(trace.parameters[name].gradients), getattr(noise, kind)[name]
+                parts.append(own * pool(m.ratio(measured, own)))
+                parts += [measured] if pool is _peak else []
+            return _largest(parts)
+
+        gauge = _with_flips(
+            name, size, error, spread("gradients", m.median), spread("gradients", _peak), rank
+        )
+        # After the same forward nothing can flip, and backward's own rounding is far smaller.
+        tight = np.fmin(spread("backward", _peak), gauge.noise)
+        limit = np.fmin(tight * room(tight, size), gauge.limit)
+        yield Gauge(
+            "backward", name, size, error,
+            noise=np.where(same_forward, tight, gauge.noise),
+            limit=np.where(same_forward, limit, gauge.limit),
+            peak_limit=np.where(same_forward, 2 * limit, gauge.peak_limit),
+            tail_limit=gauge.tail_limit,
+            rank=rank,
+        )  # fmt: skip
+
+
+def updates(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gauge]:
+    for name, rank, old, new in _pairs(expected, actual, names):
+        size, bits = m.norm(old.updates), min(old.bits, new.bits)
+        after = old.initial + np.cumsum(np.nan_to_num(old.updates, posinf=0), axis=0)
+        weights = np.fmax(m.norm(after), m.norm(after - old.updates))
+        # An update is the difference of two rounded weights.
+        noises = [
+            weights * 2.0 ** -(bits + 1) + _subnormal_noise(old, bits),
+            size * max(UPDATE_NOISE, 2.0**-bits),
+        ]
+        noise = _largest(noises + [each.updates[name] for _, each in _calibrated(expected, actual)])
+        error = m.distance(old.updates, new.updates)
+        limit = UPDATE_ROOM * noise
+        yield Gauge("optimizer", name, size, error, noise, limit, UPDATE_PEAK_ROOM * noise, limit, rank)
+
+
+def buffers(expected: Trace, actual: Trace, pairs: list[tuple[str, str]]) -> Iterator[Gauge]:
+    steps = len(expected.steps)
+    for names in pairs:
+        sides = list(zip((expected, actual), names, strict=True))
+        old, new = (m.buffer_values(trace.buffers[name], steps) for trace, name in sides)
+        noises = [
+            _scalar_noise(trace.noise.buffers[name], m.norm(m.buffer_values(trace.buffers[name], steps)))
+            for trace, name in sides
+            if trace.noise and name in trace.noise.buffers
+        ]
+        unit = 2.0 ** -min(trace.buffers[name].bits for trace, name in sides)
+        yield _at_any_step("forward", names[0], m.norm(old), m.distance(old, new), noises, 2 * unit)
+
+
+def _at_any_step(
+    phase: Phase, name: str, size: Array, error: Array, noises: list[Array], unit: float
+) -> Gauge:
+    noise = _largest([size * unit, *noises])
+    limit = noise * room(noise, size)
+    # Where the room is small, chance alone can fill it in one step of many.
+    return Gauge(phase, name, size, error, noise, limit, np.fmax(limit, 2 * LEAST_ROOM * noise))
+
+
+def _with_flips(name: str, size: Array, error: Array, typical: Array, peak: Array, rank: int = 0) -> Gauge:
+    tail_limit = peak * room(peak, size)
+    peak_limit = np.fmax(2 * tail_limit, LARGEST_FLIP * size)
+    return Gauge(
+        "backward", name, size, error, typical, typical * room(typical, size), peak_limit, tail_limit, rank
+    )
+
+
+def _norm_noise(expected: Trace, actual: Trace) -> float:
+    """On CPU, torch's norm of 40 million elements is 0.3% off. Jitter does not show that."""
+    largest = max(math.prod(parameter.shape) for parameter in expected.parameters.values())
+    return max(2.0**-16, 2.0 ** -min(expected.bits, actual.bits), min(3e-6 * (largest / 1e6) ** 1.5, 1e-2))
+
+
+def _unclipping(expected: Trace, actual: Trace, names: list[str]) -> Array:
+    """For each step, the factor that gives the actual gradients the expected clipping."""
+    factors, noise = m.clipping_ratio(expected, actual), np.array(_norm_noise(expected, actual))
+    # Where only one side is seen to clip, the other does it by hand, and may round the norm otherwise.
+    clipped = np.fmax(m.clipping(expected), m.clipping(actual)) > 1
+    for step in np.flatnonzero(np.isnan(factors) & clipped).tolist():
+        factor = m.scale_between(m.gradients_at(actual, names, step), m.gradients_at(expected, names, step))
+        factors[step] = factor if abs(factor - 1) < noise * room(noise, np.array(1.0)) else 1
+    return np.nan_to_num(factors, nan=1)
+
+
+def _scalar_noise(measured: Array, size: Array) -> Array:
+    """One draw of a single number can be near zero by chance, so the steps are pooled."""
+    shares = m.finite(m.ratio(measured, size))
+    share = min(math.sqrt(np.mean(shares**2)), 3 * m.median(shares) or 1) if shares.size else 0
+    return _largest([measured, size * share, np.full_like(size, m.median(measured))])
+
+
+def _subnormal_noise(parameter: Parameter, bits: int) -> float:
+    """fp16 rounds small weights to a fixed spacing."""
+    return 2.0**-25 * math.sqrt(math.prod(parameter.shape)) if bits == 10 else 0.0
+
+
+def _peak(values: Array) -> float:
+    return float(m.finite(values).max(initial=0))
+
+
+def _largest(arrays: list[Array]) -> Array:
+    """Of those that are finite: a calibration that overflowed excuses nothing."""
+    return np.asarray(np.nan_to_num(np.array(arrays), posinf=0).max(axis=0))
+
+
+def _calibrated(*traces: Trace) -> list[tuple[Trace, Noise]]:
+    return [(trace, trace.noise) for trace in traces if trace.noise]
+
+
+def _pairs(
+    expected: Trace, actual: Trace, names: list[str]
+) -> Iterator[tuple[str, int, Parameter, Parameter]]:
+    for name in names:
+        ranks = {
+            rank for trace in (expected, actual) for rank, own in trace.other_ranks.items() if name in own
+        }
+        for rank in (0, *sorted(ranks)):
+            yield name, rank, expected.parameter(name, rank), actual.parameter(name, rank)

@@ -1,0 +1,49 @@
+"""Condenses a comparison's gauges into the figures that a report shows."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samestep.records.trace import Array
+from samestep.verify.models import PhaseProfile, Reading, Resolution
+from samestep.verify.openloop import measures as m
+from samestep.verify.openloop.comparison import Comparison, Divergence
+from samestep.verify.openloop.gauges import Gauge
+
+
+def resolution(gauges: list[Gauge]) -> Resolution | None:
+    """Tensors that are zero throughout have no relative error, and are left out."""
+    limits = {g.name: m.median(m.ratio(g.limit, g.size)[_seen(g)]) for g in gauges if _seen(g).any()}
+    if not limits:
+        return None
+    worst = max(limits, key=lambda name: limits[name])
+    return Resolution(typical=m.median(np.array([*limits.values()])), worst=limits[worst], worst_tensor=worst)
+
+
+def profiles(comparison: Comparison, divergence: Divergence | None) -> dict[str, PhaseProfile]:
+    phases = {"forward": [comparison.loss], "backward": comparison.gradients, "optimizer": comparison.updates}
+    found = {}
+    for phase, gauges in phases.items():
+        if shown := [gauge for gauge in gauges if _seen(gauge).any()]:
+            at = slice(divergence.step, divergence.step + 1) if divergence else slice(None)
+            blamed = [gauge for gauge in shown if divergence and gauge.name == divergence.evidence.name]
+            worst = max(blamed or shown, key=lambda gauge: m.median(m.ratio(gauge.error, gauge.limit)))
+            found[phase] = PhaseProfile(
+                resolution=resolution(gauges),
+                by_step=[_reading(worst, slice(i, i + 1)) for i in range(len(worst.error))],
+                by_tensor=[_reading(gauge, at) for gauge in shown if not gauge.rank],
+            )
+    return found
+
+
+def _seen(gauge: Gauge) -> NDArray[np.bool_]:
+    return (gauge.size > 0) & ~np.isnan(gauge.error)
+
+
+def _reading(gauge: Gauge, steps: slice) -> Reading:
+    def condensed(distances: Array) -> float:
+        values = gauge.relative(distances)[steps]
+        known = values[~np.isnan(values)]
+        return float(f"{np.median(known):.3g}") if known.size else float("nan")
+
+    error, noise, limit = map(condensed, (gauge.error, gauge.noise, gauge.limit))
+    return Reading(tensor=gauge.name, error=error, noise=noise, limit=limit)

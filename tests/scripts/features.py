@@ -1,0 +1,112 @@
+"""One small training run, in as many styles as the arguments ask for. Without a bug they all agree."""
+
+import os
+import random
+import sys
+
+import torch
+import torch.distributed as dist
+from torch import nn
+
+on = set(sys.argv[1:]).__contains__
+if not on("unseeded"):
+    torch.manual_seed(0)
+if "RANK" in os.environ:
+    dist.init_process_group("gloo")
+rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.tokens = nn.Embedding(20, 16, sparse=on("sparse"))
+        self.frozen = nn.Linear(16, 16).requires_grad_(False)
+        self.up, self.down = nn.Linear(16, 33), nn.Linear(33, 16)
+        self.norm = (
+            nn.BatchNorm1d(33, momentum=0.2 if on("momentum-bug") else 0.1) if on("norm") else nn.Identity()
+        )
+        self.dropout = nn.Dropout(0.2 if on("dropout") else 0)
+        self.head = nn.Linear(16, 20)
+        if on("tied"):
+            self.head.weight = self.tokens.weight
+
+    def forward(self, x):
+        hidden = self.dropout(self.norm(self.up(self.frozen(self.tokens(x)))).tanh())
+        if on("backward-bug"):
+            hidden = hidden.detach() + (hidden - hidden.detach()) * 1.5
+        return self.head(self.down(hidden))
+
+
+class ClippingSgd(torch.optim.SGD):
+    def step(self, closure=None):
+        for weight in self.param_groups[0]["params"]:
+            weight.grad.clamp_(-0.04, 0.04)
+        return super().step()
+
+
+net = Net().to(torch.float16 if on("master") else torch.float32)
+model = nn.ModuleDict({"inner": net}) if on("renamed") else net
+if on("fsdp"):
+    from torch.distributed.fsdp import fully_shard
+
+    mesh = dist.device_mesh.init_device_mesh("cpu", (ranks,))
+    for part in (net.up, net):
+        fully_shard(part, mesh=mesh)
+elif ranks > 1:
+    net = nn.parallel.DistributedDataParallel(net)
+forward = torch.compile(net, backend="aot_eager", fullgraph=True) if on("compile") else net
+trained = [weight for weight in model.parameters() if weight.requires_grad]
+weights = [nn.Parameter(weight.detach().float()) for weight in trained] if on("master") else trained
+rate = 0.1 * (1.001 if on("rate-bug") or (on("rank-bug") and rank) else 1)
+kind = ClippingSgd if on("clips-inside") else torch.optim.SGD
+groups = [weights[:2], weights[2:]] if on("two-optimizers") else [weights]
+optimizers = [kind(group, rate, momentum=0.5, fused=on("fused") or None) for group in groups]
+if on("adam"):
+    optimizers = [torch.optim.Adam(weights, rate / 10, fused=on("fused") or None)]
+if on("other-masks"):
+    torch.rand(1)
+if on("lbfgs"):
+    optimizers = [torch.optim.LBFGS(weights, rate, max_iter=3)]
+schedulers = [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9) for optimizer in optimizers]
+scaler = torch.amp.GradScaler("cpu", 2.0**20 if on("fp16") else 1000, enabled=on("scaler"))
+generator = torch.Generator().manual_seed(random.getrandbits(32) if on("unseeded-data") else 0)
+parts = 2 if on("accumulate") else 1
+
+
+def loss_of(x):
+    with torch.autocast("cpu", torch.float16 if on("fp16") else torch.bfloat16, on("fp16") or on("bf16")):
+        logits = forward(x)
+    loss = nn.functional.cross_entropy(logits.float(), (x * 3 + 1) % 20) / parts
+    return loss * (1 + random.random() / 1000) if on("noisy") else loss
+
+
+if on("compile-step"):
+    loss_of = torch.compile(loss_of, backend="aot_eager")
+
+
+def closure():
+    model.zero_grad()
+    for x in batch.chunk(parts):
+        loss = loss_of(x)
+        scaler.scale(loss * float("nan") if on("nan") and step == 2 else loss).backward()
+    for master, weight in zip(weights, trained, strict=True) if on("master") else ():
+        master.grad = weight.grad.float()
+    return loss
+
+
+for step in range(5 if on("short") else 100):  # noqa: B007
+    batch = torch.randint(20, (32,), generator=generator).chunk(ranks)[rank]
+    if on("closure") or on("lbfgs"):
+        optimizers[0].step(closure)
+    else:
+        closure()
+        for optimizer in optimizers:
+            scaler.step(optimizer)
+        scaler.update()
+    with torch.no_grad():
+        for master, weight in zip(weights, trained, strict=True) if on("master") else ():
+            weight.copy_(master)
+        if on("clamps-after"):
+            weights[0].clamp_(-1, 1)
+    for scheduler in schedulers:
+        scheduler.step()

@@ -1,0 +1,118 @@
+"""Open-loop verdicts on real, unmodified scripts."""
+
+import pytest
+
+STYLES = [
+    "accumulate two-optimizers renamed",
+    "accumulate closure compile",
+    "scaler fused",
+    "fp16 scaler",
+    "master",
+    "sparse accumulate",
+    "ddp",
+    "fsdp",
+]
+# With Adam: if its first step overflows, torch's fused SGD goes on with momentum that was never set.
+MORE_STYLES = ["accumulate compile-step", "adam fp16 scaler fused"]
+
+
+def slow(styles):
+    return [pytest.param(style, marks=pytest.mark.slow) for style in styles]
+
+
+def against_plain(compare, style):
+    return compare("adam" if "adam" in style else "", style, steps=12 if "fp16" in style else 6)
+
+
+@pytest.mark.parametrize("style", [*STYLES, *slow(MORE_STYLES)])
+def test_another_style_is_equivalent(compare, style):
+    check = against_plain(compare, style)
+    assert check.verdict == "equivalent", check.model_dump(exclude={"phases"})
+
+
+@pytest.mark.parametrize("style", [*STYLES[:3], *slow(STYLES[3:] + MORE_STYLES)])
+def test_a_bug_is_found_in_any_style(compare, style):
+    check = against_plain(compare, f"{style} backward-bug")
+    assert (check.verdict, check.phase, check.tensor) == ("diverged", "backward", "up.bias")
+
+
+def test_an_equivalence_states_its_resolution(compare):
+    check = compare("", "scaler fused")
+    assert [0 < phase.resolution.typical < 1e-3 for phase in check.phases.values()] == [True] * 3
+    assert "The smallest errors that would have shown" in check.details[0]
+
+
+def test_a_tenth_of_a_percent_in_the_rate_shows_even_in_bf16(compare):
+    check = compare("", "bf16 rate-bug")
+    assert (check.phase, check.step) == ("optimizer", 1)
+    assert check.error == pytest.approx(1e-3, rel=0.1)
+    assert check.noise < check.error / 10
+
+
+@pytest.mark.slow
+def test_two_ranks_against_two(compare):
+    assert compare("ddp", "ddp accumulate").verdict == "equivalent"
+    check = compare("ddp", "ddp rank-bug")
+    assert (check.phase, check.step) == ("optimizer", 1)
+    assert "on rank 1" in check.details[0]
+
+
+def test_buffers_are_checked_with_tied_weights(compare):
+    assert compare("norm tied", "norm tied scaler").verdict == "equivalent"
+    check = compare("norm tied", "norm tied momentum-bug")
+    assert (check.phase, check.step, check.tensor) == ("forward", 1, "norm.running_mean")
+
+
+@pytest.mark.parametrize(
+    ("change", "phase", "step"),
+    [
+        ("unseeded", "init", 1),
+        ("tied", "init", 1),
+        ("unseeded-data", "data", 1),
+        ("dropout", "forward", 1),
+        ("nan", "forward", 3),
+        ("clamps-after", "optimizer", 1),
+        ("clips-inside", "optimizer", 1),
+    ],
+)
+def test_a_divergence_is_placed(compare, change, phase, step):
+    check = compare("", change)
+    assert (check.verdict, check.phase, check.step) == ("diverged", phase, step)
+
+
+@pytest.mark.parametrize(
+    ("flaw", "reason", "words"),
+    [
+        ("unseeded", "unseeded", "other values of tokens.weight"),
+        ("unseeded-data", "unseeded", "other data at step 1"),
+        ("noisy", "nondeterministic", "differed by"),
+    ],
+)
+def test_a_reference_that_does_not_repeat_itself_is_diagnosed(compare, flaw, reason, words):
+    check = compare(flaw, f"{flaw} fused")
+    assert (check.verdict, check.reason) == ("inconclusive", reason)
+    assert words in check.summary
+    assert "--seed 0" in check.details[0]
+
+
+def test_seeding_from_outside(compare):
+    flaws = "unseeded unseeded-data noisy"
+    assert compare(flaws, f"{flaws} again", seed=0, deterministic=True).verdict == "identical"
+
+
+def test_other_dropout_masks_are_named_and_can_be_turned_off(compare):
+    check = compare("dropout", "dropout other-masks accumulate")
+    assert (check.verdict, check.reason) == ("inconclusive", "dropout_differs")
+    assert "--no-dropout" in check.details[0]
+    assert compare("dropout", "dropout other-masks accumulate rate-bug").phase == "optimizer"
+    assert compare("dropout", "dropout other-masks accumulate", dropout=False).verdict == "equivalent"
+
+
+def test_what_cannot_be_traced_is_inconclusive(compare):
+    check = compare("lbfgs", "lbfgs accumulate")
+    assert (check.verdict, check.reason) == ("inconclusive", "not_traceable")
+    assert "LBFGS computes gradients more than once" in check.summary
+
+
+def test_three_steps_are_too_few_to_pass(compare):
+    assert compare("", "accumulate", steps=3).reason == "too_short"

@@ -1,0 +1,141 @@
+"""Scores samestep's verdicts on the cases, beside three rules that look at the loss alone."""
+
+import argparse
+import dataclasses
+import json
+import os
+import tempfile
+import threading
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from cases import BUGS, HARMLESS, TO_BF16, Case
+
+from samestep.adhoc.comparison import judge_runs
+from samestep.files import digest, to_json, write_atomically
+from samestep.records.extract import extract
+from samestep.run.job import Job
+from samestep.run.launcher import launch
+from samestep.tracing import Named, Tracing
+from samestep.verify.models import Check
+
+HERE, STEPS = Path(__file__).parent, 12
+LOSS_RULES = {"Exact equality": 0.0, "Loss within 2e-5": 2e-5, "Loss within 5%": 0.05}
+TORCHRUN = (
+    "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+)
+OTHER_PROCESSOR = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    case: Case
+    precision: str
+    half: str
+
+    def __str__(self) -> str:
+        return f"{self.precision} {self.case.model}: {self.case.change}"
+
+
+def trials() -> list[Trial]:
+    listed = [(cases, precision) for precision in ("fp32", "bf16") for cases in (BUGS, HARMLESS)]
+    return [
+        Trial(case, precision, ("settled", "held-out")[i % 2])
+        for cases, precision in [*listed, (TO_BF16, "bf16")]
+        for i, case in enumerate(cases)
+        # Autocast leaves float64 alone.
+        if (case.change, precision) != ("float64", "bf16")
+    ]
+
+
+def job(model: str, switches: list[str]) -> Job:
+    env = {"CHANGES": " ".join(sorted(switches)), "GLOO_SOCKET_IFNAME": "lo"}
+    env |= OTHER_PROCESSOR if "other-processor" in switches else {}
+    argv = [*(TORCHRUN if "ddp" in switches else "python").split(), "train.py", model]
+    return Job(argv, STEPS, env=env, threads=1 + ("two-threads" in switches), timed=False, timeout=3000)
+
+
+class Runs:
+    """Each is made once, since many cases share a reference."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
+
+    def launch_all(self, jobs: list[Named]) -> list[dict[str, Any]]:
+        return [self._launch(each) for _, each in jobs]
+
+    def _launch(self, job: Job) -> Any:
+        file = self._folder / f"{digest(dataclasses.asdict(job))[:16]}.json"
+        with self._locks[file.name]:
+            if not file.exists():
+                write_atomically(file, to_json(launch(job, HERE, file.with_suffix(".log"))))
+            return json.loads(file.read_bytes())
+
+
+def attempt(trial: Trial, runs: Runs) -> Check:
+    case = trial.case
+    both = case.both.split() + ["bf16"] * (trial.precision == "bf16" and case not in TO_BF16)
+    sides = [("reference", job(case.model, both)), ("candidate", job(case.model, both + case.change.split()))]
+    old, new = (extract(run, STEPS, False, 0, None) for run in runs.launch_all(sides))
+    check = judge_runs(old, new, sides, Tracing(runs.launch_all))
+    evidence = f"{check.tensor} {check.error:.1e}/{check.noise:.1e}" if check.error else ""
+    print(f"{trial!s:<50} {case.phase or 'harmless':<10} {check.summary}  {evidence}", flush=True)
+    return check
+
+
+def table(results: dict[Trial, Check]) -> list[str]:
+    groups: dict[str, list[tuple[Case, Check]]] = defaultdict(list)
+    for trial, check in results.items():
+        groups[f"{trial.precision}, {trial.half}"].append((trial.case, check))
+    rows = [["Rule", *groups], ["---"] * (len(groups) + 1)]
+    for rule, tolerance in [*LOSS_RULES.items(), ("samestep", None)]:
+        rows.append([rule, *(_score(group, tolerance) for group in groups.values())])
+    placed = [
+        [check.phase == case.phase for case, check in group if case.phase and check.verdict == "diverged"]
+        for group in groups.values()
+    ]
+    rows.append(["... in the right phase", *(f"{sum(each)}/{len(each)}" for each in placed)])
+    unsure = [sum(check.verdict == "inconclusive" for _, check in group) for group in groups.values()]
+    rows.append(["... inconclusive", *map(str, unsure)])
+    return [f"| {' | '.join(row)} |" for row in rows]
+
+
+def _score(group: list[tuple[Case, Check]], tolerance: float | None) -> str:
+    def alarms(check: Check) -> bool:
+        if tolerance is None:
+            return check.verdict == "diverged"
+        return check.largest_difference is None or check.largest_difference > tolerance
+
+    bugs, harmless = (
+        [alarms(check) for case, check in group if bool(case.phase) == bug] for bug in (True, False)
+    )
+    return f"{sum(bugs)}/{len(bugs)} caught, {sum(harmless)}/{len(harmless)} false"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--half", choices=["settled", "held-out"])
+    parser.add_argument("--matching", default="", metavar="TEXT", help='such as "fp32 gpt"')
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="reuse the runs there, to try other thresholds"
+    )
+    args = parser.parse_args()
+    chosen = [trial for trial in trials() if args.half in (None, trial.half) and args.matching in str(trial)]
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        runs = Runs(args.keep or Path(scratch))
+        results = dict(zip(chosen, pool.map(lambda trial: attempt(trial, runs), chosen), strict=True))
+    print("", *table(results), "", sep="\n")
+    wrong = False
+    for trial, check in results.items():
+        if check.phase != trial.case.phase or check.verdict == "inconclusive":
+            print(f"{trial} ({trial.half}, {trial.case.phase or 'harmless'}): {check.summary}")
+        missed = trial.case.phase and check.verdict != "diverged" and trial.precision == "fp32"
+        wrong |= bool(missed or (not trial.case.phase and check.verdict == "diverged"))
+    return int(wrong)
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -4,6 +4,8 @@ import pytest
 import torch
 from jobs import LOOP, REPOSITORY, SETUP, printed_losses, result, run
 
+from samestep.run.job import OpenLoop
+
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
 ON_GPU = SETUP + "model, x = model.cuda(), x.cuda()\n"
@@ -30,6 +32,14 @@ for step in range(9):
 """
     # A billion cycles take over 0.2 s at any clock rate, and the host queues a step far sooner.
     assert min(result(run(tmp_path, ON_GPU + loop, steps=6, device="cuda"))["seconds"][2:]) > 0.2
+
+
+@pytest.mark.parametrize("kind", ["plain", "repeat", "jitter"])
+def test_a_trace_on_the_gpu_gets_the_signal_that_it_gets_on_the_cpu(tmp_path, kind):
+    on_cpu = result(run(tmp_path, SETUP + LOOP, open_loop=OpenLoop()))["trace"]["parameters"]["weight"]
+    traced = result(run(tmp_path, ON_GPU + LOOP, device="cuda", open_loop=OpenLoop(kind)))["trace"]
+    for part in ("gradients", "updates"):
+        assert traced["parameters"]["weight"][part][-1] == pytest.approx(on_cpu[part][-1], rel=1e-3, abs=1e-6)
 
 
 def test_running_out_of_device_memory_is_named(tmp_path):

@@ -114,5 +114,22 @@ def test_what_cannot_be_traced_is_inconclusive(compare):
     assert "LBFGS computes gradients more than once" in check.summary
 
 
+def test_lazy_layers_a_trial_forward_a_padding_row_and_an_ema(compare):
+    check = compare("odd", "odd padding-masked scaler")
+    assert check.verdict == "equivalent", check.model_dump(exclude={"phases"})
+    check = compare("odd", "odd ema-bug")
+    assert (check.verdict, check.phase) == ("diverged", "optimizer")
+    assert check.tensor.startswith("copy1.")
+
+
+def test_a_missing_zero_grad_shows_beside_huge_gradients(compare):
+    check = compare("adam huge", "adam huge no-zero-grad")
+    assert (check.phase, check.step) == ("backward", 2)
+
+
+def test_a_loss_that_cancels_to_zero_is_no_false_alarm(compare):
+    assert compare("cancelling", "cancelling reordered").verdict == "equivalent"
+
+
 def test_three_steps_are_too_few_to_pass(compare):
     assert compare("", "accumulate", steps=3).reason == "too_short"

@@ -28,6 +28,7 @@ def test_an_open_loop_run_leaves_no_checkpoint(project):
     for name in ("out/best.pt", "last.pt", "new.pt"):
         torch.save(model.state_dict(), name)
         assert torch.equal(torch.load(name)["bias"], model.bias)
+    torch.jit.script(model).save("out/best.pt")
 """
     assert result(run(project, TRAIN + saving, open_loop=OpenLoop()))["trace"]
     assert contents(project) == before
@@ -60,7 +61,10 @@ def test_the_script_sees_its_own_writes_and_the_user_does_not(project):
         Path("last.pt").write_text("through a link")
         os.rename("out/old", "out/older")
         Path("notes.txt").unlink()
+        assert sorted(path.name for path in Path("out").glob("*")) == ["backup", "best.pt", "older", "z"]
         shutil.rmtree("out")
+        os.makedirs("out")
+        assert os.listdir("out") == [] and not os.path.exists("notes.txt")
         try:
             open("absent/file", "w")
         except FileNotFoundError:

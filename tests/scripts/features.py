@@ -19,19 +19,20 @@ rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() 
 class Net(nn.Module):
     def __init__(self):
         super().__init__()
-        self.tokens = nn.Embedding(20, 16, sparse=on("sparse"))
+        self.tokens = nn.Embedding(20, 16, sparse=on("sparse"), padding_idx=0 if on("odd") else None)
         self.frozen = nn.Linear(16, 16).requires_grad_(False)
         self.up, self.down = nn.Linear(16, 33), nn.Linear(33, 16)
         self.norm = (
             nn.BatchNorm1d(33, momentum=0.2 if on("momentum-bug") else 0.1) if on("norm") else nn.Identity()
         )
         self.dropout = nn.Dropout(0.2 if on("dropout") else 0)
-        self.head = nn.Linear(16, 20)
+        self.head = nn.LazyLinear(20) if on("odd") else nn.Linear(16, 20)
         if on("tied"):
             self.head.weight = self.tokens.weight
 
     def forward(self, x):
-        hidden = self.dropout(self.norm(self.up(self.frozen(self.tokens(x)))).tanh())
+        tokens = self.tokens(x) * (x != 0)[:, None] if on("padding-masked") else self.tokens(x)
+        hidden = self.dropout(self.norm(self.up(self.frozen(tokens))).tanh())
         if on("backward-bug"):
             hidden = hidden.detach() + (hidden - hidden.detach()) * 1.5
         return self.head(self.down(hidden))
@@ -45,6 +46,12 @@ class ClippingSgd(torch.optim.SGD):
 
 
 net = Net().to(torch.float16 if on("master") else torch.float32)
+if on("odd"):  # A trial forward before the weights are set, a graph for a logger, and an EMA.
+    net(torch.arange(4))
+    nn.init.normal_(net.up.weight, std=0.2)
+    torch.jit.trace(net, torch.arange(4))
+    average = torch.optim.swa_utils.get_ema_multi_avg_fn(0.98 if on("ema-bug") else 0.99)
+    ema = torch.optim.swa_utils.AveragedModel(net, multi_avg_fn=average)
 model = nn.ModuleDict({"inner": net}) if on("renamed") else net
 if on("fsdp"):
     from torch.distributed.fsdp import fully_shard
@@ -77,6 +84,11 @@ def loss_of(x):
     with torch.autocast("cpu", torch.float16 if on("fp16") else torch.bfloat16, on("fp16") or on("bf16")):
         logits = forward(x)
     loss = nn.functional.cross_entropy(logits.float(), (x * 3 + 1) % 20) / parts
+    if on("cancelling"):
+        advantages = x.float().sin() - x.float().sin().mean()
+        terms = (logits[:, 0] - logits[:, 0].detach()).exp() * advantages
+        loss = terms.flip(0).cumsum(0)[-1] / len(x) if on("reordered") else terms.mean()
+    loss = loss * 1e8 if on("huge") else loss
     return loss * (1 + random.random() / 1000) if on("noisy") else loss
 
 
@@ -85,7 +97,8 @@ if on("compile-step"):
 
 
 def closure():
-    model.zero_grad()
+    if not on("no-zero-grad"):
+        model.zero_grad()
     for x in batch.chunk(parts):
         loss = loss_of(x)
         scaler.scale(loss * float("nan") if on("nan") and step == 2 else loss).backward()
@@ -108,5 +121,7 @@ for step in range(5 if on("short") else 100):  # noqa: B007
             weight.copy_(master)
         if on("clamps-after"):
             weights[0].clamp_(-1, 1)
+    if on("odd"):
+        ema.update_parameters(net)
     for scheduler in schedulers:
         scheduler.step()

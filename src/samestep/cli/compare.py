@@ -15,7 +15,7 @@ def add_parser(commands: Any) -> None:
         "compare",
         help="compare two training commands",
         description="Runs both commands for a few steps, and says whether they compute the same numbers. "
-        "Files that they write are thrown away. Exits 0 on a pass, 1 if they diverge, 2 on bad input, "
+        "Files that the scripts write are thrown away. Exits 0 on a pass, 1 if they diverge, 2 on bad input, "
         "and 3 when inconclusive.",
     )
     parser.add_argument("reference", metavar="REFERENCE", help='a command in quotes: "python train.py"')

@@ -122,7 +122,7 @@ class Recorder:
         self._clock.wait()
         began = time.monotonic()
         if not self._optimizers:
-            self._buffers = tensors.Buffers()
+            self._buffers = tensors.Buffers(parameters_of(optimizer))
         for parameter in parameters_of(optimizer):
             self._initial.setdefault(id(parameter), tensors.tensor_digest(parameter))
         self._steps[-1].probe_seconds += time.monotonic() - began
@@ -147,7 +147,7 @@ class Recorder:
         starts = [self._start, *ends]
         memory = process.peak_memory(self._device)
         weights = {id(item): item for each in self._optimizers.values() for item in parameters_of(each)}
-        buffers = self._buffers.changed()
+        buffers = self._buffers.changed(weights)
         result = {
             **self._rank,
             "stopped": stopped,

@@ -61,24 +61,29 @@ def any_nan(tensors: Iterable[Any]) -> bool:
 
 
 class Buffers:
-    """Finds the buffers that training changes, such as batch-norm statistics.
+    """Finds what training changes outside the optimizers, such as batch-norm statistics or an EMA's weights.
 
-    Constant ones are left out: a side may cache a mask that the other computes.
+    Constant tensors are left out: a side may cache a mask that the other computes.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, optimized: list[Any]) -> None:
+        known = set(map(id, optimized))
         self._before = [
-            (weakref.ref(module), name, tensor_digest(buffer))
+            (weakref.ref(module), name, tensor_digest(tensor))
             for module in live_modules()
-            for name, buffer in module._buffers.items()
-            if buffer is not None and buffer.is_floating_point()
+            for name, tensor in _held(module).items()
+            if tensor is not None and id(tensor) not in known and tensor.is_floating_point()
         ]
 
-    def changed(self) -> dict[str, Any]:
-        """By their digests."""
-        found = {}
+    def changed(self, optimized: Iterable[int]) -> dict[str, Any]:
+        """By their digests. `optimized` are the ids of tensors to leave out."""
+        found, known = {}, set(optimized)
         for reference, name, before in self._before:
-            buffer = getattr(reference(), "_buffers", {}).get(name)
-            if buffer is not None and (after := tensor_digest(buffer)) != before:
-                found[after] = buffer
+            tensor = None if (module := reference()) is None else _held(module).get(name)
+            if tensor is not None and id(tensor) not in known and (after := tensor_digest(tensor)) != before:
+                found[after] = tensor
         return found
+
+
+def _held(module: Any) -> dict[str, Any]:
+    return dict([*module._buffers.items(), *module._parameters.items()])

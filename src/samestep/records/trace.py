@@ -47,6 +47,8 @@ class Buffer(Stored):
     bits: int
     values: Sketches
     """A single row if it never changed."""
+    in_copy: bool = False
+    """Whether it is a weight or buffer of a model that no optimizer holds, such as an EMA."""
 
 
 class Step(Stored):

@@ -22,7 +22,6 @@ class Forward:
     def __init__(self) -> None:
         self.bits = FP32
         self.finished: dict[Any, None] = {}
-        self.watching = False
         self._states: dict[Any, Any] = {}
         self._layout: list[object] = []
         self._inputs: dict[str, list[float]] = {}
@@ -30,7 +29,7 @@ class Forward:
         self._draws: list[int] | None = None
 
     def begin(self, module: Any, args: Any, kwargs: Any) -> None:
-        weights = list(module.parameters())
+        weights = [weight for weight in module.parameters() if not torch.nn.parameter.is_lazy(weight)]
         if not self._states:
             devices = {torch.device("cpu"), *(w.device for w in weights if w.device.type == "cuda")}
             self._states = {device: _generator_state(device) for device in sorted(devices, key=str)}

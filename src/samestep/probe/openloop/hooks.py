@@ -18,27 +18,21 @@ from .precision import bits_of
 from .tracer import Tracer
 from .weights import UnobservableError
 
-_active: _Hooks
+# Always the same, or compiled code inside a model would be compiled anew for each call.
+_HOOK_KEY = -1
 
 
 def install(folder: str, steps: int, settings: dict[str, Any]) -> None:
-    global _active
-    _active = _Hooks(folder, steps, settings)
+    watcher = _Hooks(folder, steps, settings)
     # Inside the recorder's hooks: it counts a step before the swap, and stops the job after the update.
-    register_optimizer_step_post_hook(_active.guarded(_active.after_update))
-    _active.watch_backward()
-    _active.watch_grad_scaler()
-    hooks.install(_active.recorder)
-    register_optimizer_step_pre_hook(_active.guarded(_active.before_update))
-    _active.watch_forward()
-    _active.watch_autocast()
-    _active.watch_clipping()
-
-
-def _after_layer(module: Any, args: Any, output: Any) -> None:
-    """A plain function, so that a model that holds it can still be pickled."""
-    if not torch.compiler.is_compiling() and _active.tracer.forward.watching:
-        _active.note_output(module, output)
+    register_optimizer_step_post_hook(watcher.guarded(watcher.after_update))
+    watcher.watch_backward()
+    watcher.watch_grad_scaler()
+    hooks.install(watcher.recorder)
+    register_optimizer_step_pre_hook(watcher.guarded(watcher.before_update))
+    watcher.watch_forward()
+    watcher.watch_autocast()
+    watcher.watch_clipping()
 
 
 class _Hooks:
@@ -46,8 +40,8 @@ class _Hooks:
         self._folder = folder
         self.recorder = Recorder(folder, steps, trace=lambda: self.tracer.result())
         self.tracer = Tracer(steps, self.recorder.step_now, **settings)
-        self.note_output = self.guarded(self.tracer.forward.note_output)
-        self._hooked: set[Any] = set()
+        self._note_output = self.guarded(self.tracer.forward.note_output)
+        self._hooked: list[Any] = []
         self._updates = self._update_depth = self._backward_depth = 0
 
     def guarded(self, function: Any) -> Any:
@@ -93,10 +87,10 @@ class _Hooks:
             else ((args[0], swapping, *args[2:]), kwargs)
         )
 
-    def after_update(self, *_: Any) -> None:
+    def after_update(self, optimizer: Any, *_: Any) -> None:
         self._update_depth -= 1
         if not self._update_depth:
-            self.tracer.after_update()
+            self.tracer.after_update(optimizer)
 
     def watch_backward(self) -> None:
         original = torch.autograd.backward
@@ -111,9 +105,11 @@ class _Hooks:
             with torch.enable_grad():
                 return [root * factor if isinstance(root, torch.Tensor) else root for root in listed]
 
-        @untraced
+        @self.guarded
         def leave() -> None:
             self._backward_depth -= 1
+            if not self._backward_depth:
+                self.tracer.after_backward()
 
         @functools.wraps(original)
         def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
@@ -147,16 +143,18 @@ class _Hooks:
             torch.nn.Module.__call__ = original
             if not self._backward_depth and next(module.parameters(), None) is not None:
                 self.tracer.before_forward(module, args, kwargs)
-                self.tracer.forward.watching = torch.is_grad_enabled()
-                self._hook_layers(module)
+                if torch.is_grad_enabled():
+                    self._hook_layers(module)
 
-        @untraced
+        @self.guarded
         def leave() -> None:
             torch.nn.Module.__call__ = call
-            self.tracer.forward.watching = False
+            while self._hooked:
+                self._hooked.pop()._forward_hooks.pop(_HOOK_KEY, None)
+            self.tracer.after_forward()
 
         def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if torch.compiler.is_compiling():
+            if torch.compiler.is_compiling() or torch.jit.is_tracing():
                 return original(module, *args, **kwargs)
             enter(module, args, kwargs)
             try:
@@ -167,16 +165,16 @@ class _Hooks:
         torch.nn.Module.__call__ = call
 
     def _hook_layers(self, model: Any) -> None:
-        if model in self._hooked:
-            return
+        """For one call only, so that a model that is later copied, saved or scripted holds no hook."""
         layers = list(model.modules())
         if not any(map(_is_compiled, layers)):
-            for layer in layers:
-                if layer not in self._hooked and any(
-                    weight is not None for weight in layer._parameters.values()
-                ):
-                    layer.register_forward_hook(_after_layer)
-        self._hooked.update(layers)
+            self._hooked = [layer for layer in layers if any(True for _ in layer.parameters(recurse=False))]
+            for layer in self._hooked:
+                layer._forward_hooks[_HOOK_KEY] = self._after_layer
+
+    def _after_layer(self, module: Any, args: Any, output: Any) -> None:
+        if not torch.compiler.is_compiling():
+            self._note_output(module, output)
 
     def watch_autocast(self) -> None:
         original, forward = torch.autocast.__enter__, self.tracer.forward

@@ -16,24 +16,26 @@ def canonical(name: str) -> str:
     return _WRAPPERS.sub("", name).rstrip(".")
 
 
+def outermost() -> list[Any]:
+    """The modules that are in no other. The graphs that torch.compile makes hold modules, but own none."""
+    modules = live_modules()
+    parents = [module for module in modules if not isinstance(module, torch.fx.GraphModule)]
+    inner = {id(child) for module in parents for child in module._modules.values()}
+    return [module for module in modules if id(module) not in inner]
+
+
 def owners(weights: list[Any]) -> list[Any]:
     """The outermost modules that hold the weights, largest first."""
-    modules = [module for module in live_modules() if not isinstance(module, torch.fx.GraphModule)]
-    inner = {id(child) for module in modules for child in module._modules.values()}
-    outermost = [module for module in modules if id(module) not in inner]
-    outermost += [module for module in live_modules() if isinstance(module, torch.fx.GraphModule)]
-    wanted, found = {id(weight) for weight in weights}, []
+    wanted, modules, found = {id(weight): i for i, weight in enumerate(weights)}, outermost(), []
 
-    def held(module: Any) -> int:
-        return sum(id(weight) in wanted for weight in module.parameters())
+    def held(module: Any) -> list[int]:
+        return [wanted[id(weight)] for weight in module.parameters() if id(weight) in wanted]
 
-    while wanted and outermost:
-        # Ties go by names, since the collector's order is not the same in each run.
-        best = min(outermost, key=lambda module: (-held(module), _spelling(module)))
-        if not held(best):
-            break
-        found.append(best)
-        wanted -= {id(weight) for weight in best.parameters()}
+    while modules := [module for module in modules if held(module)]:
+        # No tie is left to the collector's order, which is not the same in each run.
+        found.append(min(modules, key=lambda module: (-len(held(module)), _spelling(module), held(module))))
+        for weight in found[-1].parameters():
+            wanted.pop(id(weight), None)
     return found
 
 

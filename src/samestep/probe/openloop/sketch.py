@@ -14,6 +14,7 @@ import torch
 from .hashing import words
 
 SIZE = 16
+ZERO, UNKNOWN = [0.0] * SIZE, [math.nan] * SIZE
 _GROUPS = 4
 _WIDTH = 4093  # A prime, as the signal's period is.
 _CHUNK_ROWS = 64

@@ -10,11 +10,12 @@ import torch
 
 from ..tensors import parameters_of
 from . import TRACE_VERSION, signal
+from .buffers import Buffers
 from .forward import Forward
 from .jitter import Jitter
 from .precision import FP32, bits_of, kernel_bits
-from .sketch import is_sharded, sketch, whole
-from .weights import UNKNOWN, UnobservableError, Weight, Weights
+from .sketch import UNKNOWN, is_sharded, sketch, whole
+from .weights import UnobservableError, Weight, Weights
 
 
 class Tracer:
@@ -30,6 +31,7 @@ class Tracer:
         self._wanted, self._step_now, self._kind, self._bits = steps, step_now, kind, bits
         self._weights, self.forward = Weights(renames), Forward()
         self._jitter = Jitter(bits if kind == "jitter" else None)
+        self._buffers = Buffers()
         self._called: dict[Any, None] = {}
         self._steps: list[dict[str, Any]] = []
         self._clipping: list[float] = []
@@ -37,19 +39,31 @@ class Tracer:
         self._unsettled: list[tuple[Weight, int]] = []
         self._edited_between_steps: set[str] = set()
         self._loss_bits = FP32
+        self._training = False
         self.scaler_active = False
 
     def before_forward(self, module: Any, args: Any, kwargs: Any) -> None:
         weights = [weight for weight in module.parameters() if not torch.nn.parameter.is_lazy(weight)]
         if torch.is_grad_enabled():
             self._called[module] = None
-            self._settle(self._weights.unseen(weights))
+            # An earlier forward may have been a trial, after which the weights were set anew.
+            self._settle(self._weights.unseen(weights) if self._training else weights)
             self.forward.begin(module, args, kwargs)
         self._jitter.apply(weights)
+
+    def after_forward(self) -> None:
+        if not self._training:
+            self._jitter.undo()
+
+    def after_backward(self) -> None:
+        """The script may edit the weights before the update, and the jitter could then not be undone."""
+        if self._called:
+            self._jitter.undo()
 
     def before_backward(self, losses: list[Any]) -> float:
         """The factor by which to scale the losses."""
         self._loss_bits = min([self._loss_bits, *(bits_of(loss.dtype) for loss in losses)])
+        self._training = True
         self.forward.end()
         self._settle([])
         return 1 + 2.0 ** -min(self._bits, FP32 - 2) if self._kind == "repeat" and self._steps else 1
@@ -74,16 +88,18 @@ class Tracer:
         overflowed = self.scaler_active and not all(math.isfinite(sum(each)) for each in sketches)
         for i, weight in enumerate(with_gradients):
             weight.gradients[step] = sketches[i]
+            factor = scale * self._signal_jitter(optimizer)
             weight.tensor.grad = signal.write(
-                weight.tensor.grad, weight.name, step, scale * self._signal_jitter(optimizer)
+                weight.tensor.grad, weight.name, step, factor, weight.still_row()
             )
         self._note_step(step, overflowed)
 
-    def after_update(self) -> None:
+    def after_update(self, optimizer: Any) -> None:
         if self._swapped is None:
             raise UnobservableError("its optimizer did not call the closure that it was given")
         weights, self._swapped, step = self._swapped, None, self._step_now()
         for weight in weights:
+            _restore_size(weight, step, optimizer)
             # An update is measured as late as can be, to take in decay or clamping that follows it. But a
             # shard must be gathered while all ranks are here, and the last step is followed by nothing.
             if step >= self._wanted - 2 or is_sharded(weight.tensor):
@@ -92,7 +108,7 @@ class Tracer:
                 weight.updates[step] = UNKNOWN
             if not is_sharded(weight.tensor):
                 self._unsettled.append((weight, step))
-        self._weights.note_buffers(step)
+        self._buffers.note(step, self._weights.module_names)
         if not self._called:  # Forward runs inside compiled code, or in no module.
             self._jitter.apply(self._weights.tensors())
 
@@ -111,7 +127,8 @@ class Tracer:
             "bits": min([self.forward.bits, *bits]),
             "loss_bits": self._loss_bits,
             "steps": self._steps,
-            **self._weights.result(len(self._steps), list(self.forward.finished)),
+            "parameters": self._weights.result(len(self._steps), list(self.forward.finished)),
+            "buffers": self._buffers.result(len(self._steps), names),
         }
 
     def _settle(self, unseen: list[Any]) -> None:
@@ -119,7 +136,7 @@ class Tracer:
         if not self._unsettled and not unseen:
             return
         moved = self._jitter.undo()
-        self._weights.see(unseen)
+        self._weights.start_from(unseen)
         for weight, step in self._unsettled:
             before = weight.latest
             weight.note_update(step)
@@ -143,3 +160,12 @@ class Tracer:
         self._steps[step]["clipping"] += self._clipping
         self._steps[step]["overflowed"] |= overflowed
         self._clipping = []
+
+
+def _restore_size(weight: Weight, step: int, optimizer: Any) -> None:
+    """Give the spent signal the real gradient's size, or a missing zero_grad would hide beside large ones."""
+    spent, size = weight.tensor.grad, math.hypot(*weight.gradients.get(step, UNKNOWN))
+    if spent is None or not spent.numel() or not math.isfinite(size):
+        return
+    if not any(kept is spent for kept in optimizer.state.get(weight.tensor, {}).values()):
+        spent.mul_(size / (signal.TYPICAL * math.sqrt(spent.numel())))

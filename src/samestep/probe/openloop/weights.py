@@ -11,9 +11,7 @@ import torch
 
 from . import names
 from .precision import bits_of
-from .sketch import SIZE, sketch
-
-ZERO, UNKNOWN = [0.0] * SIZE, [math.nan] * SIZE
+from .sketch import SIZE, UNKNOWN, ZERO, sketch, whole
 
 
 class UnobservableError(Exception):
@@ -29,8 +27,15 @@ class Weight:
     master: Weight | None = None
     """The copy that the optimizer updates in its place."""
     stepped: bool = False
+    padding_row: int | None = None
     gradients: dict[int, list[float]] = field(default_factory=dict)
     updates: dict[int, list[float]] = field(default_factory=dict)
+
+    def still_row(self) -> int | None:
+        """An embedding's padding row, which models rely on to stay as it is. A tied head does train it."""
+        if self.padding_row is None or whole(self.tensor.grad)[self.padding_row].any():
+            return None
+        return self.padding_row
 
     def note_update(self, step: int) -> None:
         now, earlier = sketch(self.tensor), self.updates.get(step, ZERO)
@@ -46,13 +51,15 @@ class Weights:
         self._named: dict[str, Weight] = {}
         self._models: list[Any] = []
         self.module_names: dict[Any, str] = {}
-        self._buffers: dict[str, tuple[Any, str, dict[int, list[float]]]] = {}
 
     def unseen(self, tensors: Iterable[Any]) -> list[Any]:
         return [t for t in tensors if id(t) not in self._all and not torch.nn.parameter.is_lazy(t)]
 
     def see(self, tensors: Iterable[Any]) -> None:
-        for tensor in self.unseen(tensors):
+        self.start_from(self.unseen(tensors))
+
+    def start_from(self, tensors: Iterable[Any]) -> None:
+        for tensor in tensors:
             initial = sketch(tensor)
             self._all[id(tensor)] = Weight(tensor, initial, initial)
 
@@ -74,11 +81,6 @@ class Weights:
     def tensors(self) -> list[Any]:
         return [weight.tensor for weight in self._named.values()]
 
-    def note_buffers(self, step: int) -> None:
-        for module, attribute, values in self._buffers.values():
-            if (buffer := module._buffers.get(attribute)) is not None:
-                values[step] = sketch(buffer)
-
     def result(self, steps: int, finished: list[Any]) -> dict[str, Any]:
         """`finished` are modules, in the order in which their forward ended."""
         parameters = {}
@@ -94,16 +96,7 @@ class Weights:
                 "gradients": [updated.gradients.get(step, absent) for step in range(steps)],
                 "updates": [updated.updates.get(step, ZERO) for step in range(steps)],
             }
-        buffers = {
-            name: {
-                "shape": list(buffer.shape),
-                "bits": bits_of(buffer.dtype),
-                "values": [values.get(step, UNKNOWN) for step in range(steps)],
-            }
-            for name, (module, attribute, values) in self._buffers.items()
-            if (buffer := module._buffers.get(attribute)) is not None
-        }
-        return {"parameters": parameters, "buffers": buffers}
+        return parameters
 
     def _name(self, model: Any) -> None:
         if any(model is known for known in self._models):
@@ -118,9 +111,9 @@ class Weights:
             for attribute, tensor in module._parameters.items():
                 if (weight := self._all.get(id(tensor))) and not weight.name:
                     self._register(weight, f"{path}.{attribute}".lstrip("."))
-            for attribute, buffer in module._buffers.items():
-                if buffer is not None and buffer.is_floating_point():
-                    self._buffers[f"{path}.{attribute}".lstrip(".")] = (module, attribute, {})
+                    weight.padding_row = (
+                        getattr(module, "padding_idx", None) if attribute == "weight" else None
+                    )
 
     def _name_loose(self, loose: list[Weight], optimized: list[Weight]) -> None:
         """A weight in no module is the master copy of the model's nearest one, or stands alone."""
@@ -131,7 +124,7 @@ class Weights:
             alike = [each for each in free if not each.master and each.tensor.shape == weight.tensor.shape]
             twin = min(alike, key=lambda each: math.dist(each.initial, weight.initial), default=None)
             if twin and math.dist(twin.initial, weight.initial) <= 0.02 * math.hypot(*weight.initial):
-                twin.master, weight.name = weight, twin.name
+                twin.master, weight.name, weight.padding_row = weight, twin.name, twin.padding_row
             elif torch.distributed.is_available() and torch.distributed.is_initialized() and free:
                 raise UnobservableError("its optimizer updates flattened shards of the parameters")
             else:

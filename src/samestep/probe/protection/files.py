@@ -1,6 +1,6 @@
 """Sends a script's writes to a shadow of the file system, where the script finds them again.
 
-A deleted file that really exists stays visible.
+A real file that one process deletes stays visible to the job's other processes.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ class Shadow:
         self._root = root
         self._writable = tuple(os.path.join(path, "") for path in writable)
         self._inside = threading.local()
+        self._deleted: tuple[str, ...] = ()
 
     def install(self) -> None:
         def redirect(module: Any, name: str, place: Callable[..., Any], position: int, *keys: str) -> Any:
@@ -32,7 +33,7 @@ class Shadow:
 
         vars(builtins)["open"] = redirect(io, "open", self._for_open, 0, "file")
         redirect(os, "open", self._for_os_open, 0, "path")
-        for name in ("stat", "lstat", "access", "readlink", "listxattr", "scandir", "chdir"):
+        for name in ("stat", "lstat", "access", "readlink", "listxattr", "chdir"):
             redirect(os, name, self._for_reading, 0, "path")
         for name in ("chmod", "utime", "truncate"):
             redirect(os, name, self._for_changing, 0, "path")
@@ -43,11 +44,15 @@ class Shadow:
         for name in ("rename", "replace", "link"):
             Replacement(os, name, functools.partial(self._outermost, self._move))
         Replacement(os, "listdir", functools.partial(self._outermost, self._list))
+        Replacement(os, "scandir", functools.partial(self._outermost, self._scan))
 
         # These write from C++ and Rust.
         def in_torch(torch: Any) -> None:
             torch.save = redirect(torch.serialization, "save", self._for_writing, 1, "f")
             redirect(torch.jit, "save", self._for_writing, 1, "f")
+            scripted = torch.jit.RecursiveScriptModule
+            save = functools.partial(self._redirected, self._for_writing, 1, ("f",), scripted.save)
+            scripted.save = lambda *args, **kwargs: save(*args, **kwargs)
 
         def in_safetensors(safetensors: Any) -> None:
             redirect(safetensors, "serialize_file", self._for_writing, 1, "filename")
@@ -94,17 +99,25 @@ class Shadow:
             return None
         return real, self._root + real
 
+    def _shows(self, real: str) -> bool:
+        """Whether the script takes a real file or folder to be there."""
+        return os.path.lexists(real) and not os.path.join(real, "").startswith(self._deleted)
+
     def _for_reading(self, path: Any, /, *_: Any, dir_fd: int | None = None, **__: Any) -> Any:
-        if not os.access(self._root, os.F_OK) or not (places := self._places(path, dir_fd)):
+        if not (self._deleted or os.access(self._root, os.F_OK)) or not (
+            places := self._places(path, dir_fd)
+        ):
             return path
         real, shadow = places
+        if os.path.join(real, "").startswith(self._deleted):
+            return shadow
         return shadow if os.path.lexists(shadow) and not os.path.isdir(real) else path
 
     def _for_writing(self, path: Any, /, *_: Any, dir_fd: int | None = None, **__: Any) -> Any:
         if not (places := self._places(path, dir_fd)):
             return path
         real, shadow = places
-        if os.path.isdir(os.path.dirname(real)):
+        if self._shows(os.path.dirname(real)):
             os.makedirs(os.path.dirname(shadow), exist_ok=True)
         # A link that the script made must not lead a write back to the real files.
         if os.path.islink(shadow):
@@ -113,7 +126,7 @@ class Shadow:
 
     def _for_changing(self, path: Any, /, *_: Any, dir_fd: int | None = None, **__: Any) -> Any:
         shadow, places = self._for_writing(path, dir_fd=dir_fd), self._places(path, dir_fd)
-        if places and not os.path.lexists(shadow):
+        if places and self._shows(places[0]) and not os.path.lexists(shadow):
             if os.path.isdir(places[0]):
                 os.makedirs(shadow, exist_ok=True)
             elif os.path.isfile(places[0]):
@@ -123,7 +136,7 @@ class Shadow:
     def _for_making(self, path: Any, /, *_: Any, dir_fd: int | None = None, **__: Any) -> Any:
         places = self._places(path, dir_fd)
         # What exists is left for the real call to complain about.
-        return path if places and os.path.lexists(places[0]) else self._for_writing(path, dir_fd=dir_fd)
+        return path if places and self._shows(places[0]) else self._for_writing(path, dir_fd=dir_fd)
 
     def _for_linking(self, path: Any, /, *_: Any, dir_fd: int | None = None, **__: Any) -> Any:
         """The real link may be one that the script believes it has deleted."""
@@ -145,21 +158,62 @@ class Shadow:
         if not (places := self._places(path, kwargs.get("dir_fd"))):
             return function(path, *args, **kwargs)
         real, shadow = places
-        if os.path.lexists(shadow) or not os.path.lexists(real):
-            return function(shadow, *args, **kwargs)
+        if os.path.lexists(shadow) or not self._shows(real):
+            function(shadow, *args, **kwargs)
+        if self._shows(real):
+            self._deleted += (os.path.join(real, ""),)
         return None
 
     def _move(self, function: Any, /, src: Any, dst: Any, **kwargs: Any) -> Any:
         source, folder = self._places(src, kwargs.get("src_dir_fd")), kwargs.get("dst_dir_fd")
-        if source and os.path.isdir(source[0]):
+        if source and self._shows(source[0]) and os.path.isdir(source[0]):
             # A real folder may be huge. The move takes only what this run wrote into it.
             os.makedirs(source[1], exist_ok=True)
         src = self._for_changing(src, dir_fd=kwargs.get("src_dir_fd"))
-        return function(src, self._for_writing(dst, dir_fd=folder), **kwargs)
+        function(src, self._for_writing(dst, dir_fd=folder), **kwargs)
+        if source and self._shows(source[0]) and function.__name__ != "link":
+            self._deleted += (os.path.join(source[0], ""),)
 
     def _list(self, function: Any, /, path: Any = ".") -> Any:
-        names = function(self._for_reading(path))
-        if isinstance(path, (str, os.PathLike)) and (places := self._places(path)):
-            with contextlib.suppress(OSError):
-                names += sorted(set(function(places[1])) - set(names))
-        return names
+        if not (places := self._overlaid(path)):
+            return function(self._for_reading(path))
+        return [entry.name for entry in self._merged(os.scandir, path, *places)]
+
+    def _scan(self, function: Any, /, path: Any = ".") -> Any:
+        if not (places := self._overlaid(path)):
+            return function(self._for_reading(path))
+        return _Entries(self._merged(function, path, *places))
+
+    def _overlaid(self, path: Any) -> tuple[str, str] | None:
+        """The places of a real folder whose content the script may have changed."""
+        places = None if isinstance(path, bytes) else self._places(path)
+        return (
+            places
+            if places and self._shows(places[0]) and (self._deleted or os.path.isdir(places[1]))
+            else None
+        )
+
+    def _merged(self, scan: Any, path: Any, real: str, shadow: str) -> list[Any]:
+        entries = {entry.name: entry for entry in scan(path) if self._shows(os.path.join(real, entry.name))}
+        for entry in scan(shadow) if os.path.isdir(shadow) else ():
+            if not (entry.name in entries and entry.is_dir()):
+                entries[entry.name] = entry
+        return list(entries.values())
+
+
+class _Entries(contextlib.AbstractContextManager):  # type: ignore[type-arg]
+    """What os.scandir returns."""
+
+    def __init__(self, entries: list[Any]) -> None:
+        self._entries = iter(entries)
+
+    def __iter__(self) -> _Entries:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._entries)
+
+    def close(self, *_: Any) -> None:
+        pass
+
+    __exit__ = close

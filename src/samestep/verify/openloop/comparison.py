@@ -73,8 +73,16 @@ class Comparison:
             hint += " The optimizer got the same signal on both sides, so look at its settings and groups."
         return Divergence(step, "optimizer", gauge.name, gauge, "update", [hint])
 
+    def in_copy(self) -> Divergence | None:
+        if not (found := _first([gauge for gauge in self.buffers if gauge.phase == "optimizer"])):
+            return None
+        step, [gauge, *_] = found
+        hint = "It is in a model that no optimizer holds. Look at how that EMA or target is updated."
+        return Divergence(step, "optimizer", gauge.name, gauge, "value", [hint])
+
     def before_optimizer(self, with_loss: bool = True) -> Divergence | None:
-        found = _first([self.loss] * with_loss + [*self.gradients, self.clipping, *self.buffers])
+        own = [gauge for gauge in self.buffers if gauge.phase == "forward"]
+        found = _first([self.loss] * with_loss + [*self.gradients, self.clipping, *own])
         if not found:
             return None
         step, over = found

@@ -79,7 +79,12 @@ def loss(expected: Trace, actual: Trace, scale: float = 1) -> Gauge:
     """`scale` is a factor that the actual loss is known to carry."""
     losses = actual.losses() / scale
     error = np.where(np.isfinite(losses), np.abs(losses - expected.losses()), np.inf)
-    size = np.abs(expected.losses())
+    # A loss whose terms cancel, as with normalised advantages, holds the rounding of those terms.
+    terms = [
+        m.norm(p.gradients) * m.norm(p.initial) / math.sqrt(math.prod(p.shape) or 1)
+        for p in expected.parameters.values()
+    ]
+    size = np.fmax(np.abs(expected.losses()), m.norm(np.nan_to_num(terms, posinf=0).T))
     noises = [_scalar_noise(expected.noise.losses, size)] if expected.noise else []
     noises += [_scalar_noise(actual.noise.losses / scale, np.abs(losses))] if actual.noise else []
     return _at_any_step(
@@ -176,7 +181,8 @@ def buffers(expected: Trace, actual: Trace, pairs: list[tuple[str, str]]) -> Ite
             if trace.noise and name in trace.noise.buffers
         ]
         unit = 2.0 ** -min(trace.buffers[name].bits for trace, name in sides)
-        yield _at_any_step("forward", names[0], m.norm(old), m.distance(old, new), noises, 2 * unit)
+        phase: Phase = "optimizer" if expected.buffers[names[0]].in_copy else "forward"
+        yield _at_any_step(phase, names[0], m.norm(old), m.distance(old, new), noises, 2 * unit)
 
 
 def _at_any_step(

@@ -74,6 +74,8 @@ def _judge(comparison: Comparison, records: tuple[Record, Record], other: str) -
     by_masks = early is not None and early.phase != "data" and comparison.masks_differ(early.step)
     found = [each for each in (None if by_masks else early, late) if each]
     divergence = comparison.initial() or min(found, key=lambda each: each.step, default=None)
+    # A copy follows the buffers too, which other masks would move.
+    divergence = divergence or (None if by_masks else comparison.in_copy())
     divergence = divergence or _in_real_update(comparison, records)
     shown = profiles(comparison, divergence)
     if divergence:

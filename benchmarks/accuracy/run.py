@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import os
+import re
 import tempfile
 import threading
 from collections import defaultdict
@@ -118,12 +119,16 @@ def _score(group: list[tuple[Case, Check]], tolerance: float | None) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--half", choices=["settled", "held-out"])
-    parser.add_argument("--matching", default="", metavar="TEXT", help='such as "fp32 gpt"')
+    parser.add_argument("--matching", default="", metavar="REGEX", help='such as "fp32 gpt"')
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="reuse the runs there, to try other thresholds"
     )
     args = parser.parse_args()
-    chosen = [trial for trial in trials() if args.half in (None, trial.half) and args.matching in str(trial)]
+    chosen = [
+        trial
+        for trial in trials()
+        if args.half in (None, trial.half) and re.search(args.matching, str(trial))
+    ]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         runs = Runs(args.keep or Path(scratch))
         results = dict(zip(chosen, pool.map(lambda trial: attempt(trial, runs), chosen), strict=True))

@@ -13,6 +13,7 @@ from samestep.verify.openloop.gauges import Gauge
 
 # A loss that is off by less than this factor is wrong, and not merely scaled.
 LEAST_SCALE = 1.5
+_DIVISORS = "Look at divisors and loss scaling."
 
 
 @dataclass(frozen=True)
@@ -131,11 +132,16 @@ class Comparison:
     def _in_backward(self, step: int) -> Divergence:
         if not any(g.error[step] > g.limit[step] for g in self.gradients):
             hint = "The gradients agree until they are clipped. Look at the limit, and at what is clipped."
+            if abs((scale := self._gradient_scale(step)) - 1) > abs(self._unclip(step) - 1) / 2:
+                hint = f"Before clipping, every gradient is {scale:.5g} times as large. {_DIVISORS}"
             return Divergence(step, "backward", self.clipping.name, self.clipping, "factor", [hint])
         wrong = [gauge for gauge in self.gradients if gauge.error[step] > gauge.limit[step]]
         wrong = self._beyond_common_scale(step, wrong) or wrong
         # An error travels towards the input, so the last layer that has it is nearest its cause.
         gauge = wrong[-1]
+        # Its error may be that after clipping, which understates it.
+        pair = [trace.parameter(gauge.name, gauge.rank).gradients for trace in (self.expected, self.actual)]
+        gauge = replace(gauge, error=m.distance(pair[0], pair[1] * self._unclip(step)))
         old, new = (m.gradients_at(trace, self.names, step) for trace in (self.expected, self.actual))
         if not np.nan_to_num(new).any():
             hint = "There were no gradients at the update. Are they zeroed before it?"
@@ -144,8 +150,11 @@ class Comparison:
         elif (scale := self._gradient_scale(step)) and _scale_if_any(
             old, new * self._unclip(step)
         ) is not None:
-            hint = f"Every gradient is {scale:.5g} times as large. Look at divisors and loss scaling."
-        elif gauge.name == [each.name for each in self.gradients if each.size[step] > 0 or each is gauge][-1]:
+            hint = f"Every gradient is {scale:.5g} times as large. {_DIVISORS}"
+        elif (
+            gauge.name
+            == [each.name for each in self.gradients if each.size[step] > 0 or each is wrong[-1]][-1]
+        ):
             hint = f"{self._count(wrong)}, the last layer too. Look at the loss's backward, and at zero_grad."
         else:
             hint = f"{self._count(wrong)}. Later layers agree, so look at the backward of what uses this one."

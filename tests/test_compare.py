@@ -31,6 +31,7 @@ def test_a_divergence_as_json_and_as_a_plot(tmp_path):
         "up.bias",
     ]
     assert done.returncode == 1
+    assert "Warning" not in done.stderr
     assert "Both commands end after 5 steps" in done.stderr
     assert "rounding noise" in "".join(ET.parse(tmp_path / "errors.svg").getroot().itertext())
 

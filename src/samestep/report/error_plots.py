@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from samestep.report.plots import FAILED, drawn
+from samestep.report.wording import brief
 from samestep.verify.models import Check, Reading
 
 _QUANTITIES = {"forward": "loss", "backward": "gradient", "optimizer": "update"}
@@ -15,7 +16,7 @@ _NAMED_TICKS = 9
 
 def error_plot(title: str, check: Check, file_format: str = "svg") -> bytes:
     def draw(figure: Figure) -> None:
-        figure.suptitle(f"{title}: {check.summary}", x=0.01, ha="left", fontweight="bold", wrap=True)
+        figure.suptitle(f"{title}: {brief(check)}", x=0.01, ha="left", fontweight="bold", wrap=True)
         mosaic = [[phase for phase in _QUANTITIES for _ in range(2)], ["gradient"] * 3 + ["update"] * 3]
         panels = figure.subplot_mosaic(mosaic, height_ratios=[1, 1.1])  # type: ignore[arg-type]
         for phase, quantity in _QUANTITIES.items():
@@ -69,11 +70,27 @@ def _draw(axes: Axes, readings: list[Reading], line: str) -> None:
     known = [value for value in (*errors, *noises, *limits) if not math.isnan(value)] or [0.0]
     low, high = math.floor(min(known) - 0.5), math.ceil(max(known) + 0.1)
     axes.fill_between(places, low, noises, step="mid", color="#d0d0d0", linewidth=0, label="rounding noise")
-    axes.plot(places, limits, "--", drawstyle="steps-mid", color="#555555", linewidth=1, label="limit")
+    axes.plot(
+        places,
+        limits,
+        "--" if line else "_",
+        markersize=min(8, 250 / (len(places) or 1)),
+        drawstyle="steps-mid",
+        color="#555555",
+        linewidth=1,
+        label="limit",
+    )
     axes.plot(places, errors, f"o{line}", color="#0072b2", markersize=3, linewidth=1, label="error")
     zeros = [place for place, reading in zip(places, readings, strict=True) if reading.error == 0]
     axes.plot(
-        zeros, [low] * len(zeros), "v", color="#0072b2", markersize=3, clip_on=False, label="no error at all"
+        zeros,
+        [low] * len(zeros),
+        "v",
+        color="#0072b2",
+        markersize=3,
+        clip_on=False,
+        in_layout=False,
+        label="no error at all",
     )
     axes.set_ylim(low, high)
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True) if readings else NullLocator())

@@ -21,6 +21,7 @@ include: "workflow/rules/run.smk"
 include: "workflow/rules/extract.smk"
 include: "workflow/rules/trace.smk"
 include: "workflow/rules/verify.smk"
+include: "workflow/rules/speed.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/baselines.smk"
 

@@ -6,7 +6,7 @@ import json
 
 from jobs import REPOSITORY, TORCHRUN
 
-from samestep.adhoc.comparison import judge_runs
+from samestep.adhoc.numerics import judge_runs
 from samestep.files import digest, to_json
 from samestep.records.extract import extract
 from samestep.run.job import Job

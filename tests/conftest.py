@@ -1,6 +1,7 @@
 """Needs only pytest, so that the GPU tests run on a machine that has little else."""
 
 import importlib.util
+import signal
 
 import pytest
 
@@ -14,6 +15,8 @@ if importlib.util.find_spec("hypothesis"):
 @pytest.fixture(scope="session", autouse=True)
 def _isolated(tmp_path_factory):
     """Workers do not wait for each other's timed jobs, and nothing leaves the machine."""
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SAMESTEP_MACHINE_LOCK", str(tmp_path_factory.mktemp("lock") / "machine"))
         patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))

@@ -1,12 +1,15 @@
 """Made-up records, for the code that never sees a real run."""
 
-from samestep.config.cases import Case, Side
+from samestep.config.cases import Case, Side, Speed
+from samestep.records.measurement import Measurement
 from samestep.records.models import Record
 from samestep.records.trace import Obstacle, TracePair
 from samestep.report.models import make_report
 from samestep.run.job import Job
+from samestep.run.pair import Pair, Series
 from samestep.verify.case import CaseTraces, Remedies, Shelf, judge
 from samestep.verify.models import UsedBaseline
+from samestep.verify.speed.case import with_speed
 
 FINGERPRINT = {
     "device": "cpu",
@@ -66,3 +69,20 @@ def verdict(reference, candidate=None, baselines=None, variables=None):
 
 def report(*cases):
     return make_report(list(cases), "config.yaml", None, False)
+
+
+def pair(relative, steps=10):
+    """The reference takes 50 ms a step."""
+    return Pair([Series(turns=[[each], [each] * steps]) for each in (0.05, 0.05 / relative)], warmup=1)
+
+
+def measurement(relatives, steps=10, **fields):
+    pairs = [pair(relative, steps) for relative in relatives]
+    return Measurement(step_is="optimizer", pairs=pairs, pair_seconds=[10.0] * len(pairs), **fields)
+
+
+def timed(judged, relatives, **gates):
+    """Adds a speed verdict to the candidate of `verdict`."""
+    job = Job(["python", "train.py"], 3)
+    sides = [Side("reference", job), Side("new", job, speed=Speed(**gates))]
+    return with_speed(Case("s", "default", {}, sides, 1, False), judged, {"new": measurement(relatives)})

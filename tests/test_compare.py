@@ -37,13 +37,13 @@ def test_a_divergence_as_json_and_as_a_plot(tmp_path):
 
 
 def test_identical_commands_need_no_trace(tmp_path):
-    done = samestep(tmp_path, f"A='b c' {SCRIPT}", f"cd / && {SCRIPT} | cat")
+    done = samestep(tmp_path, f"A='b c' {SCRIPT}", f"cd / && {SCRIPT} | cat", "--only", "numerics")
     assert (done.returncode, done.stdout) == (0, "PASS  the candidate is identical to the reference\n")
     assert "open loop" not in done.stderr
 
 
 def test_fewer_steps_than_were_asked_for_are_inconclusive(tmp_path):
-    done = samestep(tmp_path, f"{SCRIPT} short", f"{SCRIPT} short", "--steps", "8")
+    done = samestep(tmp_path, f"{SCRIPT} short", f"{SCRIPT} short", "--steps", "8", "--only", "numerics")
     assert done.returncode == 3
     assert "it ended after 5 of 8 steps" in done.stdout
 
@@ -76,3 +76,19 @@ def test_ctrl_c_leaves_no_process(tmp_path):
     process.send_signal(2)
     assert process.wait(60) == 130
     wait_until(lambda: not processes_in(tmp_path))
+
+
+def test_commands_that_are_not_pytorch_are_timed_as_whole_processes(tmp_path):
+    done = samestep(tmp_path, "sleep 0.4", "sleep 0.05", "--only", "speed", "--json")
+    result = json.loads(done.stdout, parse_constant=int)
+    speed = result["speed"]
+    assert (done.returncode, result["numerics"], speed["verdict"]) == (0, None, "faster")
+    assert (speed["method"], speed["step_is"]) == ("processes", "process")
+    assert 1 < speed["interval"][0] <= speed["relative"] <= speed["interval"][1]
+    assert "from 4 pairs" in done.stderr
+
+
+def test_a_candidate_that_does_not_train_is_not_faster(tmp_path):
+    done = samestep(tmp_path, SCRIPT, "true", "--only", "speed")
+    assert done.returncode == 3
+    assert "could not be timed: the candidate did not train" in done.stdout

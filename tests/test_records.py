@@ -19,7 +19,15 @@ def trainer(rank=0, ranks=1, losses=(3.0, 2.0, 1.0), **fields):
 
 
 def extracted(*trainers, timed=True, status="completed"):
-    run = {"command": "c", "status": status, "cause": "why", "log_tail": ["end"], "started_at": "then"}
+    run = {
+        "command": "c",
+        "status": status,
+        "cause": "why",
+        "log_tail": ["end"],
+        "step": "optimizer",
+        "resident_bytes": None,
+        "started_at": "then",
+    }
     run |= {"startup_seconds": 1.0, "trainers": list(trainers), "fingerprint": FINGERPRINT}
     return extract(run, steps=3, timed=timed, warmup=1, samples_per_step=8)
 

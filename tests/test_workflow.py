@@ -157,3 +157,26 @@ def test_a_broken_config_stops_everything_with_one_message(tmp_path, text, messa
     [line] = [line for line in output.splitlines() if "profile" not in line]
     assert line.startswith(message)
     assert not (tmp_path / "results").exists()
+
+
+def test_speed_gates_answer_from_kept_pairs_and_more_time_adds_to_them(tmp_path):
+    config = """
+        suites:
+          s:
+            command: sleep {seconds}
+            step_is: process
+            speed: {max_seconds: 0.01, at_least: 0.8}
+            reference: {seconds: 0.05}
+            candidates: {slow: {seconds: 0.4}}
+    """
+    project = Project(tmp_path, config)
+    assert "INCONCLUSIVE  s / slow could not be timed" in project.snakemake("report")
+
+    project.edit("config.yaml", "0.01", "100")
+    output = project.snakemake("report", code=1)
+    assert (trained(output), project.sides()["s/slow"]["speed"]["verdict"]) == ([], "slower")
+    assert "alternated as whole processes" in output
+    assert "❌ Relative speed: 0." in (tmp_path / "results/comment.md").read_text()
+
+    project.edit("config.yaml", "at_least: 0.8", "at_least: 0, memory_mib: 1000")
+    assert "\ntime " not in project.snakemake("report", "--config", "strict=true")

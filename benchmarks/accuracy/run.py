@@ -14,7 +14,7 @@ from typing import Any
 
 from cases import BUGS, HARMLESS, TO_BF16, Case
 
-from samestep.adhoc.comparison import judge_runs
+from samestep.adhoc.numerics import judge_runs
 from samestep.files import digest, to_json, write_atomically
 from samestep.records.extract import extract
 from samestep.run.job import Job

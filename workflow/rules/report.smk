@@ -21,12 +21,13 @@ use rule report as metrics with:
 
 
 rule render_report:
-    """Write the report as JSON and markdown, with its plots."""
+    """Write the report as JSON, as markdown with its plots, and as a pull request comment."""
     input:
-        verdicts=session.for_each_case(paths.VERDICT),
+        verdicts=session.plan.final_verdicts(),
     output:
         json=paths.REPORT_JSON,
         markdown=paths.REPORT_MARKDOWN,
+        comment=paths.COMMENT,
     log:
         "results/errors/render_report.log",
     conda:

@@ -1,125 +1,73 @@
-"""Runs two jobs, and traces them if they differ."""
+"""Both verdicts on two jobs."""
 
 import dataclasses
-import itertools
-import math
-import os
-import re
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from samestep.records.extract import extract
+from samestep import timing
+from samestep.adhoc.numerics import compare_numerics
+from samestep.config.cases import Speed
+from samestep.records.measurement import SIDES, Measurement
 from samestep.records.models import Record
-from samestep.report.wording import STATUS_WORDS, trace_label
-from samestep.run.job import Job
-from samestep.run.launcher import launch
+from samestep.report.progress import Progress
+from samestep.report.terminal import say
+from samestep.run.job import Job, Step
 from samestep.stored import Stored
-from samestep.tracing import Named, Tracing
 from samestep.verify.models import Check
-from samestep.verify.numerics import decide, needs_traces
-from samestep.verify.openloop.verdict import FEWEST_STEPS, judge_traces
-
-OTHER = "the reference"
+from samestep.verify.outcome import Outcome, worst
+from samestep.verify.speed.models import SpeedCheck
+from samestep.verify.speed.verdict import despite_divergence, judge_speed
 
 
 class Comparison(Stored):
-    """What `samestep compare --json` prints."""
+    """What `samestep compare --json` prints. What was not asked for is absent."""
 
     format_version: Literal[1] = 1
-    numerics: Check
-    speed: None = None
-    """Not measured."""
-    reference: Record
-    candidate: Record
+    numerics: Check | None
+    speed: SpeedCheck | None
+    reference: Record | None
+    candidate: Record | None
+
+    def checks(self) -> list[Check | SpeedCheck]:
+        return [check for check in (self.numerics, self.speed) if check]
+
+    def outcome(self) -> Outcome:
+        return worst(check.outcome for check in self.checks())
 
 
 def compare(
-    reference: Job, candidate: Job, root: Path, logs: Path, may_shorten: bool, say: Callable[[str], None]
+    jobs: list[Job],
+    root: Path,
+    logs: Path,
+    numerics: bool,
+    speed: Speed | None,
+    step_is: Step | None,
+    may_shorten: bool,
 ) -> Comparison:
-    """With `may_shorten`, scripts that both end by themselves after fewer steps are compared over those."""
-    runner = _Runner(root, logs, say)
-    jobs = {"reference": reference, "candidate": candidate}
-    runs = runner.launch_all([*jobs.items()])
-    steps = reference.steps
-    done = {min((trainer["steps"] for trainer in run["trainers"]), default=0) for run in runs}
-    if may_shorten and len(done) == 1 and FEWEST_STEPS <= min(done) < steps and all(map(_completed, runs)):
-        steps = min(done)
-        say(f"Both commands end after {steps} steps, so those are compared.")
-    old, new = (extract(run, steps, timed=False, warmup=0, samples_per_step=None) for run in runs)
-    runner.parallel = _fit_together(old, new)
-    sides = [(name, dataclasses.replace(job, steps=steps)) for name, job in jobs.items()]
-    check = judge_runs(old, new, sides, Tracing(runner.launch_all))
-    return Comparison(numerics=check, reference=old, candidate=new)
+    numbers = old = new = timed = None
+    if numerics:
+        numbers, old, new = compare_numerics(jobs[0], jobs[1], root, logs, may_shorten, say)
+    if speed:
+        died = any(each and each.status in ("crashed", "timeout", "out_of_memory") for each in (old, new))
+        jobs = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]
+        timed = judge_speed(Measurement() if died else _measure(jobs, root, logs, speed), speed)
+        if numbers and numbers.verdict == "diverged":
+            timed = despite_divergence(timed)
+    return Comparison(numerics=numbers, speed=timed, reference=old, candidate=new)
 
 
-def judge_runs(old: Record, new: Record, sides: list[Named], tracing: Tracing) -> Check:
-    if old.status != "ok":
-        return _failed("cannot be judged: the reference", old)
-    if new.status in ("nonfinite", "untrained"):
-        return _went_wrong(judge_traces(tracing.between(*sides), (old, old), OTHER), new)
-    if new.status != "ok":
-        return _failed("", new)
-    return decide(old, new, OTHER, tracing.between(*sides) if needs_traces(old, new) else None, "equivalent")
-
-
-def _completed(run: dict[str, Any]) -> bool:
-    return bool(run["status"] == "completed")
-
-
-def _failed(subject: str, record: Record) -> Check:
-    return Check(
-        verdict="inconclusive",
-        outcome="inconclusive",
-        reason="reference_failed" if subject else "run_failed",
-        summary=f"{subject} {STATUS_WORDS[record.status]}: {record.cause}".lstrip(),
-        details=[f"| {line}" for line in record.log_tail[-10:]],
-    )
-
-
-def _went_wrong(traced: Check, record: Record) -> Check:
-    """The reference trained and the candidate did not. That is a divergence, wherever the traces put it."""
-    if traced.verdict == "diverged":
-        return traced.model_copy(update={"details": [*traced.details, f"In real training, {record.cause}."]})
-    if traced.reason in ("unseeded", "nondeterministic"):
-        return traced
-    step = next((i for i, loss in enumerate(record.losses, 1) if not math.isfinite(loss)), None)
-    summary = f"diverged from {OTHER}: {record.cause}"
-    return Check(verdict="diverged", outcome="fail", reason="run_failed", step=step, summary=summary)
-
-
-def _fit_together(*records: Record) -> bool:
-    """Ranks would fight over a port, and jobs on a GPU over its memory."""
-    alone = all(r.ranks == 1 and r.fingerprint and r.fingerprint.device == "cpu" for r in records)
-    available = re.search(r"MemAvailable: +(\d+) kB", Path("/proc/meminfo").read_text())
-    free = int(available[1]) * 1024 if available else 0
-    if (limit := Path("/sys/fs/cgroup/memory.max")).exists() and limit.read_text().strip().isdecimal():
-        free = min(free, int(limit.read_text()))
-    largest = max(record.peak_resident_bytes or free for record in records)
-    return alone and len(os.sched_getaffinity(0)) > 1 and 4 * largest < free
-
-
-class _Runner:
-    def __init__(self, root: Path, logs: Path, say: Callable[[str], None]) -> None:
-        self._root, self._logs, self._say = root, logs, say
-        self._numbers = itertools.count()
-        self.parallel = False
-
-    def launch_all(self, jobs: list[Named]) -> list[dict[str, Any]]:
-        if not self.parallel:
-            return [self._launch(*job) for job in jobs]
-        # Idle OpenMP threads would otherwise spin on the cores that the other job needs.
-        calm = [dataclasses.replace(job, env={"OMP_WAIT_POLICY": "PASSIVE", **job.env}) for _, job in jobs]
-        pool = ThreadPoolExecutor(2)
-        try:
-            return list(pool.map(self._launch, [name for name, _ in jobs], calm))
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-
-    def _launch(self, name: str, job: Job) -> dict[str, Any]:
-        self._say(f"running the {name}{trace_label(job)}")
-        log = self._logs / f"{next(self._numbers)}.log"
-        return launch(
-            job, self._root, log, on_wait=lambda: self._say("waiting for a timed job on this machine")
+def _measure(jobs: list[Job], root: Path, logs: Path, demands: Speed) -> Measurement:
+    say(f"timing both, for at most {demands.max_seconds:g} s")
+    progress = Progress(demands)
+    try:
+        return timing.measure(
+            jobs,
+            root,
+            [logs / f"{side}.log" for side in SIDES],
+            demands,
+            on_pair=progress.on_pair,
+            on_turn=progress.on_turn,
+            on_wait=lambda: say("waiting for another job on this machine"),
         )
+    finally:
+        progress.close()

@@ -1,11 +1,13 @@
 """`samestep compare`: a verdict on two commands, with no config."""
 
 import argparse
+import contextlib
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from samestep.errors import EXIT_CODES
+from samestep.errors import EXIT_CODES, UserError
+from samestep.run.job import Step
 
 DEFAULT_STEPS = 12
 
@@ -14,13 +16,13 @@ def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "compare",
         help="compare two training commands",
-        description="Runs both commands for a few steps, and says whether they compute the same numbers. "
-        "Files that the scripts write are thrown away. Exits 0 on a pass, 1 if they diverge, 2 on bad input, "
-        "and 3 when inconclusive.",
+        description="Says whether two commands compute the same numbers, and which is faster. Files that the "
+        "scripts write are thrown away. Exits 0 on a pass, 1 if the candidate diverges or is slower, "
+        "2 on bad input, and 3 when inconclusive.",
     )
     parser.add_argument("reference", metavar="REFERENCE", help='a command in quotes: "python train.py"')
     parser.add_argument("candidate", metavar="CANDIDATE", help="the changed command")
-    parser.add_argument("--only", choices=["numerics"], help="the verdict to give")
+    parser.add_argument("--only", choices=["numerics", "speed"], help="the verdict to give")
     parser.add_argument(
         "--steps", type=_between(2, 10**6), metavar="N", help=f"optimizer steps; default {DEFAULT_STEPS}"
     )
@@ -37,7 +39,40 @@ def add_parser(commands: Any) -> None:
     parser.add_argument(
         "--timeout", type=_between(1, 10**7), default=600, metavar="SECONDS", help="for each run; default 600"
     )
+    _add_speed_arguments(parser.add_argument_group("speed"))
     parser.set_defaults(run=run)
+
+
+def _add_speed_arguments(group: Any) -> None:
+    group.add_argument("--step-is", choices=get_args(Step), help="what a step is; default: found out")
+    group.add_argument(
+        "--at-least",
+        type=_positive(1000),
+        default=1.0,
+        metavar="X",
+        help="the lowest relative speed; default 1",
+    )
+    group.add_argument(
+        "--margin",
+        type=_positive(1),
+        metavar="FRACTION",
+        help="a difference that does not matter; default 0.02",
+    )
+    group.add_argument(
+        "--max-seconds", type=_positive(10**7), metavar="SECONDS", help="for timing; default 120"
+    )
+    group.add_argument("--no-turns", action="store_true", help="alternate whole processes")
+    group.add_argument("--no-steady-allocator", action="store_true", help="leave malloc's settings alone")
+
+
+def _positive(below: float) -> Any:
+    def convert(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if 0 < float(text) < below:
+                return float(text)
+        raise argparse.ArgumentTypeError(f"must be a number between 0 and {below:,}, not {text!r}")
+
+    return convert
 
 
 def _between(low: int, high: int) -> Any:
@@ -52,21 +87,40 @@ def _between(low: int, high: int) -> Any:
 def run(args: argparse.Namespace) -> int:
     from samestep.adhoc.commands import job_for
     from samestep.adhoc.comparison import compare
+    from samestep.config.cases import Speed
     from samestep.files import to_json, write_atomically
     from samestep.report import terminal
 
+    trains = args.step_is in (None, "optimizer")
+    if args.only == "numerics" and not trains:
+        raise UserError(f"--only numerics needs an optimizer, and --step-is says {args.step_is}.")
     root = Path.cwd()
     settings = {"steps": args.steps or DEFAULT_STEPS, "timeout": args.timeout, "writable": args.writable}
     settings |= {"seed": args.seed, "deterministic": args.deterministic, "dropout": not args.no_dropout}
-    old, new = (job_for(side, getattr(args, side), root, **settings) for side in ("reference", "candidate"))
+    jobs = [job_for(side, getattr(args, side), root, **settings) for side in ("reference", "candidate")]
+    speed = Speed(
+        at_least=args.at_least,
+        margin=args.margin or Speed.margin,
+        max_seconds=args.max_seconds or Speed.max_seconds,
+        turns=not args.no_turns,
+        steady_allocator=not args.no_steady_allocator,
+    )
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
-        result = compare(old, new, root, Path(logs), may_shorten=not args.steps, say=terminal.say)
-    print(to_json(result.model_dump()) if args.json else terminal.comparison(result.numerics), end="")
-    if args.plot and result.numerics.phases:
+        result = compare(
+            jobs,
+            root,
+            Path(logs),
+            numerics=trains and args.only != "speed",
+            speed=None if args.only == "numerics" else speed,
+            step_is=args.step_is,
+            may_shorten=not args.steps,
+        )
+    print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
+    if args.plot and result.numerics and result.numerics.phases:
         from samestep.report.error_plots import error_plot
 
         kind = "png" if args.plot.suffix.lower() == ".png" else "svg"
         write_atomically(args.plot, error_plot("candidate against reference", result.numerics, kind))
     elif args.plot:
         terminal.say(f"{args.plot} was not written: there are no traces to draw.")
-    return EXIT_CODES[result.numerics.outcome]
+    return EXIT_CODES[result.outcome()]

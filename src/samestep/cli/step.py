@@ -23,8 +23,12 @@ def run(args: argparse.Namespace) -> int:
 
     coordinator.follow()
     try:
-        # The launcher takes the lock itself. Other steps share it, to stay out of other projects' timings.
-        with contextlib.nullcontext() if args.name == "run_side" else machine_lock(exclusive=False):
+        # Timed steps take the lock themselves. Others share it, to stay out of other projects' timings.
+        with (
+            contextlib.nullcontext()
+            if args.name in ("run_side", "time_case")
+            else machine_lock(exclusive=False)
+        ):
             from samestep.pipeline import paths, steps
             from samestep.pipeline.plan import Plan
 

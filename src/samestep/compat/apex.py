@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep.errors import UserError
-from samestep.verify.models import Outcome
+from samestep.verify.outcome import Outcome
 
 _COLUMNS = ("Iteration", "Loss", "Speed")
 

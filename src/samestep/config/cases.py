@@ -10,12 +10,31 @@ REFERENCE = "reference"
 
 
 @dataclass(frozen=True)
+class Speed:
+    """A candidate's gates, and how it is timed. The config's keys explain them."""
+
+    at_least: float = 0.0
+    budget_ms: float | None = None
+    memory_mib: float | None = None
+    margin: float = 0.02
+    max_seconds: float = 120.0
+    turns: bool = True
+    steady_allocator: bool = True
+    warmup: int = 1
+    intervals: int = 1
+    """How many intervals share the error rate."""
+
+
+@dataclass(frozen=True)
 class Side:
     name: str
     job: Job
     samples_per_step: int | None = None
     numerics: Numerics = "equivalent"
     tolerance: float | None = None
+    speed: Speed | None = None
+    timed_job: Job | None = None
+    """The job with more {steps}, if the case's speed is measured."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +52,10 @@ class Case:
     @property
     def id(self) -> str:
         return f"{self.suite}/{self.name}"
+
+    @property
+    def has_speed(self) -> bool:
+        return any(side.speed for side in self.sides)
 
     def run_id(self, side: Side) -> str:
         return f"{self.id}/{side.name}"

@@ -1,5 +1,6 @@
 """From a config file and the command line's options to the cases to run."""
 
+import dataclasses
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from samestep.config.cases import Case
+from samestep.config.cases import Case, Side
 from samestep.config.matrix import check_size
 from samestep.config.models import Device
 from samestep.config.source import Source
@@ -81,7 +82,20 @@ def load(root: Path, file: Path | None = None, given: Mapping[str, str] | None =
             name in chosen
         )
         cases += expanded if name in chosen else []
-    return Request(source.name, options, config.strict if options.strict is None else options.strict, cases)
+    strict = config.strict if options.strict is None else options.strict
+    return Request(source.name, options, strict, _sharing_error_rate(cases))
+
+
+def _sharing_error_rate(cases: list[Case]) -> list[Case]:
+    """Or a report of many comparisons would raise a false alarm in one of them."""
+    count = sum(1 + bool(side.speed.budget_ms) for case in cases for side in case.sides if side.speed)
+
+    def share(side: Side) -> Side:
+        return dataclasses.replace(
+            side, speed=side.speed and dataclasses.replace(side.speed, intervals=count)
+        )
+
+    return [dataclasses.replace(case, sides=list(map(share, case.sides))) for case in cases]
 
 
 def _options(given: Mapping[str, str]) -> Options:

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 
-from samestep.config.models import Config, Suite
+from samestep.config.models import Config, Grid, Suite
 from samestep.config.source import Place, Source
 from samestep.config.template import Value
 from samestep.config.validation import as_written
@@ -38,19 +38,26 @@ def expand(suite: Suite, place: Place, source: Source) -> dict[str, Cell]:
             cell = dict(zip(grid, values, strict=True))
             if cells.setdefault(cell_name(cell), cell) is not cell:
                 raise source.error((*place, "matrix"), f"gives the case {cell_name(cell)} twice. Remove one.")
-    axes = {axis for grid in suite.matrix for axis in grid}
     excluded: set[str] = set()
     for i, rule in enumerate(suite.exclude):
-        here = as_written(source, (*place, "exclude", i))
-        if unknown := sorted(rule.keys() - axes):
-            raise source.error((*here, unknown[0]), "is not in the matrix." + did_you_mean(unknown[0], axes))
-        matched = {name for name, cell in cells.items() if all(cell.get(axis) in rule[axis] for axis in rule)}
-        if not matched:
-            raise source.error(here, "matches no case. Spell its values exactly as the matrix does.")
-        excluded |= matched
+        excluded |= select(rule, cells, as_written(source, (*place, "exclude", i)), source)
     if len(excluded) == len(cells):
         raise source.error((*place, "exclude" if cells else "matrix"), "leaves no case to run.")
     return {name: cell for name, cell in cells.items() if name not in excluded}
+
+
+def matches(rule: Grid, cell: Cell) -> bool:
+    return all(cell.get(axis) in values for axis, values in rule.items())
+
+
+def select(rule: Grid, cells: dict[str, Cell], place: Place, source: Source) -> set[str]:
+    """The names of the cells that the rule matches. To match none is a mistake."""
+    axes = {axis for cell in cells.values() for axis in cell}
+    if unknown := sorted(rule.keys() - axes):
+        raise source.error((*place, unknown[0]), "is not in the matrix." + did_you_mean(unknown[0], axes))
+    if not (matched := {name for name, cell in cells.items() if matches(rule, cell)}):
+        raise source.error(place, "matches no case. Spell its values exactly as the matrix does.")
+    return matched
 
 
 def cell_name(cell: Cell) -> str:

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
+from samestep.run.job import Step
+
 
 def _text(value: Any) -> str:
     if value is None or isinstance(value, str):
@@ -24,6 +26,12 @@ def _listed(value: Any) -> Any:
 
 def _or_empty(value: Any) -> Any:
     return {} if value is None else value
+
+
+def _switch(value: Any) -> Any:
+    """`true` stands for a mapping of defaults, and `false` for none."""
+    word = "true" if value is None else value.lower() if isinstance(value, str) else None
+    return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:
@@ -72,6 +80,35 @@ class Launch(BaseModel):
     """CPU threads for each process. Default: 1. Results depend on it, so it is never guessed."""
 
 
+class Gates(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    at_least: Annotated[float, Field(ge=0)] | None = None
+    """The lowest relative speed. 1 asks for the verdict same or faster, and is the default without a gate."""
+    budget_ms: Annotated[float, Field(gt=0)] | None = None
+    """The longest mean step."""
+    memory_mib: Annotated[float, Field(gt=0)] | None = None
+    """The highest peak memory: on the GPU if it uses one, or else resident."""
+
+
+class CaseGates(Gates):
+    when: Grid
+    """The values of the matrix that it holds for."""
+
+
+class SpeedKeys(Gates):
+    per_case: Annotated[list[CaseGates], BeforeValidator(_listed)] = []
+    """Other gates for some cases. A later entry overrides an earlier one."""
+    margin: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """A relative difference that does not matter."""
+    max_seconds: Annotated[float, Field(gt=0)] | None = None
+    """How long one comparison may take."""
+    turns: bool | None = None
+    """False alternates whole processes."""
+    steady_allocator: bool | None = None
+    """False leaves malloc's settings alone."""
+
+
 class Checks(BaseModel):
     """What a candidate must meet. A suite sets these for all its candidates, and one may override them."""
 
@@ -81,6 +118,8 @@ class Checks(BaseModel):
     """The verdict demanded against the reference. Default: equivalent."""
     tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
     """Judge by the losses alone, within this relative difference, in place of open loop."""
+    speed: Annotated[SpeedKeys | None, BeforeValidator(_switch)] = None
+    """Compares the speed with the reference's. A candidate's keys are added to its suite's."""
 
 
 class Reference(Launch):
@@ -107,6 +146,8 @@ class Suite(Launch, Checks):
     """The changed sides, by name."""
     steps: int = Field(10, ge=2, le=1_000_000)
     """Optimizer steps to record, warm-up included. The job is stopped after them."""
+    step_is: Step = "optimizer"
+    """What a step is. Only an optimizer's have numerics, so any other turns `speed` on and `baseline` off."""
     warmup: int = Field(1, ge=0)
     """The first steps, whose time is reported apart."""
     samples_per_step: Text | None = None

@@ -1,5 +1,6 @@
 """Turns a validated suite into cases, and finds the mistakes that involve more than one key."""
 
+import dataclasses
 import math
 import os
 from collections.abc import Iterator, Mapping
@@ -7,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from samestep.config import matrix, programs, template
+from samestep.config import matrix, programs, speed, template
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.config.models import Candidate, Checks, Device, Reference, Suite
 from samestep.config.source import Place, Source
@@ -31,17 +32,21 @@ class SuiteExpander:
     def cases(self, will_run: bool) -> list[Case]:
         """A suite that will not run is checked too, but not against this machine's files."""
         self._check_suite()
+        cells = matrix.expand(self._suite, self._place, self._source)
+        speed.check(self._suite, cells, self._place, self._source)
         cases = [
             Case(
                 suite=self._name,
                 name=name,
                 variables=cell,
-                sides=[self._side(side, cell, will_run) for side in self._sides],
+                sides=[
+                    self._with_speed(self._side(side, cell, will_run), cell, will_run) for side in self._sides
+                ],
                 warmup=self._suite.warmup,
-                baseline=self._suite.baseline,
+                baseline=self._suite.baseline and self._suite.step_is == "optimizer",
                 numerics=self._suite.numerics or "equivalent",
             )
-            for name, cell in matrix.expand(self._suite, self._place, self._source).items()
+            for name, cell in cells.items()
         ]
         self._check_variables_are_used()
         return cases
@@ -89,9 +94,18 @@ class SuiteExpander:
                 (*self._place, "matrix", axis), f"is never used. Put {{{axis}}} in the command."
             )
 
-    def _side(self, name: str, cell: matrix.Cell, will_run: bool) -> Side:
+    def _with_speed(self, side: Side, cell: matrix.Cell, will_run: bool) -> Side:
+        suite = self._suite
+        layers = {name: speed.keys_of(suite, candidate) for name, candidate in suite.candidates.items()}
+        if not any(layers.values()):
+            return side
+        longer = self._side(side.name, cell, will_run, max(suite.steps, speed.TIMED_STEPS)).job
+        demands = speed.demands(own, cell, suite.warmup) if (own := layers.get(side.name)) else None
+        return dataclasses.replace(side, speed=demands, timed_job=longer)
+
+    def _side(self, name: str, cell: matrix.Cell, will_run: bool, steps: int | None = None) -> Side:
         side, suite = self._sides[name], self._suite
-        values: dict[str, Value] = {**cell, "steps": str(suite.steps)}
+        values: dict[str, Value] = {**cell, "steps": str(steps or suite.steps)}
         # Twice, because the device depends on the interpreter, which may be a variable.
         early = self._with_variables(name, {**values, "device": ""})
         python = self._text(name, "python", early)
@@ -128,6 +142,7 @@ class SuiteExpander:
             deterministic=suite.deterministic,
             dropout=suite.dropout,
             writable=suite.writable,
+            step=suite.step_is,
             demands=["python"] * bool(python) + ["cuda"] * (asked == "cuda"),
         )
         if will_run and (problem := programs.problem(job, self._root)):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from samestep.config.models import Config, Suite
+from samestep.config.models import CaseGates, Config, SpeedKeys, Suite
 from samestep.config.source import Place, Source
 from samestep.errors import did_you_mean
 
@@ -48,7 +48,7 @@ def as_written(source: Source, location: Place) -> Place:
 def complaint(problem: dict[str, Any]) -> str:
     kind, given = problem["type"], problem["input"]
     if kind == "extra_forbidden":
-        known = sorted((Config if len(problem["loc"]) == 1 else Suite).model_fields)
+        known = sorted(_owner(problem["loc"]).model_fields)
         return "is not a known key." + (
             did_you_mean(problem["loc"][-1], known) or f" Use: {', '.join(known)}."
         )
@@ -61,3 +61,10 @@ def complaint(problem: dict[str, Any]) -> str:
     expected = _EXPECTED.get(kind.partition("_")[0]) or problem["msg"].removeprefix("Input should be ")
     shown = {list: "a list", dict: "a mapping", type(None): "empty"}.get(type(given)) or repr(given[:60])
     return f"must be {expected}, not {shown}."
+
+
+def _owner(location: Place) -> type[BaseModel]:
+    """The model whose key is at the location. The first two parts are `suites` and a suite's name."""
+    if len(location) <= 3:
+        return Config if len(location) == 1 else Suite
+    return SpeedKeys if location[-2] == "speed" else CaseGates

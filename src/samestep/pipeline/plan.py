@@ -26,6 +26,12 @@ class Plan(Stored):
         case = self.cases[case_id]
         return case, next(side for side in case.sides if side.name == name)
 
+    def final_verdicts(self) -> list[str]:
+        return [
+            (paths.TIMED_VERDICT if case.has_speed else paths.VERDICT).format(case=case_id)
+            for case_id, case in self.cases.items()
+        ]
+
 
 def make_plan(root: Path, request: Request) -> Plan:
     changes = Changes(root)

@@ -1,7 +1,9 @@
 """Makes one run of the workflow, and stores it with its proof of being current."""
 
+import contextlib
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +15,33 @@ from samestep.report.terminal import say
 from samestep.run import guard
 from samestep.run.dependencies import Changes
 from samestep.run.job import Job
-from samestep.run.launcher import SCRATCH_PREFIX, launch
+from samestep.run.launcher import launch
+from samestep.run.stage import SCRATCH_PREFIX
 from samestep.tracing import Named, Tracing
 
 
-def make(root: Path, job: Job, result: Path, log: Path, origin: str = "") -> dict[str, Any]:
+@contextlib.contextmanager
+def cleaning_up(*logs: Path) -> Iterator[None]:
+    """Around the jobs that write these logs. It ends what outlives their guards."""
     # Left by a kill. A rank that outlived it ends when its folder goes.
-    for scratch in log.parent.glob(f"{SCRATCH_PREFIX}{log.stem}.*"):
-        shutil.rmtree(scratch, ignore_errors=True)
-    conditions = freshness.conditions(job, root)
+    for log in logs:
+        for scratch in log.parent.glob(f"{SCRATCH_PREFIX}{log.stem}.*"):
+            shutil.rmtree(scratch, ignore_errors=True)
     guard.adopt_orphans()
     try:
-        run = launch(job, root, log, on_wait=lambda: say("       waiting for another job on this machine"))
+        yield
     finally:
         guard.kill_descendants()
+
+
+def say_waiting() -> None:
+    say("       waiting for another job on this machine")
+
+
+def make(root: Path, job: Job, result: Path, log: Path, origin: str = "") -> dict[str, Any]:
+    conditions = freshness.conditions(job, root)
+    with cleaning_up(log):
+        run = launch(job, root, log, on_wait=say_waiting)
     fields = {
         "format_version": freshness.RUN_FORMAT_VERSION,
         **run,

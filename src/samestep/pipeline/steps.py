@@ -8,10 +8,11 @@ from samestep.baselines import fetch, update
 from samestep.config.cases import REFERENCE, Case
 from samestep.errors import EXIT_FAILED
 from samestep.files import to_json, write_atomically
-from samestep.pipeline import paths, runs
+from samestep.pipeline import measurements, paths, runs
 from samestep.pipeline.plan import Plan
 from samestep.records.extract import diagnose, extract
-from samestep.records.models import Record
+from samestep.records.measurement import CaseMeasurements
+from samestep.records.models import STATUS_WORDS, Record
 from samestep.records.trace import Evidence
 from samestep.report import terminal, wording
 from samestep.report.models import Report, make_report
@@ -19,6 +20,7 @@ from samestep.stored import Stored
 from samestep.verify.case import CaseTraces, Shelf, judge
 from samestep.verify.models import CaseVerdict
 from samestep.verify.numerics import needs_traces
+from samestep.verify.speed.case import with_speed
 
 
 class _Calibrated(Stored):
@@ -33,7 +35,7 @@ def run_side(root: Path, plan: Plan, run_id: str) -> int:
     run = runs.make(root, job, root / paths.RUN.format(run=run_id), root / paths.RUN_LOG.format(run=run_id))
     status = diagnose(run, job.steps)[0]
     count = f"{_count_finished(root)}/{len(plan.outdated)}" if run_id in plan.outdated else "done"
-    result = f"{job.steps} steps" if status == "ok" else wording.STATUS_WORDS[status]
+    result = f"{job.steps} steps" if status == "ok" and job.step != "process" else STATUS_WORDS[status]
     terminal.say(f"{count:<6} {wording.label(run_id)}: {result} in {run['wall_seconds']:.1f} s")
     return 0
 
@@ -76,6 +78,23 @@ def verify_case(root: Path, plan: Plan, case_id: str) -> int:
     return 0
 
 
+def time_case(root: Path, plan: Plan, case_id: str) -> int:
+    case = plan.cases[case_id]
+    records = _records(root, case)
+    made = {side.name: measurements.measure(root, case, side, records) for side in case.sides if side.speed}
+    CaseMeasurements(candidates=made).write(root / paths.MEASUREMENTS.format(case=case_id))
+    return 0
+
+
+def verify_speed(root: Path, plan: Plan, case_id: str) -> int:
+    made = CaseMeasurements.read(root / paths.MEASUREMENTS.format(case=case_id)).candidates
+    verdict = with_speed(
+        plan.cases[case_id], CaseVerdict.read(root / paths.VERDICT.format(case=case_id)), made
+    )
+    verdict.write(root / paths.TIMED_VERDICT.format(case=case_id))
+    return 0
+
+
 def calibrate_case(root: Path, plan: Plan, case_id: str) -> int:
     changes = update.changes([CaseVerdict.read(root / paths.VERDICT.format(case=case_id))], {})
     promoted = [change for change in changes if change.action != "keep"] * update.allowed(
@@ -92,7 +111,8 @@ def calibrate_case(root: Path, plan: Plan, case_id: str) -> int:
 def render_report(root: Path, plan: Plan) -> int:
     from samestep.report.render import render  # Only this step should pay for importing matplotlib.
 
-    render(make_report(_verdicts(root, plan), plan.config_file, plan.selection, plan.strict), root)
+    verdicts = [CaseVerdict.read(root / path) for path in plan.final_verdicts()]
+    render(make_report(verdicts, plan.config_file, plan.selection, plan.strict), root)
     return 0
 
 

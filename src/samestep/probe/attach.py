@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 from . import FOLDER_VARIABLE, SETTINGS, controls
-from .patching import after_import
+from .patching import after_import, import_faster
 from .touched import Touched
 
 
@@ -17,14 +18,24 @@ def attach() -> None:
         return
     with open(os.path.join(folder, SETTINGS)) as file:
         settings = json.load(file)
-    touched = Touched(folder, settings["roots"])
-    touched.watch()
+    turns = settings["turns"]
+    start = _taking_turns(settings["step"], **turns) if turns else _recording(folder, settings)
     if settings["protection"]:
         from .protection import protect
 
         protect(**settings["protection"])
+    if settings["step"] != "process":
+        for name in ("torch", "torch._dynamo", "torchvision"):
+            import_faster(name)
+    after_import("torch", start)
+    controls.apply(**settings["controls"])
 
-    def start_recording(torch: Any) -> None:
+
+def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:
+    touched = Touched(folder, settings["roots"])
+    touched.watch()
+
+    def start(torch: Any) -> None:
         from . import hooks, recorder
 
         touched.watch_torch(torch)
@@ -32,8 +43,21 @@ def attach() -> None:
             from .openloop.hooks import install
 
             install(folder, settings["steps"], settings["open_loop"])
-        else:
-            hooks.install(recorder.Recorder(folder, settings["steps"]))
+        elif settings["step"] != "process":
+            hooks.install(recorder.Recorder(folder, settings["steps"]), settings["step"])
 
-    after_import("torch", start_recording)
-    controls.apply(**settings["controls"])
+    return start
+
+
+def _taking_turns(step: str, address: str, beside: dict[str, str] | None) -> Callable[[Any], None]:
+    def start(torch: Any) -> None:
+        if step != "process":
+            from . import turns
+
+            turns.install(address, step)
+
+    if beside:
+        from . import freezing
+
+        freezing.prepare(**beside)
+    return start

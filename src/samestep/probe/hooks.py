@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import functools
 import os
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,27 +17,48 @@ from torch.optim.optimizer import (
 
 from .patching import untraced
 from .recorder import Recorder
+from .steps import WATCHERS
 
 
-def install(recorder: Recorder) -> None:
-    register_optimizer_step_pre_hook(untraced(lambda optimizer, *_: recorder.before_update(optimizer)))
-    register_optimizer_step_post_hook(untraced(lambda optimizer, *_: recorder.after_update(optimizer)))
-    _watch_construction(recorder)
-    _watch_backward(recorder)
-    _watch_grad_scaler(recorder)
+def install(recorder: Recorder, step: str = "optimizer") -> None:
+    if step in WATCHERS:
+        WATCHERS[step](recorder.first_step_starts, recorder.step_without_optimizer)
+    else:
+        watch_updates(recorder.before_update, recorder.after_update)
+        watch_construction(recorder.first_step_starts)
+        _watch_backward(recorder)
+        _watch_scaling(recorder)
     atexit.register(recorder.at_exit)
     os.register_at_fork(after_in_child=recorder.reset)
 
 
-def _watch_construction(recorder: Recorder) -> None:
+def watch_construction(built: Callable[[], None]) -> None:
     original = Optimizer.__init__
 
     @functools.wraps(original)
     def __init__(*args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
-        recorder.optimizer_built()
+        built()
 
     Optimizer.__init__ = __init__
+
+
+def watch_updates(before: Callable[[Any], None], after: Callable[[Any], None]) -> None:
+    """Both get the optimizer. Calls nest where one step calls another."""
+    before, after = untraced(before), untraced(after)
+    register_optimizer_step_pre_hook(lambda optimizer, *_: before(optimizer))
+    register_optimizer_step_post_hook(lambda optimizer, *_: after(optimizer))
+    original = grad_scaler().step
+
+    # On overflow the scaler skips a plain optimizer but calls a fused one. Both must count the same steps.
+    @functools.wraps(original)
+    def step(self: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        before(optimizer)
+        result = original(self, optimizer, *args, **kwargs)
+        after(optimizer)
+        return result
+
+    grad_scaler().step = step
 
 
 def _watch_backward(recorder: Recorder) -> None:
@@ -59,24 +81,13 @@ def grad_scaler() -> Any:
     return getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
 
 
-def _watch_grad_scaler(recorder: Recorder) -> None:
-    scaler = grad_scaler()
-    original_scale, original_step = scaler.scale, scaler.step
-    scaled_from = untraced(recorder.scaled_from)
-    before, after = untraced(recorder.before_update), untraced(recorder.after_update)
+def _watch_scaling(recorder: Recorder) -> None:
+    original, scaled_from = grad_scaler().scale, untraced(recorder.scaled_from)
 
-    @functools.wraps(original_scale)
+    @functools.wraps(original)
     def scale(self: Any, outputs: Any) -> Any:
-        scaled = original_scale(self, outputs)
+        scaled = original(self, outputs)
         scaled_from(scaled, outputs)
         return scaled
 
-    # On overflow the scaler skips a plain optimizer but calls a fused one. Both must count the same steps.
-    @functools.wraps(original_step)
-    def step(self: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
-        before(optimizer)
-        result = original_step(self, optimizer, *args, **kwargs)
-        after(optimizer)
-        return result
-
-    scaler.scale, scaler.step = scale, step
+    grad_scaler().scale = scale

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import gc
 import importlib.abc
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -41,12 +43,29 @@ def after_import(name: str, callback: Callable[[Any], None]) -> None:
     if name in sys.modules:
         callback(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _AfterImport(name, callback))
+        sys.meta_path.insert(0, _AfterImport(name, callback, contextlib.nullcontext))
+
+
+def import_faster(name: str) -> None:
+    """The garbage collector takes a third of a large import's time, and finds next to nothing."""
+    sys.meta_path.insert(0, _AfterImport(name, lambda _: None, _collecting_once))
+
+
+@contextlib.contextmanager
+def _collecting_once() -> Iterator[None]:
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.collect()  # Or the work put off would fall on some step.
+            gc.enable()
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, callback: Callable[[Any], None]) -> None:
-        self._name, self._callback = name, callback
+    def __init__(self, name: str, callback: Callable[[Any], None], around: Callable[[], Any]) -> None:
+        self._name, self._callback, self._around = name, callback, around
         self._searching = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
@@ -64,7 +83,8 @@ class _AfterImport(importlib.abc.MetaPathFinder):
 
         def execute_then_call(module: ModuleType) -> None:
             vars(loader).pop("exec_module", None)
-            execute(module)
+            with self._around():
+                execute(module)
             # Not sooner: libraries look a module up without importing it.
             sys.meta_path.remove(self)
             self._callback(module)

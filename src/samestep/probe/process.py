@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -26,6 +27,12 @@ def rank() -> dict[str, int]:
     else:
         return {"rank": 0, "local_ranks": 1}
     return {"rank": index, "local_ranks": int(os.environ.get("LOCAL_WORLD_SIZE", count))}
+
+
+def device_of(tensors: Iterable[Any]) -> Any:
+    """The first accelerator that any of them is on, or else the CPU."""
+    devices = (tensor.device for tensor in tensors)
+    return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
 
 
 def interpreter_folder() -> str | None:

@@ -14,6 +14,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -21,6 +22,8 @@ import torch
 from . import PROGRESS, RESULT, process, tensors
 from .clock import HostClock, clock_for
 from .tensors import parameters_of
+
+_NO_OPTIMIZER = SimpleNamespace(param_groups=[])
 
 
 @dataclass
@@ -40,6 +43,7 @@ class Recorder:
 
     def reset(self) -> None:
         self._start = time.monotonic()
+        self._device: Any = None
         self._steps: list[_Step] = []
         self._losses: list[Any] = []
         self._scaled: dict[int, tuple[Any, Any]] = {}
@@ -49,7 +53,7 @@ class Recorder:
         self._backward_depth = 0
         self._update_depth = 0
 
-    def optimizer_built(self) -> None:
+    def first_step_starts(self) -> None:
         if not self._steps and not self._losses:
             self._start = time.monotonic()
 
@@ -74,7 +78,7 @@ class Recorder:
         self._update_depth += 1
         if self._update_depth > 1:
             return
-        key = _identify(optimizer)
+        key = identify(optimizer)
         if not self._steps:
             self._begin(optimizer)
         elif key in self._steps[-1].optimizers:
@@ -93,12 +97,17 @@ class Recorder:
         if not step.optimizers:
             os.write(self._progress, b".")
         step.end = self._clock.mark()
-        step.optimizers.add(_identify(optimizer))
+        step.optimizers.add(identify(optimizer))
         step.losses += self._losses
         self._losses = []
         self._scaled.clear()
         if len(self._steps) == self._wanted > 1 and step.optimizers >= self._steps[-2].optimizers:
             self._stop()
+
+    def step_without_optimizer(self, device: Any) -> None:
+        self._device = device
+        self.before_update(_NO_OPTIMIZER)
+        self.after_update(_NO_OPTIMIZER)
 
     def step_now(self) -> int:
         """Counted from 0."""
@@ -109,8 +118,7 @@ class Recorder:
             self._write_result(stopped=False)
 
     def _begin(self, optimizer: Any) -> None:
-        devices = [tensor.device for tensor in (*self._losses, *parameters_of(optimizer))]
-        self._device = next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+        self._device = self._device or process.device_of([*self._losses, *parameters_of(optimizer)])
         self._clock: HostClock = clock_for(self._device)
         self._rank = process.rank()
         self._progress = os.open(self._path(PROGRESS), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
@@ -171,7 +179,7 @@ class Recorder:
         return os.path.join(self._folder, f"{os.getpid()}{suffix}")
 
 
-def _identify(optimizer: Any) -> int:
+def identify(optimizer: Any) -> int:
     """By its first parameter, so that an optimizer rebuilt each epoch is still the same one."""
     return id(next((group["params"][0] for group in optimizer.param_groups if group["params"]), optimizer))
 

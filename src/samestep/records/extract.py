@@ -7,12 +7,18 @@ from typing import Any
 from samestep.records.models import Digests, Record, Status, Timing
 
 Json = dict[str, Any]
+_STEPS = {
+    "optimizer": "a step of a torch.optim optimizer",
+    "batch": "a DataLoader's batch",
+    "forward": "a forward through a module with weights",
+}
 
 
 def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: int | None) -> Record:
     results = [trainer["result"] for trainer in run["trainers"] if trainer["result"]]
     status, cause = diagnose(run, steps)
-    rank_losses = _rank_losses(results)
+    trained = results if run["step"] == "optimizer" else []
+    rank_losses = _rank_losses(trained)
     return Record(
         command=run["command"],
         status=status,
@@ -20,12 +26,15 @@ def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: i
         log_tail=[] if status == "ok" else run["log_tail"],
         started_at=run["started_at"],
         steps=steps,
+        step_is=run["step"],
         ranks=len(run["trainers"]),
         losses=[mean(step) for step in zip(*rank_losses, strict=False)],
         rank_losses=rank_losses if len(rank_losses) > 1 else [],
-        digests=Digests(**{name: _distinct(results, name) for name in Digests.model_fields}),
-        timing=_timing(run, results, warmup, samples_per_step) if timed and status == "ok" else None,
-        peak_resident_bytes=_peak(results, "resident_bytes"),
+        digests=Digests(**{name: _distinct(trained, name) for name in Digests.model_fields}),
+        timing=_timing(run, results, warmup, samples_per_step)
+        if timed and results and status == "ok"
+        else None,
+        peak_resident_bytes=_peak(results, "resident_bytes") or run["resident_bytes"],
         peak_cuda_bytes=_peak(results, "cuda_bytes"),
         fingerprint=run["fingerprint"],
     )
@@ -37,9 +46,11 @@ def diagnose(run: Json, steps: int) -> tuple[Status, str]:
     done = min((trainer["steps"] for trainer in trainers), default=0)
     if run["status"] != "completed":
         return run["status"], f"{run['cause']} (after {done} of {steps} steps)"
+    if run["step"] == "process":
+        return "ok", ""
     if not trainers:
         return "empty", (
-            "it ended without a step of a torch.optim optimizer. If it did train, its Python did not load "
+            f"it ended without {_STEPS[run['step']]}. If it did take one, its Python did not load "
             "the probe: see docs/probe.md"
         )
     if len({trainer["rank"] for trainer in trainers}) < len(trainers):
@@ -49,7 +60,7 @@ def diagnose(run: Json, steps: int) -> tuple[Status, str]:
     results = [trainer["result"] for trainer in trainers if trainer["result"]]
     if len(results) < (ranks := max(len(trainers), *(trainer["local_ranks"] for trainer in trainers))):
         return "unobserved", f"only {len(results)} of {ranks} ranks left a result"
-    return _diagnose_numbers(results, steps)
+    return _diagnose_numbers(results, steps) if run["step"] == "optimizer" else ("ok", "")
 
 
 def _diagnose_numbers(results: list[Json], steps: int) -> tuple[Status, str]:

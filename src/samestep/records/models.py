@@ -3,6 +3,7 @@
 from typing import Literal
 
 from samestep.records.fingerprint import Fingerprint
+from samestep.run.job import Step
 from samestep.stored import Number, Stored
 
 Status = Literal[
@@ -17,6 +18,18 @@ Status = Literal[
     "untrained",
     "misplaced",
 ]
+STATUS_WORDS: dict[Status, str] = {
+    "ok": "ok",
+    "crashed": "crashed",
+    "timeout": "timed out",
+    "out_of_memory": "ran out of memory",
+    "empty": "did not train",
+    "short": "ended early",
+    "nonfinite": "is not finite",
+    "unobserved": "could not be observed",
+    "untrained": "did not train",
+    "misplaced": "ran elsewhere",
+}
 
 
 class Timing(Stored):
@@ -54,6 +67,8 @@ class Record(Stored):
     started_at: str
     steps: int
     """How many steps were asked for."""
+    step_is: Step = "optimizer"
+    """Only an optimizer's steps have losses and digests."""
     ranks: int = 0
     """How many processes trained."""
     losses: list[Number] = []

@@ -7,13 +7,14 @@ import jinja2
 
 from samestep.pipeline import paths
 from samestep.records.fingerprint import Fingerprint
+from samestep.records.models import STATUS_WORDS
 from samestep.report import wording
 from samestep.report.models import Report
 from samestep.verify.models import CaseVerdict
+from samestep.verify.speed import phrases
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔"}
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|@|(?<=www)\.")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 class _Raw(str):
@@ -24,8 +25,7 @@ def escape(text: object) -> str:
     """Everything that the template prints goes through this, so a user's text stays text."""
     if isinstance(text, _Raw):
         return text
-    spelt = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
-    return _ACTIVE.sub(lambda found: f"\\{found[0]}", spelt)
+    return _ACTIVE.sub(lambda found: f"\\{found[0]}", wording.spelt(str(text)))
 
 
 def fenced(lines: str | list[str]) -> str:
@@ -44,7 +44,7 @@ def to_markdown(report: Report, plots: dict[str, str], error_plots: dict[str, st
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"fenced": fenced, "raw": _Raw, "figure": _figure, "variables": _variables}
+    environment.filters |= {"fenced": fenced, "raw": _Raw, "figure": _figure, "variables": wording.variables}
     sides = [(case.run_id(side), side) for case in report.cases for side in case.sides]
     machines = Counter(_describe(side.record.fingerprint) for _, side in sides if side.record.fingerprint)
     return environment.get_template("report.md.jinja").render(
@@ -56,6 +56,8 @@ def to_markdown(report: Report, plots: dict[str, str], error_plots: dict[str, st
         machines=machines,
         marks=_MARKS,
         wording=wording,
+        phrases=phrases,
+        status_words=STATUS_WORDS,
         log_path=lambda run_id: paths.RUN_LOG.format(run=run_id),
     )
 
@@ -69,13 +71,6 @@ def by_suite(report: Report) -> dict[str, list[CaseVerdict]]:
 
 def _figure(value: float | None, scale: float = 1, decimals: int = 1) -> str:
     return "" if value is None else f"{value * scale:,.{decimals}f}"
-
-
-def _variables(case: CaseVerdict) -> str:
-    shown = {
-        name: value if isinstance(value, str) else " ".join(value) for name, value in case.variables.items()
-    }
-    return ", ".join(f"{name}={value}" for name, value in shown.items())
 
 
 def _describe(fingerprint: Fingerprint) -> tuple[str, str, str]:

@@ -4,7 +4,8 @@ from typing import Any, Literal, get_args
 
 from samestep import __version__
 from samestep.stored import Stored
-from samestep.verify.models import CaseVerdict, Outcome, worst
+from samestep.verify.models import CaseVerdict
+from samestep.verify.outcome import Outcome, worst
 
 
 class Report(Stored):

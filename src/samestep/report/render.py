@@ -4,6 +4,7 @@ from pathlib import Path
 
 from samestep.files import write_atomically
 from samestep.pipeline import paths
+from samestep.report.comment import to_comment
 from samestep.report.error_plots import error_plot
 from samestep.report.markdown import by_suite, to_markdown
 from samestep.report.models import Report
@@ -28,4 +29,5 @@ def render(report: Report, root: Path) -> None:
         write_atomically(folder / f"errors.{number}.svg", error_plot(title, check))
         error_plots[title] = f"{folder.name}/errors.{number}.svg"
     write_atomically(root / paths.REPORT_MARKDOWN, to_markdown(report, plots, error_plots))
+    write_atomically(root / paths.COMMENT, to_comment(report))
     report.write(root / paths.REPORT_JSON)

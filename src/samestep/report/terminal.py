@@ -1,15 +1,15 @@
 """The last words of a target."""
 
 import os
-import re
 from collections import Counter
+from collections.abc import Iterable
 
 from samestep.baselines.update import Change
 from samestep.pipeline import paths
+from samestep.records.models import STATUS_WORDS
 from samestep.records.trace import Obstacle
 from samestep.report.models import Report
 from samestep.report.wording import (
-    STATUS_WORDS,
     Finding,
     brief,
     findings,
@@ -17,9 +17,12 @@ from samestep.report.wording import (
     label,
     plural,
     side_findings,
+    speed_brief,
+    spelt,
     subject,
 )
 from samestep.verify.models import Check, SideVerdict
+from samestep.verify.speed.models import SpeedCheck
 
 _LOG_LINES = 5
 _INDENT = " " * 6
@@ -31,7 +34,8 @@ def say(line: str) -> None:
 
 
 def summary(report: Report) -> str:
-    rows = [["", "", "against reference", "against baseline", "ms/step"]]
+    timed = any(side.speed for case in report.cases for side in case.sides)
+    rows = [["", "", "against reference", "against baseline", "ms/step", "speed" if timed else ""]]
     rows += [
         [side.outcome.upper(), label(case.run_id(side)), *_cells(side)]
         for case in report.cases
@@ -44,8 +48,11 @@ def summary(report: Report) -> str:
     return _text(blocks)
 
 
-def comparison(check: Check) -> str:
-    return _text([_finding(check.outcome.upper(), Finding(["the candidate"], check.summary, check.details))])
+def comparison(checks: Iterable[Check | SpeedCheck]) -> str:
+    found = [
+        (check.outcome.upper(), Finding(["the candidate"], check.summary, check.details)) for check in checks
+    ]
+    return _text([_finding(*each) for each in found])
 
 
 def baseline_changes(changes: list[Change], applied: bool, accept_command: str) -> str:
@@ -96,10 +103,11 @@ def _change(change: Change) -> str:
 
 def _cells(side: SideVerdict) -> list[str]:
     if side.record.status != "ok":
-        return [STATUS_WORDS[side.record.status], "", ""]
+        return [STATUS_WORDS[side.record.status], "", "", ""]
     timing = side.record.timing
     checks = [brief(check) if check else "-" for check in (side.against_reference, side.against_baseline)]
-    return [*checks, f"{timing.mean_step_seconds * 1000:.1f}" if timing else "-"]
+    step = f"{timing.mean_step_seconds * 1000:.1f}" if timing else "-"
+    return [*checks, step, speed_brief(side.speed) if side.speed else ""]
 
 
 def _finding(mark: str, found: Finding) -> list[str]:
@@ -119,7 +127,4 @@ def _table(rows: list[list[str]]) -> list[str]:
 
 
 def _text(blocks: list[list[str]]) -> str:
-    """Control characters in a user's text are spelt out, so that they cannot act on the terminal."""
-    spell = re.compile(r"[\x00-\x1f\x7f-\x9f]").sub
-    lines = ([spell(lambda found: ascii(found[0])[1:-1], line) for line in block] for block in blocks)
-    return "\n\n".join("\n".join(block) for block in lines) + "\n"
+    return "\n\n".join("\n".join(map(spelt, block)) for block in blocks) + "\n"

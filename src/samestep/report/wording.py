@@ -1,24 +1,17 @@
 """What the terminal and the markdown both say, as plain text."""
 
+import re
 from dataclasses import dataclass, field
 
-from samestep.records.models import Status
+from samestep.records.models import STATUS_WORDS
 from samestep.report.models import Report
 from samestep.run.job import Job
-from samestep.verify.models import Check, Outcome, SideVerdict
+from samestep.verify.models import CaseVerdict, Check, SideVerdict
+from samestep.verify.outcome import Outcome
+from samestep.verify.speed import phrases
+from samestep.verify.speed.models import SpeedCheck
 
-STATUS_WORDS: dict[Status, str] = {
-    "ok": "ok",
-    "crashed": "crashed",
-    "timeout": "timed out",
-    "out_of_memory": "ran out of memory",
-    "empty": "did not train",
-    "short": "ended early",
-    "nonfinite": "is not finite",
-    "unobserved": "could not be observed",
-    "untrained": "did not train",
-    "misplaced": "ran elsewhere",
-}
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _BRIEF = {
     "weights_differ": "diverged in the weights",
     "buffers_differ": "diverged in the buffers",
@@ -55,6 +48,18 @@ class Finding:
     @property
     def remedy_lead(self) -> str:
         return "If that is intended" if " accept=" in (self.remedy or "") else "To make one here"
+
+
+def spelt(text: str) -> str:
+    """Control characters in a user's text are spelt out, so that they cannot act."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def variables(case: CaseVerdict) -> str:
+    shown = {
+        name: value if isinstance(value, str) else " ".join(value) for name, value in case.variables.items()
+    }
+    return ", ".join(f"{name}={value}" for name, value in shown.items())
 
 
 def label(run_id: str) -> str:
@@ -94,6 +99,24 @@ def brief(check: Check) -> str:
     return _BRIEF.get(check.reason, check.verdict)
 
 
+def speed_word(check: SpeedCheck) -> str:
+    """The verdict, and how it stands to a gate that asks something else."""
+    if check.reason == "numerics_diverged":
+        return "does not count"
+    words: list[str] = [
+        check.verdict if check.verdict != "inconclusive" or check.reason != "measured" else ""
+    ]
+    for gate in check.gates:
+        if gate.name == "at_least" and gate.limit != 1:
+            lead = {"pass": "at least", "fail": "below", "inconclusive": "must reach"}[gate.outcome]
+            words.append(f"{lead} {gate.limit:g}")
+    return ", ".join(filter(None, words)) or check.verdict
+
+
+def speed_brief(check: SpeedCheck) -> str:
+    return "not timed" if check.relative is None else f"{phrases.figure(check)} {speed_word(check)}"
+
+
 def side_findings(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Finding]:
     record, found = side.record, []
     if record.status != "ok" and outcome == "fail":
@@ -105,6 +128,8 @@ def side_findings(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Find
             found.append(
                 Finding([run_id], check.summary, check.details, check.remedy, check.repeat or repeat)
             )
+    if (speed := side.speed) and speed.outcome == outcome and record.status == "ok":
+        found.append(Finding([run_id], speed.summary, speed.details))
     return found
 
 

@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import json
 import os
+import resource
 import select
 import shutil
 import signal
@@ -72,6 +73,10 @@ def _prepare_job() -> None:
 
 
 def _supervise(request: dict[str, Any]) -> None:
+    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    began = time.monotonic()
     try:
         job = subprocess.Popen(
             **request,
@@ -85,9 +90,12 @@ def _supervise(request: dict[str, Any]) -> None:
         print(json.dumps({"exit_code": 127}), flush=True)
         return
     while job.poll() is None:
-        if select.select([sys.stdin], [], [], 0.1)[0]:
+        if 0 in select.select([0, woken], [], [])[0]:
             return
-    print(json.dumps({"exit_code": job.returncode}), flush=True)
+        os.read(woken, 4096)
+    account = {"exit_code": job.returncode, "seconds": time.monotonic() - began}
+    account["resident_bytes"] = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+    print(json.dumps(account), flush=True)
 
 
 if __name__ == "__main__":

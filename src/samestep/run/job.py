@@ -1,6 +1,10 @@
 """What the launcher is asked to run."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+Step = Literal["optimizer", "batch", "forward", "process"]
+"""A round of the optimizers, a loader's batch, a model's forward, or the whole command."""
 
 
 @dataclass(frozen=True)
@@ -37,3 +41,5 @@ class Job:
     protected: bool = False
     """Whether it is kept from writing files and reporting to trackers. An open-loop job always is."""
     writable: list[str] = field(default_factory=list)
+    step: Step | Literal["auto"] = "optimizer"
+    """Only a job that takes turns can leave it to the probe."""

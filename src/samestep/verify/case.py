@@ -9,8 +9,9 @@ from samestep.records.models import Record
 from samestep.records.trace import Obstacle, Trace, TracePair
 from samestep.stored import Stored
 from samestep.verify import losses
-from samestep.verify.models import CaseVerdict, Check, Outcome, Reason, SideVerdict, UsedBaseline, worst
+from samestep.verify.models import CaseVerdict, Check, Reason, SideVerdict, UsedBaseline
 from samestep.verify.numerics import decide
+from samestep.verify.outcome import Outcome, worst
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def judge(
     for side in case.sides:
         record = records[side.name]
         reference = baseline = used = None
-        if side.name != REFERENCE:
+        if side.name != REFERENCE and side.job.step == "optimizer":
             reference = _against_reference(
                 side, records[REFERENCE], record, traces.against_reference.get(side.name)
             )

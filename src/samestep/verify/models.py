@@ -1,13 +1,13 @@
 """Verdicts. Reports hold them, so their fields are only ever added to."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from samestep.records.models import Record
 from samestep.stored import Number, Stored
+from samestep.verify.outcome import Outcome
+from samestep.verify.speed.models import SpeedCheck
 
 Verdict = Literal["identical", "equivalent", "diverged", "inconclusive"]
-Outcome = Literal["pass", "inconclusive", "fail"]
 Phase = Literal["init", "data", "forward", "backward", "optimizer"]
 Reason = Literal[
     "bitwise",
@@ -109,9 +109,11 @@ class SideVerdict(Stored):
     outcome: Outcome
     """The worst of its checks, and `fail` if the run is not ok."""
     against_reference: Check | None
-    """Absent for the reference itself."""
+    """Absent for the reference itself, and in a suite without an optimizer."""
     against_baseline: Check | None
     """Absent if the suite turns baselines off."""
+    speed: SpeedCheck | None = None
+    """Absent unless the config asks for it."""
     record: Record
     baseline: UsedBaseline | None
 
@@ -130,9 +132,3 @@ class CaseVerdict(Stored):
 
     def run_id(self, side: SideVerdict) -> str:
         return f"{self.suite}/{self.name}/{side.name}"
-
-
-def worst(outcomes: Iterable[Outcome]) -> Outcome:
-    """With nothing to judge, that is inconclusive."""
-    order: list[Outcome] = ["pass", "inconclusive", "fail"]
-    return max(outcomes, key=order.index, default="inconclusive")

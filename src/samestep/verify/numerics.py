@@ -10,7 +10,7 @@ from samestep.verify.openloop.verdict import judge_traces
 
 
 def needs_traces(expected: Record, actual: Record) -> bool:
-    both_ok = expected.status == actual.status == "ok"
+    both_ok = expected.status == actual.status == "ok" and actual.step_is == "optimizer"
     return (
         both_ok and expected.steps == actual.steps and losses.compare(expected, actual, "").outcome != "pass"
     )

@@ -1,0 +1,54 @@
+"""Works out the speed gates of one candidate in one case."""
+
+from typing import Any
+
+from samestep.config import matrix
+from samestep.config.cases import Speed
+from samestep.config.models import Candidate, Gates, SpeedKeys, Suite
+from samestep.config.source import Place, Source
+from samestep.config.validation import as_written
+
+# {steps} in a command that is being timed, which must outlast a pair.
+TIMED_STEPS = 1000
+
+
+def keys_of(suite: Suite, candidate: Candidate) -> list[SpeedKeys]:
+    """The weaker first. Empty if the candidate is not timed."""
+    switches = [owner.speed for owner in (suite, candidate) if "speed" in owner.model_fields_set]
+    if not switches:
+        return [SpeedKeys()] * (suite.step_is != "optimizer")
+    return [keys for keys in switches if keys] if switches[-1] else []
+
+
+def demands(layers: list[SpeedKeys], cell: matrix.Cell, warmup: int) -> Speed:
+    settings: dict[str, Any] = {}
+    for keys in layers:
+        settings |= keys.model_dump(exclude={"per_case"}, exclude_none=True)
+        for entry in keys.per_case:
+            if matrix.matches(entry.when, cell):
+                settings |= entry.model_dump(exclude={"when"}, exclude_none=True)
+    if not settings.keys() & Gates.model_fields.keys():
+        settings["at_least"] = 1.0
+    return Speed(**settings, warmup=warmup)
+
+
+def check(suite: Suite, cells: dict[str, matrix.Cell], place: Place, source: Source) -> None:
+    owners: dict[Place, Suite | Candidate] = {place: suite}
+    owners |= {(*place, "candidates", name): each for name, each in suite.candidates.items()}
+    for here, owner in owners.items():
+        for i, entry in enumerate(owner.speed.per_case if owner.speed else []):
+            matrix.select(
+                entry.when, cells, as_written(source, (*here, "speed", "per_case", i, "when")), source
+            )
+        if suite.step_is == "optimizer":
+            continue
+        for key in ("numerics", "tolerance", "baseline"):
+            if key in owner.model_fields_set and getattr(owner, key):
+                raise source.error((*here, key), f"needs an optimizer, and `step_is` is {suite.step_is}.")
+        if isinstance(owner, Candidate) and not keys_of(suite, owner):
+            raise source.error(here, "is checked for nothing: it has no optimizer, and `speed` is off.")
+    if not suite.candidates and (suite.speed or suite.step_is != "optimizer"):
+        raise source.error(
+            place,
+            "has no candidate to time. To time the reference against itself: `candidates: {again: {}}`.",
+        )

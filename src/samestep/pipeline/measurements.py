@@ -1,0 +1,62 @@
+"""Times one candidate of the workflow, and keeps its pairs for as long as the ordinary runs stand."""
+
+import dataclasses
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from samestep import timing
+from samestep.config.cases import Case, Side
+from samestep.files import digest
+from samestep.pipeline import paths, runs
+from samestep.records.measurement import SIDES, Measurement
+from samestep.records.models import Record
+from samestep.report import progress, wording
+from samestep.report.terminal import say
+from samestep.stored import Stored
+
+
+class _Kept(Stored):
+    format_version: int = 1
+    origin: str
+    measurement: Measurement
+
+
+def measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> Measurement:
+    sides, demands, run_id = [case.sides[0], side], side.speed, case.run_id(side)
+    assert demands
+    if any(records[each.name].status != "ok" for each in sides):
+        return Measurement()
+    jobs = [each.timed_job or each.job for each in sides]
+    # Gates, the margin and the time allowed are not in it: the same pairs can answer to new ones.
+    origin = digest(
+        [records[each.name].started_at for each in sides],
+        [{**dataclasses.asdict(job), "timeout": None} for job in jobs],
+        [demands.turns, demands.steady_allocator, demands.warmup],
+    )
+    file = root / paths.RUN.format(run=f"{run_id}+speed")
+    earlier = _earlier(file, origin)
+    if not timing.wants_more(earlier, demands):
+        return earlier
+    say(f"time   {wording.label(run_id)}, for at most {demands.max_seconds:g} s")
+    logs = [root / paths.RUN_LOG.format(run=f"{run_id}+speed-{name}") for name in SIDES]
+    with runs.cleaning_up(*logs):
+        measurement = timing.measure(
+            jobs,
+            root,
+            logs,
+            demands,
+            earlier,
+            on_pair=lambda so_far: _Kept(origin=origin, measurement=so_far).write(file),
+            on_wait=runs.say_waiting,
+        )
+    say(f"       {progress.standing(measurement, demands)} in {sum(measurement.pair_seconds):.0f} s")
+    return measurement
+
+
+def _earlier(file: Path, origin: str) -> Measurement:
+    try:
+        kept = _Kept.read(file)
+    except (OSError, ValidationError):
+        return Measurement()
+    return kept.measurement if kept.origin == origin and not kept.measurement.failure else Measurement()

@@ -1,0 +1,122 @@
+"""Finds the step boundaries of a script that has no optimizer."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from .process import device_of
+
+Begin = Callable[[], None]
+"""Called once, when the first step starts."""
+Step = Callable[[Any], None]
+"""Called at the end of each step, with the device that it works on."""
+
+
+class Batches:
+    """A step ends when a DataLoader hands over a batch."""
+
+    def __init__(self, begin: Begin, step: Step) -> None:
+        self._original = original = _BaseDataLoaderIter.__next__
+        self._begun, self._inside = False, False
+        cpu = torch.device("cpu")
+
+        @functools.wraps(original)
+        def __next__(iterator: Any) -> Any:
+            # A dataset may read from a loader of its own.
+            if self._inside or torch.utils.data.get_worker_info():
+                return original(iterator)
+            if not self._begun:
+                self._begun = True
+                begin()
+            self._inside = True
+            try:
+                batch = original(iterator)
+            finally:
+                self._inside = False
+            step(cpu)
+            return batch
+
+        _BaseDataLoaderIter.__next__ = __next__
+
+    def remove(self) -> None:
+        _BaseDataLoaderIter.__next__ = self._original
+
+
+class Forwards:
+    """A step ends when the model returns. That is the first outermost module with weights to be called twice.
+
+    Once it is known, only it is watched: a hook on all modules would cost time in every layer.
+    """
+
+    def __init__(self, begin: Begin, step: Step) -> None:
+        self._begin, self._step = begin, step
+        self._original = original = torch.nn.Module.__call__
+        self._called: dict[int, Any] = {}
+        self._model: Any = None
+        self._searching = True
+
+        def __call__(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if torch.compiler.is_compiling() or not _has_weights(module):
+                return original(module, *args, **kwargs)
+            return self._outermost(module, args, kwargs)
+
+        self._search = torch.nn.Module.__call__ = __call__
+
+    def remove(self) -> None:
+        self._searching = False
+        torch.nn.Module.__call__ = self._original
+        if self._model is not None:
+            vars(self._model)["_compiled_call_impl"] = self._own_call
+
+    def _outermost(self, module: Any, args: Any, kwargs: Any) -> Any:
+        first, again = not self._called, id(module) in self._called
+        self._called[id(module)] = module
+        if first:
+            self._begin()
+        # Out of the way during the call, where torch.compile would trace it.
+        torch.nn.Module.__call__ = self._original
+        try:
+            output = self._original(module, *args, **kwargs)
+        finally:
+            if self._searching:
+                torch.nn.Module.__call__ = self._search
+        if again and self._searching:
+            self._follow(module)
+        if first or again:
+            self._step(_device_of(module))
+        return output
+
+    def _follow(self, model: Any) -> None:
+        self.remove()
+        self._called.clear()
+        self._model, self._own_call = model, model._compiled_call_impl
+        call, device = self._own_call or model._call_impl, _device_of(model)
+
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            output = call(*args, **kwargs)
+            if not torch.compiler.is_compiling():
+                self._step(device)
+            return output
+
+        # Module.compile's place. A forward hook would be traced, and would turn off some fast paths.
+        vars(model)["_compiled_call_impl"] = watched
+
+
+WATCHERS: dict[str, Any] = {"batch": Batches, "forward": Forwards}
+
+
+def _has_weights(module: Any) -> bool:
+    """Image transforms and losses are modules too. A frozen script module has its weights as constants."""
+    if torch.utils.data.get_worker_info():
+        return False
+    is_script = isinstance(module, torch.jit.ScriptModule)
+    return is_script or next(module.parameters(), None) is not None or bool(module.state_dict())
+
+
+def _device_of(module: Any) -> Any:
+    return device_of([*module.parameters(), *module.buffers()])

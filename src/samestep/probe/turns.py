@@ -1,0 +1,182 @@
+"""Makes a script wait for its turn between steps, and times the steps of each turn.
+
+After each turn it sends a JSON line to the coordinator's socket, and reads the next turn's steps and core.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import functools
+import json
+import os
+import socket
+import sys
+import threading
+import time
+from typing import Any
+
+import torch
+
+from . import hooks, process
+from .recorder import identify
+from .steps import WATCHERS
+from .tensors import parameters_of
+
+# How long a script may run its model or its loader before it is taken to have no optimizer.
+_PATIENCE_SECONDS = 20
+# Fewer may be a smoke test, or a look at the data.
+_FEWEST_GUESSED_STEPS = 8
+
+
+def install(address: str, step: str) -> None:
+    """`step` may be "auto": an optimizer's if one is built. Otherwise the coordinator is told what to try."""
+    turns = _Turns(address)
+    if step in WATCHERS:
+        WATCHERS[step](turns.begin, turns.step)
+        return
+    census = _Census(turns) if step == "auto" else None
+    updates = _Updates(turns)
+
+    def built() -> None:
+        turns.begin()
+        if census:
+            census.remove()
+
+    hooks.watch_construction(built)
+    hooks.watch_updates(updates.before, updates.after)
+
+
+class _Turns:
+    def __init__(self, address: str) -> None:
+        self._address = address
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._channel: Any = None
+        self._marks, self._left = [time.monotonic()], 1
+        self._lock = threading.Lock()
+
+    def begin(self) -> None:
+        if not self._channel:
+            self._marks = [time.monotonic()]
+
+    def step(self, device: Any) -> None:
+        with self._lock:
+            self._left -= 1
+            if self._left:
+                self._marks.append(time.monotonic())
+            else:
+                self._end_turn(device)
+
+    def send(self, **message: Any) -> None:
+        if not self._channel:
+            connection = socket.socket(socket.AF_UNIX)
+            connection.settimeout(None)
+            connection.connect(self._address)
+            self._channel = connection.makefile("rwb")
+        self._channel.write(json.dumps(message).encode() + b"\n")
+        self._channel.flush()
+
+    def _end_turn(self, device: Any) -> None:
+        # Only here, so that within a turn the host runs ahead of the device as it always does.
+        if device.type != "cpu":
+            getattr(torch, device.type).synchronize(device)
+        self._marks.append(time.monotonic())
+        about = None
+        if not self._channel:
+            about = {**process.rank(), "software": process.software(device), "workers": _workers()}
+            about["device_memory"] = _device_memory(device)
+            atexit.register(self._say_goodbye, os.getpid())
+        self.send(marks=self._marks, graphs=_compiled_graphs(), about=about)
+        order = self._channel.readline().split()
+        if not order:
+            os._exit(1)
+        self._left = int(order[0])
+        _move_to(int(order[1]))
+        self._marks = [time.monotonic()]
+
+    def _say_goodbye(self, pid: int) -> None:
+        if pid == os.getpid():
+            with contextlib.suppress(OSError):
+                self.send(ended=True)
+
+
+class _Updates:
+    """Ends a step at the first update of each round of the optimizers."""
+
+    def __init__(self, turns: _Turns) -> None:
+        self._turns = turns
+        self._depth = 0
+        self._round: set[int] = set()
+        self._device: Any = None
+
+    def before(self, optimizer: Any) -> None:
+        self._depth += 1
+
+    def after(self, optimizer: Any) -> None:
+        self._depth -= 1
+        if self._depth:
+            return
+        key = identify(optimizer)
+        if self._round and key not in self._round:
+            self._round.add(key)
+            return
+        self._round = {key}
+        self._device = self._device or process.device_of(parameters_of(optimizer))
+        self._turns.step(self._device)
+
+
+class _Census:
+    """Counts forwards and batches for as long as no optimizer is built."""
+
+    def __init__(self, turns: _Turns) -> None:
+        self._turns = turns
+        self._counts = {"forward": 0, "batch": 0}
+        self._since: float | None = None
+        self._watchers = [
+            WATCHERS[step](lambda: None, functools.partial(self._count, step)) for step in self._counts
+        ]
+        atexit.register(self._suggest)
+
+    def remove(self) -> None:
+        while self._watchers:
+            self._watchers.pop().remove()
+
+    def _count(self, step: str, device: Any) -> None:
+        self._counts[step] += 1
+        self._since = self._since or time.monotonic()
+        if time.monotonic() - self._since > _PATIENCE_SECONDS:
+            self._suggest()
+
+    def _suggest(self) -> None:
+        often = [step for step, count in self._counts.items() if count >= _FEWEST_GUESSED_STEPS]
+        if often and self._watchers:
+            self.remove()
+            self._turns.send(suggests=often[0])
+
+
+def _move_to(place: int) -> None:
+    """A process stays on the core that it last had, and cores differ in speed. It is free to leave again."""
+    if place >= 0:
+        allowed = sorted(os.sched_getaffinity(0))
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, [allowed[place % len(allowed)]])
+            os.sched_setaffinity(0, allowed)
+
+
+def _workers() -> int:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return len(multiprocessing.active_children()) if multiprocessing else 0
+
+
+def _compiled_graphs() -> int:
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return int(counters.get("stats", {}).get("unique_graphs", 0))
+
+
+def _device_memory(device: Any) -> dict[str, int] | None:
+    if device.type != "cuda":
+        return None
+    return {"held": torch.cuda.max_memory_reserved(device), "free": torch.cuda.mem_get_info(device)[0]}

@@ -1,0 +1,38 @@
+"""The raw step times of one speed comparison."""
+
+from typing import Literal
+
+from samestep.records.models import Status
+from samestep.run.job import Step
+from samestep.run.pair import Pair
+from samestep.run.pairing import Method
+from samestep.stored import Stored
+
+SIDES = ("reference", "candidate")
+
+
+class Failure(Stored):
+    side: str
+    status: Status
+    cause: str
+    log_tail: list[str]
+
+
+class Measurement(Stored):
+    format_version: Literal[1] = 1
+    method: Method = "turns"
+    obstacle: str = ""
+    """Why the sides could not take turns."""
+    step_is: Step | None = None
+    steady_allocator: bool = False
+    ended_early: list[str] = []
+    """The sides whose script came to its end while it was being timed."""
+    pairs: list[Pair] = []
+    pair_seconds: list[float] = []
+    """How long each pair took, with start-up."""
+    failure: Failure | None = None
+
+
+class CaseMeasurements(Stored):
+    format_version: Literal[1] = 1
+    candidates: dict[str, Measurement]

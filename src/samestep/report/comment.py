@@ -1,0 +1,106 @@
+"""comment.md: the report as a pull request comment, in the style of OneFlow's "Speed stats"."""
+
+from collections import Counter
+
+from samestep.pipeline import paths
+from samestep.report import wording
+from samestep.report.markdown import fenced
+from samestep.report.models import Report
+from samestep.verify.models import CaseVerdict, SideVerdict
+from samestep.verify.outcome import Outcome
+from samestep.verify.speed import phrases
+from samestep.verify.speed.models import SideSpeed, SpeedCheck
+
+# GitHub takes 65,536 characters. Bytes are counted, which are never fewer.
+LIMIT = 65_536
+_FRAME = 1000
+_LONGEST_LINE = 400
+_MARKS: dict[Outcome, str] = {"fail": "❌", "inconclusive": "❔", "pass": "✔️"}
+
+
+def to_comment(report: Report) -> str:
+    sides = [(case, side) for case in report.cases for side in case.sides]
+    shown = [(case, side) for case, side in sides if side.speed or side.outcome != "pass"]
+    shown.sort(key=lambda each: (list(_MARKS).index(each[1].outcome), each[1].speed is None))
+    blocks = [_text(["Speed stats:", *_devices(report)])]
+    for case, side in shown:
+        if len(fenced("\n\n".join([*blocks, block := _text(_block(case, side))])).encode()) > LIMIT - _FRAME:
+            break
+        blocks.append(block)
+    text = f"### {_MARKS[report.outcome]} {report.outcome.upper()}: {wording.headline(report)}\n\n"
+    text += fenced("\n\n".join(blocks)) + "\n"
+    if cut := Counter(side.outcome for _, side in shown[len(blocks) - 1 :]):
+        counts = ", ".join(f"{count} {_MARKS[outcome]}" for outcome, count in cut.items())
+        text += f"\nLeft out for lack of room: {counts}. They are in `{paths.REPORT_MARKDOWN}`.\n"
+    return text
+
+
+def _devices(report: Report) -> list[str]:
+    prints = [side.record.fingerprint for case in report.cases for side in case.sides]
+    names = {
+        f"GPU Name: {each.gpu.name}" if each.gpu else f"CPU Name: {each.hardware.cpu}"
+        for each in prints
+        if each
+    }
+    return sorted(names, reverse=True)[:8]
+
+
+def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
+    name, check = f"{case.suite} {side.name}", side.speed
+    variables = f", {wording.variables(case)}" if case.variables else ""
+    if not (check and check.reference and check.candidate):
+        found = wording.side_findings(case.run_id(side), side, side.outcome)
+        return [f"{_MARKS[side.outcome]} {name}{variables}: {each.summary}" for each in found]
+    # The gates of a candidate that computes something else can fail it, and never pass it.
+    diverged = any(numerics.verdict == "diverged" for numerics in side.checks())
+    marks = {
+        gate.name: f"{_MARKS[gate.outcome]} "
+        for gate in check.gates
+        if not diverged or gate.outcome == "fail"
+    }
+    limits = {gate.name: gate.limit for gate in check.gates}
+    budget = f", budget {limits['budget_ms']:g}ms" if "budget_ms" in limits else ""
+    lines = [
+        f"{marks.get('budget_ms', '')}{name} time: {_arithmetic(check, check.candidate, variables)}{budget}",
+        f"{case.suite} reference time: {_arithmetic(check, check.reference, variables)}",
+        marks.get("at_least", "") + _relative(check, check.reference, check.candidate, diverged),
+    ]
+    for gate in check.gates:
+        if gate.name == "memory_mib":
+            peak = "n/a" if gate.measured is None else f"{gate.measured:.0f}MiB"
+            lines.append(f"{marks.get(gate.name, '')}Peak memory: {peak}, limit {gate.limit:g}MiB")
+    for other, numerics in (("reference", side.against_reference), ("baseline", side.against_baseline)):
+        if numerics:
+            lines.append(
+                f"{_MARKS[numerics.outcome]} Numerics against the {other}: {wording.brief(numerics)}"
+            )
+    lines += [] if side.checks() else ["Numerics: not checked, for lack of an optimizer"]
+    return lines + _notes(check)
+
+
+def _arithmetic(check: SpeedCheck, side: SideSpeed, variables: str) -> str:
+    total = phrases.milliseconds(side.total_seconds)
+    return f"{phrases.milliseconds(side.step_seconds)}ms (= {total}ms / {check.steps}{variables})"
+
+
+def _relative(check: SpeedCheck, old: SideSpeed, new: SideSpeed, diverged: bool) -> str:
+    quotient = f"{phrases.milliseconds(old.step_seconds)}ms / {phrases.milliseconds(new.step_seconds)}ms"
+    parts = [f"Relative speed: {check.relative:.3f} (= {quotient})"]
+    if check.interval:
+        parts.append(f"{phrases.confidence(check)} interval {phrases.span(check.interval)}")
+    parts.append("does not count: the numerics diverged" if diverged else wording.speed_word(check))
+    return ", ".join(parts)
+
+
+def _notes(check: SpeedCheck) -> list[str]:
+    notes = [f"Needs about {check.seconds_needed:.0f}s more"] if check.seconds_needed else []
+    if check.payoff_steps and check.candidate and check.candidate.compiles:
+        notes.append(
+            f"Compiling takes {check.candidate.warmup_seconds:.1f}s, "
+            f"which pays off after {check.payoff_steps} steps"
+        )
+    return notes + ["Alternated as whole processes"] * (check.method == "processes")
+
+
+def _text(lines: list[str]) -> str:
+    return "\n".join(wording.spelt(line)[:_LONGEST_LINE] for line in lines)

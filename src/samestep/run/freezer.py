@@ -1,0 +1,57 @@
+"""Stops and resumes all the processes of a job, so that none works or spins during the other side's turn."""
+
+import contextlib
+import os
+import re
+import signal
+import struct
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from samestep.run.guard import descendants
+
+
+class Freezer:
+    def __init__(self, guard: int, account: Path) -> None:
+        """The guard itself stays awake. `account` gets the seconds spent frozen, for the probe to read."""
+        self._guard, self._account = guard, account
+        self._pids: list[int] = []
+        self._since: float | None = None
+        self._total = 0.0
+
+    def freeze(self) -> None:
+        if self._since is not None:
+            return
+        self._since = time.monotonic()
+        # The known ones first: a search takes long enough for a worker to gain from it.
+        _signal(self._pids, signal.SIGSTOP)
+        stopped = set(self._pids)
+        while new := set(found := descendants(self._guard)) - stopped:
+            _signal(new, signal.SIGSTOP)
+            stopped |= new
+        _signal(stopped - set(found), signal.SIGCONT)  # The id may have passed to another process.
+        self._pids = found
+
+    def thaw(self) -> None:
+        if self._since is None:
+            return
+        self._total += time.monotonic() - self._since
+        self._since = None
+        self._account.write_bytes(struct.pack("d", self._total))
+        _signal(reversed(self._pids), signal.SIGCONT)
+
+    def private_bytes(self) -> int:
+        """The memory that a second copy of the job would need. Mapped files would be shared."""
+        total = 0
+        for pid in self._pids:
+            with contextlib.suppress(OSError):
+                text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+                total += sum(map(int, re.findall(r"Pss_(?:Anon|Shmem): +(\d+)", text))) * 1024
+        return total
+
+
+def _signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)

@@ -1,0 +1,60 @@
+"""What one fresh process of each side gave. A pair is the unit of replication: its steps share its luck."""
+
+import itertools
+from dataclasses import dataclass, field
+
+# A leading turn that is this much slower than the later ones is still warm-up.
+_UNSETTLED = 1.1
+
+
+@dataclass
+class Series:
+    startup_seconds: float = 0.0
+    turns: list[list[float]] = field(default_factory=list)
+    """Each step's seconds, on the rank that took longest for the turn."""
+    last_compiled: int = -1
+    """The last turn in which torch.compile made a graph."""
+
+
+@dataclass
+class Pair:
+    sides: list[Series]
+    """The reference's and the candidate's. Their turns of the same number have the same steps."""
+    warmup: int = 0
+    """How many turns are left out."""
+
+    @property
+    def rounds(self) -> int:
+        return min(len(side.turns) for side in self.sides)
+
+    def steps(self, start: int = 0, stop: int | None = None) -> int:
+        return sum(map(len, self.sides[0].turns[: self.rounds][start:stop]))
+
+    def seconds(self, side: int, start: int = 0, stop: int | None = None) -> float:
+        return sum(map(sum, self.sides[side].turns[: self.rounds][start:stop]))
+
+    @property
+    def timed_steps(self) -> int:
+        return self.steps(self.warmup)
+
+    def timed_seconds(self, side: int) -> float:
+        return self.seconds(side, self.warmup)
+
+    def find_warmup(self, least_steps: int) -> int:
+        """The turns up to the last compilation, and on while either side is slower than it is later.
+
+        Only a leading run is ever left out, so a cost that comes back now and then is counted.
+        """
+        done = itertools.accumulate(map(len, self.sides[0].turns[: self.rounds]), initial=0)
+        start = next((turn for turn, steps in enumerate(done) if steps >= least_steps), self.rounds)
+        start = max(start, *(side.last_compiled + 1 for side in self.sides))
+        if start >= self.rounds:
+            return self.rounds
+        later = (start + self.rounds) // 2
+        levels = [self.seconds(side, later) / self.steps(later) for side in range(len(self.sides))]
+        while start < later and any(
+            sum(side.turns[start]) > _UNSETTLED * level * len(side.turns[start])
+            for side, level in zip(self.sides, levels, strict=True)
+        ):
+            start += 1
+        return start

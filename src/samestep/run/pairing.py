@@ -1,0 +1,219 @@
+"""Makes one fresh pair of processes after another, in the best way that the two commands allow."""
+
+import contextlib
+import dataclasses
+import math
+import os
+import random
+import re
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NoReturn
+
+from samestep.run import memory
+from samestep.run.job import Job, Step
+from samestep.run.pair import Pair
+from samestep.run.player import Player, SideError, playing, wait_for
+
+Method = Literal["turns", "processes"]
+
+# glibc's malloc settles in each process into one of two modes, which differ by 12% and more.
+STEADY_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
+_CHOOSES_ALLOCATOR = re.compile(r"\b(MALLOC_\w+|LD_PRELOAD|GLIBC_TUNABLES)=")
+
+_TURN_SECONDS = 0.05
+# A device's queue empties at the end of a turn, and a worker's reads complete between turns.
+_LONG_TURN_SECONDS = 0.3
+_FEWEST_STEPS = 10
+_FIRST_PAIR_STEPS = 50
+_LEAST_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    turns: bool = True
+    steady_allocator: bool = True
+    warmup: int = 1
+    """The fewest steps to leave out."""
+
+
+class Pairing:
+    def __init__(
+        self, jobs: Sequence[Job], root: Path, logs: Sequence[Path], lock: int, how: Settings
+    ) -> None:
+        """`jobs` are the reference's and the candidate's, and `lock` is the machine's."""
+        self._root, self._logs, self._lock, self._how = root, logs, lock, how
+        self.steady_allocator = how.steady_allocator and not any(map(_chooses_allocator, jobs))
+        env = STEADY_ALLOCATOR if self.steady_allocator else {}
+        # Sides are timed as their users run them. Restarts and kills at any step must leave no trace.
+        self._jobs = [
+            dataclasses.replace(job, env=env | job.env, deterministic=False, dropout=True, protected=True)
+            for job in jobs
+        ]
+        self.step: Step | Literal["auto"] = jobs[0].step
+        self.obstacle = "" if how.turns else "turns are switched off"
+        """Why the sides cannot take turns."""
+        self.device = ""
+        self.ended_early: set[int] = set()
+        self.on_turn: Callable[[], None] = lambda: None
+        self._warmups: list[int] = []
+        self._random = random.Random()
+
+    @property
+    def method(self) -> Method:
+        return "processes" if self.obstacle or self.step == "process" else "turns"
+
+    def next_pair(self, deadline: float, share: float) -> Pair:
+        """It is cut short at `deadline`, and aims to take no more than `share` seconds."""
+        self._deadline, self._share = deadline, share
+        while True:
+            self._began = time.monotonic()
+            try:
+                with contextlib.ExitStack() as self._alive:
+                    pair = self._in_turns() if self.method == "turns" else self._one_after_the_other()
+            except _OtherWay:
+                continue
+            self._warmups.append(pair.steps(0, pair.find_warmup(1)))
+            return pair
+
+    def _in_turns(self) -> Pair:
+        if self._warmups and self.device == "cpu":
+            players = self._start(self._shuffled())
+        elif self._warmups:
+            # In turn, so that no autotuner is misled.
+            players = [self._start([side])[0] for side in self._shuffled()]
+        else:
+            # In turn, for warm-up times that mean something.
+            players = self._start([0])
+            self._check_room(players[0])
+            try:
+                players += self._start([1])
+            except SideError as error:
+                self._give_up_turns(f"the candidate does not run beside the reference ({error.cause})")
+        players.sort(key=lambda player: player.side)
+        try:
+            return self._play(players, lambda: [players[side] for side in self._shuffled()])
+        except SideError as error:
+            if error.status == "out_of_memory" and not self._warmups:
+                self._give_up_turns("the sides do not fit in memory together")
+            raise
+
+    def _one_after_the_other(self) -> Pair:
+        first, second = [0, 1] if self.step == "auto" else self._shuffled()
+        [leader] = self._start([first])
+        if self.step != "process":
+            self._play([leader], lambda: [leader])
+        self._alive.close()
+        [follower] = self._start([second])
+        for turn in leader.series.turns[1:]:
+            self._turn(follower, len(turn))
+        pair = Pair([player.series for player in sorted((leader, follower), key=lambda each: each.side)])
+        # A command's first run fills the caches.
+        pair.warmup = (
+            int(not self._warmups) if self.step == "process" else self._warmup(pair, leader, follower)
+        )
+        return pair
+
+    def _start(self, sides: Iterable[int]) -> list[Player]:
+        players = [
+            self._alive.enter_context(
+                playing(
+                    side,
+                    dataclasses.replace(self._jobs[side], step=self.step),
+                    self._root,
+                    self._logs[side],
+                    self._lock,
+                    beside=self.method == "turns",
+                )
+            )
+            for side in sides
+        ]
+        wait_for(players)
+        if self.step == "auto":
+            self.step = players[0].suggestion or ("optimizer" if players[0].series.turns else "process")
+            if self.step != "optimizer":
+                raise _OtherWay
+        for player in players:
+            if not player.series.turns:
+                raise player.fail("empty", f"it ended without a step of the kind `{self.step}`")
+            if player.about and self.device in ("", "cpu"):
+                self.device = player.about["software"]["device"]
+        return players
+
+    def _play(self, players: list[Player], in_order: Callable[[], list[Player]]) -> Pair:
+        pair, startup = Pair([player.series for player in players], 1), time.monotonic() - self._began
+        # Half the time goes to starting processes, unless that would leave too few pairs.
+        seconds = min(max(startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4))
+        seconds *= len(players) / 2
+        steps = max(_FEWEST_STEPS, self._jobs[0].steps)
+        while not any(player.ended for player in players) and time.monotonic() < self._deadline:
+            size, core = self._turn_size(pair, players), self._random.randrange(os.cpu_count() or 1)
+            for player in in_order():
+                self._turn(player, size, core)
+            pair.warmup = self._warmup(pair, *players)
+            # The first pair runs on, so that a long warm-up is seen to end.
+            looking = not self._warmups and pair.steps() < _FIRST_PAIR_STEPS
+            if (
+                pair.timed_steps >= steps
+                and sum(map(pair.timed_seconds, range(len(players)))) >= seconds
+                and not (looking and time.monotonic() < self._began + 2 * self._share)
+            ):
+                break
+        return pair
+
+    def _turn(self, player: Player, steps: int, core: int | None = None) -> None:
+        if not player.ended:
+            player.order(steps, core)
+            wait_for([player])
+            self.on_turn()
+        if player.ended:
+            self.ended_early.add(player.side)
+
+    def _turn_size(self, pair: Pair, players: list[Player]) -> int:
+        cycle = _cycle(players)
+        wanted = _LONG_TURN_SECONDS if cycle or self.device != "cpu" else _TURN_SECONDS
+        later = pair.rounds // 2
+        step = max(pair.seconds(side, later) for side in range(len(players))) / pair.steps(later)
+        # Turns grow slowly, or a short script would end within the first.
+        steps = min(wanted / max(step, 1e-7), pair.steps() / 4)
+        return max(1, round(steps / (cycle or 1))) * (cycle or 1)
+
+    def _warmup(self, pair: Pair, *players: Player) -> int:
+        # A loader's queue fills during the first step, and the next batches come for free.
+        return pair.find_warmup(max(self._how.warmup, 1 + 2 * _cycle(players), min(self._warmups, default=1)))
+
+    def _check_room(self, player: Player) -> None:
+        # With a half to spare: the other side may need more, and both still grow.
+        if 1.5 * player.freezer.private_bytes() > memory.available_bytes():
+            self._give_up_turns("the sides do not fit in memory together")
+        if (device := player.about["device_memory"]) and 1.5 * device["held"] > device["free"]:
+            self._give_up_turns("the sides do not fit on the GPU together")
+
+    def _give_up_turns(self, obstacle: str) -> NoReturn:
+        self.obstacle = obstacle
+        raise _OtherWay
+
+    def _shuffled(self) -> list[int]:
+        return self._random.sample([0, 1], 2)
+
+
+class _OtherWay(Exception):
+    """The pair must begin again, because the way to make it has changed."""
+
+
+def _cycle(players: Iterable[Player]) -> int:
+    """Loader workers deliver in bursts. Turns of whole bursts begin and end in the same state. 0 for none."""
+    workers = [player.about["workers"] for player in players if player.about["workers"]]
+    return (math.lcm(*workers) if math.lcm(*workers) <= 32 else max(workers)) if workers else 0
+
+
+def _chooses_allocator(job: Job) -> bool:
+    """Then the allocator may be the very thing that is compared."""
+    inherited = [
+        f"{name}=" for name in os.environ if name.startswith("MALLOC_") and name != "MALLOC_ARENA_MAX"
+    ]
+    return bool(
+        _CHOOSES_ALLOCATOR.search(" ".join([*job.argv, *(f"{name}=" for name in job.env), *inherited]))
+    )

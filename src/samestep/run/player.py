@@ -1,0 +1,149 @@
+"""A side that is alive and takes turns: the coordinator's end of the probe's turns.py."""
+
+import contextlib
+import itertools
+import json
+import select
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from samestep.run.freezer import Freezer
+from samestep.run.job import Job, Step
+from samestep.run.pair import Series
+from samestep.run.stage import Stage, staged
+
+# How long a script that has left its loop may take to show whether it failed.
+_EXIT_SECONDS = 10
+_ENDLESS = 1 << 62
+
+
+class SideError(Exception):
+    def __init__(self, side: int, status: str, cause: str, log_tail: list[str]) -> None:
+        self.side, self.status, self.cause, self.log_tail = side, status, cause, log_tail
+
+
+class Player:
+    def __init__(
+        self, side: int, stage: Stage, sockets: contextlib.ExitStack, lock: int, beside: bool
+    ) -> None:
+        self.side, self._stage, self._sockets = side, stage, sockets
+        self.series = Series()
+        self.about: dict[str, Any] = {}
+        """What its first rank said of itself."""
+        self.suggestion: Step | None = None
+        self.ended = False
+        self.waiting = False
+        """Whether it has done its turn, or has ended."""
+        self._listener = self._listen("turns")
+        self._unread: dict[socket.socket, bytes] = {}
+        self._reports: dict[socket.socket, dict[str, Any]] = {}
+        self._ranks: list[int] = []
+        self._graphs = 0
+        frozen_seconds, ports = stage.scratch / "frozen", stage.scratch / "ports"
+        ports.mkdir()
+        needs = {"frozen_seconds": str(frozen_seconds), "ports": str(ports)}
+        needs["lifeline"] = self._listen("lifeline").getsockname()
+        stage.start(lock, {"address": self._listener.getsockname(), "beside": needs if beside else None})
+        self.freezer = Freezer(stage.guard.pid, frozen_seconds)
+        self.deadline = stage.started + stage.job.timeout
+
+    def order(self, steps: int, core: int | None = None) -> None:
+        """Begin a turn. The ranks start on neighbouring cores, from `core` on."""
+        # Before the thaw, so that they start together with their workers.
+        for rank, channel in enumerate(self._unread):
+            with contextlib.suppress(OSError):
+                channel.sendall(b"%d %d\n" % (steps, -1 if core is None else core + rank))
+        self.waiting, self.deadline = False, time.monotonic() + self._stage.job.timeout
+        self.freezer.thaw()
+
+    def sources(self) -> list[Any]:
+        return [*self._unread, self._listener, self._stage.guard.stdout]
+
+    def receive(self, source: Any) -> None:
+        if source is self._listener:
+            self._unread[self._sockets.enter_context(source.accept()[0])] = b""
+        elif source is self._stage.guard.stdout:
+            self._finish()
+        else:
+            for message in self._read(source):
+                self._handle(source, message)
+
+    def fail(self, status: str, cause: str) -> SideError:
+        self._stage.stop()
+        return SideError(self.side, status, cause, self._stage.log_tail())
+
+    def _listen(self, name: str) -> socket.socket:
+        listener = self._sockets.enter_context(socket.socket(socket.AF_UNIX))
+        listener.bind(str(self._stage.scratch / name))
+        listener.listen(socket.SOMAXCONN)
+        return listener
+
+    def _read(self, channel: socket.socket) -> list[dict[str, Any]]:
+        data = b""
+        with contextlib.suppress(ConnectionError):
+            data = channel.recv(1 << 20)
+        if not data:
+            del self._unread[channel]
+            return [{"ended": True}]
+        *lines, self._unread[channel] = (self._unread[channel] + data).split(b"\n")
+        return [json.loads(line) for line in lines]
+
+    def _handle(self, channel: socket.socket, message: dict[str, Any]) -> None:
+        if self.ended:
+            return
+        if "suggests" in message:
+            self.suggestion, self.ended, self.waiting = message["suggests"], True, True
+        elif "ended" in message:
+            self.order(_ENDLESS)  # The other ranks must not wait for a turn.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._stage.guard.wait(_EXIT_SECONDS)
+            self._finish()
+        else:
+            if about := message["about"]:
+                if about["rank"] in self._ranks or self.series.turns:
+                    raise self.fail("unobserved", "several processes took steps, and not as one job's ranks")
+                self._ranks.append(about["rank"])
+                self.about = self.about or about
+            self._reports[channel] = message
+            if len(self._reports) >= self.about["local_ranks"]:
+                self._close_turn()
+
+    def _close_turn(self) -> None:
+        self.freezer.freeze()
+        reports, self._reports, self.waiting = list(self._reports.values()), {}, True
+        marks = max((report["marks"] for report in reports), key=lambda each: each[-1] - each[0])
+        if not self.series.turns:
+            self.series.startup_seconds = marks[0] - self._stage.started
+        if (graphs := sum(report["graphs"] for report in reports)) != self._graphs:
+            self._graphs, self.series.last_compiled = graphs, len(self.series.turns)
+        self.series.turns.append([round(end - start, 7) for start, end in itertools.pairwise(marks)])
+
+    def _finish(self) -> None:
+        self._stage.stop()
+        self.ended = self.waiting = True
+        if failure := self._stage.failure():
+            raise self.fail(*failure)
+        if self._stage.job.step == "process":
+            self.series.turns.append([self._stage.ended["seconds"]])
+
+
+@contextlib.contextmanager
+def playing(side: int, job: Job, root: Path, log: Path, lock: int, beside: bool) -> Iterator[Player]:
+    """Starts the side, which runs up to the end of its first step. `beside` prepares it for company."""
+    with contextlib.ExitStack() as sockets, staged(job, root, log) as stage:
+        yield Player(side, stage, sockets, lock, beside)
+
+
+def wait_for(players: Sequence[Player]) -> None:
+    """Until each has done its turn and is frozen, or has ended."""
+    while busy := [player for player in players if not player.waiting]:
+        first = min(busy, key=lambda player: player.deadline)
+        owners = {source: player for player in busy for source in player.sources()}
+        ready = select.select(list(owners), [], [], max(0, first.deadline - time.monotonic()))[0]
+        if not ready:
+            raise first.fail("timeout", "a turn outlasted the time limit")
+        owners[ready[0]].receive(ready[0])

@@ -1,0 +1,104 @@
+"""One start of a job: its folders, its environment, and the guard that it runs under."""
+
+import contextlib
+import dataclasses
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from samestep import probe
+from samestep.run import dependencies, ending, guard
+from samestep.run.environment import job_environment
+from samestep.run.job import Job
+from samestep.run.privacy import Scrubber
+from samestep.run.protection import protect
+
+SCRATCH_PREFIX = ".probe-"
+
+
+class Stage:
+    guard: subprocess.Popen[bytes]
+
+    def __init__(self, job: Job, root: Path, log: Path, folder: Path, scratch: Path) -> None:
+        self.job, self.root, self.log, self.folder, self.scratch = job, root, log, folder, scratch
+        self.env = job_environment(job, root, folder)
+        self._protection = None
+        if job.protected or job.open_loop:
+            self._protection = protect(job, root / job.cwd, self.env, scratch, [folder, log])
+        self.scrubber = Scrubber(job, root, self.env)
+        self.running = False
+        self.ended: dict[str, Any] = {}
+        """The guard's account, once the job is stopped. Empty unless the command had ended by itself."""
+
+    def start(self, lock: int, turns: dict[str, Any] | None = None) -> None:
+        job = self.job
+        settings = {
+            "step": job.step,
+            "steps": job.steps,
+            "roots": dependencies.roots(job, self.root),
+            "controls": {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout},
+            "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
+            "protection": self._protection,
+            "turns": turns,
+        }
+        (self.folder / probe.SETTINGS).write_text(json.dumps(settings))
+        self._oom_kills, self.started = ending.oom_kills(), time.monotonic()
+        with self.log.open("wb") as output:
+            # The guard shares the machine lock, so that it is held until the last process is gone.
+            self.guard = subprocess.Popen(
+                [sys.executable, "-I", "-S", guard.__file__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=output,
+                start_new_session=True,
+                pass_fds=[lock],
+            )
+        self.running = True
+        request = {"args": job.argv, "cwd": str(self.root / job.cwd), "env": self.env}
+        assert self.guard.stdin is not None
+        self.guard.stdin.write(json.dumps({**request, "scratch": str(self.scratch)}).encode() + b"\n")
+        self.guard.stdin.flush()
+
+    def stop(self) -> None:
+        """Returns when all its processes are gone."""
+        if self.running:
+            self.running = False
+            reply, _ = self.guard.communicate()
+            if reply or self.guard.returncode:
+                self.ended = json.loads(reply) if reply else {"exit_code": self.guard.returncode}
+
+    def failure(self) -> tuple[str, str] | None:
+        """The status and the cause, if the command ended with an error."""
+        if not (code := self.ended.get("exit_code")):
+            return None
+        killed = ending.oom_kills() > self._oom_kills
+        status, cause = ending.explain_failure(code, ending.last_lines(self.log), killed)
+        return status, self.quote(cause)
+
+    def log_tail(self) -> list[str]:
+        return [self.quote(line) for line in ending.last_lines(self.log)[-ending.TAIL_LINES :]]
+
+    def quote(self, text: str) -> str:
+        return ending.shorten(self.scrubber.text(text))
+
+
+@contextlib.contextmanager
+def staged(job: Job, root: Path, log: Path) -> Iterator[Stage]:
+    """The job's output goes to `log`."""
+    root, log = root.resolve(), log.absolute()
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{log.stem}.", dir=log.parent) as folder,
+        # Not beside the log: it is the job's TMPDIR, and the path of a socket in it must be short.
+        tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True) as scratch,
+    ):
+        stage = Stage(job, root, log, Path(folder), Path(scratch))
+        try:
+            yield stage
+        finally:
+            stage.stop()

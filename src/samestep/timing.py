@@ -1,0 +1,69 @@
+"""Makes pairs of processes until a speed comparison is clear, or its time is up."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from samestep.config.cases import Speed
+from samestep.records.measurement import SIDES, Failure, Measurement
+from samestep.run.job import Job
+from samestep.run.locks import machine_lock
+from samestep.run.pairing import Pairing, Settings
+from samestep.run.player import SideError
+from samestep.verify.speed.estimate import Estimate, usable
+
+# Pairs are kept short enough for so many to fit in the time allowed, if their start-up lets them.
+_PAIRS_TO_FIT = 10
+
+
+def wants_more(measurement: Measurement, demands: Speed) -> bool:
+    if measurement.failure:
+        return False
+    if not (seconds := measurement.pair_seconds):
+        return True
+    pairs = usable(measurement)
+    if measurement.ended_early and len(measurement.pairs) >= 2 and not pairs:
+        return False
+    # The first pair is longer than the rest.
+    another = statistics.fmean(seconds[1:]) if seconds[1:] else seconds[0] / 2
+    return sum(seconds) + another <= demands.max_seconds and not Estimate(pairs, demands).is_clear()
+
+
+def measure(
+    jobs: Sequence[Job],
+    root: Path,
+    logs: Sequence[Path],
+    demands: Speed,
+    earlier: Measurement | None = None,
+    on_pair: Callable[[Measurement], None] = lambda _: None,
+    on_turn: Callable[[], None] = lambda: None,
+    on_wait: Callable[[], None] = lambda: None,
+) -> Measurement:
+    """`jobs` and `logs` are the reference's and the candidate's. It goes on from an `earlier` measurement."""
+    so_far = earlier or Measurement()
+    with machine_lock(True, on_wait) as lock:
+        how = Settings(demands.turns, demands.steady_allocator, demands.warmup)
+        pairing = Pairing(jobs, root, logs, lock, how)
+        pairing.on_turn, pairing.obstacle = on_turn, so_far.obstacle or pairing.obstacle
+        while wants_more(so_far, demands):
+            left = demands.max_seconds - sum(so_far.pair_seconds)
+            so_far = extended(so_far, pairing, left, demands.max_seconds / _PAIRS_TO_FIT)
+            on_pair(so_far)
+    return so_far
+
+
+def extended(so_far: Measurement, pairing: Pairing, seconds_left: float, share: float) -> Measurement:
+    """With one more pair, or with the failure that prevented it."""
+    began = time.monotonic()
+    news: dict[str, Any] = {}
+    try:
+        news["pairs"] = [*so_far.pairs, pairing.next_pair(began + seconds_left, share)]
+    except SideError as error:
+        news["failure"] = Failure.model_validate({**vars(error), "side": SIDES[error.side]})
+    news["pair_seconds"] = [*so_far.pair_seconds, time.monotonic() - began]
+    news |= {name: getattr(pairing, name) for name in ("method", "obstacle", "steady_allocator")}
+    news["step_is"] = None if pairing.step == "auto" else pairing.step
+    news["ended_early"] = [SIDES[side] for side in sorted(pairing.ended_early)] or so_far.ended_early
+    return so_far.model_copy(update=news)

@@ -1,0 +1,105 @@
+"""What the pairs measured so far say, and whether that decides anything."""
+
+from dataclasses import dataclass
+
+from samestep.config.cases import Speed
+from samestep.records.measurement import Measurement
+from samestep.run.pair import Pair
+from samestep.verify.outcome import Outcome
+from samestep.verify.speed.interval import interval
+from samestep.verify.speed.models import Gate, SpeedVerdict
+
+ERROR_RATE = 0.05
+FEWEST_STEPS = 6
+"""After warm-up, for a pair to count."""
+_MOST_PAIRS = 1000
+_OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "slower": "fail"}
+
+Interval = tuple[float, float] | None
+
+
+def usable(measurement: Measurement) -> list[Pair]:
+    fewest = 1 if measurement.step_is == "process" else FEWEST_STEPS
+    return [pair for pair in measurement.pairs if pair.timed_steps >= fewest]
+
+
+def verdict_of(relative: float, bounds: Interval, margin: float) -> SpeedVerdict:
+    """Each verdict is true whenever the interval holds the true value."""
+    if bounds is None:
+        return "inconclusive"
+    if bounds[0] >= 1 / (1 + margin) and bounds[1] <= 1 + margin:
+        return "same"
+    if bounds[0] > 1 and relative > 1 + margin:
+        return "faster"
+    return "slower" if bounds[1] < 1 and relative < 1 / (1 + margin) else "inconclusive"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`count`, where it is given, asks what so many pairs like these would say."""
+
+    pairs: list[Pair]
+    demands: Speed
+
+    @property
+    def error_rate(self) -> float:
+        return ERROR_RATE / self.demands.intervals
+
+    @property
+    def steps(self) -> int:
+        return sum(pair.timed_steps for pair in self.pairs)
+
+    def seconds(self, side: int) -> float:
+        return sum(pair.timed_seconds(side) for pair in self.pairs)
+
+    @property
+    def relative(self) -> float:
+        return self.seconds(0) / self.seconds(1)
+
+    @property
+    def relatives(self) -> list[float]:
+        return [pair.timed_seconds(0) / pair.timed_seconds(1) for pair in self.pairs]
+
+    def interval(self, count: int | None = None) -> Interval:
+        return interval(self.relatives, self.relative, self.error_rate, count)
+
+    def step_interval(self, side: int, count: int | None = None) -> Interval:
+        means = [pair.timed_seconds(side) / pair.timed_steps for pair in self.pairs]
+        return interval(means, self.seconds(side) / self.steps, self.error_rate, count)
+
+    def verdict(self, count: int | None = None) -> SpeedVerdict:
+        return verdict_of(self.relative, self.interval(count), self.demands.margin)
+
+    def gates(self, count: int | None = None) -> list[Gate]:
+        gates = []
+        if least := self.demands.at_least:
+            # No interval can show that two speeds are equal, so 1 allows for the margin.
+            by_verdict = _OF_VERDICT.get(self.verdict(count), "inconclusive")
+            outcome = by_verdict if least == 1 else _against(self.interval(count), least, "pass", "fail")
+            gates.append(Gate(name="at_least", limit=least, measured=self.relative, outcome=outcome))
+        if budget := self.demands.budget_ms:
+            outcome = _against(self.step_interval(1, count), budget / 1000, "fail", "pass")
+            measured = 1000 * self.seconds(1) / self.steps
+            gates.append(Gate(name="budget_ms", limit=budget, measured=measured, outcome=outcome))
+        return gates
+
+    def is_clear(self, count: int | None = None) -> bool:
+        if not self.pairs:
+            return False
+        outcomes: list[str] = [gate.outcome for gate in self.gates(count)]
+        return "inconclusive" not in (outcomes or [self.verdict(count)])
+
+    def pairs_needed(self) -> int | None:
+        """How many more, if they turn out as these did. None if it lies too near a threshold to say."""
+        count = len(self.pairs)
+        while count < _MOST_PAIRS:
+            count += 1 + count // 20
+            if self.is_clear(count):
+                return count - len(self.pairs)
+        return None
+
+
+def _against(bounds: Interval, limit: float, above: Outcome, below: Outcome) -> Outcome:
+    if bounds and bounds[0] > limit:
+        return above
+    return below if bounds and bounds[1] < limit else "inconclusive"

@@ -1,0 +1,108 @@
+"""A speed verdict in words."""
+
+import math
+
+from samestep.records.measurement import Measurement
+from samestep.records.models import STATUS_WORDS
+from samestep.verify.speed.estimate import FEWEST_STEPS
+from samestep.verify.speed.models import Gate, SideSpeed, SpeedCheck, SpeedReason
+
+_STEPS = {"batch": "a loader's batch", "forward": "a model's forward", "process": "the whole command"}
+_VERDICTS = {
+    "faster": "is faster than the reference",
+    "slower": "is slower than the reference",
+    "same": "is as fast as the reference",
+    "inconclusive": "may be faster or slower than the reference",
+}
+_MORE_TIME = "Raise max_seconds, or --max-seconds."
+
+
+def span(bounds: tuple[float, float]) -> str:
+    """Rounded outwards."""
+    return f"{math.floor(bounds[0] * 1000) / 1000:.3f} to {math.ceil(bounds[1] * 1000) / 1000:.3f}"
+
+
+def figure(check: SpeedCheck) -> str:
+    return f"{check.relative:.3f}x ({span(check.interval) if check.interval else 'no interval yet'})"
+
+
+def confidence(check: SpeedCheck) -> str:
+    return f"{math.floor(check.confidence * 1e4 + 1e-6) / 100:g}%"
+
+
+def milliseconds(seconds: float) -> str:
+    """At least four digits, so that a quotient of two can be checked."""
+    return f"{seconds * 1000:.{max(1, 3 - math.floor(math.log10(max(seconds * 1000, 1e-3))))}f}"
+
+
+def summary(check: SpeedCheck) -> str:
+    missed = [each.name for each in check.gates if each.outcome == "fail"]
+    if missed and not (check.verdict == "slower" and missed == ["at_least"]):
+        return f"misses its {' and '.join(missed)} gate{'s' * (len(missed) > 1)}, at {figure(check)}"
+    return f"{_VERDICTS[check.verdict]}: {figure(check)}"
+
+
+def gate(checked: Gate) -> str:
+    met = {"pass": "met", "fail": "missed", "inconclusive": "not decided"}[checked.outcome]
+    measured = "nothing" if checked.measured is None else f"{checked.measured:.5g}"
+    return f"{checked.name}: {checked.limit:g} is {met}, with {measured} measured."
+
+
+def details(check: SpeedCheck, measurement: Measurement) -> list[str]:
+    old, new, pairs = check.reference, check.candidate, len(check.pair_relatives)
+    assert old
+    assert new
+    lines = [
+        f"{milliseconds(new.step_seconds)} ms a step against {milliseconds(old.step_seconds)}, over "
+        f"{check.steps} steps in {pairs} pair{'s' * (pairs > 1)} of processes. "
+        f"Confidence {confidence(check)}, margin {check.margin * 100:g}%."
+    ]
+    lines += [gate(each) for each in check.gates if (each.name, each.limit) != ("at_least", 1)]
+    if check.reason != "measured":
+        lines.append(_undecided(check))
+    if max(old.warmup_seconds, new.warmup_seconds) >= 0.5 or old.compiles or new.compiles:
+        lines.append(_warmup(check, old, new))
+    return lines + method(measurement)
+
+
+def method(measurement: Measurement) -> list[str]:
+    lines = [f"A step is {_STEPS[measurement.step_is]}."] if measurement.step_is in _STEPS else []
+    if measurement.method == "processes":
+        why = f", because {measurement.obstacle}" if measurement.obstacle else ""
+        lines.append(f"The sides alternated as whole processes{why}. That is noisier than taking turns.")
+    if measurement.ended_early:
+        lines.append(
+            f"The {measurement.ended_early[0]} came to its end while being timed, and was restarted."
+        )
+    return lines
+
+
+def unmeasured(measurement: Measurement) -> tuple[SpeedReason, str, list[str]]:
+    if failure := measurement.failure:
+        what = f"could not be timed: the {failure.side} {STATUS_WORDS[failure.status]}: {failure.cause}"
+        return "run_failed", what, [f"| {line}" for line in failure.log_tail[-10:]]
+    if not measurement.pairs:
+        return "run_failed", "was not timed, because a run failed", []
+    last, needed = measurement.pairs[-1], f"{FEWEST_STEPS} steps after warm-up"
+    if measurement.ended_early:
+        what = f"could not be timed: the {measurement.ended_early[0]} ends before {needed}"
+        return "too_short", what, [f"{last.steps()} steps were seen. Let the script run for 100 or more."]
+    compiling = any(side.last_compiled > max(0, last.rounds // 2) for side in last.sides)
+    hint = "torch.compile was still making graphs: TORCH_LOGS=recompiles tells why." if compiling else ""
+    what = f"could not be timed: the {sum(measurement.pair_seconds):.0f} s ran out before {needed}"
+    return "too_few_pairs", what, [hint or _MORE_TIME]
+
+
+def _undecided(check: SpeedCheck) -> str:
+    if check.seconds_needed is None:
+        return "It lies so near a threshold that more time may not decide it. Move the margin or the gate."
+    about = "About" if check.interval else "At least"
+    more = math.ceil(check.seconds_needed)
+    return f"{about} {more} s more are needed, after {check.seconds:.0f} s. {_MORE_TIME}"
+
+
+def _warmup(check: SpeedCheck, old: SideSpeed, new: SideSpeed) -> str:
+    what = "Warm-up and compilation" if old.compiles or new.compiles else "Warm-up"
+    steps = f"{check.warmup_steps} step{'s' * (check.warmup_steps != 1)}"
+    line = f"{what}, left out: {new.warmup_seconds:.1f} s against {old.warmup_seconds:.1f} s, in {steps}."
+    return line + (f" That pays off after {check.payoff_steps:,} steps." if check.payoff_steps else "")

@@ -1,0 +1,94 @@
+"""Judges a measurement against a candidate's gates."""
+
+import math
+import statistics
+from typing import Any
+
+from samestep.config.cases import Speed
+from samestep.records.measurement import Measurement
+from samestep.records.models import Record
+from samestep.run.pair import Pair
+from samestep.verify.outcome import Outcome, worst
+from samestep.verify.speed import phrases
+from samestep.verify.speed.estimate import ERROR_RATE, Estimate, usable
+from samestep.verify.speed.models import Gate, SideSpeed, SpeedCheck
+
+
+def judge_speed(measurement: Measurement, demands: Speed, record: Record | None = None) -> SpeedCheck:
+    """`record` is the candidate's ordinary run, for the memory gate."""
+    estimate, memory = Estimate(usable(measurement), demands), _memory_gates(demands, record)
+    fields: dict[str, Any] = {
+        "confidence": 1 - ERROR_RATE / demands.intervals,
+        "margin": demands.margin,
+        "seconds": sum(measurement.pair_seconds),
+        **measurement.model_dump(include={"method", "step_is", "steady_allocator"}),
+    }
+    if measurement.failure or not estimate.pairs:
+        reason, summary, details = phrases.unmeasured(measurement)
+        return SpeedCheck(
+            verdict="inconclusive",
+            outcome=worst(["inconclusive", *(gate.outcome for gate in memory)]),
+            reason=reason,
+            gates=memory,
+            summary=summary,
+            details=[*map(phrases.gate, memory), *details],
+            **fields,
+        )
+    verdict, bounds, gates = estimate.verdict(), estimate.interval(), estimate.gates() + memory
+    old, new = (_side(estimate, measurement.pairs[0], side) for side in (0, 1))
+    clear = estimate.is_clear()
+    if not clear and (more := estimate.pairs_needed()):
+        # The first pair is longer than the rest.
+        fields["seconds_needed"] = more * statistics.fmean(
+            measurement.pair_seconds[1:] or [fields["seconds"]]
+        )
+    if verdict == "faster" and (debt := new.warmup_seconds - old.warmup_seconds) > 0:
+        fields["payoff_steps"] = math.ceil(debt / (old.step_seconds - new.step_seconds))
+    check = SpeedCheck(
+        verdict=verdict,
+        outcome=worst(["pass" if clear else "inconclusive", *(gate.outcome for gate in gates)]),
+        reason="measured" if clear else "too_noisy" if bounds else "too_few_pairs",
+        relative=estimate.relative,
+        interval=bounds,
+        gates=gates,
+        reference=old,
+        candidate=new,
+        steps=estimate.steps,
+        pair_relatives=estimate.relatives,
+        warmup_steps=measurement.pairs[0].steps(0, measurement.pairs[0].warmup),
+        summary="",
+        **fields,
+    )
+    words = {"summary": phrases.summary(check), "details": phrases.details(check, measurement)}
+    return check.model_copy(update=words)
+
+
+def despite_divergence(check: SpeedCheck) -> SpeedCheck:
+    """Computing something else in less time is no win."""
+    if check.relative is None or check.outcome == "fail":
+        return check
+    update = {"outcome": "inconclusive", "reason": "numerics_diverged", "payoff_steps": None}
+    summary = f"ran at {phrases.figure(check)}, which does not count: its numerics diverged"
+    return check.model_copy(update={**update, "summary": summary, "details": []})
+
+
+def _side(estimate: Estimate, first: Pair, side: int) -> SideSpeed:
+    step_seconds = estimate.seconds(side) / estimate.steps
+    extra = first.seconds(side, 0, first.warmup) - step_seconds * first.steps(0, first.warmup)
+    return SideSpeed(
+        step_seconds=step_seconds,
+        interval=estimate.step_interval(side),
+        total_seconds=estimate.seconds(side),
+        startup_seconds=first.sides[side].startup_seconds,
+        warmup_seconds=max(0.0, extra),
+        compiles=first.sides[side].last_compiled >= 0,
+    )
+
+
+def _memory_gates(demands: Speed, record: Record | None) -> list[Gate]:
+    if not (limit := demands.memory_mib):
+        return []
+    peak = record and (record.peak_cuda_bytes or record.peak_resident_bytes)
+    mebibytes = peak / 2**20 if peak else None
+    outcome: Outcome = "inconclusive" if mebibytes is None else "pass" if mebibytes <= limit else "fail"
+    return [Gate(name="memory_mib", limit=limit, measured=mebibytes, outcome=outcome)]

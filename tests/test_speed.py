@@ -1,0 +1,151 @@
+"""Speed verdicts on made-up step times."""
+
+import dataclasses
+import random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from records import measurement, pair, record
+
+from samestep.config.cases import Speed
+from samestep.records.measurement import Failure, Measurement
+from samestep.run.pair import Pair, Series
+from samestep.timing import wants_more
+from samestep.verify.speed.estimate import Estimate, verdict_of
+from samestep.verify.speed.verdict import judge_speed
+
+NO_SLOWER = Speed(at_least=1)
+TIGHT = [1.001, 0.999, 1.002, 0.998, 1.0]
+
+
+def times(factor, relatives=TIGHT):
+    return measurement([factor * each for each in relatives])
+
+
+def ever_misses(generator, demands, noise):
+    """Whether identical sides are ever told apart, by someone who looks after each of 25 pairs."""
+    pairs = [pair(2.718 ** noise(generator)) for _ in range(25)]
+    bounds = (Estimate(pairs[:count], demands).interval() for count in range(1, 26))
+    return any(each and not each[0] <= 1 <= each[1] for each in bounds)
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda generator: generator.gauss(0, 0.03),
+        lambda generator: generator.gauss(0, 0.01) * generator.choice([1, 1, 1, 8]),
+    ],
+)
+def test_looking_after_every_pair_keeps_the_error_rate(noise):
+    generator = random.Random(0)
+    assert sum(ever_misses(generator, NO_SLOWER, noise) for _ in range(400)) <= 0.05 * 400
+
+
+def test_a_report_shares_the_error_rate_among_its_comparisons():
+    alone, shared = (judge_speed(times(1), Speed(at_least=1, intervals=count)) for count in (1, 5))
+    assert (alone.confidence, shared.confidence) == (0.95, 0.99)
+    assert shared.interval[0] < alone.interval[0] < 1 < alone.interval[1] < shared.interval[1]
+
+
+@given(
+    st.lists(st.floats(0.8, 1.25), min_size=4, max_size=4).map(sorted), st.booleans(), st.floats(0.001, 0.1)
+)
+def test_a_verdict_is_true_of_every_speed_in_its_interval(numbers, swap, margin):
+    low, *inner, high = numbers
+    estimate, truth = reversed(inner) if swap else inner
+    facts = {"faster": truth > 1, "slower": truth < 1, "same": 1 / (1 + margin) <= truth <= 1 + margin}
+    assert facts.get(verdict_of(estimate, (low, high), margin), True)
+
+
+@given(st.lists(st.floats(0.5, 2), min_size=5, max_size=9))
+def test_swapping_the_sides_inverts_the_figures(relatives):
+    one = measurement(relatives)
+    other = one.model_copy(update={"pairs": [Pair(each.sides[::-1], each.warmup) for each in one.pairs]})
+    forth, back = judge_speed(one, NO_SLOWER), judge_speed(other, NO_SLOWER)
+    assert forth.interval[0] <= forth.relative <= forth.interval[1]
+    assert [forth.relative, *forth.interval] == pytest.approx(
+        [1 / back.relative, *(1 / x for x in back.interval[::-1])]
+    )
+
+
+@pytest.mark.parametrize(
+    ("measured", "demands", "verdict", "outcome"),
+    [
+        (times(1), NO_SLOWER, "same", "pass"),
+        (times(0.99), NO_SLOWER, "same", "pass"),
+        (times(0.95), NO_SLOWER, "slower", "fail"),
+        (times(1.1), NO_SLOWER, "faster", "pass"),
+        (times(1.1), Speed(at_least=1.2), "faster", "fail"),
+        (times(0.95), Speed(at_least=0.9), "slower", "pass"),
+        (times(0.5), Speed(), "slower", "pass"),
+        (times(1), Speed(budget_ms=51), "same", "pass"),
+        (times(1), Speed(at_least=1, budget_ms=49), "same", "fail"),
+        (times(1), Speed(budget_ms=50), "same", "inconclusive"),
+        (times(1), Speed(memory_mib=101), "same", "pass"),
+        (times(1), Speed(memory_mib=99), "same", "fail"),
+        (times(1, [0.9, 1.1] * 3), NO_SLOWER, "inconclusive", "inconclusive"),
+        (times(1, [0.9, 1.1] * 3), Speed(), "inconclusive", "inconclusive"),
+        (times(1, [0.9, 1.1] * 3), Speed(at_least=0.5), "inconclusive", "pass"),
+        (times(2, [1, 1, 1]), NO_SLOWER, "inconclusive", "inconclusive"),
+        (Measurement(), Speed(memory_mib=101), "inconclusive", "inconclusive"),
+    ],
+)
+def test_verdicts_and_gates(measured, demands, verdict, outcome):
+    check = judge_speed(measured, demands, record(peak_resident_bytes=100 << 20))
+    assert (check.verdict, check.outcome) == (verdict, outcome)
+
+
+def test_memory_that_was_not_measured_does_not_pass():
+    assert judge_speed(times(1), Speed(memory_mib=1e9), record()).outcome == "inconclusive"
+
+
+def test_the_time_that_inconclusive_asks_for_is_about_enough():
+    noisy = [0.97, 1.03]
+    check = judge_speed(measurement(noisy * 3), NO_SLOWER)
+    assert f"About {check.seconds_needed:.0f} s more are needed, after 60 s." in check.details[1]
+    more = int(check.seconds_needed / 20)
+    assert judge_speed(measurement(noisy * (4 + more)), NO_SLOWER).verdict == "same"
+    assert judge_speed(measurement(noisy * (3 + more // 2)), NO_SLOWER).verdict == "inconclusive"
+
+
+def test_sampling_stops_when_it_is_clear_or_cannot_go_on():
+    noisy, short = measurement([0.9, 1.1] * 3), measurement([1, 1], steps=3, ended_early=["candidate"])
+    assert wants_more(noisy, Speed(at_least=1, max_seconds=70))
+    assert not wants_more(noisy, Speed(at_least=1, max_seconds=69))
+    assert not wants_more(times(1), NO_SLOWER)
+    assert not wants_more(short, NO_SLOWER)
+    assert judge_speed(short, NO_SLOWER).reason == "too_short"
+
+
+def test_a_crash_voids_the_pairs_before_it():
+    failure = Failure(side="candidate", status="crashed", cause="exit code 1", log_tail=["boom"])
+    check = judge_speed(times(2).model_copy(update={"failure": failure}), NO_SLOWER)
+    assert (check.verdict, check.relative, check.details) == ("inconclusive", None, ["| boom"])
+
+
+def test_compilation_is_reported_apart_with_the_steps_that_pay_for_it():
+    measured = measurement([2.0] * 5)
+    compiled = measured.pairs[0].sides[1]
+    compiled.turns[0], compiled.last_compiled = [5.02], 0
+    check = judge_speed(measured, NO_SLOWER)
+    assert (check.relative, check.payoff_steps) == (pytest.approx(2), 200)
+    assert check.details[1] == (
+        "Warm-up and compilation, left out: 5.0 s against 0.0 s, in 1 step. That pays off after 200 steps."
+    )
+
+
+@pytest.mark.parametrize(
+    ("steps", "compiled", "warmup"),
+    [
+        ([9] + [1] * 39, -1, 1),
+        ([9, 3, 2, 1.2] + [1] * 36, -1, 4),
+        ([1] * 9 + [5] + ([1] * 9 + [5]) * 3, -1, 1),
+        ([9] + [1] * 39, 12, 13),
+        ([9] + [1] * 39, 39, 40),
+    ],
+)
+def test_only_a_leading_run_is_warm_up(steps, compiled, warmup):
+    steady = Series(turns=[[1.0]] * 40)
+    other = dataclasses.replace(steady, turns=[[step] for step in steps], last_compiled=compiled)
+    assert Pair([steady, other]).find_warmup(1) == Pair([other, steady]).find_warmup(1) == warmup

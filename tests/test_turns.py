@@ -1,0 +1,133 @@
+"""Real processes taking turns. Steps sleep, and only their least time is asserted."""
+
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+from jobs import REPOSITORY, processes_in, wait_until
+from pairs import PACED, one_pair, step_seconds
+
+from samestep.run import memory
+from samestep.run.guard import process_status
+from samestep.run.player import SideError
+
+
+def test_warm_up_and_compilation_are_left_out_and_a_recurring_cost_is_not(tmp_path):
+    pairing, pair = one_pair(tmp_path, "steps=70", "steps=70 slow_start=5 compile=8 tenth=0.2", step="auto")
+    assert (pairing.step, pairing.method, pairing.device) == ("optimizer", "turns", "cpu")
+    assert [side.last_compiled >= 0 for side in pair.sides] == [False, True]
+    assert pair.steps(0, pair.warmup) >= 8
+    steps = list(itertools.chain(*pair.sides[1].turns))
+    # Four optimizers make one step, or the cost would show in every fortieth.
+    assert min(steps[9::10]) >= 0.2
+    assert step_seconds(pair)[1] > 0.015
+    assert not processes_in(tmp_path)
+
+
+def test_a_waiting_sides_workers_neither_load_nor_sleep(tmp_path):
+    diary = tmp_path / "notes/diary"
+    sides = [f"kind=batch workers=2 diary={diary} {own}" for own in ("name=a load=0.02", "name=b load=0.2")]
+    pairing, pair = one_pair(tmp_path, *sides, step="batch", writable=["notes"])
+    assert pairing.method == "turns"
+    # Two workers, less what was queued at the start. Unfrozen, they would have caught up between turns.
+    assert step_seconds(pair)[0] > 0.008
+    assert step_seconds(pair)[1] > 0.08
+    assert len(list(itertools.groupby(diary.read_text()))) <= 2 * pair.rounds
+
+
+def free_port():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        return unused.getsockname()[1]
+
+
+def test_forked_ranks_take_turns_although_both_sides_name_one_port(tmp_path):
+    words = f"kind=forward steps=40 spawn={free_port()}"
+    pairing, pair = one_pair(tmp_path, words, f"{words} step=0.02", step="forward")
+    assert (pairing.method, pairing.obstacle) == ("turns", "")
+    assert step_seconds(pair)[1] >= 0.02
+    assert not processes_in(tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rendezvous", ["--standalone", "--master-addr=127.0.0.1 --master-port={port}"])
+def test_torchrun_takes_turns(tmp_path, rendezvous):
+    program = ["torchrun", "--nproc-per-node=2", *rendezvous.format(port=free_port()).split(), PACED[1]]
+    pairing, pair = one_pair(tmp_path, "", "step=0.02", program)
+    assert (pairing.method, pairing.obstacle) == ("turns", "")
+    assert step_seconds(pair)[1] >= 0.02
+    assert not processes_in(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["forward", "batch"])
+def test_what_a_step_is_is_found_out_and_an_early_end_is_not_padded(tmp_path, kind):
+    pairing, pair = one_pair(tmp_path, f"kind={kind} steps=30", f"kind={kind} steps=20", step="auto")
+    assert (pairing.step, pairing.ended_early) == (kind, {1})
+    assert 15 <= pair.steps() <= 20
+
+
+def test_sides_that_exclude_each_other_alternate_as_whole_processes(tmp_path):
+    (tmp_path / "lock").touch()
+    words = "kind=batch lock=lock steps=30"
+    pairing, pair = one_pair(tmp_path, words, words, step="batch")
+    assert pairing.method == "processes"
+    assert "does not run beside the reference (exit code 1: BlockingIOError" in pairing.obstacle
+    assert [*map(len, pair.sides[0].turns)] == [*map(len, pair.sides[1].turns)]
+    assert pair.timed_steps > 5
+
+
+def test_sides_too_large_to_fit_twice_alternate_as_whole_processes(tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 50 << 20)
+    pairing, _ = one_pair(tmp_path, "kind=batch steps=30", "kind=batch steps=30", step="batch")
+    assert (pairing.method, pairing.obstacle) == ("processes", "the sides do not fit in memory together")
+
+
+def test_a_crash_in_mid_run_names_the_side_and_the_cause(tmp_path):
+    with pytest.raises(SideError) as raised:
+        one_pair(tmp_path, "kind=batch", "kind=batch crash=9", step="batch")
+    assert (raised.value.side, raised.value.cause) == (1, "exit code 1: AssertionError: planted")
+    assert not processes_in(tmp_path)
+
+
+def test_a_side_that_hangs_times_out(tmp_path):
+    with pytest.raises(SideError) as raised:
+        one_pair(tmp_path, "600", "600", ["sleep"], step="auto", timeout=0.5)
+    assert raised.value.status == "timeout"
+    assert not processes_in(tmp_path)
+
+
+@pytest.mark.parametrize(("env", "steadied"), [({}, True), ({"MALLOC_TOP_PAD_": "1"}, False)])
+def test_the_allocator_is_steadied_unless_a_side_chooses_its_own(tmp_path, env, steadied):
+    pairing, _ = one_pair(tmp_path, "", "", ["env"], step="process", env=env)
+    assert (
+        pairing.steady_allocator == steadied == ("MALLOC_MMAP_MAX_=0" in (tmp_path / "new.log").read_text())
+    )
+
+
+@pytest.mark.parametrize("guards_too", [False, True])
+def test_no_frozen_process_outlives_a_killed_coordinator(tmp_path, guards_too):
+    # A session of its own, as torchrun gives its ranks, is out of reach of the signals for orphans.
+    script = """
+from pathlib import Path
+from pairs import PACED, one_pair
+words = "kind=batch workers=1 load=0.5"
+one_pair(Path.cwd(), words, words, ["setsid", "--wait", *PACED], step="batch")
+"""
+    env = {**os.environ, "PYTHONPATH": f"{REPOSITORY / 'tests'}:{REPOSITORY / 'src'}"}
+    coordinator = subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=env)
+
+    def statuses():
+        return {pid: status for pid in processes_in(tmp_path) if (status := process_status(pid))}
+
+    wait_until(lambda: sum(status[0] == b"T" for status in statuses().values()) >= 3)
+    coordinator.send_signal(signal.SIGSTOP)
+    for pid, status in statuses().items():
+        if guards_too and int(status[1]) == coordinator.pid:
+            os.kill(pid, signal.SIGKILL)
+    coordinator.kill()
+    coordinator.wait()
+    wait_until(lambda: not processes_in(tmp_path), 30)

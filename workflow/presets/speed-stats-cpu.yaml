@@ -1,0 +1,33 @@
+# The 13 cases of a "Speed stats" comment, at a size for 2 CPUs.
+device: cpu
+
+suites:
+  resnet: &resnet
+    command: >-
+      python workloads/classifier.py --device {device} --steps {steps}
+      --model resnet18 --image-size 64 --batch-size {batch_size} {flags}
+    matrix: {batch_size: [16, 8, 4, 2, 1]}
+    samples_per_step: "{batch_size}"
+    baseline: false
+    speed: {at_least: 0.9}
+    reference: {flags: ""}
+    candidates:
+      foreach: {flags: --extension}
+
+  resnet-ddp:
+    <<: *resnet
+    command: >-
+      torchrun --standalone --nproc-per-node 2 workloads/classifier.py --device {device} --steps {steps}
+      --model resnet18 --image-size 64 --batch-size {batch_size} {flags}
+    samples_per_step: "{batch_size} * 2"
+    speed: {at_least: 0.9, max_seconds: 300}
+
+  loader:
+    command: python workloads/loader.py --steps {steps} --batch-size 8 --image-size 64 --workers {workers} {flags}
+    matrix: {workers: [1, 4, 8]}
+    samples_per_step: 8
+    step_is: batch
+    speed: {at_least: 0}
+    reference: {flags: ""}
+    candidates:
+      tensors: {flags: --tensors}

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu bench-accuracy bench-tracing
+.PHONY: report install test lint test-slow test-gpu bench-accuracy bench-tracing bench-speed
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -28,6 +28,10 @@ bench-accuracy: install
 
 bench-tracing: install
 	$(BIN)/python benchmarks/tracing_cost.py
+
+bench-speed: .venv/installed-dev
+	$(BIN)/python benchmarks/speed/overhead.py
+	$(BIN)/python benchmarks/speed/run.py
 
 # Needs only torch and pytest, so it uses the Python that is there.
 test-gpu:

@@ -24,6 +24,27 @@ suites:
       checkpoint: {flags: --checkpoint}
       fused: {flags: --fused}
 
+  # Two of the "Speed stats" cases. workflow/presets/ has all 13.
+  speed-resnet:
+    command: >-
+      python workloads/classifier.py --device {device} --steps {steps}
+      --model resnet18 --image-size 32 --batch-size 2 {flags}
+    samples_per_step: 2
+    baseline: false
+    speed: {at_least: 0.85, max_seconds: 180}
+    reference: {flags: ""}
+    candidates:
+      foreach: {flags: --extension}
+
+  speed-loader:
+    command: python workloads/loader.py --steps {steps} --batch-size 4 --image-size 64 --workers 1 {flags}
+    samples_per_step: 4
+    step_is: batch
+    speed: {at_least: 0.8, max_seconds: 90}
+    reference: {flags: ""}
+    candidates:
+      tensors: {flags: --tensors}
+
   # Four of the mixed-precision cells. workflow/presets/ has all 44.
   mixed-precision:
     command: >-

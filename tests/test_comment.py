@@ -28,11 +28,11 @@ def test_the_comment_shows_its_arithmetic_and_puts_failures_first():
         "CPU Name: Some CPU\n\n"
         "❌ s new time: 40.00ms (= 2000.1ms / 50, size=8), budget 30ms\n"
         "s reference time: 50.00ms (= 2500.0ms / 50, size=8)\n"
-        "✔️ Relative speed: 1.250 (= 50.00ms / 40.00ms), 95% interval 1.232 to 1.268, faster, at least 1.2\n"
+        "✔️ Relative speed: 1.250 (= 50.00ms / 40.00ms), 95% interval 1.229 to 1.271, faster, at least 1.2\n"
         "✔️ Numerics against the reference: identical\n\n"
         "s new time: 40.00ms (= 2000.1ms / 50, size=16)\n"
         "s reference time: 50.00ms (= 2500.0ms / 50, size=16)\n"
-        "✔️ Relative speed: 1.250 (= 50.00ms / 40.00ms), 95% interval 1.232 to 1.268, faster\n"
+        "✔️ Relative speed: 1.250 (= 50.00ms / 40.00ms), 95% interval 1.229 to 1.271, faster\n"
         "✔️ Numerics against the reference: identical\n"
         "```\n"
     )

@@ -195,3 +195,38 @@ def test_any_suite_gives_cases_or_a_placed_error(tmp_path_factory, keys):
 def test_the_presets_hold_every_cell(preset, cases):
     request = load(REPOSITORY, REPOSITORY / f"workflow/presets/mixed-precision-{preset}.yaml")
     assert len({case.name for case in request.cases}) == len(request.cases) == cases
+
+
+@pytest.mark.parametrize("size", ["cpu", "gpu"])
+def test_the_presets_hold_all_speed_cases_and_share_the_error_rate(size):
+    cases = load(REPOSITORY, REPOSITORY / f"workflow/presets/speed-stats-{size}.yaml").cases
+    assert [case.sides[1].speed.intervals for case in cases] == [13] * 13
+
+
+def test_speed_keys_add_up_from_suite_to_candidate_to_case(configure):
+    text = suite(
+        "matrix: {n: [1, 2]}",
+        "speed: {margin: 0.05, per_case: [{when: {n: 2}, budget_ms: 30}]}",
+        "candidates: {a: {}, b: {speed: {at_least: 0.5}}, c: {speed: false}}",
+        command="python train.py {n}",
+    )
+    speeds = [side.speed for case in configure(text).cases for side in case.sides[1:]]
+    assert [each and (each.margin, each.at_least, each.budget_ms) for each in speeds] == [
+        *[(0.05, 1, None), (0.05, 0.5, None), None],
+        *[(0.05, 0, 30), (0.05, 0.5, 30), None],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["speed: true"], "has no candidate to time"),
+        (["speed: {at_lest: 1}", "candidates: {a: }"], "Did you mean at_least"),
+        (["speed: {per_case: {when: {n: 3}}}", "candidates: {a: }"], "per_case"),
+        (["step_is: batch", "numerics: identical", "candidates: {a: }"], "needs an optimizer"),
+        (["step_is: batch", "candidates: {a: {speed: false}}"], "is checked for nothing"),
+    ],
+)
+def test_speed_keys_that_would_check_nothing_are_refused(configure, lines, message):
+    with pytest.raises(UserError, match=message):
+        configure(suite(*lines))

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from jobs import LOOP, REPOSITORY, SETUP, printed_losses, result, run
+from pairs import one_pair, step_seconds
 
 from samestep.run.job import OpenLoop
 
@@ -55,3 +56,17 @@ def test_the_workloads_repeat_bit_for_bit(tmp_path, workload):
     first, second = (result(run(tmp_path, argv=argv, steps=10, device="cuda")) for _ in range(2))
     assert (first["losses"], first["weights"]) == (second["losses"], second["weights"])
     assert first["weights"] != first["initial_weights"]
+
+
+def test_a_turn_ends_when_the_device_is_done_not_when_its_work_is_queued(tmp_path):
+    loop = """
+import sys
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+while True:
+    torch.cuda._sleep(int(sys.argv[1]))
+    model(x).square().mean().backward()
+    optimizer.step()
+"""
+    pairing, pair = one_pair(tmp_path, "0", "200000000", ["python", "-c", ON_GPU + loop], device="cuda")
+    assert (pairing.method, pairing.device) == ("turns", "cuda")
+    assert step_seconds(pair)[1] > 0.04

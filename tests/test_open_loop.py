@@ -57,6 +57,7 @@ def test_two_ranks_against_two(compare):
     assert "on rank 1" in check.details[0]
 
 
+@pytest.mark.slow
 def test_buffers_are_checked_with_tied_weights(compare):
     assert compare("norm tied", "norm tied scaler").verdict == "equivalent"
     check = compare("norm tied", "norm tied momentum-bug")
@@ -95,11 +96,13 @@ def test_a_reference_that_does_not_repeat_itself_is_diagnosed(compare, flaw, rea
     assert "--seed 0" in check.details[0]
 
 
+@pytest.mark.slow
 def test_seeding_from_outside(compare):
     flaws = "unseeded unseeded-data noisy"
     assert compare(flaws, f"{flaws} again", seed=0, deterministic=True).verdict == "identical"
 
 
+@pytest.mark.slow
 def test_other_dropout_masks_are_named_and_can_be_turned_off(compare):
     check = compare("dropout", "dropout other-masks accumulate")
     assert (check.verdict, check.reason) == ("inconclusive", "dropout_differs")
@@ -114,6 +117,7 @@ def test_what_cannot_be_traced_is_inconclusive(compare):
     assert "LBFGS computes gradients more than once" in check.summary
 
 
+@pytest.mark.slow
 def test_lazy_layers_a_trial_forward_a_padding_row_and_an_ema(compare):
     check = compare("odd", "odd padding-masked scaler")
     assert check.verdict == "equivalent", check.model_dump(exclude={"phases"})
@@ -122,14 +126,17 @@ def test_lazy_layers_a_trial_forward_a_padding_row_and_an_ema(compare):
     assert check.tensor.startswith("copy1.")
 
 
+@pytest.mark.slow
 def test_a_missing_zero_grad_shows_beside_huge_gradients(compare):
     check = compare("adam huge", "adam huge no-zero-grad")
     assert (check.phase, check.step) == ("backward", 2)
 
 
+@pytest.mark.slow
 def test_a_loss_that_cancels_to_zero_is_no_false_alarm(compare):
     assert compare("cancelling", "cancelling reordered").verdict == "equivalent"
 
 
+@pytest.mark.slow
 def test_three_steps_are_too_few_to_pass(compare):
     assert compare("", "accumulate", steps=3).reason == "too_short"

@@ -26,7 +26,7 @@ def times(factor, relatives=TIGHT):
 def ever_misses(generator, demands, noise):
     """Whether identical sides are ever told apart, by someone who looks after each of 25 pairs."""
     pairs = [pair(2.718 ** noise(generator)) for _ in range(25)]
-    bounds = (Estimate(pairs[:count], demands).interval() for count in range(1, 26))
+    bounds = (Estimate(pairs[:count], demands, count == 25).interval() for count in range(1, 26))
     return any(each and not each[0] <= 1 <= each[1] for each in bounds)
 
 
@@ -40,6 +40,14 @@ def ever_misses(generator, demands, noise):
 def test_looking_after_every_pair_keeps_the_error_rate(noise):
     generator = random.Random(0)
     assert sum(ever_misses(generator, NO_SLOWER, noise) for _ in range(400)) <= 0.05 * 400
+
+
+def test_the_last_look_is_narrower_and_comes_only_when_the_time_is_up():
+    noisy = measurement([0.92, 0.98] * 4)
+    early, last = (judge_speed(noisy, Speed(at_least=1, max_seconds=limit)) for limit in (90, 89))
+    assert (early.verdict, last.verdict) == ("inconclusive", "slower")
+    # Student's t for 7 degrees of freedom, at half of the 5%, is 2.841.
+    assert last.interval == pytest.approx((0.9179, 0.9823), abs=1e-4)
 
 
 def test_a_report_shares_the_error_rate_among_its_comparisons():
@@ -102,11 +110,15 @@ def test_memory_that_was_not_measured_does_not_pass():
 
 def test_the_time_that_inconclusive_asks_for_is_about_enough():
     noisy = [0.97, 1.03]
-    check = judge_speed(measurement(noisy * 3), NO_SLOWER)
+
+    def after(times):
+        return judge_speed(measurement(noisy * times), Speed(at_least=1, max_seconds=20 * times))
+
+    check = after(3)
     assert f"About {check.seconds_needed:.0f} s more are needed, after 60 s." in check.details[1]
     more = int(check.seconds_needed / 20)
-    assert judge_speed(measurement(noisy * (4 + more)), NO_SLOWER).verdict == "same"
-    assert judge_speed(measurement(noisy * (3 + more // 2)), NO_SLOWER).verdict == "inconclusive"
+    assert after(4 + more).verdict == "same"
+    assert after(3 + more // 2).verdict == "inconclusive"
 
 
 def test_sampling_stops_when_it_is_clear_or_cannot_go_on():

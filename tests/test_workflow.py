@@ -61,6 +61,7 @@ def test_only_what_a_change_affects_is_trained_again(tmp_path):
     assert (list(project.sides()), project.report()["outcome"]) == (["other/reference"], "inconclusive")
 
 
+@pytest.mark.slow
 def test_another_torch_version_retrains_only_its_side(tmp_path):
     project = Project(
         tmp_path, SINGLE.replace("steps: 4", "steps: 4, candidates: {new: {python: e/bin/python}}")
@@ -107,6 +108,7 @@ def test_a_baselines_life(tmp_path):
     assert project.sides()["s/reference"]["baseline"] == first
 
 
+@pytest.mark.slow
 def test_a_baseline_verifies_on_another_fingerprint_and_identical_can_be_demanded(tmp_path):
     project = Project(
         tmp_path, "suites: {s: {command: python workloads/lm.py --layers 1, steps: 4, numerics: identical}}"

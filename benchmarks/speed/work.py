@@ -26,11 +26,11 @@ def units_by_step(slower: float, every: int) -> Iterator[int]:
 def training(slower: float, every: int) -> Callable[[], None]:
     torch.manual_seed(0)
     layers: list[nn.Module] = []
-    for inputs, outputs in itertools.pairwise([3, 16, 32, 64]):
+    for inputs, outputs in itertools.pairwise([3, 16, 32]):
         layers += [nn.Conv2d(inputs, outputs, 3, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()]
-    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10))
+    model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10))
     optimizer = torch.optim.SGD(model.parameters(), 1e-4, foreach=True)
-    images, labels = torch.randn(8, 3, 32, 32), torch.randint(10, (8,))
+    images, labels = torch.randn(4, 3, 32, 32), torch.randint(10, (4,))
     units = units_by_step(slower, every)
 
     def step() -> None:

@@ -1,6 +1,5 @@
 """Makes pairs of processes until a speed comparison is clear, or its time is up."""
 
-import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,23 +11,16 @@ from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.pairing import Pairing, Settings
 from samestep.run.player import SideError
-from samestep.verify.speed.estimate import Estimate, usable
+from samestep.verify.speed.estimate import Estimate
 
 # Pairs are kept short enough for so many to fit in the time allowed, if their start-up lets them.
-_PAIRS_TO_FIT = 10
+_PAIRS_TO_FIT = 7
 
 
 def wants_more(measurement: Measurement, demands: Speed) -> bool:
-    if measurement.failure:
-        return False
-    if not (seconds := measurement.pair_seconds):
-        return True
-    pairs = usable(measurement)
-    if measurement.ended_early and len(measurement.pairs) >= 2 and not pairs:
-        return False
-    # The first pair is longer than the rest.
-    another = statistics.fmean(seconds[1:]) if seconds[1:] else seconds[0] / 2
-    return sum(seconds) + another <= demands.max_seconds and not Estimate(pairs, demands).is_clear()
+    estimate = Estimate.of(measurement, demands)
+    too_short = measurement.ended_early and len(measurement.pairs) >= 2 and not estimate.pairs
+    return not (measurement.failure or too_short or estimate.time_is_up or estimate.is_clear())
 
 
 def measure(

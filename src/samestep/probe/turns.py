@@ -158,8 +158,11 @@ class _Census:
 
 
 def _move_to(place: int) -> None:
-    """A process stays on the core that it last had, and cores differ in speed. It is free to leave again."""
-    if place >= 0:
+    """A process stays on the core that it last had, and cores differ in speed. It is free to leave again.
+
+    With a thread pool it would land on a core that one of its own threads spins on.
+    """
+    if place >= 0 and torch.get_num_threads() == 1:
         allowed = sorted(os.sched_getaffinity(0))
         with contextlib.suppress(OSError):
             os.sched_setaffinity(0, [allowed[place % len(allowed)]])

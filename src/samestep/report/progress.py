@@ -9,19 +9,19 @@ from samestep.records.measurement import Measurement
 from samestep.report.terminal import say
 from samestep.report.wording import plural
 from samestep.verify.speed import phrases
-from samestep.verify.speed.estimate import Estimate, usable
+from samestep.verify.speed.estimate import Estimate
 
 _BAR = 20
 _REDRAW_SECONDS = 0.5
 
 
 def standing(measurement: Measurement, demands: Speed) -> str:
-    if not (pairs := usable(measurement)):
+    estimate = Estimate.of(measurement, demands)
+    if not estimate.pairs:
         return "no figure yet"
-    estimate = Estimate(pairs, demands)
     bounds = estimate.interval()
     span = f" ({phrases.span(bounds)})" if bounds else ""
-    return f"{estimate.relative:.3f}x{span} from {plural(len(pairs), 'pair')}"
+    return f"{estimate.relative:.3f}x{span} from {plural(len(estimate.pairs), 'pair')}"
 
 
 class Progress:

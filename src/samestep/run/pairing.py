@@ -144,8 +144,8 @@ class Pairing:
 
     def _play(self, players: list[Player], in_order: Callable[[], list[Player]]) -> Pair:
         pair, startup = Pair([player.series for player in players], 1), time.monotonic() - self._began
-        # Half the time goes to starting processes, unless that would leave too few pairs.
-        seconds = min(max(startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4))
+        # More time goes to timing than to starting processes, unless that would leave too few pairs.
+        seconds = min(max(1.5 * startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4))
         seconds *= len(players) / 2
         steps = max(_FEWEST_STEPS, self._jobs[0].steps)
         while not any(player.ended for player in players) and time.monotonic() < self._deadline:

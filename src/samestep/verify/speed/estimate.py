@@ -1,6 +1,8 @@
 """What the pairs measured so far say, and whether that decides anything."""
 
+import statistics
 from dataclasses import dataclass
+from typing import Self
 
 from samestep.config.cases import Speed
 from samestep.records.measurement import Measurement
@@ -18,9 +20,10 @@ _OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "s
 Interval = tuple[float, float] | None
 
 
-def usable(measurement: Measurement) -> list[Pair]:
-    fewest = 1 if measurement.step_is == "process" else FEWEST_STEPS
-    return [pair for pair in measurement.pairs if pair.timed_steps >= fewest]
+def seconds_a_pair(measurement: Measurement) -> float:
+    """What another would take. The first is longer than the rest."""
+    seconds = measurement.pair_seconds
+    return statistics.fmean(seconds[1:]) if seconds[1:] else sum(seconds) / 2
 
 
 def verdict_of(relative: float, bounds: Interval, margin: float) -> SpeedVerdict:
@@ -36,10 +39,18 @@ def verdict_of(relative: float, bounds: Interval, margin: float) -> SpeedVerdict
 
 @dataclass(frozen=True)
 class Estimate:
-    """`count`, where it is given, asks what so many pairs like these would say."""
+    """`count`, where it is given, asks what so many pairs like these would say when the time is up."""
 
     pairs: list[Pair]
     demands: Speed
+    time_is_up: bool = False
+
+    @classmethod
+    def of(cls, measurement: Measurement, demands: Speed) -> Self:
+        fewest = 1 if measurement.step_is == "process" else FEWEST_STEPS
+        pairs = [pair for pair in measurement.pairs if pair.timed_steps >= fewest]
+        spent = sum(measurement.pair_seconds)
+        return cls(pairs, demands, spent + seconds_a_pair(measurement) > demands.max_seconds)
 
     @property
     def error_rate(self) -> float:
@@ -61,11 +72,14 @@ class Estimate:
         return [pair.timed_seconds(0) / pair.timed_seconds(1) for pair in self.pairs]
 
     def interval(self, count: int | None = None) -> Interval:
-        return interval(self.relatives, self.relative, self.error_rate, count)
+        return self._interval(self.relatives, self.relative, count)
 
     def step_interval(self, side: int, count: int | None = None) -> Interval:
         means = [pair.timed_seconds(side) / pair.timed_steps for pair in self.pairs]
-        return interval(means, self.seconds(side) / self.steps, self.error_rate, count)
+        return self._interval(means, self.seconds(side) / self.steps, count)
+
+    def _interval(self, samples: list[float], estimate: float, count: int | None) -> Interval:
+        return interval(samples, estimate, self.error_rate, self.time_is_up or bool(count), count)
 
     def verdict(self, count: int | None = None) -> SpeedVerdict:
         return verdict_of(self.relative, self.interval(count), self.demands.margin)

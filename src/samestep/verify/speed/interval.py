@@ -1,7 +1,8 @@
 """An interval for a mean that may be looked at after every sample, and still keeps its error rate.
 
-It is the Gaussian-mixture confidence sequence for normal samples of unknown variance: Wang and Ramdas,
-"Anytime-valid t-tests and confidence sequences for Gaussian means with unknown variance" (2023).
+Half of the error rate goes to the Gaussian-mixture confidence sequence of Wang and Ramdas, "Anytime-valid
+t-tests and confidence sequences for Gaussian means with unknown variance" (2023), which holds at every look.
+The other half goes to Student's interval, a third narrower, which holds at one look: when the time is up.
 """
 
 import math
@@ -15,23 +16,30 @@ _PRECISION = 0.1
 _WIDEST = math.log(1e6)
 
 
-def radius(deviation: float, count: int, error_rate: float) -> float:
-    """For `count` samples with this standard deviation. Infinite if they are too few."""
+def _at_last_look(deviation: float, count: int, error_rate: float) -> float:
+    from scipy.special import stdtrit  # Slow to import.
+
+    return deviation * float(stdtrit(count - 1, 1 - error_rate / 2)) / math.sqrt(count)
+
+
+def _at_any_look(deviation: float, count: int, error_rate: float) -> float:
     ratio = (count + _PRECISION) / _PRECISION
-    root = (error_rate**2 / ratio) ** (1 / max(count, 1))
-    if count < FEWEST_PAIRS or ratio * root <= 1:
+    root = (error_rate**2 / ratio) ** (1 / count)
+    if ratio * root <= 1:
         return math.inf
     return deviation * math.sqrt((count - 1) / count * ratio * (1 - root) / (ratio * root - 1))
 
 
 def interval(
-    samples: Sequence[float], estimate: float, error_rate: float, count: int | None = None
+    samples: Sequence[float], estimate: float, error_rate: float, last: bool, count: int | None = None
 ) -> tuple[float, float] | None:
     """For positive samples, on their logarithms. With `count`, what so many such samples would give."""
-    if not samples:
+    count = count or len(samples)
+    if not samples or count < FEWEST_PAIRS:
         return None
     logs = [math.log(sample) for sample in samples]
-    reach = radius(statistics.stdev(logs) if logs[1:] else 0.0, count or len(logs), error_rate)
+    radius = _at_last_look if last else _at_any_look
+    reach = radius(statistics.stdev(logs) if logs[1:] else 0.0, count, error_rate / 2)
     if reach > _WIDEST:
         return None
     centre = statistics.fmean(logs)

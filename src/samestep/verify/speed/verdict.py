@@ -1,7 +1,6 @@
 """Judges a measurement against a candidate's gates."""
 
 import math
-import statistics
 from typing import Any
 
 from samestep.config.cases import Speed
@@ -10,13 +9,13 @@ from samestep.records.models import Record
 from samestep.run.pair import Pair
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.speed import phrases
-from samestep.verify.speed.estimate import ERROR_RATE, Estimate, usable
+from samestep.verify.speed.estimate import ERROR_RATE, Estimate, seconds_a_pair
 from samestep.verify.speed.models import Gate, SideSpeed, SpeedCheck
 
 
 def judge_speed(measurement: Measurement, demands: Speed, record: Record | None = None) -> SpeedCheck:
     """`record` is the candidate's ordinary run, for the memory gate."""
-    estimate, memory = Estimate(usable(measurement), demands), _memory_gates(demands, record)
+    estimate, memory = Estimate.of(measurement, demands), _memory_gates(demands, record)
     fields: dict[str, Any] = {
         "confidence": 1 - ERROR_RATE / demands.intervals,
         "margin": demands.margin,
@@ -38,10 +37,7 @@ def judge_speed(measurement: Measurement, demands: Speed, record: Record | None 
     old, new = (_side(estimate, measurement.pairs[0], side) for side in (0, 1))
     clear = estimate.is_clear()
     if not clear and (more := estimate.pairs_needed()):
-        # The first pair is longer than the rest.
-        fields["seconds_needed"] = more * statistics.fmean(
-            measurement.pair_seconds[1:] or [fields["seconds"]]
-        )
+        fields["seconds_needed"] = more * seconds_a_pair(measurement)
     if verdict == "faster" and (debt := new.warmup_seconds - old.warmup_seconds) > 0:
         fields["payoff_steps"] = math.ceil(debt / (old.step_seconds - new.step_seconds))
     check = SpeedCheck(

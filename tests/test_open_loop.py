@@ -24,13 +24,13 @@ def against_plain(compare, style):
     return compare("adam" if "adam" in style else "", style, steps=12 if "fp16" in style else 6)
 
 
-@pytest.mark.parametrize("style", [*STYLES, *slow(MORE_STYLES)])
+@pytest.mark.parametrize("style", [*STYLES[:4], *slow(STYLES[4:] + MORE_STYLES)])
 def test_another_style_is_equivalent(compare, style):
     check = against_plain(compare, style)
     assert check.verdict == "equivalent", check.model_dump(exclude={"phases"})
 
 
-@pytest.mark.parametrize("style", [*STYLES[:3], *slow(STYLES[3:] + MORE_STYLES)])
+@pytest.mark.parametrize("style", [STYLES[0], *slow(STYLES[1:] + MORE_STYLES)])
 def test_a_bug_is_found_in_any_style(compare, style):
     check = against_plain(compare, f"{style} backward-bug")
     assert (check.verdict, check.phase, check.tensor) == ("diverged", "backward", "up.bias")
@@ -85,7 +85,7 @@ def test_a_divergence_is_placed(compare, change, phase, step):
     ("flaw", "reason", "words"),
     [
         ("unseeded", "unseeded", "other values of tokens.weight"),
-        ("unseeded-data", "unseeded", "other data at step 1"),
+        pytest.param("unseeded-data", "unseeded", "other data at step 1", marks=pytest.mark.slow),
         ("noisy", "nondeterministic", "differed by"),
     ],
 )

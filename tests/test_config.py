@@ -213,7 +213,7 @@ def test_speed_keys_add_up_from_suite_to_candidate_to_case(configure):
     speeds = [side.speed for case in configure(text).cases for side in case.sides[1:]]
     assert [each and (each.margin, each.at_least, each.budget_ms) for each in speeds] == [
         *[(0.05, 1, None), (0.05, 0.5, None), None],
-        *[(0.05, 0, 30), (0.05, 0.5, 30), None],
+        *[(0.05, 1, 30), (0.05, 0.5, 30), None],
     ]
 
 
@@ -230,3 +230,9 @@ def test_speed_keys_add_up_from_suite_to_candidate_to_case(configure):
 def test_speed_keys_that_would_check_nothing_are_refused(configure, lines, message):
     with pytest.raises(UserError, match=message):
         configure(suite(*lines))
+
+
+def test_steps_of_unequal_size_are_not_timed_against_each_other(configure):
+    lines = ["samples_per_step: '{n}'", "speed: true", "reference: {n: 64}", "candidates: {a: {n: 32}}"]
+    with pytest.raises(UserError, match="has 32 samples in a step and the reference 64"):
+        configure(suite(*lines, command="python train.py {n}"))

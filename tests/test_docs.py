@@ -5,7 +5,7 @@ from jobs import REPOSITORY
 
 from samestep.cli import main
 from samestep.config.load import Options
-from samestep.config.models import Config, Suite
+from samestep.config.models import Config, SpeedKeys, Suite
 
 PAGES = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
 
@@ -17,7 +17,8 @@ def test_the_published_schema_is_current(capsys):
 
 def test_the_config_page_lists_exactly_the_keys():
     documented = re.findall(r"(?m)^\| `(\w+)` \|", (REPOSITORY / "docs/config.md").read_text())
-    assert sorted(documented) == sorted([*Config.model_fields, *Suite.model_fields, *Options.model_fields])
+    keys = [key for model in (Config, Suite, Options, SpeedKeys) for key in model.model_fields]
+    assert sorted(documented) == sorted([*keys, "when"])
 
 
 def test_the_commands_page_names_every_flag(capsys):

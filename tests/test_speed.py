@@ -130,6 +130,15 @@ def test_sampling_stops_when_it_is_clear_or_cannot_go_on():
     assert judge_speed(short, NO_SLOWER).reason == "too_short"
 
 
+def test_a_smaller_batch_is_not_faster():
+    measured = times(2)
+    for each in measured.pairs:
+        each.sides[0].samples, each.sides[1].samples = 64, 32
+    check = judge_speed(measured, NO_SLOWER)
+    assert (check.outcome, check.reason, check.relative) == ("inconclusive", "work_differs", None)
+    assert not wants_more(measured, NO_SLOWER)
+
+
 def test_a_crash_voids_the_pairs_before_it():
     failure = Failure(side="candidate", status="crashed", cause="exit code 1", log_tail=["boom"])
     check = judge_speed(times(2).model_copy(update={"failure": failure}), NO_SLOWER)

@@ -39,6 +39,13 @@ def test_a_waiting_sides_workers_neither_load_nor_sleep(tmp_path):
     assert len(list(itertools.groupby(diary.read_text()))) <= 2 * pair.rounds
 
 
+def test_a_full_queue_does_not_hide_a_loader_that_is_a_little_too_slow(tmp_path):
+    # The queue fills in the first step. It would last for 100 steps, at the pace of the model.
+    words = "kind=forward workers=2 prefetch=10 first=2 step=0.02 load=0.05"
+    _, pair = one_pair(tmp_path, words, words, step="forward")
+    assert min(step_seconds(pair)) > 0.0235
+
+
 def free_port():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
@@ -68,6 +75,7 @@ def test_what_a_step_is_is_found_out_and_an_early_end_is_not_padded(tmp_path, ki
     pairing, pair = one_pair(tmp_path, f"kind={kind} steps=30", f"kind={kind} steps=20", step="auto")
     assert (pairing.step, pairing.ended_early) == (kind, {1})
     assert 15 <= pair.steps() <= 20
+    assert [side.samples for side in pair.sides] == [1, 1]
 
 
 def test_sides_that_exclude_each_other_alternate_as_whole_processes(tmp_path):

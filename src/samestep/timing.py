@@ -11,7 +11,7 @@ from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.pairing import Pairing, Settings
 from samestep.run.player import SideError
-from samestep.verify.speed.estimate import Estimate
+from samestep.verify.speed.estimate import Estimate, work_differs
 
 # Pairs are kept short enough for so many to fit in the time allowed, if their start-up lets them.
 _PAIRS_TO_FIT = 7
@@ -19,8 +19,9 @@ _PAIRS_TO_FIT = 7
 
 def wants_more(measurement: Measurement, demands: Speed) -> bool:
     estimate = Estimate.of(measurement, demands)
-    too_short = measurement.ended_early and len(measurement.pairs) >= 2 and not estimate.pairs
-    return not (measurement.failure or too_short or estimate.time_is_up or estimate.is_clear())
+    too_short = measurement.ended_early and len(measurement.pairs) >= 2
+    hopeless = not estimate.pairs and (too_short or any(map(work_differs, measurement.pairs)))
+    return not (measurement.failure or hopeless or estimate.time_is_up or estimate.is_clear())
 
 
 def measure(

@@ -38,7 +38,9 @@ def main(rank=None):
     kind = given.get("kind", "optimizer")
     optimizers = [torch.optim.SGD([each], 0.01) for each in model.parameters() if kind == "optimizer"]
     forward = torch.compile(model, backend="eager", dynamic=False) if "compile" in given else model
-    for step, x in enumerate(torch.utils.data.DataLoader(Slow(), num_workers=int(number("workers"))), 1):
+    queue = {"num_workers": int(number("workers")), "prefetch_factor": int(number("prefetch")) or None}
+    for step, x in enumerate(torch.utils.data.DataLoader(Slow(), **queue), 1):
+        time.sleep(number("first") * (step == 1))
         assert step != number("crash"), "planted"
         time.sleep(number("step") + number("tenth") * (step % 10 == 0) + 0.1 * (step <= number("slow_start")))
         if kind != "batch":

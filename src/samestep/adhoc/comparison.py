@@ -47,6 +47,9 @@ def compare(
     numbers = old = new = timed = None
     if numerics:
         numbers, old, new = compare_numerics(jobs[0], jobs[1], root, logs, may_shorten, say)
+        if speed and old and old.status == "empty":
+            hint = "For a command that does not train, give --only speed."
+            numbers = numbers.model_copy(update={"details": [*numbers.details, hint]})
     if speed:
         died = any(each and each.status in ("crashed", "timeout", "out_of_memory") for each in (old, new))
         jobs = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]

@@ -84,7 +84,7 @@ class Gates(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     at_least: Annotated[float, Field(ge=0)] | None = None
-    """The lowest relative speed. 1 asks for the verdict same or faster, and is the default without a gate."""
+    """The lowest relative speed. 1 asks for the verdict same or faster, the default without a budget."""
     budget_ms: Annotated[float, Field(gt=0)] | None = None
     """The longest mean step."""
     memory_mib: Annotated[float, Field(gt=0)] | None = None

@@ -3,8 +3,8 @@
 from typing import Any
 
 from samestep.config import matrix
-from samestep.config.cases import Speed
-from samestep.config.models import Candidate, Gates, SpeedKeys, Suite
+from samestep.config.cases import Case, Speed
+from samestep.config.models import Candidate, SpeedKeys, Suite
 from samestep.config.source import Place, Source
 from samestep.config.validation import as_written
 
@@ -21,14 +21,13 @@ def keys_of(suite: Suite, candidate: Candidate) -> list[SpeedKeys]:
 
 
 def demands(layers: list[SpeedKeys], cell: matrix.Cell, warmup: int) -> Speed:
-    settings: dict[str, Any] = {}
+    # A budget for all cases can stand in for the default gate. No other gate switches it off.
+    settings: dict[str, Any] = {"at_least": float(not any(keys.budget_ms for keys in layers))}
     for keys in layers:
         settings |= keys.model_dump(exclude={"per_case"}, exclude_none=True)
         for entry in keys.per_case:
             if matrix.matches(entry.when, cell):
                 settings |= entry.model_dump(exclude={"when"}, exclude_none=True)
-    if not settings.keys() & Gates.model_fields.keys():
-        settings["at_least"] = 1.0
     return Speed(**settings, warmup=warmup)
 
 
@@ -52,3 +51,13 @@ def check(suite: Suite, cells: dict[str, matrix.Cell], place: Place, source: Sou
             place,
             "has no candidate to time. To time the reference against itself: `candidates: {again: {}}`.",
         )
+
+
+def check_work(case: Case, place: Place, source: Source) -> None:
+    for side in case.sides:
+        if side.speed and (own := side.samples_per_step) != (usual := case.sides[0].samples_per_step):
+            raise source.error(
+                (*place, "candidates", side.name),
+                f"has {own} samples in a step and the reference {usual}, so their step times cannot be "
+                "compared. Put the batch size in the matrix.",
+            )

@@ -49,6 +49,8 @@ class SuiteExpander:
             for name, cell in cells.items()
         ]
         self._check_variables_are_used()
+        for case in cases:
+            speed.check_work(case, self._place, self._source)
         return cases
 
     def _check_suite(self) -> None:

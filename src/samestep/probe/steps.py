@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ class Batches:
     def __init__(self, begin: Begin, step: Step) -> None:
         self._original = original = _BaseDataLoaderIter.__next__
         self._begun, self._inside = False, False
+        self.samples: int | None = None
+        """In the first step."""
         cpu = torch.device("cpu")
 
         @functools.wraps(original)
@@ -38,6 +41,7 @@ class Batches:
                 batch = original(iterator)
             finally:
                 self._inside = False
+            self.samples = self.samples or _samples(batch)
             step(cpu)
             return batch
 
@@ -59,6 +63,7 @@ class Forwards:
         self._called: dict[int, Any] = {}
         self._model: Any = None
         self._searching = True
+        self.samples: int | None = None
 
         def __call__(module: Any, /, *args: Any, **kwargs: Any) -> Any:
             if torch.compiler.is_compiling() or not _has_weights(module):
@@ -77,6 +82,7 @@ class Forwards:
         first, again = not self._called, id(module) in self._called
         self._called[id(module)] = module
         if first:
+            self.samples = _samples([args, kwargs])
             self._begin()
         # Out of the way during the call, where torch.compile would trace it.
         torch.nn.Module.__call__ = self._original
@@ -108,6 +114,16 @@ class Forwards:
 
 
 WATCHERS: dict[str, Any] = {"batch": Batches, "forward": Forwards}
+
+
+def _samples(batch: Any) -> int | None:
+    """The length of its first tensor."""
+    if isinstance(batch, torch.Tensor):
+        return batch.size(0) if batch.dim() else None
+    parts = (
+        batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, (list, tuple)) else ()
+    )
+    return next(filter(None, map(_samples, itertools.islice(parts, 8))), None)
 
 
 def _has_weights(module: Any) -> bool:

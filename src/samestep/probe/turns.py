@@ -19,6 +19,7 @@ from typing import Any
 import torch
 
 from . import hooks, process
+from .prefetch import Queues
 from .recorder import identify
 from .steps import WATCHERS
 from .tensors import parameters_of
@@ -31,9 +32,9 @@ _FEWEST_GUESSED_STEPS = 8
 
 def install(address: str, step: str) -> None:
     """`step` may be "auto": an optimizer's if one is built. Otherwise the coordinator is told what to try."""
-    turns = _Turns(address)
+    turns = _Turns(address, None if step == "batch" else Queues())
     if step in WATCHERS:
-        WATCHERS[step](turns.begin, turns.step)
+        turns.watcher = WATCHERS[step](turns.begin, turns.step)
         return
     census = _Census(turns) if step == "auto" else None
     updates = _Updates(turns)
@@ -48,8 +49,9 @@ def install(address: str, step: str) -> None:
 
 
 class _Turns:
-    def __init__(self, address: str) -> None:
-        self._address = address
+    def __init__(self, address: str, queues: Queues | None) -> None:
+        self._address, self._queues, self._graphs = address, queues, -1
+        self.watcher: Any = None
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
@@ -88,8 +90,12 @@ class _Turns:
         if not self._channel:
             about = {**process.rank(), "software": process.software(device), "workers": _workers()}
             about["device_memory"] = _device_memory(device)
+            about["samples"] = self.watcher and self.watcher.samples
             atexit.register(self._say_goodbye, os.getpid())
-        self.send(marks=self._marks, graphs=_compiled_graphs(), about=about)
+        before, self._graphs = self._graphs, _compiled_graphs()
+        if self._queues and self._graphs != before:
+            self._queues.empty()
+        self.send(marks=self._marks, graphs=self._graphs, about=about)
         order = self._channel.readline().split()
         if not order:
             os._exit(1)

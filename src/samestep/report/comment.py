@@ -94,11 +94,9 @@ def _relative(check: SpeedCheck, old: SideSpeed, new: SideSpeed, diverged: bool)
 
 def _notes(check: SpeedCheck) -> list[str]:
     notes = [f"Needs about {check.seconds_needed:.0f}s more"] if check.seconds_needed else []
-    if check.payoff_steps and check.candidate and check.candidate.compiles:
-        notes.append(
-            f"Compiling takes {check.candidate.warmup_seconds:.1f}s, "
-            f"which pays off after {check.payoff_steps} steps"
-        )
+    if check.candidate and check.candidate.compiles:
+        payoff = f", which pays off after {check.payoff_steps} steps" if check.payoff_steps else ""
+        notes.append(f"Compiling takes {check.candidate.warmup_seconds:.1f}s{payoff}")
     return notes + ["Alternated as whole processes"] * (check.method == "processes")
 
 

@@ -14,6 +14,8 @@ class Series:
     """Each step's seconds, on the rank that took longest for the turn."""
     last_compiled: int = -1
     """The last turn in which torch.compile made a graph."""
+    samples: int | None = None
+    """In the first batch or forward, over all ranks."""
 
 
 @dataclass

@@ -153,8 +153,9 @@ class Pairing:
             for player in in_order():
                 self._turn(player, size, core)
             pair.warmup = self._warmup(pair, *players)
-            # The first pair runs on, so that a long warm-up is seen to end.
+            # The pair runs on, so that a long warm-up is seen to end. None is found beyond the middle.
             looking = not self._warmups and pair.steps() < _FIRST_PAIR_STEPS
+            looking = looking or 2 * pair.find_warmup(1) >= pair.rounds
             if (
                 pair.timed_steps >= steps
                 and sum(map(pair.timed_seconds, range(len(players)))) >= seconds

@@ -108,6 +108,7 @@ class Player:
                     raise self.fail("unobserved", "several processes took steps, and not as one job's ranks")
                 self._ranks.append(about["rank"])
                 self.about = self.about or about
+                self.series.samples = (self.series.samples or 0) + (about["samples"] or 0) or None
             self._reports[channel] = message
             if len(self._reports) >= self.about["local_ranks"]:
                 self._close_turn()

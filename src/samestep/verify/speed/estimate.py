@@ -20,6 +20,11 @@ _OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "s
 Interval = tuple[float, float] | None
 
 
+def work_differs(pair: Pair) -> bool:
+    """A step of half the samples is quicker, and no faster."""
+    return len({side.samples for side in pair.sides} - {None}) > 1
+
+
 def seconds_a_pair(measurement: Measurement) -> float:
     """What another would take. The first is longer than the rest."""
     seconds = measurement.pair_seconds
@@ -48,7 +53,7 @@ class Estimate:
     @classmethod
     def of(cls, measurement: Measurement, demands: Speed) -> Self:
         fewest = 1 if measurement.step_is == "process" else FEWEST_STEPS
-        pairs = [pair for pair in measurement.pairs if pair.timed_steps >= fewest]
+        pairs = [pair for pair in measurement.pairs if pair.timed_steps >= fewest and not work_differs(pair)]
         spent = sum(measurement.pair_seconds)
         return cls(pairs, demands, spent + seconds_a_pair(measurement) > demands.max_seconds)
 

@@ -9,7 +9,7 @@ from samestep.verify.outcome import Outcome
 
 SpeedVerdict = Literal["faster", "slower", "same", "inconclusive"]
 SpeedReason = Literal[
-    "measured", "too_noisy", "too_few_pairs", "too_short", "run_failed", "numerics_diverged"
+    "measured", "too_noisy", "too_few_pairs", "too_short", "run_failed", "numerics_diverged", "work_differs"
 ]
 
 

@@ -4,7 +4,8 @@ import math
 
 from samestep.records.measurement import Measurement
 from samestep.records.models import STATUS_WORDS
-from samestep.verify.speed.estimate import FEWEST_STEPS
+from samestep.verify.speed.estimate import FEWEST_STEPS, seconds_a_pair, work_differs
+from samestep.verify.speed.interval import FEWEST_PAIRS
 from samestep.verify.speed.models import Gate, SideSpeed, SpeedCheck, SpeedReason
 
 _STEPS = {"batch": "a loader's batch", "forward": "a model's forward", "process": "the whole command"}
@@ -12,7 +13,7 @@ _VERDICTS = {
     "faster": "is faster than the reference",
     "slower": "is slower than the reference",
     "same": "is as fast as the reference",
-    "inconclusive": "may be faster or slower than the reference",
+    "inconclusive": "is not clearly faster, slower or the same",
 }
 _MORE_TIME = "Raise max_seconds, or --max-seconds."
 
@@ -84,13 +85,25 @@ def unmeasured(measurement: Measurement) -> tuple[SpeedReason, str, list[str]]:
     if not measurement.pairs:
         return "run_failed", "was not timed, because a run failed", []
     last, needed = measurement.pairs[-1], f"{FEWEST_STEPS} steps after warm-up"
+    if work_differs(last):
+        old, new = (side.samples for side in last.sides)
+        what = f"was not timed: its step has {new} samples, and the reference's has {old}"
+        return "work_differs", what, ["Give both the same batch, or time the whole command: step_is process."]
     if measurement.ended_early:
         what = f"could not be timed: the {measurement.ended_early[0]} ends before {needed}"
         return "too_short", what, [f"{last.steps()} steps were seen. Let the script run for 100 or more."]
     compiling = any(side.last_compiled > max(0, last.rounds // 2) for side in last.sides)
     hint = "torch.compile was still making graphs: TORCH_LOGS=recompiles tells why." if compiling else ""
-    what = f"could not be timed: the {sum(measurement.pair_seconds):.0f} s ran out before {needed}"
-    return "too_few_pairs", what, [hint or _MORE_TIME]
+    what = f"could not be timed: the time ran out during warm-up, after {sum(measurement.pair_seconds):.1f} s"
+    return (
+        "too_few_pairs",
+        what,
+        [hint or f"At least {least_seconds(measurement)} s more are needed. {_MORE_TIME}"],
+    )
+
+
+def least_seconds(measurement: Measurement) -> int:
+    return math.ceil((FEWEST_PAIRS + 1) * seconds_a_pair(measurement))
 
 
 def _undecided(check: SpeedCheck) -> str:

@@ -29,6 +29,7 @@ def judge_speed(measurement: Measurement, demands: Speed, record: Record | None 
             outcome=worst(["inconclusive", *(gate.outcome for gate in memory)]),
             reason=reason,
             gates=memory,
+            seconds_needed=phrases.least_seconds(measurement) if reason == "too_few_pairs" else None,
             summary=summary,
             details=[*map(phrases.gate, memory), *details],
             **fields,
@@ -64,6 +65,7 @@ def despite_divergence(check: SpeedCheck) -> SpeedCheck:
     if check.relative is None or check.outcome == "fail":
         return check
     update = {"outcome": "inconclusive", "reason": "numerics_diverged", "payoff_steps": None}
+    update["seconds_needed"] = None
     summary = f"ran at {phrases.figure(check)}, which does not count: its numerics diverged"
     return check.model_copy(update={**update, "summary": summary, "details": []})
 

@@ -24,6 +24,7 @@ include: "workflow/rules/verify.smk"
 include: "workflow/rules/speed.smk"
 include: "workflow/rules/report.smk"
 include: "workflow/rules/baselines.smk"
+include: "workflow/rules/reproduce.smk"
 
 
 # Snakemake ignores `default_target:` in an included file.

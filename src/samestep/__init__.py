@@ -1,7 +1,10 @@
 """Did my change keep the numbers, and is it faster?
 
-The public surface is the workflow's targets, the config, the `samestep` command and the stored formats.
-The modules of this package are internal.
+The public surface is the workflow's targets, the config, the `samestep` command, the stored formats, and
+the names in `__all__`. The modules of this package are internal.
 """
 
+from samestep.logs.api import read_log
+
+__all__ = ["read_log"]
 __version__ = "0.1.0"

@@ -9,6 +9,7 @@ from samestep.config.cases import Speed
 from samestep.records.measurement import SIDES, Failure, Measurement
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
+from samestep.run.pair import Pair
 from samestep.run.pairing import Pairing, Settings
 from samestep.run.player import SideError
 from samestep.verify.speed.estimate import Estimate, work_differs
@@ -33,8 +34,12 @@ def measure(
     on_pair: Callable[[Measurement], None] = lambda _: None,
     on_turn: Callable[[], None] = lambda: None,
     on_wait: Callable[[], None] = lambda: None,
+    from_logs: Callable[[], Pair] | None = None,
 ) -> Measurement:
-    """`jobs` and `logs` are the reference's and the candidate's. It goes on from an `earlier` measurement."""
+    """`jobs` and `logs` are the reference's and the candidate's. It goes on from an `earlier` measurement.
+
+    `from_logs` gives the times that the commands printed, to take in place of the time that they took.
+    """
     so_far = earlier or Measurement()
     with machine_lock(True, on_wait) as lock:
         how = Settings(demands.turns, demands.steady_allocator, demands.warmup)
@@ -43,6 +48,10 @@ def measure(
         while wants_more(so_far, demands):
             left = demands.max_seconds - sum(so_far.pair_seconds)
             so_far = extended(so_far, pairing, left, demands.max_seconds / _PAIRS_TO_FIT)
+            if from_logs and not so_far.failure:
+                so_far = so_far.model_copy(
+                    update={"pairs": [*so_far.pairs[:-1], from_logs()], "step_is": None}
+                )
             on_pair(so_far)
     return so_far
 

@@ -1,7 +1,7 @@
 rule extract_record:
-    """Turn a run into losses and timings. Only training is cached: from here on, all is worked out anew."""
+    """Turn a run or a log into losses and timings. Only training is cached: from here on, all is worked out anew."""
     input:
-        result=rules.run_side.output.result,
+        result=session.run_result,
         stamp=paths.STAMP,
     output:
         record=paths.RECORD,

@@ -50,7 +50,8 @@ def decode(content: bytes) -> Baseline:
         problem = error.errors()[0]
         raise DamageError(f"has a bad {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
     record = baseline.record
-    if record.status != "ok" or not record.fingerprint or not 0 < len(record.losses) == record.steps:
+    placed = record.fingerprint or record.log
+    if record.status != "ok" or not placed or not 0 < len(record.losses) == record.steps:
         raise DamageError("does not hold a complete run")
     return baseline
 

@@ -42,7 +42,6 @@ def read_shelf(root: Path, run_id: str, unfetched: Mapping[str, str]) -> Shelf:
                 )
                 continue
             baseline = decode(content)
-            assert baseline.record.fingerprint
             if path != (home := pointers.baseline_path(baseline.run, baseline.record.fingerprint)):
                 raise DamageError(f"is the baseline of another run or fingerprint, {home}")
         except DamageError as error:

@@ -13,8 +13,9 @@ from samestep.records.fingerprint import Fingerprint
 FOLDER = "baselines"
 
 
-def baseline_path(run_id: str, fingerprint: Fingerprint) -> str:
-    return f"{FOLDER}/{run_id}.{fingerprint.short_id()}.json"
+def baseline_path(run_id: str, fingerprint: Fingerprint | None) -> str:
+    """A run that is known from its log has no fingerprint."""
+    return f"{FOLDER}/{run_id}.{fingerprint.short_id() if fingerprint else 'log'}.json"
 
 
 def tracked(root: Path, run_id: str) -> list[str]:
@@ -39,11 +40,11 @@ def expected_md5(file: Path) -> str:
     return value
 
 
-def point_to(file: Path, content: bytes, reason: str | None) -> None:
+def point_to(file: Path, content: bytes, reason: str | None, **more: object) -> None:
     output = {"md5": md5(content), "size": len(content), "hash": "md5", "path": file.name}
     # Repeated from the baseline so that the reason shows in a diff.
     output |= {"desc": reason} if reason else {}
-    text = yaml.safe_dump({"outs": [output]}, sort_keys=False, allow_unicode=True, default_style=None)
+    text = yaml.safe_dump({**more, "outs": [output]}, sort_keys=False, allow_unicode=True, default_style=None)
     # DVC reads YAML 1.2, where a hash such as 123e456 is a number.
     write_atomically(_pointer(file), re.sub(r"^- md5: (\d+e\d+)$", r"- md5: '\1'", text, flags=re.MULTILINE))
 

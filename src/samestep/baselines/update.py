@@ -66,7 +66,6 @@ def apply(root: Path, planned: list[Change], accept: str | None) -> None:
     for change in planned:
         if change.action != "keep":
             record, reason = change.side.record, accept if change.action == "replace" else None
-            assert record.fingerprint
             trace = change.evidence if isinstance(change.evidence, Trace) else None
             content = encode(Baseline(run=change.run_id, reason=reason, record=record, trace=trace))
             path = pointers.baseline_path(change.run_id, record.fingerprint)

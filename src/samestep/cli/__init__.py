@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from samestep import __version__
-from samestep.cli import compare, compat, step
+from samestep.cli import compare, compat, diff, read, step
 from samestep.errors import EXIT_BAD_INPUT, UserError
 
 
@@ -20,6 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"samestep {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     compare.add_parser(commands)
+    read.add_parser(commands)
+    diff.add_parser(commands)
     compat.add_parser(commands)
     step.add_parser(commands)
     commands.add_parser("schema", help="print the JSON Schema of report.json").set_defaults(run=_print_schema)
@@ -29,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UserError as error:
         print(error, file=sys.stderr)
         return EXIT_BAD_INPUT
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
     except OSError as error:
         print(f"{error.filename or 'samestep'}: {error.strerror or error}.", file=sys.stderr)
         return EXIT_BAD_INPUT

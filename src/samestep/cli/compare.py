@@ -1,11 +1,11 @@
 """`samestep compare`: a verdict on two commands, with no config."""
 
 import argparse
-import contextlib
 import tempfile
 from pathlib import Path
 from typing import Any, get_args
 
+from samestep.cli.arguments import between, image_format, positive
 from samestep.errors import EXIT_CODES, UserError
 from samestep.run.job import Step
 
@@ -24,12 +24,12 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("candidate", metavar="CANDIDATE", help="the changed command")
     parser.add_argument("--only", choices=["numerics", "speed"], help="the verdict to give")
     parser.add_argument(
-        "--steps", type=_between(2, 10**6), metavar="N", help=f"optimizer steps; default {DEFAULT_STEPS}"
+        "--steps", type=between(2, 10**6), metavar="N", help=f"optimizer steps; default {DEFAULT_STEPS}"
     )
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the errors beside the noise")
     parser.add_argument(
-        "--seed", type=_between(0, 2**32 - 1), metavar="N", help="seed Python, NumPy and torch"
+        "--seed", type=between(0, 2**32 - 1), metavar="N", help="seed Python, NumPy and torch"
     )
     parser.add_argument("--deterministic", action="store_true", help="use torch's deterministic algorithms")
     parser.add_argument("--no-dropout", action="store_true", help="turn dropout off on both sides")
@@ -37,7 +37,7 @@ def add_parser(commands: Any) -> None:
         "--writable", action="append", default=[], metavar="PATH", help="a path that the commands may change"
     )
     parser.add_argument(
-        "--timeout", type=_between(1, 10**7), default=600, metavar="SECONDS", help="for each run; default 600"
+        "--timeout", type=between(1, 10**7), default=600, metavar="SECONDS", help="for each run; default 600"
     )
     _add_speed_arguments(parser.add_argument_group("speed"))
     parser.set_defaults(run=run)
@@ -47,41 +47,22 @@ def _add_speed_arguments(group: Any) -> None:
     group.add_argument("--step-is", choices=get_args(Step), help="what a step is; default: found out")
     group.add_argument(
         "--at-least",
-        type=_positive(1000),
+        type=positive(1000),
         default=1.0,
         metavar="X",
         help="the lowest relative speed; default 1",
     )
     group.add_argument(
         "--margin",
-        type=_positive(1),
+        type=positive(1),
         metavar="FRACTION",
         help="a difference that does not matter; default 0.02",
     )
     group.add_argument(
-        "--max-seconds", type=_positive(10**7), metavar="SECONDS", help="for timing; default 120"
+        "--max-seconds", type=positive(10**7), metavar="SECONDS", help="for timing; default 120"
     )
     group.add_argument("--no-turns", action="store_true", help="alternate whole processes")
     group.add_argument("--no-steady-allocator", action="store_true", help="leave malloc's settings alone")
-
-
-def _positive(below: float) -> Any:
-    def convert(text: str) -> float:
-        with contextlib.suppress(ValueError):
-            if 0 < float(text) < below:
-                return float(text)
-        raise argparse.ArgumentTypeError(f"must be a number between 0 and {below:,}, not {text!r}")
-
-    return convert
-
-
-def _between(low: int, high: int) -> Any:
-    def convert(text: str) -> int:
-        if not text.isdecimal() or not low <= int(text) <= high:
-            raise argparse.ArgumentTypeError(f"must be a whole number from {low} to {high:,}, not {text!r}")
-        return int(text)
-
-    return convert
 
 
 def run(args: argparse.Namespace) -> int:
@@ -119,8 +100,9 @@ def run(args: argparse.Namespace) -> int:
     if args.plot and result.numerics and result.numerics.phases:
         from samestep.report.error_plots import error_plot
 
-        kind = "png" if args.plot.suffix.lower() == ".png" else "svg"
-        write_atomically(args.plot, error_plot("candidate against reference", result.numerics, kind))
+        write_atomically(
+            args.plot, error_plot("candidate against reference", result.numerics, image_format(args.plot))
+        )
     elif args.plot:
         terminal.say(f"{args.plot} was not written: there are no traces to draw.")
     return EXIT_CODES[result.outcome()]

@@ -2,14 +2,22 @@
 
 import argparse
 import sys
+from pathlib import Path
 from typing import Any
 
-from samestep.errors import EXIT_CODES
+from samestep.cli.arguments import between
+from samestep.errors import EXIT_CODES, UserError
 
 
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser("compat", help="take the flags of another tool, and give its output")
-    apex = parser.add_subparsers(required=True, metavar="TOOL").add_parser(
+    tools = parser.add_subparsers(required=True, metavar="TOOL")
+    _add_apex(tools)
+    _add_dlperf(tools)
+
+
+def _add_apex(tools: Any) -> None:
+    apex = tools.add_parser(
         "apex",
         help="apex's mixed-precision check",
         description="Compares the run files of one cell in the current folder, such as "
@@ -35,3 +43,41 @@ def _run_apex(args: argparse.Namespace) -> int:
     outcome, reasons = apex.judge(runs)
     print(*(f"{outcome.upper()}  {reason}" for reason in reasons), sep="\n", file=sys.stderr)
     return EXIT_CODES[outcome]
+
+
+def _add_dlperf(tools: Any) -> None:
+    parser = tools.add_parser(
+        "dlperf",
+        help="DLPerf's scaling table",
+        description="Reads DIR/{N}n{G}g/{model}_b{batch}_{precision}_{run}.log, and writes each topology's "
+        "average speed, median speed and speedup as JSON.",
+    )
+    count = between(1, 10**9)
+    parser.add_argument("-ld", "--log_dir", type=Path, required=True, metavar="DIR")
+    parser.add_argument("-od", "--output_dir", type=Path, default=Path("result"), metavar="DIR")
+    parser.add_argument("-wb", "--warmup_batches", type=count, default=20, metavar="W")
+    parser.add_argument("-tb", "--train_batches", type=count, default=110, metavar="T")
+    parser.add_argument("-bz", "--batch_size_per_device", type=int, metavar="N", help="the file name decides")
+    parser.set_defaults(run=_run_dlperf)
+
+
+def _run_dlperf(args: argparse.Namespace) -> int:
+    from samestep.compat import dlperf
+    from samestep.files import to_json, write_atomically
+    from samestep.report.text import spelt
+
+    if args.warmup_batches >= args.train_batches:
+        raise UserError("--train_batches must be more than --warmup_batches.")
+    runs, gaps = dlperf.read_runs(args.log_dir, args.warmup_batches, args.train_batches)
+    table, more_gaps = dlperf.table(runs)
+    if runs:
+        file = args.output_dir / dlperf.result_name(args.log_dir)
+        write_atomically(file, to_json(table))
+        print(
+            *(spelt(f"{run.path}: {run.speed}") for run in runs),
+            to_json(table) + f"Written to {file}",
+            sep="\n",
+        )
+    for gap in gaps + more_gaps:
+        print(spelt(f"INCONCLUSIVE  {gap}"), file=sys.stderr)
+    return EXIT_CODES["inconclusive" if gaps or more_gaps else "pass"]

@@ -1,16 +1,11 @@
 """apex's mixed-precision check: compares the run files of one cell."""
 
 import math
-import pickle
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from samestep.errors import UserError
+from samestep.logs.formats.apex import load
 from samestep.verify.outcome import Outcome
-
-_COLUMNS = ("Iteration", "Loss", "Speed")
 
 
 @dataclass(frozen=True)
@@ -31,35 +26,8 @@ def file_names(level: str, scale: str, keep_batchnorm: str, fused_adam: bool, ba
 
 
 def read(name: str) -> Run:
-    import torch
-
-    with Path(name).open("rb") as file, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            content = torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError:
-            raise UserError(
-                f"{name}: is damaged, or holds objects besides lists, numbers and tensors."
-            ) from None
-        except Exception:  # torch raises nearly any kind on a damaged file.
-            raise UserError(f"{name}: is cut short, or was not written by torch.save.") from None
-    if not isinstance(content, dict) or not all(isinstance(content.get(key), list) for key in _COLUMNS):
-        raise UserError(f"{name}: must hold a dict of the lists {', '.join(_COLUMNS)}.")
-    columns = [
-        [_number(value, f"{name}: {key}[{i}]") for i, value in enumerate(content[key])] for key in _COLUMNS
-    ]
-    if not all(iteration.is_integer() for iteration in columns[0]):
-        raise UserError(f"{name}: Iteration must hold whole numbers.")
-    return Run(name, *columns)
-
-
-def _number(value: Any, place: str) -> float:
-    try:
-        if not isinstance(value, str | bytes):
-            return float(value)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
-        pass
-    raise UserError(f"{place} is not a number.")
+    with Path(name).open("rb") as file:
+        return Run(name, *load(file, name))
 
 
 def table(runs: list[Run]) -> list[str]:

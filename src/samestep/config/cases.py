@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from samestep.config.matrix import Cell
 from samestep.config.models import Numerics
+from samestep.logs.terms import Reading
 from samestep.run.job import Job
 
 REFERENCE = "reference"
@@ -26,6 +27,17 @@ class Speed:
 
 
 @dataclass(frozen=True)
+class LogSource:
+    """How a side is known from its log."""
+
+    files: str | None
+    """A glob pattern. Absent for the output of the side's command."""
+    reading: Reading
+    steps: int | None
+    """How many count, if not all."""
+
+
+@dataclass(frozen=True)
 class Side:
     name: str
     job: Job
@@ -35,6 +47,11 @@ class Side:
     speed: Speed | None = None
     timed_job: Job | None = None
     """The job with more {steps}, if the case's speed is measured."""
+    log: LogSource | None = None
+
+    @property
+    def is_run(self) -> bool:
+        return not (self.log and self.log.files)
 
 
 @dataclass(frozen=True)
@@ -48,6 +65,8 @@ class Case:
     baseline: bool
     numerics: Numerics = "equivalent"
     """What is demanded against a baseline of the same fingerprint."""
+    tolerance: float | None = None
+    """For a log against its baseline."""
 
     @property
     def id(self) -> str:

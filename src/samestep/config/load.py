@@ -35,6 +35,8 @@ class Options(BaseModel):
     """Overrides each suite's `threads`."""
     python: str | None = None
     """Overrides each suite's `python`."""
+    corpus: str | None = None
+    """Overrides the config's `corpus`."""
     accept: str | None = None
     """The reason for replacing baselines that differ."""
 
@@ -45,6 +47,8 @@ class Request:
     options: Options
     strict: bool
     cases: list[Case]
+    claims: list[str]
+    corpus: str | None
 
     def command(self, target: str, **options: str) -> str:
         """The command line for another target on the same cases."""
@@ -83,7 +87,14 @@ def load(root: Path, file: Path | None = None, given: Mapping[str, str] | None =
         )
         cases += expanded if name in chosen else []
     strict = config.strict if options.strict is None else options.strict
-    return Request(source.name, options, strict, _sharing_error_rate(cases))
+    return Request(
+        source.name,
+        options,
+        strict,
+        _sharing_error_rate(cases),
+        config.claims,
+        options.corpus or config.corpus,
+    )
 
 
 def _sharing_error_rate(cases: list[Case]) -> list[Case]:

@@ -78,6 +78,16 @@ class Launch(BaseModel):
     """Overrides the config's device."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """CPU threads for each process. Default: 1. Results depend on it, so it is never guessed."""
+    log: Text | None = None
+    """An existing log in place of a command. A glob pattern gives repeated runs."""
+    read_output: bool | None = None
+    """Runs the command to its end, and reads its output as a log."""
+    log_format: Text | None = None
+    """Default: found from the content."""
+    log_pattern: Text | None = None
+    """A regular expression with named groups, for a format of your own."""
+    log_loss: Text | None = None
+    """The column that is the loss."""
 
 
 class Gates(BaseModel):
@@ -175,5 +185,9 @@ class Config(BaseModel):
     """`auto` takes CUDA where a side's torch can use it. Commands get the result as {device}."""
     strict: bool = False
     """Whether an inconclusive report, such as one without baselines, exits with an error."""
+    claims: Annotated[list[Text], BeforeValidator(_listed)] = ["workflow/claims/*.yaml"]
+    """The claims files that `reproduce` checks, as glob patterns."""
+    corpus: Text | None = None
+    """A folder with copies of the claims' logs, which are then not fetched."""
     suites: dict[Name, Suite] = Field(min_length=1)
     """The suites, by name."""

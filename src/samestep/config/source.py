@@ -18,8 +18,8 @@ MAX_DEPTH = 20
 
 
 class Source:
-    def __init__(self, path: Path, name: str) -> None:
-        self.name = name
+    def __init__(self, path: Path, name: str, kind: str = "the config") -> None:
+        self.name, self._kind = name, kind
         self._lines: dict[Place, int] = {}
         self._values = 0
         node = self._parse(path)
@@ -29,7 +29,7 @@ class Source:
         """The complaint continues a sentence whose subject is the place."""
         known = next((place[:end] for end in range(len(place), 0, -1) if place[:end] in self._lines), ())
         subject = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)[1:]
-        return UserError(f"{self.name}:{self._lines.get(known, 1)}: {subject or 'the config'} {complaint}")
+        return UserError(f"{self.name}:{self._lines.get(known, 1)}: {subject or self._kind} {complaint}")
 
     def _parse(self, path: Path) -> yaml.Node | None:
         try:

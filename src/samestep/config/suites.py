@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from samestep.config import matrix, programs, speed, template
+from samestep.config import logs, matrix, programs, speed, template
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.config.models import Candidate, Checks, Device, Reference, Suite
 from samestep.config.source import Place, Source
@@ -34,6 +34,7 @@ class SuiteExpander:
         self._check_suite()
         cells = matrix.expand(self._suite, self._place, self._source)
         speed.check(self._suite, cells, self._place, self._source)
+        logs.check(self._suite, self._sides, self._place, self._source)
         cases = [
             Case(
                 suite=self._name,
@@ -45,6 +46,7 @@ class SuiteExpander:
                 warmup=self._suite.warmup,
                 baseline=self._suite.baseline and self._suite.step_is == "optimizer",
                 numerics=self._suite.numerics or "equivalent",
+                tolerance=self._suite.tolerance,
             )
             for name, cell in cells.items()
         ]
@@ -79,7 +81,8 @@ class SuiteExpander:
         used_anywhere: set[str] = set()
         for name, side in self._sides.items():
             texts = [
-                self._setting(name, key)[0] or "" for key in ("command", "python", "cwd", "samples_per_step")
+                self._setting(name, key)[0] or ""
+                for key in (self._origin(name), "python", "cwd", "samples_per_step")
             ]
             texts += [*(self._suite.env | side.env).values(), *self._suite.inputs, *side.inputs]
             variables = side.model_extra or {}
@@ -101,7 +104,8 @@ class SuiteExpander:
         layers = {name: speed.keys_of(suite, candidate) for name, candidate in suite.candidates.items()}
         if not any(layers.values()):
             return side
-        longer = self._side(side.name, cell, will_run, max(suite.steps, speed.TIMED_STEPS)).job
+        steps = suite.steps if side.job.step == "process" else max(suite.steps, speed.TIMED_STEPS)
+        longer = self._side(side.name, cell, will_run, steps).job
         demands = speed.demands(own, cell, suite.warmup) if (own := layers.get(side.name)) else None
         return dataclasses.replace(side, speed=demands, timed_job=longer)
 
@@ -122,6 +126,12 @@ class SuiteExpander:
             device = "cuda" if will_run and has_cuda(interpreter(python, self._root), visible) else "cpu"
         values = self._with_variables(name, {**values, "device": device})
 
+        checks = self._checks(name, side) if isinstance(side, Candidate) else {}
+        files = self._text(name, "log", values) if self._origin(name) == "log" else None
+        log = logs.source_of(suite, side, files, self._sides)
+        if files:
+            job = Job([], suite.steps, timed=False, step="process")
+            return Side(name, job, self._samples(name, values), log=log, **checks)
         command, command_place = self._setting(name, "command")
         if command is None:
             raise self._source.error(command_place, "is missing.")
@@ -144,13 +154,15 @@ class SuiteExpander:
             deterministic=suite.deterministic,
             dropout=suite.dropout,
             writable=suite.writable,
-            step=suite.step_is,
+            step="process" if log else suite.step_is,
             demands=["python"] * bool(python) + ["cuda"] * (asked == "cuda"),
         )
         if will_run and (problem := programs.problem(job, self._root)):
             raise self._source.error(self._setting(name, problem[0])[1], problem[1])
-        checks = self._checks(name, side) if isinstance(side, Candidate) else {}
-        return Side(name, job, self._samples(name, values), **checks)
+        return Side(name, job, self._samples(name, values), log=log, **checks)
+
+    def _origin(self, name: str) -> str:
+        return "log" if logs.kind(self._suite, self._sides[name]) == "log" else "command"
 
     def _with_variables(self, name: str, values: dict[str, Value]) -> dict[str, Value]:
         variables: dict[str, Value] = {}

@@ -45,10 +45,10 @@ def as_written(source: Source, location: Place) -> Place:
     return tuple(place)
 
 
-def complaint(problem: dict[str, Any]) -> str:
+def complaint(problem: dict[str, Any], owner: type[BaseModel] | None = None) -> str:
     kind, given = problem["type"], problem["input"]
     if kind == "extra_forbidden":
-        known = sorted(_owner(problem["loc"]).model_fields)
+        known = sorted((owner or _owner(problem["loc"])).model_fields)
         return "is not a known key." + (
             did_you_mean(problem["loc"][-1], known) or f" Use: {', '.join(known)}."
         )
@@ -59,7 +59,7 @@ def complaint(problem: dict[str, Any]) -> str:
     if kind == "value_error":
         return str(problem["ctx"]["error"])
     expected = _EXPECTED.get(kind.partition("_")[0]) or problem["msg"].removeprefix("Input should be ")
-    shown = {list: "a list", dict: "a mapping", type(None): "empty"}.get(type(given)) or repr(given[:60])
+    shown = {list: "a list", dict: "a mapping", type(None): "empty"}.get(type(given)) or repr(str(given)[:60])
     return f"must be {expected}, not {shown}."
 
 

@@ -13,6 +13,7 @@ from samestep.records.measurement import SIDES, Measurement
 from samestep.records.models import Record
 from samestep.report import progress, wording
 from samestep.report.terminal import say
+from samestep.run.pair import Pair
 from samestep.stored import Stored
 
 
@@ -27,12 +28,17 @@ def measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> M
     assert demands
     if any(records[each.name].status != "ok" for each in sides):
         return Measurement()
+    printed = [log.step_times if (log := records[each.name].log) else [] for each in sides]
+    if not side.is_run:
+        pairs = [Pair.of_means([*times]) for times in zip(*printed, strict=False)]
+        return Measurement(method="logs", pairs=pairs or [Pair.of_means([(0, 0), (0, 0)])])
     jobs = [each.timed_job or each.job for each in sides]
     # Gates, the margin and the time allowed are not in it: the same pairs can answer to new ones.
     origin = digest(
         [records[each.name].started_at for each in sides],
         [{**dataclasses.asdict(job), "timeout": None} for job in jobs],
         [demands.turns, demands.steady_allocator, demands.warmup],
+        [each.log and dataclasses.asdict(each.log) for each in sides],
     )
     file = root / paths.RUN.format(run=f"{run_id}+speed")
     earlier = _earlier(file, origin)
@@ -40,6 +46,12 @@ def measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> M
         return earlier
     say(f"time   {wording.label(run_id)}, for at most {demands.max_seconds:g} s")
     logs = [root / paths.RUN_LOG.format(run=f"{run_id}+speed-{name}") for name in SIDES]
+
+    def from_logs() -> Pair:
+        from samestep.records.extract_log import step_times
+
+        return Pair.of_means([step_times(*each, case.warmup) for each in zip(logs, sides, strict=True)])
+
     with runs.cleaning_up(*logs):
         measurement = timing.measure(
             jobs,
@@ -49,6 +61,7 @@ def measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> M
             earlier,
             on_pair=lambda so_far: _Kept(origin=origin, measurement=so_far).write(file),
             on_wait=runs.say_waiting,
+            from_logs=from_logs if all(printed) else None,
         )
     say(f"       {progress.standing(measurement, demands)} in {sum(measurement.pair_seconds):.0f} s")
     return measurement

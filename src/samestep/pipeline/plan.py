@@ -17,6 +17,8 @@ class Plan(Stored):
     strict: bool
     accept: str | None
     remedies: Remedies
+    claims: list[str]
+    corpus: str | None
     cases: dict[str, Case]
     outdated: dict[str, str]
     """The runs to make, and why."""
@@ -37,8 +39,10 @@ def make_plan(root: Path, request: Request) -> Plan:
     changes = Changes(root)
     reasons = {
         run_id: why_outdated(root / paths.RUN.format(run=run_id), side.job, root, changes)
+        or (side.log and not (root / paths.RUN_LOG.format(run=run_id)).exists() and "its output is gone")
         for case in request.cases
         for side in case.sides
+        if side.is_run
         for run_id in [case.run_id(side)]
     }
     return Plan(
@@ -47,10 +51,12 @@ def make_plan(root: Path, request: Request) -> Plan:
         selection=request.options.suite,
         strict=request.strict,
         accept=request.options.accept,
+        claims=request.claims,
+        corpus=request.corpus,
         remedies=Remedies(
             make=request.command("update_baselines"),
             accept=request.command("update_baselines", accept="the reason"),
         ),
         cases={case.id: case for case in request.cases},
-        outdated={run_id: reason for run_id, reason in reasons.items() if reason},
+        outdated={run_id: str(reason) for run_id, reason in reasons.items() if reason},
     )

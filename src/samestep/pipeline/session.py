@@ -53,6 +53,9 @@ class Session:
         case = self.plan.cases[wildcards.case]
         return [paths.RECORD.format(run=case.run_id(side)) for side in case.sides]
 
+    def run_result(self, wildcards: Any) -> list[str]:
+        return [paths.RUN.format(run=wildcards.run)] * self.plan.side(wildcards.run)[1].is_run
+
     def machine_share(self, wildcards: Any) -> int:
         job = self.plan.side(wildcards.run)[1].job
         return WHOLE_MACHINE if job.timed else _share(job)
@@ -61,8 +64,9 @@ class Session:
         return max(_share(side.job) for side in self.plan.cases[wildcards.case].sides)
 
     def start(self) -> None:
-        runs = sum(len(case.sides) for case in self.plan.cases.values())
-        print(f"{len(self.plan.outdated)} of {runs} runs to make.", file=sys.stderr, flush=True)
+        runs = sum(side.is_run for case in self.plan.cases.values() for side in case.sides)
+        if "reproduce" not in sys.argv:
+            print(f"{len(self.plan.outdated)} of {runs} runs to make.", file=sys.stderr, flush=True)
 
     def close(self, failed: bool) -> None:
         """Print the last words that a step left, and exit before Snakemake can add its own."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from samestep.baselines import fetch, update
 from samestep.config.cases import REFERENCE, Case
-from samestep.errors import EXIT_FAILED
+from samestep.errors import EXIT_FAILED, UserError
 from samestep.files import to_json, write_atomically
 from samestep.pipeline import measurements, paths, runs
 from samestep.pipeline.plan import Plan
@@ -42,8 +42,14 @@ def run_side(root: Path, plan: Plan, run_id: str) -> int:
 
 def extract_record(root: Path, plan: Plan, run_id: str) -> int:
     case, side = plan.side(run_id)
-    run = json.loads((root / paths.RUN.format(run=run_id)).read_bytes())
-    record = extract(run, side.job.steps, side.job.timed, case.warmup, side.samples_per_step)
+    record = None
+    if side.is_run:
+        run = json.loads((root / paths.RUN.format(run=run_id)).read_bytes())
+        record = extract(run, side.job.steps, side.job.timed, case.warmup, side.samples_per_step)
+    if side.log or not record:
+        from samestep.records.extract_log import extract_log  # It imports numpy.
+
+        record = extract_log(root, side, case.warmup, record, paths.RUN_LOG.format(run=run_id))
     record.write(root / paths.RECORD.format(run=run_id))
     return 0
 
@@ -97,9 +103,9 @@ def verify_speed(root: Path, plan: Plan, case_id: str) -> int:
 
 def calibrate_case(root: Path, plan: Plan, case_id: str) -> int:
     changes = update.changes([CaseVerdict.read(root / paths.VERDICT.format(case=case_id))], {})
-    promoted = [change for change in changes if change.action != "keep"] * update.allowed(
-        changes, plan.accept
-    )
+    promoted = [
+        each for each in changes if each.action != "keep" and not each.side.record.log
+    ] * update.allowed(changes, plan.accept)
     tracing = runs.tracing(root, case_id, _records(root, plan.cases[case_id]))
     traces = {
         each.run_id: tracing.calibrated((each.side.name, plan.side(each.run_id)[1].job)) for each in promoted
@@ -139,6 +145,29 @@ def update_baselines(root: Path, plan: Plan) -> int:
         update.apply(root, changes, plan.accept)
     _close_with(root, terminal.baseline_changes(changes, allowed, plan.remedies.accept))
     return 0 if allowed else EXIT_FAILED
+
+
+def check_claims(root: Path, plan: Plan) -> int:
+    from samestep.claims.check import check_all
+    from samestep.report.markdown import template
+
+    try:
+        checked = check_all(root, plan.claims, plan.corpus, terminal.say)
+    except UserError as error:
+        _close_with(root, f"{error}\n")
+        return EXIT_FAILED
+    checked.write(root / paths.REPRODUCTION_JSON)
+    write_atomically(root / paths.REPRODUCTION, template("reproduction.md.jinja").render(report=checked))
+    return 0
+
+
+def conclude_claims(root: Path, plan: Plan) -> int:
+    from samestep.claims.verdicts import Reproduction
+    from samestep.report.claims import summary
+
+    checked = Reproduction.read(root / paths.REPRODUCTION_JSON)
+    _close_with(root, summary(checked))
+    return EXIT_FAILED if checked.outcome == "fail" or (plan.strict and checked.outcome != "pass") else 0
 
 
 def _records(root: Path, case: Case) -> dict[str, Record]:

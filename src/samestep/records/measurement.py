@@ -5,10 +5,10 @@ from typing import Literal
 from samestep.records.models import Status
 from samestep.run.job import Step
 from samestep.run.pair import Pair
-from samestep.run.pairing import Method
 from samestep.stored import Stored
 
 SIDES = ("reference", "candidate")
+Method = Literal["turns", "processes", "logs"]
 
 
 class Failure(Stored):

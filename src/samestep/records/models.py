@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from samestep.logs.terms import Precision
 from samestep.records.fingerprint import Fingerprint
 from samestep.run.job import Step
 from samestep.stored import Number, Stored
@@ -17,6 +18,7 @@ Status = Literal[
     "unobserved",
     "untrained",
     "misplaced",
+    "unreadable",
 ]
 STATUS_WORDS: dict[Status, str] = {
     "ok": "ok",
@@ -29,12 +31,13 @@ STATUS_WORDS: dict[Status, str] = {
     "unobserved": "could not be observed",
     "untrained": "did not train",
     "misplaced": "ran elsewhere",
+    "unreadable": "could not be read",
 }
 
 
 class Timing(Stored):
-    startup_seconds: float
-    """From the launch to the start of the first step."""
+    startup_seconds: float | None
+    """From the launch to the start of the first step. A log does not tell."""
     warmup_seconds: list[float]
     """Each warm-up step's time."""
     step_seconds: list[float]
@@ -54,6 +57,20 @@ class Digests(Stored):
     """Those that training changed, such as batch-norm statistics."""
 
 
+class Logged(Stored):
+    """Of a run that is known from its log alone."""
+
+    format: str
+    places: list[tuple[float | None, float | None]]
+    """The epoch and the step of each loss."""
+    precision: Precision
+    repeats: list[list[Number | None]] = []
+    """The losses at those places in the side's further logs."""
+    step_times: list[tuple[int, float]] = []
+    """For each of its logs that tells, the steps after warm-up and their seconds."""
+    warnings: list[str] = []
+
+
 class Record(Stored):
     format_version: Literal[1] = 1
     command: str
@@ -65,6 +82,7 @@ class Record(Stored):
     log_tail: list[str] = []
     """The end of the job's output, if the status is not `ok`."""
     started_at: str
+    """Empty for an existing log, as is the command."""
     steps: int
     """How many steps were asked for."""
     step_is: Step = "optimizer"
@@ -82,3 +100,13 @@ class Record(Stored):
     """Of the largest training process."""
     peak_cuda_bytes: int | None = None
     fingerprint: Fingerprint | None = None
+    log: Logged | None = None
+    """Such a run has no digests and no fingerprint, and its `losses` are those that were printed."""
+
+    def loss_steps(self) -> list[float]:
+        """The step of each loss, or its epoch, or else its number."""
+        for part in (1, 0):
+            places = [place[part] for place in self.log.places] if self.log else []
+            if places and None not in places and len(set(places)) == len(places):
+                return [place or 0 for place in places]
+        return list(range(1, len(self.losses) + 1))

@@ -6,6 +6,7 @@ from samestep.pipeline import paths
 from samestep.report import wording
 from samestep.report.markdown import fenced
 from samestep.report.models import Report
+from samestep.report.text import spelt
 from samestep.verify.models import CaseVerdict, SideVerdict
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed import phrases
@@ -101,4 +102,4 @@ def _notes(check: SpeedCheck) -> list[str]:
 
 
 def _text(lines: list[str]) -> str:
-    return "\n".join(wording.spelt(line)[:_LONGEST_LINE] for line in lines)
+    return "\n".join(spelt(line)[:_LONGEST_LINE] for line in lines)

@@ -10,6 +10,7 @@ from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import STATUS_WORDS
 from samestep.report import wording
 from samestep.report.models import Report
+from samestep.report.text import plural, spelt
 from samestep.verify.models import CaseVerdict
 from samestep.verify.speed import phrases
 
@@ -25,7 +26,7 @@ def escape(text: object) -> str:
     """Everything that the template prints goes through this, so a user's text stays text."""
     if isinstance(text, _Raw):
         return text
-    return _ACTIVE.sub(lambda found: f"\\{found[0]}", wording.spelt(str(text)))
+    return _ACTIVE.sub(lambda found: f"\\{found[0]}", spelt(str(text)))
 
 
 def fenced(lines: str | list[str]) -> str:
@@ -34,8 +35,7 @@ def fenced(lines: str | list[str]) -> str:
     return _Raw(f"{fence}text\n{text}\n{fence}")
 
 
-def to_markdown(report: Report, plots: dict[str, str], error_plots: dict[str, str]) -> str:
-    """The plots are paths relative to the report, by suite and by title."""
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("samestep.report"),
         undefined=jinja2.StrictUndefined,
@@ -45,16 +45,20 @@ def to_markdown(report: Report, plots: dict[str, str], error_plots: dict[str, st
         keep_trailing_newline=True,
     )
     environment.filters |= {"fenced": fenced, "raw": _Raw, "figure": _figure, "variables": wording.variables}
+    return environment.get_template(name, globals={"marks": _MARKS, "plural": plural})
+
+
+def to_markdown(report: Report, plots: dict[str, str], error_plots: dict[str, str]) -> str:
+    """The plots are paths relative to the report, by suite and by title."""
     sides = [(case.run_id(side), side) for case in report.cases for side in case.sides]
     machines = Counter(_describe(side.record.fingerprint) for _, side in sides if side.record.fingerprint)
-    return environment.get_template("report.md.jinja").render(
+    return template("report.md.jinja").render(
         report=report,
         suites=by_suite(report),
         sides=sides,
         plots=plots,
         error_plots=error_plots,
         machines=machines,
-        marks=_MARKS,
         wording=wording,
         phrases=phrases,
         status_words=STATUS_WORDS,
@@ -77,9 +81,7 @@ def _describe(fingerprint: Fingerprint) -> tuple[str, str, str]:
     """Hardware, software and code."""
     hardware, gpu, git = fingerprint.hardware, fingerprint.gpu, fingerprint.git
     machine = [hardware.cpu, fingerprint.instruction_set]
-    machine.append(
-        f"{wording.plural(fingerprint.threads, 'thread')} on {wording.plural(hardware.cpu_count, 'CPU')}"
-    )
+    machine.append(f"{plural(fingerprint.threads, 'thread')} on {plural(hardware.cpu_count, 'CPU')}")
     if gpu:
         machine.insert(0, f"{gpu.name} (driver {gpu.driver}, CUDA {gpu.cuda}, cuDNN {gpu.cudnn})")
     machine += [f"{name}={value}" for name, value in fingerprint.kernel_settings.items()]

@@ -30,5 +30,8 @@ def losses(report: Report) -> str:
     table.writerow(["run", "step", "loss"])
     for case in report.cases:
         for side in case.sides:
-            table.writerows((case.run_id(side), *point) for point in enumerate(side.record.losses, 1))
+            steps = [int(step) if step % 1 == 0 else step for step in side.record.loss_steps()]
+            table.writerows(
+                (case.run_id(side), *point) for point in zip(steps, side.record.losses, strict=True)
+            )
     return text.getvalue()

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from samestep.verify.alignment import Curve, align
 from samestep.verify.models import CaseVerdict
 
 MAX_CASES = 8
@@ -40,8 +41,9 @@ def loss_plot(cases: list[CaseVerdict], file_format: str = "svg") -> bytes | Non
         for case, (left, right) in zip(shown, figure.subplots(len(shown), 2, squeeze=False), strict=True):
             _draw_losses(left, case)
             _draw_differences(right, case)
+            steps = [step for side in case.sides for step in side.record.loss_steps()]
             for axes in (left, right):
-                axes.set_xlim(0.5, max(side.record.steps for side in case.sides) + 0.5)
+                axes.set_xlim(min(steps) - 0.5, max(steps) + 0.5)
                 axes.xaxis.set_major_locator(MaxNLocator(integer=True))
                 axes.set_xlabel("step")
 
@@ -65,7 +67,7 @@ def _draw_losses(axes: Axes, case: CaseVerdict) -> None:
         # The reference is a wide band, so that a candidate that matches it stays visible.
         look = {"linewidth": 5, "alpha": 0.3} if i == 0 else {"linewidth": 1.3, "dashes": (1 + 2 * i, i - 1)}
         if losses:
-            axes.plot(range(1, len(losses) + 1), losses, color=_colour(i), label=side.name, **look)
+            axes.plot(side.record.loss_steps(), losses, color=colour(i), label=side.name, **look)
     title = "" if not case.variables else case.name.replace("+", "  ")
     axes.set_title(textwrap.fill(title, 60), loc="left", fontsize=9)
     axes.set_ylabel("loss")
@@ -83,13 +85,12 @@ def _draw_differences(axes: Axes, case: CaseVerdict) -> None:
             if not check or check.largest_difference is None:
                 continue
             compared = True
-            pairs = enumerate(zip(side.record.losses, other.losses, strict=False), 1)
-            gaps = {step: abs(a - b) / max(abs(a), abs(b)) for step, (a, b) in pairs if a != b}
-            if gaps:
-                steps = range(1, max(gaps) + 1)
-                values = [math.log10(gaps[step]) if step in gaps else math.nan for step in steps]
+            points = align(Curve.of(other), Curve.of(side.record)).points
+            if any(point.relative for point in points):
+                steps = [point.position for point in points]
+                values = [math.log10(point.relative) if point.relative else math.nan for point in points]
                 text = f"{side.name} against {name}"
-                axes.plot(steps, values, style, color=_colour(i), markersize=3, linewidth=1, label=text)
+                axes.plot(steps, values, style, color=colour(i), markersize=3, linewidth=1, label=text)
             if check.step and check.outcome == "fail":
                 axes.axvline(check.step, color=FAILED, linewidth=0.8, zorder=0)
     axes.set_ylabel("relative difference in loss")
@@ -105,5 +106,5 @@ def _draw_differences(axes: Axes, case: CaseVerdict) -> None:
         axes.text(0.5, 0.5, note, ha="center", transform=axes.transAxes, color=_COLOURS[0])
 
 
-def _colour(index: int) -> str:
+def colour(index: int) -> str:
     return _COLOURS[index and 1 + (index - 1) % (len(_COLOURS) - 1)]

@@ -9,16 +9,15 @@ from samestep.pipeline import paths
 from samestep.records.models import STATUS_WORDS
 from samestep.records.trace import Obstacle
 from samestep.report.models import Report
+from samestep.report.text import aligned, paragraphs, plural
 from samestep.report.wording import (
     Finding,
     brief,
     findings,
     headline,
     label,
-    plural,
     side_findings,
     speed_brief,
-    spelt,
     subject,
 )
 from samestep.verify.models import Check, SideVerdict
@@ -41,18 +40,18 @@ def summary(report: Report) -> str:
         for case in report.cases
         for side in case.sides
     ]
-    blocks = [_table(rows)]
+    blocks = [aligned(rows)]
     blocks += [_finding("INCONCLUSIVE", found) for found in findings(report, "inconclusive")]
     blocks += [_finding("FAIL", found) for found in findings(report, "fail")]
     blocks.append([f"{report.outcome.upper()}: {headline(report)}", f"Report: {paths.REPORT_MARKDOWN}"])
-    return _text(blocks)
+    return paragraphs(blocks)
 
 
 def comparison(checks: Iterable[Check | SpeedCheck]) -> str:
     found = [
         (check.outcome.upper(), Finding(["the candidate"], check.summary, check.details)) for check in checks
     ]
-    return _text([_finding(*each) for each in found])
+    return paragraphs([_finding(*each) for each in found])
 
 
 def baseline_changes(changes: list[Change], applied: bool, accept_command: str) -> str:
@@ -62,7 +61,7 @@ def baseline_changes(changes: list[Change], applied: bool, accept_command: str) 
         for change in changes
         if change.action in ("add", "replace") and not counts["refuse"]
     ]
-    blocks = [_table(rows)] if rows else []
+    blocks = [aligned(rows)] if rows else []
     for change in changes:
         if change.action == "refuse":
             found = side_findings(change.run_id, change.side, "fail")
@@ -83,7 +82,7 @@ def baseline_changes(changes: list[Change], applied: bool, accept_command: str) 
     else:
         end = [f"Baselines: {counts['add']} added, {counts['replace']} replaced, {counts['keep']} unchanged."]
         end += ["To keep them: git add baselines && git commit"] if rows else []
-    return _text([*blocks, end])
+    return paragraphs([*blocks, end])
 
 
 def _change(change: Change) -> str:
@@ -119,12 +118,3 @@ def _finding(mark: str, found: Finding) -> list[str]:
     if found.remedy:
         lines.append(f"{found.remedy_lead}: {found.remedy}")
     return [f"{mark}  {subject(found)} {found.summary}", *(_INDENT + line for line in lines)]
-
-
-def _table(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def _text(blocks: list[list[str]]) -> str:
-    return "\n\n".join("\n".join(map(spelt, block)) for block in blocks) + "\n"

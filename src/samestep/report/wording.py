@@ -1,17 +1,16 @@
 """What the terminal and the markdown both say, as plain text."""
 
-import re
 from dataclasses import dataclass, field
 
 from samestep.records.models import STATUS_WORDS
 from samestep.report.models import Report
+from samestep.report.text import plural
 from samestep.run.job import Job
 from samestep.verify.models import CaseVerdict, Check, SideVerdict
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed import phrases
 from samestep.verify.speed.models import SpeedCheck
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _BRIEF = {
     "weights_differ": "diverged in the weights",
     "buffers_differ": "diverged in the buffers",
@@ -26,6 +25,10 @@ _BRIEF = {
     "not_traceable": "differs, not traceable",
     "too_short": "too few steps",
     "too_noisy": "too noisy",
+    "as_printed": "identical as printed",
+    "within_band": "inside the band",
+    "steps_missing": "steps missing",
+    "not_finite": "not finite",
     "run_failed": "not compared",
     "reference_failed": "not compared",
     "baseline_missing": "missing",
@@ -50,11 +53,6 @@ class Finding:
         return "If that is intended" if " accept=" in (self.remedy or "") else "To make one here"
 
 
-def spelt(text: str) -> str:
-    """Control characters in a user's text are spelt out, so that they cannot act."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
 def variables(case: CaseVerdict) -> str:
     shown = {
         name: value if isinstance(value, str) else " ".join(value) for name, value in case.variables.items()
@@ -72,10 +70,6 @@ def trace_label(job: Job) -> str:
         return ""
     kind = {"plain": "", "repeat": ", repeated", "jitter": ", jittered"}[job.open_loop.kind]
     return f" in open loop{kind}{', renamed' if job.open_loop.renames else ''}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def headline(report: Report) -> str:
@@ -121,7 +115,8 @@ def side_findings(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Find
     record, found = side.record, []
     if record.status != "ok" and outcome == "fail":
         summary = f"{STATUS_WORDS[record.status]}: {record.cause}"
-        found.append(Finding([run_id], summary, command=record.command, log_tail=record.log_tail))
+        tail = record.log_tail if record.command else None
+        found.append(Finding([run_id], summary, command=record.command, log_tail=tail))
     for check in side.checks():
         if check.outcome == outcome and check.reason != "run_failed":
             repeat = record.command if outcome == "fail" and check.reason != "baseline_damaged" else None

@@ -25,6 +25,12 @@ class Pair:
     warmup: int = 0
     """How many turns are left out."""
 
+    @classmethod
+    def of_means(cls, sides: list[tuple[int, float]]) -> "Pair":
+        """From each side's steps and their total seconds."""
+        steps = min(100_000, *(count for count, _ in sides))
+        return cls([Series(turns=[[seconds / max(count, 1)] * steps]) for count, seconds in sides])
+
     @property
     def rounds(self) -> int:
         return min(len(side.turns) for side in self.sides)

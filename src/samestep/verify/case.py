@@ -9,6 +9,7 @@ from samestep.records.models import Record
 from samestep.records.trace import Obstacle, Trace, TracePair
 from samestep.stored import Stored
 from samestep.verify import losses
+from samestep.verify.curves import compare_records
 from samestep.verify.models import CaseVerdict, Check, Reason, SideVerdict, UsedBaseline
 from samestep.verify.numerics import decide
 from samestep.verify.outcome import Outcome, worst
@@ -64,7 +65,7 @@ def judge(
     for side in case.sides:
         record = records[side.name]
         reference = baseline = used = None
-        if side.name != REFERENCE and side.job.step == "optimizer":
+        if side.name != REFERENCE and record.step_is == "optimizer":
             reference = _against_reference(
                 side, records[REFERENCE], record, traces.against_reference.get(side.name)
             )
@@ -95,6 +96,8 @@ def _against_reference(side: Side, reference: Record, record: Record, traces: Tr
         return _RUN_FAILED
     if reference.status != "ok":
         return _inconclusive("reference_failed", "not compared with the reference, whose run failed")
+    if reference.log or record.log:
+        return compare_records(reference, record, "the reference", side.tolerance)
     if side.tolerance:
         return losses.compare(reference, record, "the reference", side.tolerance)
     check = decide(reference, record, "the reference", traces, side.numerics)
@@ -124,6 +127,9 @@ def _against_baseline(
         return _RUN_FAILED
     if not (baseline := shelf.nearest(record)):
         return _inconclusive("baseline_missing", "has no baseline", remedy=remedies.make)
+    if record.log or baseline.record.log:
+        check = compare_records(baseline.record, record, "its baseline", case.tolerance)
+        return check if check.outcome == "pass" else check.model_copy(update={"remedy": remedies.accept})
     differences = baseline.differences(record)
     traces = traces or TracePair(expected=_NO_TRACE, actual=_NO_TRACE)
     check = decide(

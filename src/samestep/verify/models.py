@@ -11,7 +11,11 @@ Verdict = Literal["identical", "equivalent", "diverged", "inconclusive"]
 Phase = Literal["init", "data", "forward", "backward", "optimizer"]
 Reason = Literal[
     "bitwise",
+    "as_printed",
     "within_tolerance",
+    "within_band",
+    "steps_missing",
+    "not_finite",
     "losses_differ",
     "weights_differ",
     "buffers_differ",
@@ -99,8 +103,8 @@ class UsedBaseline(Stored):
 
     def differences(self, record: Record) -> list[str]:
         """How its numeric fingerprint differs from a run's."""
-        assert record.fingerprint
-        assert self.record.fingerprint
+        if not record.fingerprint or not self.record.fingerprint:
+            return [] if record.fingerprint == self.record.fingerprint else ["another kind of evidence"]
         return record.fingerprint.differences(self.record.fingerprint)
 
 

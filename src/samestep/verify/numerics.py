@@ -11,6 +11,7 @@ from samestep.verify.openloop.verdict import judge_traces
 
 def needs_traces(expected: Record, actual: Record) -> bool:
     both_ok = expected.status == actual.status == "ok" and actual.step_is == "optimizer"
+    both_ok = both_ok and not (expected.log or actual.log)
     return (
         both_ok and expected.steps == actual.steps and losses.compare(expected, actual, "").outcome != "pass"
     )

@@ -54,8 +54,8 @@ class Estimate:
     def of(cls, measurement: Measurement, demands: Speed) -> Self:
         fewest = 1 if measurement.step_is == "process" else FEWEST_STEPS
         pairs = [pair for pair in measurement.pairs if pair.timed_steps >= fewest and not work_differs(pair)]
-        spent = sum(measurement.pair_seconds)
-        return cls(pairs, demands, spent + seconds_a_pair(measurement) > demands.max_seconds)
+        next_end = sum(measurement.pair_seconds) + seconds_a_pair(measurement)
+        return cls(pairs, demands, next_end > demands.max_seconds or measurement.method == "logs")
 
     @property
     def error_rate(self) -> float:

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from samestep.records.measurement import Method
 from samestep.run.job import Step
-from samestep.run.pairing import Method
 from samestep.stored import Stored
 from samestep.verify.outcome import Outcome
 
@@ -62,7 +62,7 @@ class SpeedCheck(Stored):
     seconds_needed: float | None = None
     """About how much more would decide it."""
     method: Method = "turns"
-    """Whether the sides took turns, or alternated as whole processes."""
+    """Whether the sides took turns, alternated as whole processes, or are known from existing logs."""
     step_is: Step | None = None
     steady_allocator: bool = False
     summary: str

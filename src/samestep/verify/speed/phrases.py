@@ -16,6 +16,7 @@ _VERDICTS = {
     "inconclusive": "is not clearly faster, slower or the same",
 }
 _MORE_TIME = "Raise max_seconds, or --max-seconds."
+_MORE_LOGS = "Runs differ by chance. Let `log` match more of them on each side, and at least 4."
 
 
 def span(bounds: tuple[float, float]) -> str:
@@ -60,7 +61,7 @@ def details(check: SpeedCheck, measurement: Measurement) -> list[str]:
     ]
     lines += [gate(each) for each in check.gates if (each.name, each.limit) != ("at_least", 1)]
     if check.reason != "measured":
-        lines.append(_undecided(check))
+        lines.append(_MORE_LOGS if check.method == "logs" else _undecided(check))
     if max(old.warmup_seconds, new.warmup_seconds) >= 0.5 or old.compiles or new.compiles:
         lines.append(_warmup(check, old, new))
     return lines + method(measurement)
@@ -82,6 +83,8 @@ def unmeasured(measurement: Measurement) -> tuple[SpeedReason, str, list[str]]:
     if failure := measurement.failure:
         what = f"could not be timed: the {failure.side} {STATUS_WORDS[failure.status]}: {failure.cause}"
         return "run_failed", what, [f"| {line}" for line in failure.log_tail[-10:]]
+    if measurement.pairs and not measurement.step_is and not measurement.ended_early:
+        return "too_short", f"could not be timed: a log has times for fewer than {FEWEST_STEPS} steps", []
     if not measurement.pairs:
         return "run_failed", "was not timed, because a run failed", []
     last, needed = measurement.pairs[-1], f"{FEWEST_STEPS} steps after warm-up"

@@ -1,0 +1,120 @@
+"""A claims file. docs/claims.md is checked against its keys."""
+
+import re
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from samestep.config.models import Text
+from samestep.config.source import Source
+from samestep.config.validation import as_written, complaint
+from samestep.errors import did_you_mean
+
+
+def _inside(path: str) -> str:
+    if PurePosixPath(path).is_absolute() or ".." in PurePosixPath(path).parts:
+        raise ValueError("must be a path inside the logs' folder.")
+    return path
+
+
+def _printed(text: str) -> str:
+    if not re.fullmatch(r"-?\d{1,30}(\.\d{1,30})?([eE][-+]?\d{1,2})?", text):
+        raise ValueError(f"must be the number as it was printed, without separators or a unit, not {text!r}.")
+    return text
+
+
+Inside = Annotated[Text, AfterValidator(_inside)]
+
+
+class _Keys(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Logs(_Keys):
+    git: Text | None = None
+    commit: Text | None = None
+    folder: Text = "."
+    """In the repository, or else relative to the claims file."""
+    in_corpus: Inside | None = None
+    """The same folder under the config's `corpus`."""
+    renamed: dict[Inside, Inside] = {}
+    """The names that files have there, if they are other ones."""
+    format: Text | None = None
+    pattern: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_pinned(self) -> Self:
+        if bool(self.git) != bool(re.fullmatch(r"[0-9a-f]{40}", self.commit or "")) or (
+            self.commit and not self.git
+        ):
+            raise ValueError("needs `git` and `commit` together, and all 40 digits of the commit.")
+        if self.git:
+            _inside(self.folder)
+        return self
+
+
+class Figure(_Keys):
+    published: Annotated[Text, AfterValidator(_printed)]
+    files: Inside
+    runs: int = Field(1, ge=1)
+    metric: Text
+    of: Literal["training", "validation", "summary"] = "training"
+    skip: int = Field(0, ge=0)
+    first_step: int | None = None
+    last_step: int | None = None
+    reduce: Literal["mean", "median", "first", "last", "min", "max", "rate"] = "mean"
+    if_missing: float | None = None
+    times: float = 1
+    divided_by: float = Field(1, gt=0)
+    round_runs: int | None = Field(None, ge=0, le=15)
+    aggregate: Literal["mean", "median", "deviation", "trimmed_mean", "t_test"] = "mean"
+    below: float | None = None
+    scaling_file: Inside | None = None
+    ratio_to: Text | None = None
+    known_different: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if (self.aggregate == "t_test") != (self.below is not None):
+            raise ValueError("needs `aggregate: t_test` and `below` together.")
+        if self.runs < (fewest := {"deviation": 2, "t_test": 2, "trimmed_mean": 3}.get(self.aggregate, 1)):
+            raise ValueError(f"needs `runs` of at least {fewest} for a {self.aggregate}.")
+        return self
+
+
+class Claims(_Keys):
+    format_version: int = Field(1, ge=1, le=1)
+    title: Text
+    source: Text
+    logs: Logs = Logs()
+    defaults: dict[str, Any] = {}
+    figures: dict[str, Figure] = Field(min_length=1)
+
+
+def load(path: Path, name: str) -> Claims:
+    source = Source(path, name, "the claims file")
+    data = source.data
+    if (
+        isinstance(data, dict)
+        and isinstance(data.get("defaults"), dict)
+        and isinstance(data.get("figures"), dict)
+    ):
+        figures = data["figures"].items()
+        data = data | {
+            "figures": {key: data["defaults"] | own if isinstance(own, dict) else own for key, own in figures}
+        }
+    try:
+        claims = Claims.model_validate(data)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        owner: Any = (Logs if first["loc"][0] == "logs" else Figure) if first["loc"][1:] else Claims
+        raise source.error(as_written(source, first["loc"]), complaint(dict(first), owner)) from None
+    for key, figure in claims.figures.items():
+        base = claims.figures.get(figure.ratio_to or "")
+        if figure.ratio_to and (not base or base.ratio_to):
+            hint = did_you_mean(figure.ratio_to, claims.figures)
+            raise source.error(
+                ("figures", key, "ratio_to"), f"must name a figure that is no ratio itself.{hint}"
+            )
+    return claims

@@ -1,0 +1,77 @@
+"""results/reproduction.json. Its fields are only ever added to."""
+
+import math
+from decimal import Decimal
+from typing import Literal
+
+from samestep.stored import Number, Stored
+from samestep.verify.outcome import Outcome
+
+Verdict = Literal["reproduced", "truncated", "different", "unavailable"]
+WORDS: dict[Verdict, str] = {
+    "reproduced": "reproduced",
+    "truncated": "reproduced only by truncation",
+    "different": "different",
+    "unavailable": "logs unavailable",
+}
+
+
+class CheckedFigure(Stored):
+    name: str
+    verdict: Verdict
+    outcome: Outcome
+    """A difference fails, unless the claim says that it is known."""
+    published: str
+    computed: Number | None
+    runs: dict[str, Number]
+    """Each log's own value."""
+    formula: str
+    note: str
+
+    @property
+    def words(self) -> str:
+        return WORDS[self.verdict] + ", as is known" * (
+            self.verdict == "different" and self.outcome == "pass"
+        )
+
+    @property
+    def shown(self) -> str:
+        """With two more digits than were published."""
+        return "" if self.computed is None else f"{self.computed:.{max(0, _decimals(self.published) + 2)}f}"
+
+
+class CheckedClaims(Stored):
+    file: str
+    title: str
+    source: str
+    logs: str
+    """Where they were read."""
+    figures: list[CheckedFigure]
+    warnings: list[str]
+
+
+class Reproduction(Stored):
+    format_version: Literal[1] = 1
+    outcome: Outcome
+    counts: dict[Verdict, int]
+    claims: list[CheckedClaims]
+
+    @property
+    def headline(self) -> str:
+        parts = [f"{count} {WORDS[verdict]}" for verdict, count in self.counts.items() if count]
+        return f"of {sum(self.counts.values())} figures, {', '.join(parts)}."
+
+
+def verdict_of(published: str, computed: float) -> Verdict:
+    if not math.isfinite(computed):
+        return "different"
+    # In units of the last printed digit, away from zero. A tie may have been rounded either way.
+    excess = (computed - float(published)) * 10.0 ** _decimals(published) * math.copysign(1, computed)
+    slack = min(1e-12 * abs(computed) * 10.0 ** _decimals(published), 1e-3)
+    return (
+        "reproduced" if abs(excess) <= 0.5 + slack else "truncated" if 0 < excess < 1 - slack else "different"
+    )
+
+
+def _decimals(published: str) -> int:
+    return -int(Decimal(published).as_tuple().exponent)

@@ -1,0 +1,88 @@
+"""DLPerf's scaling table: speeds from the timestamps in a folder of logs."""
+
+import os
+import re
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from samestep.errors import UserError
+from samestep.logs.read import read
+
+_TOPOLOGY = re.compile(r"([1-9]\d*)n([1-9]\d*)g")
+_NAME = re.compile(r"(.+)_b([1-9]\d*)_(.+)_([^_]+)\.log")
+_SKIPPED_ITERATIONS = 5
+
+
+@dataclass(frozen=True, order=True)
+class Run:
+    model: str
+    batch: int
+    precision: str
+    nodes: int
+    devices: int
+    path: Path
+    speed: float
+
+
+def result_name(folder: Path) -> str:
+    return f"{Path(os.path.abspath(folder)).name}_result.json"
+
+
+def read_runs(folder: Path, warmup: int, train: int) -> tuple[list[Run], list[str]]:
+    """The runs, and why each other log gives none."""
+    if not (paths := sorted(folder.glob("*/*.log"))):
+        raise UserError(f"{folder}: holds no log such as 1n1g/bert_b96_fp16_1.log.")
+    runs, gaps = [], []
+    for path in paths:
+        topology, name = _TOPOLOGY.fullmatch(path.parent.name), _NAME.fullmatch(path.name)
+        try:
+            if not topology or not name:
+                raise UserError(
+                    f"{path}: is not named {{N}}n{{G}}g/{{model}}_b{{batch}}_{{precision}}_{{run}}.log."
+                )
+            nodes, devices, batch = int(topology[1]), int(topology[2]), int(name[2])
+            speed = round(nodes * devices * batch * _steps_a_second(path, warmup, train), 2)
+            runs.append(Run(name[1], batch, name[3], nodes, devices, path, speed))
+        except UserError as error:
+            gaps.append(f"{error} It was left out.")
+    return sorted(runs), gaps
+
+
+def _steps_a_second(path: Path, warmup: int, train: int) -> float:
+    table = read(path).training
+    table = table.take((table["step"] > _SKIPPED_ITERATIONS).filled(False) & ~table["timestamp"].mask)
+    if len(table) < train:
+        raise UserError(f"{path}: has {len(table)} timed lines after iteration 5, and {train} are needed.")
+    # To the microsecond that was printed: seconds since 1970 have rounding of their own.
+    if (seconds := round(float(table["timestamp"][train - 1] - table["timestamp"][warmup - 1]), 6)) <= 0:
+        raise UserError(f"{path}: its clock does not advance from line {warmup} to line {train} of training.")
+    strides = np.diff(table["step"].data[:train])
+    return (train - warmup) * float(min(strides[strides > 0], default=1)) / seconds
+
+
+def table(runs: list[Run]) -> tuple[dict[str, Any], list[str]]:
+    """A model that ran in several batch sizes or precisions gets an entry for each."""
+    speeds: dict[tuple[str, int, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        speeds[run.model, run.batch, run.precision][f"{run.nodes}n{run.devices}g"].append(run.speed)
+    result, gaps = {}, []
+    for (model, batch, precision), cases in speeds.items():
+        name = model if sum(key[0] == model for key in speeds) == 1 else f"{model}_b{batch}_{precision}"
+        medians = {case: round(statistics.median(values), 2) for case, values in cases.items()}
+        if not (base := medians.get("1n1g")):
+            gaps.append(f"{name} has no 1n1g run, so it has no speedup.")
+        result[name] = {
+            case: {
+                "average_speed": round(statistics.fmean(values), 2),
+                "median_speed": medians[case],
+                "batch_size_per_device": batch,
+                "speedup": round(medians[case] / base, 2) if base else None,
+            }
+            for case, values in cases.items()
+        }
+    return result, gaps

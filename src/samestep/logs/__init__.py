@@ -1,0 +1,1 @@
+"""Reads other programs' logs into one table. See docs/logs.md."""

@@ -1,0 +1,176 @@
+"""Takes the records that a format finds, and stores them by column."""
+
+import math
+import struct
+from array import array
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from samestep.logs import names
+from samestep.logs.model import CORE, Column, Table
+from samestep.logs.parsing import Unparsed, Values, is_number
+from samestep.logs.terms import EXACT, Precision
+
+MAX_COLUMNS = 500
+# A NaN that no text is read as.
+_ABSENT = 0x7FF8_5A5A_5A5A_5A5A
+_SAMPLED = 50
+_SHOWN = 3
+_PLACES = {"step": names.STEP, "epoch": names.EPOCH, "rank": names.RANK, "timestamp": names.TIMESTAMP}
+
+
+class Columns:
+    def __init__(self) -> None:
+        self.count = 0
+        self.samples: dict[str, list[str]] = {}
+        """How each column's first values were printed."""
+        self.left_out: set[str] = set()
+        self._columns: dict[str, array[float]] = {}
+
+    def add(self, values: Values) -> None:
+        numbers = [(name, float(value)) for name, value in values.items()]
+        for name, number in numbers:
+            if (column := self._column(name)) is not None:
+                column.append(number)
+                if len(sample := self.samples[name]) < _SAMPLED:
+                    sample.append(str(values[name]))
+        self.count += 1
+
+    def extend(self, columns: Mapping[str, Any]) -> None:
+        """Arrays of float64, of one length."""
+        for name, values in columns.items():
+            if (column := self._column(name)) is not None:
+                column.frombytes(values.tobytes())
+        self.count += len(columns["line"])
+
+    def precision(self, name: str, column: Column) -> Precision:
+        """From how the first values were printed, zeros and all, and from later ones that show more."""
+        later = column.compressed()[:: 1 + len(column) // 2000].tolist()
+        texts = [*self.samples[name], *(repr(value).removesuffix(".0") for value in later)]
+        shapes = [Decimal(text).as_tuple() for text in texts if len(text.lower().partition("e")[2]) < 5]
+        shown = [(-each.exponent, len(each.digits)) for each in shapes if isinstance(each.exponent, int)]
+        return Precision(*map(max, zip(*shown, strict=True))) if shown else EXACT
+
+    def table(self) -> Table:
+        """In the order of the file. It takes the data over."""
+        table = Table()
+        for name in list(self._columns):
+            self._column(name)
+            values = np.frombuffer(self._columns.pop(name))
+            table.columns[name] = np.ma.MaskedArray(values, values.view(np.int64) == _ABSENT)
+        if (np.diff(table["line"].data) < 0).any():
+            order = np.argsort(table["line"].data, kind="stable")
+            for name, column in table.columns.items():
+                table.columns[name] = column[order]
+        return table
+
+    def _column(self, name: str) -> "array[float] | None":
+        """Filled up to the record that is being added."""
+        if (column := self._columns.get(name)) is None:
+            room = MAX_COLUMNS * (2 if names.is_loss(name) else 1)
+            if len(self._columns) >= room and name not in CORE:
+                self.left_out.add(name)
+                return None
+            column = self._columns[name] = array("d")
+            self.samples[name] = []
+        if len(column) < self.count:
+            column.frombytes(struct.pack("q", _ABSENT) * (self.count - len(column)))
+        return column
+
+
+class Collector:
+    def __init__(self) -> None:
+        self.tables = {part: Columns() for part in ("training", "validation", "averages")}
+        self.summary: dict[str, float | str] = {}
+        self.rows: list[dict[str, Any]] = []
+        self.warnings: list[str] = []
+        self.not_numbers: set[str] = set()
+        self.unparsed, self.examples = 0, list[str]()
+        self.precision: Precision | None = None
+        """Of a format that does not print its losses."""
+        self.context: Values = {"line": 0}
+        """What is known of the next record from outside it: its line, and maybe its rank and its time."""
+        self.unterminated = ""
+        """The file's last line while it is being read, if it has no line end."""
+        self.state: dict[str, Any] = {}
+        """For a format to remember things in."""
+        self._last: Values = {}
+
+    def training(self, values: Values) -> None:
+        values = self._checked(values)
+        if self.unterminated:
+            self._check_whole(values)
+        self.tables["training"].add(self.context | values)
+        self._last = values
+
+    def validation(self, values: Values) -> None:
+        """Without a step or an epoch, it takes those of the last training record."""
+        values = self._checked(values)
+        if not values.keys() & {"step", "epoch"}:
+            values |= {name: self._last[name] for name in ("step", "epoch") if name in self._last}
+        self.tables["validation"].add(self.context | values)
+
+    def average(self, values: Values) -> None:
+        self.tables["averages"].add(self.context | self._checked(values))
+
+    def summarise(self, values: Values) -> None:
+        self.summary |= {name: float(value) for name, value in values.items() if is_number(value)}
+
+    def by_names(self, given: Values, part: str = "training") -> None:
+        """For a record whose names tell its step, and what is training and what is validation."""
+        values = {name: value for name, value in given.items() if value not in (None, "")}
+        place = {
+            role: values.pop(name) for role, known in _PLACES.items() if (name := names.find(values, known))
+        }
+        split = values.pop(names.find(values, names.SPLIT) or "", "")
+        checks = {name: values.pop(name) for name in list(values) if names.is_validation(name)}
+        if names.is_validation(str(split)) or (checks and not names.losses(values)):
+            checks, values = values | checks, {}
+        if values:
+            (self.training if part == "training" else self.average)(place | values)
+        if checks:
+            self.validation(place | checks)
+
+    def reject(self, text: str) -> None:
+        self.unparsed += 1
+        if len(self.examples) < _SHOWN:
+            self.examples.append(f"line {self.context['line']}: {text.strip()[:120]!r}")
+
+    def _checked(self, given: Values) -> Values:
+        values = {}
+        for name, value in given.items():
+            if is_number(value):
+                values["own line" if name == "line" else name] = value
+            elif value is None or value in ("None", "N/A", "n/a", "NA", "null", "-"):
+                continue
+            elif name in ("step", "epoch") or names.plain(name) in ("loss", "train_loss"):
+                raise Unparsed
+            else:
+                self.not_numbers.add(name)
+        if not all(abs(float(values.get(name, 0))) < 2**53 for name in ("step", "epoch")):
+            raise Unparsed
+        if not math.isfinite(float(values.get("timestamp", 0))):
+            del values["timestamp"]
+        return values
+
+    def _check_whole(self, values: Values) -> None:
+        """A number that was cut short would still read as a number."""
+        if len(values) < len(self._last):
+            raise Unparsed
+        for name in filter(lambda name: self._ends_line(values[name]), values):
+            earlier = self.tables["training"].samples.get(name, [])
+            decimals = [len(text.partition(".")[2]) for text in (str(values[name]), *earlier)]
+            # A short number is usual where zeros are not printed, and then the others vary too.
+            if (
+                decimals[2:]
+                and decimals[0] < min(decimals[1:])
+                and (len(set(decimals)) == 2 or decimals[1] > 9)
+            ):
+                raise Unparsed
+
+    def _ends_line(self, value: Any) -> bool:
+        before = self.unterminated.removesuffix(str(value))
+        return before != self.unterminated and not before[-1:].isdigit() and before[-1:] != "."

@@ -1,0 +1,58 @@
+"""Finds a file's format from its content."""
+
+import itertools
+import re
+from collections import Counter
+
+from samestep.logs.collector import Collector
+from samestep.logs.kinds import Document, Format, Lines, known
+from samestep.logs.source import Source
+
+_SAMPLE = 200
+_ENOUGH = 20
+# How many chunks to go on for after the first record, in case it is a stray one.
+_PATIENCE = 64
+
+
+def detect(source: Source) -> tuple[Format, list[str]]:
+    """The format, and the names of others that have training records in the file too."""
+    documents = [each for each in known().values() if isinstance(each, Document)]
+    if sure := next((each for each in documents if not each.last_resort and each.recognises(source)), None):
+        return sure, []
+    training, others = _try_lines(source)
+    if training or others:
+        best = max(training | others, key=lambda name: (training[name], others[name]))
+        rivals = [name for name, count in training.items() if count >= 3 and name != best]
+        return known()[best], rivals + [name for name in others if name == "mlperf" != best]
+    if last := next((each for each in documents if each.last_resort and each.recognises(source)), None):
+        return last, []
+    if not source.head.strip():
+        raise source.error("is empty.")
+    raise source.error(
+        "is in no format that samestep knows (docs/logs.md lists them). If its lines hold records, describe "
+        r"one: --pattern 'step (?P<step>\d+).* loss (?P<loss>\S+)', or `log_pattern` in a suite. "
+        "A table needs a row of column names, and an archive must be unpacked unless it is gzip."
+    )
+
+
+def _try_lines(source: Source) -> tuple[Counter[str], Counter[str]]:
+    """By format, how many training records a sample gives, and how many other signs."""
+    candidates = [each for each in known().values() if isinstance(each, Lines)]
+    training, others, waited = Counter[str](), Counter[str](), 0
+    for _, chunk in source.chunks():
+        for each in candidates:
+            trial = Collector()
+            each.read_chunks([(1, _marked_lines(each, chunk))], trial)
+            counts = [table.count for table in trial.tables.values()]
+            signs = sum(counts[1:]) + len(trial.summary) + bool(each.signature and each.signature in chunk)
+            training += Counter({each.name: counts[0]})
+            others += Counter({each.name: signs})
+        waited += bool(training or others)
+        if max(training.values(), default=0) >= _ENOUGH or waited > _PATIENCE:
+            break
+    return training, others
+
+
+def _marked_lines(candidate: Lines, chunk: str) -> str:
+    starts = (found.start() for found in itertools.islice(re.finditer(candidate.marker, chunk), _SAMPLE))
+    return "".join(chunk[start : start + (1 << 16)].partition("\n")[0] + "\n" for start in starts)

@@ -1,0 +1,41 @@
+"""The Hugging Face Trainer: its trainer_state.json, and the dicts that it prints."""
+
+import re
+
+from samestep.logs.collector import Collector
+from samestep.logs.kinds import Document, Lines, counting_failure
+from samestep.logs.parsing import Values, from_json, matched
+from samestep.logs.source import Source
+
+
+def _add(entry: Values, out: Collector) -> None:
+    if "train_runtime" in entry:
+        out.summarise(entry)
+    else:
+        out.by_names(entry)
+
+
+def _printed(line: str, out: Collector) -> None:
+    entry = matched(r"\{([^{}]*)\}", line)[1]
+    _add(dict(re.findall(r"'([^']{1,200})': '?([^,']+)", entry)), out)
+
+
+def _state(source: Source, out: Collector) -> None:
+    state = from_json(source.text())
+    out.summarise({name: state.get(name) for name in ("global_step", "max_steps", "train_batch_size")})
+    for number, entry in enumerate(state["log_history"], 1):
+        out.context = {"line": number}
+        with counting_failure(str(entry), out):
+            _add(entry, out)
+
+
+FORMATS = [
+    Lines("hf-output", r"\{'(?:loss|eval_[^']{1,80}|train_runtime)': (?=['\d\-ni])", _printed),
+    Document(
+        "hf-trainer-state",
+        lambda source: (
+            source.head.lstrip().startswith("{") and re.search('"(log_history|best_metric)"', source.head)
+        ),
+        _state,
+    ),
+]

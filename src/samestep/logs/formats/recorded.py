@@ -1,0 +1,37 @@
+"""samestep's own records and baselines."""
+
+import re
+
+from samestep.logs.collector import Collector
+from samestep.logs.kinds import Document
+from samestep.logs.parsing import from_json
+from samestep.logs.source import Source
+from samestep.logs.terms import EXACT, Precision
+
+
+def _read(source: Source, out: Collector) -> None:
+    stored = from_json(source.text())
+    if stored["format_version"] != 1:
+        raise source.error(f"has format version {stored['format_version']}, and this samestep reads 1.")
+    record = stored.get("record", stored)
+    timing, logged = record["timing"] or {}, record.get("log") or {}
+    seconds = [] if logged else timing.get("warmup_seconds", []) + timing.get("step_seconds", [])
+    out.precision = Precision(**logged["precision"]) if logged else EXACT
+    out.summary["status"] = record["status"]
+    if record["status"] != "ok":
+        out.warnings.append(f"The run failed: {record['cause']}.")
+    for i, loss in enumerate(record["losses"]):
+        out.context = {"line": i + 1}
+        epoch, step = logged["places"][i] if logged else (None, i + 1)
+        out.training(
+            {"epoch": epoch, "step": step, "loss": loss, "step_time": seconds[i] if seconds else None}
+        )
+
+
+FORMATS = [
+    Document(
+        "samestep",
+        lambda source: re.match(r'\s*\{\s*"format_version": \d+,\s*"(command|run)"', source.head),
+        _read,
+    )
+]

@@ -1,0 +1,44 @@
+"""torchtitan's output, and the loss files of its tests: a step and its loss on each line."""
+
+import re
+
+from samestep.logs.collector import Collector
+from samestep.logs.kinds import Document, Lines, counting_failure
+from samestep.logs.parsing import NUMBER, pairs
+from samestep.logs.source import Source
+
+_ROW = re.compile(rf"\s*\d+(?:[ \t]+{NUMBER})+\s*")
+
+
+def _parse(line: str, out: Collector) -> None:
+    values = pairs(re.sub(r"(?<=\d),(?=\d{3}\b)", "", line))
+    float(values["loss"])
+    (out.validation if line.startswith("validate") else out.training)(values)
+
+
+def _is_loss_file(source: Source) -> bool:
+    lines = source.head_lines()
+    rows = [line for line in lines if not line.startswith("#")]
+    named = any(re.match(r"# *step\b", line) for line in lines)
+    # Without names, only two columns are unambiguous. A tenth of the lines may be damaged.
+    good = sum(bool(_ROW.fullmatch(row)) and (named or len(row.split()) == 2) for row in rows)
+    return good > 0 and good >= 0.9 * len(rows) - 1 and bool(_ROW.fullmatch(rows[0]))
+
+
+def _loss_file(source: Source, out: Collector) -> None:
+    columns = ["step", "loss"]
+    for first, chunk in source.chunks():
+        out.unterminated = "" if chunk.endswith("\n") else chunk
+        for number, line in enumerate(chunk.split("\n"), first):
+            out.context = {"line": number}
+            if re.match(r"# *step\b", line):
+                columns = line[1:].split()
+            elif line.strip() and not line.startswith("#"):
+                with counting_failure(line, out):
+                    out.training(dict(zip(columns, line.split(), strict=True)))
+
+
+FORMATS = [
+    Lines("torchtitan", r"validate step: {1,9}\d+ |step: {1,9}\d+ {1,3}loss:", _parse, signature="[titan] "),
+    Document("torchtitan-losses", _is_loss_file, _loss_file),
+]

@@ -1,0 +1,84 @@
+"""The two kinds of format. A file in formats/ defines FORMATS, a list of them, and is found by itself."""
+
+import contextlib
+import functools
+import importlib
+import pkgutil
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from samestep.logs import formats
+from samestep.logs.collector import Collector
+from samestep.logs.prefix import Prefixes
+from samestep.logs.source import Source
+
+Numbered = Iterable[tuple[int, str]]
+
+# What indexing and converting raise on data of another shape. So a format need not check each step.
+MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
+_LONGEST_RECORD = 1 << 16
+_LONGEST_PREFIX = 400
+
+
+@dataclass(frozen=True)
+class Document:
+    """A format that is known by the start of the file."""
+
+    name: str
+    recognises: Callable[[Source], object]
+    read: Callable[[Source, Collector], None]
+    last_resort: bool = False
+    """It is tried only if no line of the file is a record."""
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A format whose records stand among any other output."""
+
+    name: str
+    marker: str
+    """Matches where a record begins, even a damaged one. It must not backtrack far."""
+    parse: Callable[[str, Collector], None]
+    """Gets the line from the marker on. An error counts the line as unparsed."""
+    signature: str = ""
+    """Text that tells the program even in a log without records."""
+    bulk: Callable[[int, str, Collector], Numbered] | None = None
+    """Takes many like lines of a chunk at once, and returns the others."""
+
+    def read(self, source: Source, out: Collector) -> None:
+        self.read_chunks(source.chunks(), out)
+
+    def read_chunks(self, chunks: Numbered, out: Collector) -> None:
+        marker, prefixes = re.compile(self.marker), Prefixes()
+        for first, chunk in chunks:
+            out.unterminated = "" if chunk.endswith("\n") else chunk
+            in_bulk = self.bulk and not out.unterminated and self.bulk(first, chunk, out)
+            for number, line in in_bulk or enumerate(chunk.split("\n"), first):
+                starts = [found.start() for found in marker.finditer(line)]
+                # Two processes may have written to one line.
+                for start, end in zip(starts, [*starts[1:], len(line)], strict=False):
+                    prefix = line[max(0, start - _LONGEST_PREFIX) : start]
+                    out.context = {"line": number, **(prefixes.read(prefix) if prefix else {})}
+                    with counting_failure(line[start:end], out):
+                        if end - start > _LONGEST_RECORD:
+                            raise ValueError
+                        self.parse(line[start:end], out)
+
+
+Format = Document | Lines
+
+
+@contextlib.contextmanager
+def counting_failure(text: str, out: Collector) -> Iterator[None]:
+    try:
+        yield
+    except MISSHAPEN:
+        out.reject(text)
+
+
+@functools.cache
+def known() -> dict[str, Format]:
+    modules = (module.name for module in pkgutil.iter_modules(formats.__path__))
+    found = (importlib.import_module(f"{formats.__name__}.{name}").FORMATS for name in sorted(modules))
+    return {each.name: each for listed in found for each in listed}

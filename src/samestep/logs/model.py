@@ -1,0 +1,62 @@
+"""What a log comes to, whatever its format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from samestep.logs.terms import Precision
+
+Column = np.ma.MaskedArray[Any, Any]
+"""Masked where the log does not say. A NaN is one that the log printed."""
+
+CORE = ("step", "epoch", "loss", "step_time", "throughput", "timestamp", "line")
+_COUNTS = ("step", "epoch", "line", "rank")
+
+
+@dataclass
+class Table:
+    columns: dict[str, Column] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.columns.get("line", ()))
+
+    def __getitem__(self, name: str) -> Column:
+        if name in self.columns:
+            return self.columns[name]
+        return np.ma.MaskedArray(np.broadcast_to(0.0, len(self)), np.broadcast_to(True, len(self)))
+
+    def has(self, name: str) -> bool:
+        return name in self.columns and bool(self.columns[name].count())
+
+    def take(self, which: Any) -> "Table":
+        return Table({name: column[which] for name, column in self.columns.items()})
+
+    def records(self) -> Iterator[dict[str, Any]]:
+        """The core fields are always there. The log's own names are under `values`."""
+        lists = {name: self[name].tolist() for name in (*CORE, *self.columns)}
+        for name in lists.keys() & _COUNTS:
+            lists[name] = [int(each) if each is not None and each % 1 == 0 else each for each in lists[name]]
+        own = [name for name in lists if name not in CORE]
+        for i in range(len(self)):
+            values = {name: lists[name][i] for name in own if lists[name][i] is not None}
+            yield {**{name: lists[name][i] for name in CORE}, "values": values}
+
+
+@dataclass
+class Log:
+    name: str
+    format: str
+    training: Table
+    validation: Table
+    averages: Table
+    """Training figures over an epoch or a block, where the log has them beside its steps."""
+    summary: dict[str, float | str]
+    """What it says of the whole run."""
+    rows: list[dict[str, Any]]
+    """Of a table of results, which has no steps."""
+    loss_name: str | None
+    precision: Precision
+    unparsed: int
+    warnings: list[str]

@@ -1,0 +1,49 @@
+"""What the names in a log mean. Letter case and punctuation do not matter."""
+
+import functools
+import re
+from collections.abc import Iterable
+
+STEP = ("step", "global_step", "trainer_global_step", "train_global_step", "iteration", "iter", "steps")
+EPOCH = ("epoch", "train_epoch", "epochs")
+RANK = ("rank", "global_rank")
+TIMESTAMP = ("timestamp", "wall_time", "walltime", "datetime")
+SPLIT = ("mode", "split", "phase", "stage")
+# In seconds. A bare "time" is left alone: it may be a step's, an epoch's or the clock's.
+STEP_TIME = dict.fromkeys(("step_time", "step_time_s", "iteration_time", "iter_time", "batch_time"), 1.0)
+STEP_TIME |= {"time_metrics_end_to_end_s": 1.0, "step_time_ms": 1e-3, "iter_time_ms": 1e-3}
+THROUGHPUT = (
+    "throughput", "train_total_ips", "samples_per_second", "tokens_s", "tokens_per_second", "tps", "wps",
+    "throughput_tps", "img_s", "speed", "training_sequences_per_second", "train_samples_per_second",
+)  # fmt: skip
+_LOSS = (
+    "loss", "train_loss", "training_loss", "loss_train", "train_loss_step", "loss_step", "lm_loss",
+    "average_loss", "avg_loss", "total_loss", "loss_metrics_global_avg_loss", "reduced_train_loss",
+    "val_loss", "eval_loss", "test_loss", "validation_loss",
+)  # fmt: skip
+_VALIDATION = {"val", "valid", "validation", "eval", "evaluation", "test", "dev"}
+
+
+@functools.lru_cache(4096)
+def plain(name: str) -> str:
+    return "_".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower()))
+
+
+def find(names: Iterable[str], wanted: Iterable[str]) -> str | None:
+    """The name that is the earliest of those wanted."""
+    by_plain = {plain(name): name for name in reversed(list(names))}
+    return next((by_plain[each] for each in wanted if each in by_plain), None)
+
+
+def is_validation(name: str) -> bool:
+    return not _VALIDATION.isdisjoint(plain(name).split("_"))
+
+
+def is_loss(name: str) -> bool:
+    return "loss" in plain(name) and not re.search("scal|weight", plain(name))
+
+
+def losses(names: Iterable[str]) -> list[str]:
+    """The one that is surely the loss, or else all that may be."""
+    names = list(names)
+    return [known] if (known := find(names, _LOSS)) else list(filter(is_loss, names))

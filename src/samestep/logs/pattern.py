@@ -1,0 +1,46 @@
+"""A format that the user gives as a regular expression."""
+
+import re
+
+from samestep.errors import UserError
+from samestep.logs.collector import Collector
+from samestep.logs.kinds import Document, counting_failure
+from samestep.logs.parsing import Unparsed
+from samestep.logs.prefix import Prefixes, seconds_of
+from samestep.logs.source import Source
+
+
+def format_of(pattern: str) -> Document:
+    try:
+        expression = re.compile(pattern)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise UserError(f"The pattern is no regular expression: {error}.") from None
+    if not expression.groupindex:
+        raise UserError(r"The pattern names no value. Use groups such as (?P<step>\d+) and (?P<loss>\S+).")
+    # A line that has the pattern's opening words, and then a digit, was meant to be a record.
+    opening = re.match(r"\^?([\w :=]{4,})\(\?P<", pattern)
+    resembles = re.compile(rf"{re.escape(opening[1])}\d" if opening else "(?!)")
+
+    def read(source: Source, out: Collector) -> None:
+        prefixes = Prefixes()
+        for first, chunk in source.chunks():
+            out.unterminated = "" if chunk.endswith("\n") else chunk
+            for number, line in enumerate(chunk.split("\n"), first):
+                if (found := expression.search(line)) or resembles.search(line):
+                    out.context = {
+                        "line": number,
+                        **prefixes.read(line[: found.start() if found else 0][-400:]),
+                    }
+                    with counting_failure(line, out):
+                        _add(found, out)
+
+    return Document("pattern", lambda _: False, read)
+
+
+def _add(found: re.Match[str] | None, out: Collector) -> None:
+    if not found:
+        raise Unparsed
+    values = {name: text.strip() for name, text in found.groupdict().items() if text is not None}
+    if ":" in values.get("timestamp", ""):
+        values["timestamp"] = seconds_of(values["timestamp"])
+    out.by_names(values)

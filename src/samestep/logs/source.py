@@ -1,0 +1,131 @@
+"""A file as bytes or as text, however it was saved, within limits that keep a bad one cheap."""
+
+import codecs
+import contextlib
+import gzip
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from samestep.errors import UserError
+
+MAX_LINE = 8 << 20
+MAX_DOCUMENT = 256 << 20
+MAX_EXPANSION = 250
+"""Of gzip, once it has given 64 MiB. Real logs shrink 10 to 50 times."""
+
+_BLOCK = 1 << 18
+_HEAD = 1 << 16
+_COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+
+
+class Source:
+    """It can be read several times over."""
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self.name, self._file = name, file
+        self.warnings: dict[str, None] = {}
+        self.start = next(self.blocks(), b"")[:_HEAD]
+        self._encoding = _encoding(self.start)
+        self.head = _tidy(self.start.decode(self._encoding, "replace"))
+
+    def head_lines(self) -> list[str]:
+        """The whole ones that are not blank."""
+        lines = self.head.split("\n")
+        return [line for line in lines[: -1 if len(self.start) == _HEAD else None] if line.strip()]
+
+    def error(self, complaint: str) -> UserError:
+        return UserError(f"{self.name}: {complaint}")
+
+    def blocks(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        packed = self._file.read(2) == b"\x1f\x8b"
+        self._file.seek(0)
+        return self._unpacked() if packed else iter(lambda: self._file.read(_BLOCK), b"")
+
+    def content(self) -> bytes:
+        whole = bytearray()
+        for block in self.blocks():
+            whole += block
+            if len(whole) > MAX_DOCUMENT:
+                raise self.error(f"must be read whole, and is over the limit of {MAX_DOCUMENT >> 20} MiB.")
+        return bytes(whole)
+
+    def text(self) -> str:
+        return self.content().decode(self._encoding, "replace")
+
+    def chunks(self) -> Iterator[tuple[int, str]]:
+        """Whole lines, each time with the number of the first. Only the last chunk can lack a line end."""
+        decoder, rest, number = codecs.getincrementaldecoder(self._encoding)("replace"), "", 1
+        for block in self.blocks():
+            text = rest + decoder.decode(block)
+            # A carriage return at the very end may have its line feed in the next block.
+            end = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
+            chunk, rest = _tidy(text[:end]), text[end:]
+            if len(rest) > MAX_LINE:
+                raise self.error(f"line {number} is over the limit of {MAX_LINE >> 20} MiB for a line.")
+            if chunk:
+                yield number, chunk
+                number += chunk.count("\n")
+        if rest := _tidy(rest + decoder.decode(b"", True)):
+            yield number, rest
+
+    def _unpacked(self) -> Iterator[bytes]:
+        stream, block, total = gzip.GzipFile(fileobj=self._file, mode="rb"), b"", 0
+        try:
+            while piece := stream.read1(_BLOCK):
+                block, total = block + piece, total + len(piece)
+                if total > max(64 << 20, MAX_EXPANSION * self._file.tell()):
+                    raise self.error(f"unpacks to over {MAX_EXPANSION} times its size, which is the limit.")
+                if len(block) >= _BLOCK:
+                    yield block
+                    block = b""
+        except EOFError:
+            self.warnings["The gzip stream is cut short. What it holds was read."] = None
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise self.error(f"is a damaged gzip file ({error}).") from None
+        if block:
+            yield block
+
+
+@contextlib.contextmanager
+def opened(path: Path, name: str) -> Iterator[Source]:
+    if path.is_dir():
+        raise UserError(f"{name}: is a folder. Name a log in it.")
+    with contextlib.ExitStack() as stack:
+        try:
+            file: IO[bytes] = stack.enter_context(path.open("rb"))
+        except OSError as error:
+            raise UserError(f"{name}: cannot be read: {error.strerror}.") from None
+        if not file.seekable():
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
+        yield Source(file, name)
+
+
+def _encoding(start: bytes) -> str:
+    if marked := next((name for mark, name in _MARKS if start.startswith(mark)), None):
+        return marked
+    even, odd, half = start[0:400:2].count(0), start[1:400:2].count(0), len(start[:400]) / 2
+    if min(even, odd) < 0.1 * half and max(even, odd) > 0.7 * half:
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return "utf-8-sig"
+
+
+def _tidy(text: str) -> str:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    # Zeros are left where a file was truncated under its writer, and marks where files were joined.
+    return text.replace("\0", "").replace("\ufeff", "")

@@ -1,0 +1,78 @@
+"""How fast a log's steps went, over a stated window."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from samestep.logs import names, tidy
+from samestep.logs.model import Log, Table
+
+_DISAGREEMENT = 1.1
+
+
+@dataclass(frozen=True)
+class Window:
+    """Steps, or epochs where the log has no steps. Both ends are in it."""
+
+    first: float | None = None
+    last: float | None = None
+
+    def of(self, table: Table) -> Table:
+        if self.first is None and self.last is None:
+            return table
+        place = table["step" if table.has("step") else "epoch"]
+        last = np.inf if self.last is None else self.last
+        return table.take((place.data >= (self.first or 0)) & (place.data <= last) & ~place.mask)
+
+
+@dataclass(frozen=True)
+class Throughput:
+    source: Literal["timestamps", "step times"]
+    first_line: int
+    last_line: int
+    first_step: int | None
+    last_step: int | None
+    steps: int
+    seconds: float
+    step_time: float
+    samples_per_second: float | None
+
+
+def throughput(table: Table, samples_per_step: float | None = None) -> Throughput | None:
+    """From the first record to the last, so the first one's own time, with its start-up, is left out.
+
+    Time across a restart, or a change of epoch that resets the step, is left out with its steps.
+    """
+    steps, seconds = tidy.advances(table), tidy.changes(table, "timestamp")
+    # A step that is repeated took its time too.
+    counted = (seconds >= 0).filled(False) & ((steps > 0) | (tidy.changes(table, "step") == 0).filled(False))
+    source: Any = "timestamps"
+    if not (counted & (steps > 0)).any() or not seconds.data[counted].sum():
+        steps = steps if table.has("step") else np.arange(len(table)).clip(0, 1)
+        source, seconds = "step times", table["step_time"] * steps
+        counted = (steps > 0) & (seconds >= 0).filled(False)
+    count, total = int(steps[counted].sum()), float(seconds.data[counted].sum())
+    if not count or not 0 < total < np.inf:
+        return None
+    ends = [table[name][[0, -1]].astype(int).tolist() for name in ("line", "step")]
+    rate = samples_per_step * count / total if samples_per_step else None
+    return Throughput(
+        source, ends[0][0], ends[0][1], ends[1][0], ends[1][1], count, total, total / count, rate
+    )
+
+
+def disagreements(log: Log, table: Table, measured: Throughput | None) -> list[str]:
+    """Between the rates that the log states, and what its timestamps give."""
+    if not measured or not measured.samples_per_second or measured.source != "timestamps":
+        return []
+    stated = {}
+    if len(own := table["throughput"][1:].compressed()):
+        stated["its records"] = float(np.median(own))
+    if name := names.find(log.summary, names.THROUGHPUT):
+        stated[name] = float(log.summary[name])
+    return [
+        f"By {who} it ran at {rate:.6g} a second, and by its timestamps at {measured.samples_per_second:.6g}."
+        for who, rate in stated.items()
+        if not 1 / _DISAGREEMENT < rate / measured.samples_per_second < _DISAGREEMENT
+    ]

@@ -1,0 +1,132 @@
+"""The rules for what real logs are full of. Each says what it did."""
+
+from typing import Any
+
+import numpy as np
+
+from samestep.logs import names
+from samestep.logs.model import Table
+
+_PLACE = ("step", "epoch", "line", "rank", "timestamp")
+# Two handlers stamp one message at all but the same time.
+_SAME_MOMENT = 0.05
+_DISAGREEMENT = 1.1
+
+
+def tidied(table: Table, warnings: list[str]) -> Table:
+    if len(ranks := np.unique(table["rank"].compressed())) > 1:
+        others = (table["rank"] != ranks[0]).filled(False)
+        warnings.append(
+            f"{len(ranks)} ranks wrote records. Rank {ranks[0]:g}'s were kept, and {others.sum()} left out."
+        )
+        table = table.take(~others)
+    if (doubles := _doubles(table)).any():
+        warnings.append(f"{_some(table, doubles)} repeats the one before it exactly, and was left out.")
+        table = table.take(~doubles)
+    return _merged(table)
+
+
+def name_columns(table: Table, loss: str | None) -> None:
+    """Gives the core names to the log's own columns."""
+    if loss:
+        if loss != "loss" and "loss" in table.columns:
+            table.columns["own loss"] = table["loss"]
+        table.columns["loss"] = table[loss]
+    if name := names.find(table.columns, names.STEP_TIME):
+        table.columns["step_time"] = table[name] * names.STEP_TIME[names.plain(name)]
+    if name := names.find(table.columns, names.THROUGHPUT):
+        table.columns["throughput"] = table[name]
+
+
+def derive_step_times(table: Table, warnings: list[str]) -> None:
+    """From the clock, where the log prints none. Else the two are checked against each other."""
+    if not table.has("timestamp"):
+        return
+    steps, seconds = advances(table), changes(table, "timestamp")
+    if (backwards := (seconds < 0).filled(False)).any():
+        warnings.append(f"{_some(table, backwards)} has an earlier time than the one before it.")
+    timed = (steps > 0) & (seconds >= 0).filled(False)
+    derived = np.ma.MaskedArray(seconds.filled(0) / np.maximum(steps, 1), ~timed)
+    if not table.has("step_time"):
+        table.columns["step_time"] = derived
+        return
+    # Timestamps to the second say little of a shorter interval.
+    whole_seconds = not (table["timestamp"].compressed() % 1).any()
+    usable = timed & (seconds.filled(0) >= 10 * whole_seconds) & (table["step_time"] > 0).filled(False)
+    if usable.sum() >= 3:
+        ratio = float(np.median(derived.data[usable] / table["step_time"].data[usable]))
+        if not 1 / _DISAGREEMENT < ratio < _DISAGREEMENT:
+            warnings.append(f"By its timestamps, a step takes {ratio:.2f} times as long as the log says.")
+
+
+def note_oddities(table: Table, warnings: list[str]) -> None:
+    step, epoch = changes(table, "step").filled(1), changes(table, "epoch").filled(0)
+    if not table.has("step"):
+        step = np.where(table.has("epoch"), np.sign(epoch), 1)
+        step[:1] = 1
+    back = (step < 0) & (epoch <= 0) | (epoch < 0) & counts_by_epoch(table)
+    if back.any():
+        warnings.append(f"{_some(table, back)} goes back to an earlier step: a restart. All were kept.")
+    if (same := (step == 0) & (epoch == 0)).any():
+        warnings.append(f"{_some(table, same)} repeats the step before it, with other values. All were kept.")
+    if (bad := ~np.isfinite(table["loss"].filled(0))).any():
+        warnings.append(f"{_some(table, bad)} has a loss that is not finite.")
+
+
+def changes(table: Table, name: str) -> Any:
+    """Each record's value less that of the one before it."""
+    values, unknown = table[name].filled(0), np.ma.getmaskarray(table[name])
+    return np.ma.MaskedArray(np.diff(values, prepend=0), unknown | np.concatenate([[True], unknown])[:-1])
+
+
+def advances(table: Table) -> Any:
+    """How many steps each record lies after the one before it. 0 where that is not known."""
+    steps = np.maximum(changes(table, "step").filled(0), 0)
+    return steps * (changes(table, "epoch").filled(0) == 0) if counts_by_epoch(table) else steps
+
+
+def counts_by_epoch(table: Table) -> bool:
+    """Whether the step starts again in each epoch."""
+    new_epoch = (changes(table, "epoch") > 0).filled(False)
+    return bool(2 * (changes(table, "step").filled(1)[new_epoch] <= 0).sum() > new_epoch.sum())
+
+
+def _some(table: Table, which: Any) -> str:
+    count, first = int(which.sum()), int(table["line"][which.argmax()])
+    return f"The record at line {first}" if count == 1 else f"Each of {count} records, from line {first} on,"
+
+
+def _same_step(table: Table) -> Any:
+    """The records that have the step and the epoch of the one before."""
+    step, epoch = changes(table, "step"), changes(table, "epoch")
+    unknown = step.mask & epoch.mask
+    return np.flatnonzero((step.filled(0) == 0) & (epoch.filled(0) == 0) & ~unknown)
+
+
+def _doubles(table: Table) -> Any:
+    rows = _same_step(table)
+    rows = rows[np.abs(changes(table, "timestamp").filled(0)[rows]) < _SAME_MOMENT]
+    for name in table.columns.keys() - set(_PLACE):
+        bits = table[name].data.view(np.int64)
+        rows = rows[bits[rows] == bits[rows - 1]]
+    doubles = np.zeros(len(table), bool)
+    doubles[rows] = True
+    return doubles
+
+
+def _merged(table: Table) -> Table:
+    """Some loggers spread a step's values over several lines, with other names on each."""
+    if not len(rows := _same_step(table)):
+        return table
+    columns = [table[name] for name in table.columns if name not in _PLACE]
+    known = np.column_stack([np.zeros(len(table), bool), *(~column.mask for column in columns)])
+    into = np.arange(len(table))
+    for row in rows:
+        if not (known[row] & known[into[row - 1]]).any():
+            into[row] = into[row - 1]
+            known[into[row]] |= known[row]
+    parts = into != np.arange(len(table))
+    for column in columns:
+        moved = np.flatnonzero(parts & ~column.mask)
+        column[into[moved]] = column.data[moved]
+    return table.take(~parts)

@@ -1,0 +1,121 @@
+"""From logs to a record, for a side that the probe does not see."""
+
+import glob
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from samestep.config.cases import Side
+from samestep.errors import UserError
+from samestep.logs.model import Log, Table
+from samestep.logs.read import read
+from samestep.logs.throughput import Window, throughput
+from samestep.records.models import Logged, Record, Timing
+
+
+def extract_log(root: Path, side: Side, warmup: int, run: Record | None, output: str) -> Record:
+    """`run` is that of the side's command, if it has one, and `output` is the file that it printed to."""
+    assert side.log
+    record = run or Record(command="", status="ok", started_at="", steps=0)
+    record = record.model_copy(update={"step_is": "optimizer", "fingerprint": None, "timing": None})
+    if record.status != "ok":
+        return record
+    try:
+        names = _matching(root, side.log.files) if side.log.files else [output]
+        logs = [read(root / name, side.log.reading, os.path.basename(name)) for name in names]
+    except UserError as error:
+        return record.model_copy(update={"status": "unreadable", "cause": str(error)})
+    tables = [_first_steps(log.training, side.log.steps) for log in logs]
+    logged, losses = logged_of(logs, tables, warmup)
+    update: dict[str, Any] = {"log": logged, "losses": losses, "steps": len(losses)}
+    if flaw := next(
+        filter(None, (_flaw(*each, side.log.steps) for each in zip(logs, tables, strict=True))), None
+    ):
+        update["status"], update["cause"] = flaw
+    elif logged.step_times:
+        mean = logged.step_times[0][1] / logged.step_times[0][0]
+        rate = side.samples_per_step / mean if side.samples_per_step else None
+        update["timing"] = Timing(
+            startup_seconds=None,
+            warmup_seconds=[],
+            step_seconds=[],
+            mean_step_seconds=mean,
+            samples_per_second=rate,
+        )
+    return record.model_copy(update=update)
+
+
+def logged_of(logs: Sequence[Log], tables: Sequence[Table], warmup: int) -> tuple[Logged, list[float]]:
+    """Of repeated runs, with the first one's losses. `tables` are the parts of their records that count."""
+    curves = []
+    for table in tables:
+        known = table.take(~table["loss"].mask)
+        places = zip(known["epoch"].tolist(), known["step"].tolist(), strict=True)
+        curves.append(list(zip(places, known["loss"].tolist(), strict=True)))
+    # Without any step or epoch, records correspond by their order.
+    first, *others = ([(_key(place, i), loss) for i, (place, loss) in enumerate(curve)] for curve in curves)
+    logged = Logged(
+        format=logs[0].format,
+        places=[place for place, _ in curves[0]],
+        precision=logs[0].precision,
+        repeats=[[losses.get(key) for key, _ in first] for losses in map(dict, others)],
+        step_times=[times for table in tables if (times := _step_times(table, warmup))[0]],
+        warnings=[f"{log.name}: {warning}" for log in logs for warning in log.warnings],
+    )
+    return logged, [loss for _, loss in first]
+
+
+def step_times(output: Path, side: Side, warmup: int) -> tuple[int, float]:
+    """The steps after warm-up that a command printed, and their seconds."""
+    assert side.log
+    try:
+        return _step_times(_first_steps(read(output, side.log.reading).training, side.log.steps), warmup)
+    except UserError:
+        return 0, 0.0
+
+
+def _key(place: tuple[Any, Any], i: int) -> Any:
+    return i if place == (None, None) else place
+
+
+def _step_times(table: Table, warmup: int) -> tuple[int, float]:
+    # Throughput leaves out the first record's own time anyway.
+    start = min(1, table["step"].filled(1)[0]) if len(table) else 0
+    measured = throughput(Window(start + warmup - 1).of(table) if warmup > 1 else table)
+    return (measured.steps, measured.seconds) if measured else (0, 0.0)
+
+
+def _first_steps(table: Table, steps: int | None) -> Table:
+    if not steps or not len(table):
+        return table
+    if not table.has("step"):
+        return table.take(slice(steps))
+    beyond = (table["step"] >= steps + min(1, table["step"].compressed()[0])).filled(False)
+    return table.take(slice(beyond.argmax())) if beyond.any() else table
+
+
+def _matching(root: Path, pattern: str) -> list[str]:
+    pattern = os.path.expanduser(pattern)
+    if not (
+        names := [pattern]
+        if (root / pattern).exists()
+        else sorted(glob.glob(pattern, root_dir=root, recursive=True))
+    ):
+        raise UserError(f"no file matches {pattern}")
+    return names
+
+
+def _flaw(log: Log, table: Table, steps: int | None) -> tuple[str, str] | None:
+    losses = table["loss"].compressed()
+    if not len(losses):
+        return "empty", " ".join([f"{log.name} has no training loss.", *log.warnings])
+    if bad := [loss for loss in losses.tolist() if not math.isfinite(loss)]:
+        return "nonfinite", f"{len(bad)} of the losses in {log.name} are {bad[0]}"
+    if steps and len(table) == len(log.training):
+        taken = table["step"].compressed().tolist() or list(range(1, len(table) + 1))
+        stride = taken[-1] - taken[-2] if taken[1:] else 1
+        if taken[-1] + stride < steps + min(1, taken[0]):
+            return "short", f"{log.name} ends at step {taken[-1]:.0f} of {steps}"
+    return None

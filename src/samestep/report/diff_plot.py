@@ -1,0 +1,46 @@
+"""The plot of `samestep diff`."""
+
+import math
+from collections.abc import Iterable
+
+from matplotlib.figure import Figure
+
+from samestep.adhoc.difference import Drawn
+from samestep.report.plots import FAILED, colour, drawn
+from samestep.report.text import spelt
+
+_AXES: dict[object, str] = {(0,): "epoch", (1,): "step"}
+
+
+def diff_plot(reference: str, candidates: list[Drawn], file_format: str) -> bytes:
+    def draw(figure: Figure) -> None:
+        rows = figure.subplots(len(candidates), 2, squeeze=False)
+        for i, (each, (left, right)) in enumerate(zip(candidates, rows, strict=True), 1):
+            points, steps = each.aligned.points, [point.position for point in each.aligned.points]
+            expected = _drawable(point.expected for point in points)
+            left.plot(steps, expected, color=colour(0), linewidth=4, alpha=0.3)
+            left.plot(steps, _drawable(point.actual for point in points), color=colour(i), linewidth=1)
+            left.legend(left.lines, [spelt(name[-45:]) for name in (reference, each.name)], fontsize=8)
+            left.set_ylabel("loss")
+            low, high = (
+                _drawable(bound[end] - loss for bound, loss in zip(each.bounds, expected, strict=True))
+                for end in (0, 1)
+            )
+            right.fill_between(steps, low, high, color=colour(0), alpha=0.2, linewidth=0, label="allowed")
+            gaps = _drawable(point.actual - point.expected for point in points)
+            right.plot(steps, gaps, color=colour(i), linewidth=1, label="difference")
+            outside = (
+                point for point, (a, b) in zip(points, each.bounds, strict=True) if not a <= point.actual <= b
+            )
+            if first := next(outside, None):
+                right.axvline(first.position, color=FAILED, linewidth=0.8, label=each.aligned.name(first.key))
+            right.set_ylabel("candidate less reference")
+            right.legend(fontsize=8)
+            for axes in (left, right):
+                axes.set_xlabel(_AXES.get(each.aligned.parts, "shared record"))
+
+    return drawn(draw, (9, 2.8 * len(candidates)), file_format)
+
+
+def _drawable(values: Iterable[float]) -> list[float]:
+    return [value if abs(value) < 1e150 else math.nan for value in values]

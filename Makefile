@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu bench-accuracy bench-tracing bench-speed
+.PHONY: report install test lint test-slow test-gpu bench-accuracy bench-tracing bench-speed bench-logs
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -32,6 +32,9 @@ bench-tracing: install
 bench-speed: .venv/installed-dev
 	$(BIN)/python benchmarks/speed/overhead.py
 	$(BIN)/python benchmarks/speed/run.py
+
+bench-logs: install
+	$(BIN)/python benchmarks/log_reading.py
 
 # Needs only torch and pytest, so it uses the Python that is there.
 test-gpu:

@@ -236,3 +236,18 @@ def test_steps_of_unequal_size_are_not_timed_against_each_other(configure):
     lines = ["samples_per_step: '{n}'", "speed: true", "reference: {n: 64}", "candidates: {a: {n: 32}}"]
     with pytest.raises(UserError, match="has 32 samples in a step and the reference 64"):
         configure(suite(*lines, command="python train.py {n}"))
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["log: a.log"], "stands in place of a command"),
+        (["log_format: csv"], "needs `log`"),
+        (["read_output: true", "log_format: nanogtp"], "Did you mean nanogpt"),
+        (["read_output: true", "log_pattern: 'loss (.*)'"], "names no value"),
+        (["speed: true", "reference: {log: a.log}", "candidates: {a: }"], "speeds cannot be compared"),
+    ],
+)
+def test_log_keys_that_cannot_work_are_refused(configure, lines, message):
+    with pytest.raises(UserError, match=message):
+        configure(suite(*lines))

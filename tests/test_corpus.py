@@ -80,7 +80,9 @@ def found_values(log, path, expected):
         "n_train_loss": lambda: len(losses),
         "n_nonfinite_loss": lambda: sum(not math.isfinite(loss) for loss in losses),
         "first_nan_step": lambda: train["step"][[*map(math.isnan, losses)].index(True)],
-        "n_step_rewinds": lambda: sum("a restart" in warning for warning in log.warnings),
+        "n_step_rewinds": lambda: sum(
+            "a restart" in warning or "the step before it" in warning for warning in log.warnings
+        ),
         "loss_key": lambda: log.loss_name,
         **dict.fromkeys(["n_val", "n_val_lines"], lambda: len(val)),
         "n_evals": lambda: len(values(val, "eval_loss")) if log.format == "hf-trainer-state" else len(val),
@@ -136,7 +138,10 @@ def close(found, expected):
         return found.keys() == expected.keys() and all(close(found[key], expected[key]) for key in expected)
     if isinstance(expected, list):
         return len(found) == len(expected) and all(map(close, found, expected))
-    return str(found) == expected or found == pytest.approx(expected, rel=1e-9)
+    if isinstance(expected, str) or expected is None:
+        return str(found) == str(expected)
+    # The manifest rounds some medians.
+    return found == pytest.approx(expected, rel=1e-9) or round(found, 6) == expected
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,11 @@ import re
 import pytest
 from jobs import REPOSITORY
 
+from samestep.claims.models import Claims, Figure, Logs
 from samestep.cli import main
 from samestep.config.load import Options
 from samestep.config.models import Config, SpeedKeys, Suite
+from samestep.logs.kinds import known
 
 PAGES = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
 
@@ -21,12 +23,18 @@ def test_the_config_page_lists_exactly_the_keys():
     assert sorted(documented) == sorted([*keys, "when"])
 
 
+def test_the_pages_on_logs_name_every_format_and_key():
+    page = "".join((REPOSITORY / "docs" / name).read_text() for name in ("logs.md", "claims.md"))
+    names = [*known(), *Claims.model_fields, *Logs.model_fields, *Figure.model_fields]
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
 def test_the_commands_page_names_every_flag(capsys):
     page = (REPOSITORY / "docs/commands.md").read_text()
-    for command in (["compare"], ["compat", "apex"]):
+    for command in (["compare"], ["read"], ["diff"], ["compat", "apex"], ["compat", "dlperf"]):
         with pytest.raises(SystemExit):
             main([*command, "--help"])
-        flags = set(re.findall(r"\[(--[\w-]+)", capsys.readouterr().out))
+        flags = set(re.findall(r"(?<![\w-])(--(?!help)\w[\w-]+)", capsys.readouterr().out))
         assert flags
         assert [flag for flag in flags if flag not in page] == []
 

@@ -75,7 +75,7 @@ def _losses_in_reading(out: Collector) -> list[str]:
             "1 line looks like a record" if out.unparsed == 1 else f"{out.unparsed} lines look like records"
         )
         notes.append(f"{subject} and did not parse: {'; '.join(out.examples)}.")
-    if out.unterminated and out.unterminated[-1] in "0123456789." and out.tables["training"].count:
+    if out.unterminated[-1:].isdigit() and out.tables["training"].count and not out.unparsed:
         notes.append("The last line has no line end, so its last number may be cut short.")
     if out.not_numbers:
         notes.append(f"Values that are not numbers were left out, under: {_few(out.not_numbers)}.")

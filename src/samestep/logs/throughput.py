@@ -55,7 +55,7 @@ def throughput(table: Table, samples_per_step: float | None = None) -> Throughpu
     count, total = int(steps[counted].sum()), float(seconds.data[counted].sum())
     if not count or not 0 < total < np.inf:
         return None
-    ends = [table[name][[0, -1]].astype(int).tolist() for name in ("line", "step")]
+    ends = [[end and int(end) for end in table[name][[0, -1]].tolist()] for name in ("line", "step")]
     rate = samples_per_step * count / total if samples_per_step else None
     return Throughput(
         source, ends[0][0], ends[0][1], ends[1][0], ends[1][1], count, total, total / count, rate

@@ -1,6 +1,7 @@
 """CSV with named columns, as Lightning, timm and spreadsheets save it."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -47,6 +48,11 @@ def _is_header(cells: list[str]) -> bool:
     )
 
 
+def _starts_anew(cells: list[str]) -> bool:
+    """A resumed run writes its header again, maybe with other columns."""
+    return len(cells) > 1 and _is_header(cells) and _has_steps(cells)
+
+
 def _layout(source: Source) -> _Layout | None:
     """The header is the first row of names that rows with numbers follow, of as many cells."""
     lines, found = source.head_lines()[:500], []
@@ -58,10 +64,11 @@ def _layout(source: Source) -> _Layout | None:
         except csv.Error:
             continue
         for i, header in enumerate(rows[:_MOST_TITLE_ROWS]):
-            body = [row for row in rows[i + 1 :] if len(row) == len(header)]
+            below = list(itertools.takewhile(lambda row: not _starts_anew(row), rows[i + 1 :]))
+            body = [row for row in below if len(row) == len(header)]
             if (
                 not _is_header(header)
-                or len(body) < 0.8 * (len(rows) - i - 2)
+                or len(body) < 0.8 * (len(below) - 1)
                 or not body
                 or _is_header(body[0])
             ):
@@ -103,13 +110,14 @@ def _read(source: Source, out: Collector) -> None:
         raise ValueError("no row of column names is followed by rows of numbers")
     header: list[str] = []
     for cells in filter(any, _rows(source, layout.delimiter, out)):
-        # A resumed run writes its header again, maybe with other columns.
-        if cells == layout.header or (header and cells[1:] and _is_header(cells) and _has_steps(cells)):
+        if cells == layout.header or (header and _starts_anew(cells)):
             header = [name + f" {i + 1}" * (name in cells[:i]) for i, name in enumerate(cells)]
         elif header:
             with counting_failure(layout.delimiter.join(cells), out):
                 values = {name: layout.number(cell) for name, cell in zip(header, cells, strict=True) if name}
                 _add(values, _has_steps(header), out)
+        elif is_number(layout.number(cells[0])):
+            out.reject(layout.delimiter.join(cells))
 
 
 def _add(values: Values, has_steps: bool, out: Collector) -> None:

@@ -39,6 +39,8 @@ def _whole(source: Source, out: Collector) -> None:
 
 
 def _is_whole(source: Source) -> bool:
+    if re.match(r'\s*\{\s*"format_version"', source.head):
+        return False
     listed = re.match(r'\s*\[\s*\{\s*"', source.head) and re.search('(?i)"[^"\n]{0,40}loss', source.head)
     return bool(listed or re.match(r'(?is)\s*\{[^{]*?loss[^"\n]{0,40}"\s*:\s*\[', source.head[:20000]))
 

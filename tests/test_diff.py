@@ -1,0 +1,87 @@
+import json
+
+import pytest
+from records import record
+from samples import LOSSES, sample, written
+
+from samestep.cli import main
+
+EXACT = [6 - step / 7 for step in range(1, 9)]
+LONG = [f"{9 - step / 7:.4f}" for step in range(1, 31)]
+
+
+@pytest.fixture
+def diff(tmp_path, capsys):
+    def diff(*arguments):
+        """An argument with a line end is a log's content."""
+        words = [
+            str(written(tmp_path, each, f"{i}.log")) if "\n" in each else each
+            for i, each in enumerate(arguments)
+        ]
+        code = main(["diff", *words, "--json"])
+        return code, json.loads(capsys.readouterr().out, parse_constant=int)
+
+    return diff
+
+
+def changed(step, loss, name="llmc"):
+    return sample(name, [*LOSSES[: step - 1], loss, *LOSSES[step:]])
+
+
+@pytest.mark.parametrize(
+    ("candidate", "flags", "code", "reason", "step"),
+    [
+        (sample("megatron"), [], 0, "as_printed", None),
+        (sample("csv", EXACT), [], 0, "as_printed", None),
+        (sample("timm", [f"{loss:.2f}" for loss in EXACT]), [], 0, "as_printed", None),
+        (sample("nanogpt", steps=range(8)), [], 0, "as_printed", None),
+        (sample("llmc", ["9.9", "9.8", *LOSSES], [1, 2, *range(1, 9)]), [], 0, "as_printed", None),
+        (sample("llmc", LOSSES[1::2], [2, 4, 6, 8]), [], 0, "as_printed", None),
+        (changed(3, "5.5715"), [], 1, "losses_differ", 3),
+        (changed(3, "5.5715"), ["--tolerance", "1e-4"], 0, "within_tolerance", None),
+        (changed(3, "5.5730"), ["--tolerance", "1e-4"], 1, "losses_differ", 3),
+        (changed(3, "5.5730"), ["--steps", "4:"], 0, "as_printed", None),
+        (changed(5, "nan"), ["--tolerance", "0.9"], 1, "losses_differ", 5),
+        (sample("llmc", LOSSES[:7]), [], 3, "steps_missing", None),
+        (sample("llmc", [*LOSSES, "1.0000"]), [], 3, "steps_missing", None),
+        (sample("llmc", LOSSES[:3] + LOSSES[4:], [1, 2, 3, 5, 6, 7, 8]), [], 3, "steps_missing", None),
+        (sample("llmc", ["nan", "nan", *LOSSES[2:]]), [], 3, "steps_missing", None),
+        (sample("llmc", LOSSES[:1]), [], 3, "too_short", None),
+        ("[titan] out of memory\n", [], 3, "too_short", None),
+        ("epoch,loss\n1,5.8571\n2,5.7143\n", [], 3, "steps_missing", None),
+    ],
+)
+def test_verdicts(diff, candidate, flags, code, reason, step):
+    returned, printed = diff(sample("llmc"), candidate, *flags)
+    assert (returned, printed["numerics"]["reason"], printed["numerics"]["step"]) == (code, reason, step)
+
+
+def test_a_reference_that_is_not_finite_passes_nothing(diff):
+    assert diff(changed(5, "nan"), changed(5, "nan"))[1]["numerics"]["reason"] == "not_finite"
+
+
+def test_losses_that_show_too_few_digits_pass_nothing(diff):
+    assert diff(sample("llmc", [1, 1, 1]), sample("llmc", [1.4, 1.2, 0.6]))[0] == 3
+
+
+def test_a_band_from_repeated_runs_and_a_third_log(diff, tmp_path):
+    def off(by):
+        return sample("llmc", [f"{float(loss) + by:.4f}" for loss in LONG])
+
+    plot = tmp_path / "plot.svg"
+    code, printed = diff(off(0), off(0.03), off(0.05), "--repeat", off(0.01), "--plot", str(plot))
+    assert (code, printed["rule"]) == (1, "band")
+    assert [each["numerics"]["verdict"] for each in printed["candidates"]] == ["equivalent", "diverged"]
+    assert printed["numerics"]["details"][1] == "Judged by the band of 2 reference runs."
+    assert ">step 1<" in plot.read_text()
+    assert diff(off(0), off(0.03), "--repeat", off(1))[1]["numerics"]["reason"] == "too_noisy"
+
+
+def test_a_recorded_run_against_a_log(tmp_path, capsys):
+    record(EXACT).write(tmp_path / "record.json")
+    log = written(tmp_path, sample("nanogpt", LOSSES[:6]))
+    assert main(["diff", str(tmp_path / "record.json"), str(log)]) == 3
+    assert capsys.readouterr().out.splitlines()[::2] == [
+        f"INCONCLUSIVE  {log} agrees with the reference in 6 losses, but steps are missing",
+        "      It lacks 2 of the losses, from step 7 to step 8.",
+    ]

@@ -6,6 +6,7 @@ import contextlib
 import gzip
 import json
 import math
+import re
 import subprocess
 import sys
 
@@ -17,8 +18,7 @@ from samples import LINES, LOSSES, sample, written
 import samestep
 from samestep.cli import main
 from samestep.errors import UserError
-from samestep.logs import source
-from samestep.logs.formats import dllogger
+from samestep.logs import dllogger_bulk, source
 from samestep.logs.read import read
 from samestep.logs.terms import Reading
 
@@ -126,7 +126,7 @@ def test_dlloggers_bulk_reading_gives_what_line_by_line_gives(log_of, monkeypatc
         lines[3000 + 1500 * i] = odd
     lines[4000] = lines[4000].replace("0.1 ", "1e ")
     quick = log_of("\n".join(lines) + "\n")
-    monkeypatch.setattr(dllogger, "_TRAINING", dllogger.re.compile("(?!)"))
+    monkeypatch.setattr(dllogger_bulk, "_TRAINING", re.compile("(?!)"))
     slow = log_of("\n".join(lines) + "\n")
     assert (list(quick.training.records()), quick.warnings) == (list(slow.training.records()), slow.warnings)
 

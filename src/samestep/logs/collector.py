@@ -39,11 +39,12 @@ class Columns:
                     sample.append(str(values[name]))
         self.count += 1
 
-    def extend(self, columns: Mapping[str, Any]) -> None:
-        """Arrays of float64, of one length."""
+    def extend(self, columns: Mapping[str, Any], texts: Mapping[str, list[str]]) -> None:
+        """Arrays of float64, of one length, and how some were printed."""
         for name, values in columns.items():
             if (column := self._column(name)) is not None:
                 column.frombytes(values.tobytes())
+                self.samples[name] += texts.get(name, [])[: _SAMPLED - len(self.samples[name])]
         self.count += len(columns["line"])
 
     def precision(self, name: str, column: Column) -> Precision:

@@ -54,5 +54,7 @@ def _try_lines(source: Source) -> tuple[Counter[str], Counter[str]]:
 
 
 def _marked_lines(candidate: Lines, chunk: str) -> str:
+    if not any(word in chunk for word in candidate.words):
+        return ""
     starts = (found.start() for found in itertools.islice(re.finditer(candidate.marker, chunk), _SAMPLE))
     return "".join(chunk[start : start + (1 << 16)].partition("\n")[0] + "\n" for start in starts)

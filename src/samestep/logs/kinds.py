@@ -43,6 +43,8 @@ class Lines:
     """Gets the line from the marker on. An error counts the line as unparsed."""
     signature: str = ""
     """Text that tells the program even in a log without records."""
+    words: tuple[str, ...] = ("",)
+    """Every record holds one of these. They spare a search where the marker has no fixed start."""
     bulk: Callable[[int, str, Collector], Numbered] | None = None
     """Takes many like lines of a chunk at once, and returns the others."""
 

@@ -14,13 +14,15 @@ _AXES: dict[object, str] = {(0,): "epoch", (1,): "step"}
 
 def diff_plot(reference: str, candidates: list[Drawn], file_format: str) -> bytes:
     def draw(figure: Figure) -> None:
+        figure.suptitle(f"Against {spelt(reference[-100:])}", x=0.01, ha="left", fontsize=9)
         rows = figure.subplots(len(candidates), 2, squeeze=False)
         for i, (each, (left, right)) in enumerate(zip(candidates, rows, strict=True), 1):
             points, steps = each.aligned.points, [point.position for point in each.aligned.points]
             expected = _drawable(point.expected for point in points)
             left.plot(steps, expected, color=colour(0), linewidth=4, alpha=0.3)
             left.plot(steps, _drawable(point.actual for point in points), color=colour(i), linewidth=1)
-            left.legend(left.lines, [spelt(name[-45:]) for name in (reference, each.name)], fontsize=8)
+            left.legend(left.lines, ["reference", "candidate"], fontsize=8)
+            left.set_title(spelt(each.name[-60:]), loc="left", fontsize=9)
             left.set_ylabel("loss")
             low, high = (
                 _drawable(bound[end] - loss for bound, loss in zip(each.bounds, expected, strict=True))

@@ -64,14 +64,11 @@ def _layout(source: Source) -> _Layout | None:
         except csv.Error:
             continue
         for i, header in enumerate(rows[:_MOST_TITLE_ROWS]):
+            if not _is_header(header):
+                continue
             below = list(itertools.takewhile(lambda row: not _starts_anew(row), rows[i + 1 :]))
             body = [row for row in below if len(row) == len(header)]
-            if (
-                not _is_header(header)
-                or len(body) < 0.8 * (len(below) - 1)
-                or not body
-                or _is_header(body[0])
-            ):
+            if len(body) < 0.8 * (len(below) - 1) or not body or _is_header(body[0]):
                 continue
             layout = _Layout(
                 delimiter, header, _decimal_comma([cell for row in body for cell in row], delimiter)

@@ -50,6 +50,7 @@ FORMATS = [
         "json-lines",
         r'(?m)^ {0,4}\{ ?"|(?<=[-:\]] )(?<!": )\{"(?=(?i:step|epoch|iter|loss|train))',
         lambda line, out: _add(from_json(line), out),
+        words=('{"', '{ "'),
     ),
     Document("json", _is_whole, _whole),
 ]

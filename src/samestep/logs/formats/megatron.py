@@ -49,6 +49,7 @@ FORMATS = [
         "megatron",
         r"iteration {1,9}\d+/ {0,9}\d+ \||validation (?:loss|results) at (?:iteration|the end)",
         _parse,
+        words=("iteration", "validation"),
         signature="initializing megatron",
     ),
     Document(

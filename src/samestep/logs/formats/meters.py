@@ -10,6 +10,7 @@ from samestep.logs.kinds import Lines
 from samestep.logs.parsing import NUMBER, Unparsed, Values, matched, pairs, with_loss
 
 _VALIDATION = r"|Test(?: \(EMA\))?: [^\[\n]{0,12}\[ {0,9}\d+/|\* {1,3}(?:Acc|Prec)@1 "
+_WORDS = ("Test", "@1 ")
 
 
 def _validation(line: str, out: Collector) -> bool:
@@ -51,7 +52,12 @@ def _timm(line: str, out: Collector) -> None:
 
 
 FORMATS = [
-    Lines("imagenet-example", r"Epoch: \[ {0,4}\d+\]\[" + _VALIDATION, _example),
-    Lines("metric-logger", r"Epoch: \[\d+(?:/\d+)?\]\s{1,4}\[" + _VALIDATION, _metric_logger),
-    Lines("timm", r"Train: \d+ \[" + _VALIDATION, _timm),
+    Lines("imagenet-example", r"Epoch: \[ {0,4}\d+\]\[" + _VALIDATION, _example, words=("Epoch: [", *_WORDS)),
+    Lines(
+        "metric-logger",
+        r"Epoch: \[\d+(?:/\d+)?\]\s{1,4}\[" + _VALIDATION,
+        _metric_logger,
+        words=("Epoch: [", *_WORDS),
+    ),
+    Lines("timm", r"Train: \d+ \[" + _VALIDATION, _timm, words=("Train: ", *_WORDS)),
 ]

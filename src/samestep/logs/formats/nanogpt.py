@@ -45,8 +45,13 @@ def _llmc_output(line: str, out: Collector) -> None:
 
 
 FORMATS = [
-    Lines("nanogpt", r"iter \d+: loss|step \d+: train loss", _nanogpt),
+    Lines("nanogpt", r"iter \d+: loss|step \d+: train loss", _nanogpt, words=("loss",)),
     Lines("modded-nanogpt", r"step:\d+/\d+ ", _modded),
     Lines("llmc", r"s:(?<!\ws:)\d+ (?:trl|tel|eval):", _llmc_log),
-    Lines("llmc-output", r"step {1,9}\d+/\d+ ?[:|] (?:train )?loss |(?m:^)val loss:? \d", _llmc_output),
+    Lines(
+        "llmc-output",
+        r"step {1,9}\d+/\d+ ?[:|] (?:train )?loss |(?m:^)val loss:? \d",
+        _llmc_output,
+        words=("loss",),
+    ),
 ]

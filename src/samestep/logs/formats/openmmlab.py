@@ -22,6 +22,7 @@ FORMATS = [
         "openmmlab",
         r"(?:Epoch|Iter)(?:\((?:train|val|test)\) {0,9}\[| \[(?=\d+\]\[\d+/\d+\]\s+\w*lr|\d+/\d+\]\s+\w*lr))",
         _parse,
+        words=("Epoch", "Iter"),
         signature=" - mmengine - ",
     )
 ]

@@ -17,4 +17,6 @@ def _parse(line: str, out: Collector) -> None:
     out.training({"step": last, "throughput": rate, "step_time": float(seconds) / (int(last) - int(first))})
 
 
-FORMATS = [Lines("tensorflow", r"TimeHistory: |\{'accuracy_top_1': ", _parse)]
+FORMATS = [
+    Lines("tensorflow", r"TimeHistory: |\{'accuracy_top_1': ", _parse, words=("TimeHistory", "_top_1"))
+]

@@ -39,6 +39,12 @@ def _loss_file(source: Source, out: Collector) -> None:
 
 
 FORMATS = [
-    Lines("torchtitan", r"validate step: {1,9}\d+ |step: {1,9}\d+ {1,3}loss:", _parse, signature="[titan] "),
+    Lines(
+        "torchtitan",
+        r"validate step: {1,9}\d+ |step: {1,9}\d+ {1,3}loss:",
+        _parse,
+        signature="[titan] ",
+        words=("step:",),
+    ),
     Document("torchtitan-losses", _is_loss_file, _loss_file),
 ]

@@ -47,6 +47,12 @@ def changed(step, loss, name="llmc"):
         (sample("llmc", LOSSES[:3] + LOSSES[4:], [1, 2, 3, 5, 6, 7, 8]), [], 3, "steps_missing", None),
         (sample("llmc", ["nan", "nan", *LOSSES[2:]]), [], 3, "steps_missing", None),
         (sample("llmc", LOSSES[:1]), [], 3, "too_short", None),
+        (sample("llmc", [LOSSES[0], LOSSES[4]], [1, 5]), [], 3, "steps_missing", None),
+        (sample("llmc", [*LOSSES, "nan"]), [], 1, "not_finite", None),
+        (sample("nanogpt", steps=range(8)), ["--steps", "3:6"], 0, "as_printed", None),
+        (sample("torchtitan", ["-1.0000"] * 8), [], 3, "too_short", None),
+        (sample("csv") + ",5.3,\n", [], 0, "as_printed", None),
+        (sample("llmc", LOSSES[::-1] + LOSSES, [*range(1, 9)] * 2), [], 3, "steps_missing", None),
         ("[titan] out of memory\n", [], 3, "too_short", None),
         ("epoch,loss\n1,5.8571\n2,5.7143\n", [], 3, "steps_missing", None),
     ],
@@ -58,6 +64,32 @@ def test_verdicts(diff, candidate, flags, code, reason, step):
 
 def test_a_reference_that_is_not_finite_passes_nothing(diff):
     assert diff(changed(5, "nan"), changed(5, "nan"))[1]["numerics"]["reason"] == "not_finite"
+
+
+def test_records_that_share_an_epoch_are_all_compared(diff):
+    def printed(losses):
+        return "".join(f"{{'loss': {loss}, 'epoch': {i / 300:.2f}}}\n" for i, loss in enumerate(losses))
+
+    state = json.dumps(
+        {"log_history": [{"loss": float(x), "epoch": i / 300, "step": i} for i, x in enumerate(LONG)]}
+    )
+    assert diff(state + "\n", printed(LONG))[1]["candidates"][0]["compared"] == 30
+    assert diff(printed(LONG), printed([*LONG[:5], "1.0", *LONG[6:]]))[0] == 1
+
+
+def test_the_rank_that_has_the_loss_is_the_one_compared(diff):
+    first_stage = sample("torchtitan", ["-1.0000"] * 8)
+    assert diff(*(first_stage + changed(2, x, "torchtitan").replace("rank0", "rank4") for x in "12"))[0] == 1
+
+
+def test_a_float32_prints_in_two_ways(diff):
+    assert (
+        diff(
+            sample("csv", ["9.636907", "0.12345679"]),
+            sample("csv", ["9.636906623840332", "0.12345679104328156"]),
+        )[0]
+        == 0
+    )
 
 
 def test_losses_that_show_too_few_digits_pass_nothing(diff):

@@ -68,6 +68,14 @@ def test_a_short_log_is_left_out_and_named(tmp_path, table, capsys):
     assert "bert_b96_fp16_2.log: has 119 timed lines" in capsys.readouterr().err
 
 
+def test_a_restart_within_the_window_is_no_speed(tmp_path, table):
+    for run in (1, 2):
+        write(tmp_path, "1n1g", 100, f"bert_b96_fp16_{run}")
+    log = tmp_path / "logs/1n1g/bert_b96_fp16_2.log"
+    log.write_text("".join(log.read_text().splitlines(True)[:60]).replace("2026", "2025") + log.read_text())
+    assert table(code=3)["bert"]["1n1g"]["average_speed"] == 100
+
+
 def test_precisions_and_batch_sizes_stay_apart(tmp_path, table):
     for name, speed in [("b96_fp16", 200), ("b96_fp32", 100), ("b48_fp32", 100)]:
         write(tmp_path, "1n1g", speed, f"bert_{name}_1")

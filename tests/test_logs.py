@@ -62,6 +62,13 @@ def test_each_format_is_found_however_it_was_saved(log_of, name):
         "# made by hand\nstep\tloss\tnote\n1000\t.5\tfirst\n2000\t 0.125 \t\n",
         "step,loss\n1000,0.5\nlr,step,loss\n0.1,2000,0.125\n",
         '[\n {"step": 1000, "loss": 0.5},\n {"step": 2000, "loss": 0.125}\n]',
+        "Model,ResNet\nSeed,1\n\nstep,loss,top:1\n1000,0.5\n2000,0.125,3,\n",
+        "step   loss\n1000   0.5\n2000   0.125\n",
+        "step;loss;lr\n1000;0,5;1.0E-04\n2000;0,125;1.0E-04\n",
+        '{"step": 1000, "loss": 0.5, "layer_loss": [1, 2], "best_metric": 1}\n9it/s]{"step": 2000, "loss": 0.125, "timestamp": "10:00"}\n',
+        '{"epochs": 2, "history": [{"step": 1000, "loss": 0.5}, {"step": 2000, "loss": 0.125}]}',
+        '{"step": {"0": 1000, "1": 2000}, "loss": {"0": 0.5, "1": 0.125}}',
+        "step 1000: train loss 0.500000 (took 9.5 ms)\nval loss 3.0\nstep 2000: train loss 0.125000 (took 9.5 ms)\n",
         '{"step": [1000, 2000], "loss": [0.5, 0.125]}',
     ],
 )

@@ -64,8 +64,10 @@ def difference(
     reference, expected = _described(references, window)
     judged, drawn = [], []
     for log in candidates:
-        file, actual = _described([log], window)
-        aligned = align(expected, actual, shift)
+        whole = [_described([each], Window())[1] for each in (references[0], log)]
+        by = align(whole[0], whole[1]).shift if shift is None else shift
+        file, actual = _described([log], window.moved(-by))
+        aligned = align(expected, actual, by)
         judged.append(
             Candidate(
                 **file.model_dump(),

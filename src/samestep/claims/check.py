@@ -81,9 +81,9 @@ class _Checker:
             if figure.ratio_to:
                 computed /= self._computed(self._claims.figures[figure.ratio_to])[0] or math.nan
             verdict = verdict_of(figure.published, computed)
-        except Unavailable as error:
+        except (Unavailable, UserError) as error:
             verdict, note, computed = "unavailable", str(error), None
-        except (formula.NoValue, UserError, OverflowError) as error:
+        except (formula.NoValue, OverflowError) as error:
             verdict, note, computed = "different", str(error), None
         outcome: Outcome = "inconclusive" if verdict == "unavailable" else "pass"
         if verdict == "different":
@@ -113,7 +113,9 @@ class _Checker:
     def _read(self, pattern: str, count: int, reading: Reading) -> list[Log]:
         pattern = self._claims.logs.renamed.get(pattern, pattern) if self._copy else pattern
         names = sorted(
-            name for name in glob.glob(pattern, root_dir=self._folder) if not name.endswith(".dvc")
+            name
+            for name in glob.glob(pattern, root_dir=self._folder, recursive=True)
+            if not name.endswith(".dvc")
         )
         if len(names) != count:
             raise Unavailable(f"{pattern} matches {len(names)} files, and the figure is of {count}.")

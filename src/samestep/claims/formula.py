@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from samestep.claims.models import Figure
+from samestep.logs import names
 from samestep.logs.model import Log
 from samestep.logs.throughput import Window, throughput
 
@@ -27,8 +28,9 @@ class NoValue(Exception):
 def of_run(figure: Figure, log: Log) -> float:
     value = _reduced(figure, log)
     if value is None and (value := figure.if_missing) is None:
+        held = log.summary if figure.of == "summary" else getattr(log, figure.of).columns
         raise NoValue(
-            f"{log.name} has no {figure.metric} in its {figure.of}{' records' * (figure.of != 'summary')}."
+            f"{log.name} has no {figure.metric} there. Its {figure.of} has: {', '.join([*held][:20])}."
         )
     value = value * figure.times / figure.divided_by
     return value if figure.round_runs is None else round(value, figure.round_runs)
@@ -51,10 +53,17 @@ def _reduced(figure: Figure, log: Log) -> float | None:
     if figure.of == "summary":
         return value if isinstance(value := log.summary.get(figure.metric), float) else None
     table = Window(figure.first_step, figure.last_step).of(getattr(log, figure.of))
-    table = table.take(~table[figure.metric].mask).take(slice(figure.skip, None))
+    if figure.last_step and not len(Window(figure.last_step).of(getattr(log, figure.of))):
+        raise NoValue(f"{log.name} ends before step {figure.last_step}.")
+    metric = (
+        figure.metric
+        if table.has(figure.metric)
+        else names.find(table.columns, [names.plain(figure.metric)]) or ""
+    )
+    table = table.take(~table[metric].mask).take(slice(figure.skip, None))
     if figure.reduce == "rate":
         return 1 / measured.step_time if (measured := throughput(table)) else None
-    values = table[figure.metric].tolist()
+    values = table[metric].tolist()
     # Which one a NaN is taken for would depend on the order.
     if figure.reduce not in ("first", "last") and not all(map(math.isfinite, values)):
         return math.nan

@@ -33,7 +33,6 @@ def image_format(path: Path) -> str:
 def add_log_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
     parser.add_argument("--steps", type=_window, default=":", metavar="FIRST:LAST", help="only these steps")
-    parser.add_argument("--loss", metavar="NAME", help="the column that is the loss")
     how = parser.add_mutually_exclusive_group()
     how.add_argument("--format", metavar="NAME", help="default: found from the content")
     how.add_argument(

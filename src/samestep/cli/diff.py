@@ -21,6 +21,9 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("reference", type=Path, metavar="REFERENCE")
     parser.add_argument("candidates", type=Path, nargs="+", metavar="CANDIDATE")
     add_log_arguments(parser)
+    parser.add_argument(
+        "--loss", action="append", default=[], metavar="NAME", help="its column, in all logs or in each"
+    )
     rule = parser.add_mutually_exclusive_group()
     rule.add_argument("--tolerance", type=positive(1), metavar="FRACTION", help="of the loss, at each step")
     rule.add_argument(
@@ -45,9 +48,16 @@ def run(args: argparse.Namespace) -> int:
     from samestep.logs.terms import Reading
     from samestep.logs.throughput import Window
 
-    how = Reading(args.format, args.pattern, args.loss)
-    references = [read(path, how) for path in (args.reference, *args.repeat)]
-    candidates = [read(path, how) for path in args.candidates]
+    paths = [args.reference, *args.repeat, *args.candidates]
+    if len(args.loss) not in (0, 1, 1 + len(args.candidates)):
+        raise UserError("--loss: give it once, or once for each log.")
+    names = (
+        args.loss[:1] * len(args.repeat) + args.loss if args.loss[1:] else (args.loss or [None]) * len(paths)
+    )
+    logs = [
+        read(path, Reading(args.format, args.pattern, name)) for path, name in zip(paths, names, strict=True)
+    ]
+    references, candidates = logs[: -len(args.candidates)], logs[-len(args.candidates) :]
     if twice := {path.resolve() for path in args.repeat} & {path.resolve() for path in args.candidates}:
         raise UserError(f"--repeat: {min(twice).name} is a candidate too, and would be inside its own band.")
     result, drawn = difference(references, candidates, Window(*args.steps), args.tolerance, args.shift)

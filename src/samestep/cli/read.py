@@ -16,6 +16,7 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("file", type=Path, metavar="FILE")
     add_log_arguments(parser)
+    parser.add_argument("--loss", metavar="NAME", help="the column that is the loss")
     parser.add_argument("--all", action="store_true", help="print every record, not the first and the last")
     parser.add_argument(
         "--samples-per-step", type=positive(10**15), metavar="N", help="over all ranks, for samples a second"

@@ -62,6 +62,8 @@ def _steps_a_second(path: Path, warmup: int, train: int) -> float:
     if (seconds := round(float(table["timestamp"][train - 1] - table["timestamp"][warmup - 1]), 6)) <= 0:
         raise UserError(f"{path}: its clock does not advance from line {warmup} to line {train} of training.")
     strides = np.diff(table["step"].data[:train])
+    if (strides[warmup - 1 :] < 0).any():
+        raise UserError(f"{path}: restarts between line {warmup} and line {train} of training.")
     return (train - warmup) * float(min(strides[strides > 0], default=1)) / seconds
 
 

@@ -1,5 +1,6 @@
 """Takes the records that a format finds, and stores them by column."""
 
+import contextlib
 import math
 import struct
 from array import array
@@ -12,6 +13,7 @@ import numpy as np
 from samestep.logs import names
 from samestep.logs.model import CORE, Column, Table
 from samestep.logs.parsing import Unparsed, Values, is_number
+from samestep.logs.prefix import seconds_of
 from samestep.logs.terms import EXACT, Precision
 
 MAX_COLUMNS = 500
@@ -101,7 +103,8 @@ class Collector:
         self._last: Values = {}
 
     def training(self, values: Values) -> None:
-        values = self._checked(values)
+        if not (values := self._checked(values)):
+            raise Unparsed
         if self.unterminated:
             self._check_whole(values)
         self.tables["training"].add(self.context | values)
@@ -126,9 +129,15 @@ class Collector:
         place = {
             role: values.pop(name) for role, known in _PLACES.items() if (name := names.find(values, known))
         }
+        if ":" in str(place.get("timestamp", "")):
+            with contextlib.suppress(ValueError):
+                place["timestamp"] = seconds_of(
+                    str(place["timestamp"]).replace("/", "-").removesuffix(" UTC")
+                )
         split = values.pop(names.find(values, names.SPLIT) or "", "")
         checks = {name: values.pop(name) for name in list(values) if names.is_validation(name)}
-        if names.is_validation(str(split)) or (checks and not names.losses(values)):
+        trains = names.losses(values) or any("train" in names.plain(name) for name in values)
+        if names.is_validation(str(split)) or (checks and not trains):
             checks, values = values | checks, {}
         if values:
             (self.training if part == "training" else self.average)(place | values)
@@ -153,13 +162,15 @@ class Collector:
                 self.not_numbers.add(name)
         if not all(abs(float(values.get(name, 0))) < 2**53 for name in ("step", "epoch")):
             raise Unparsed
-        if not math.isfinite(float(values.get("timestamp", 0))):
+        if not math.isfinite(seconds := float(values.get("timestamp", 0))):
             del values["timestamp"]
+        elif seconds > 1e11:  # Milliseconds since 1970.
+            values["timestamp"] = seconds / 1000
         return values
 
     def _check_whole(self, values: Values) -> None:
         """A number that was cut short would still read as a number."""
-        if len(values) < len(self._last):
+        if len(values) < len(self._last) and not self.unterminated.endswith("}"):
             raise Unparsed
         for name in filter(lambda name: self._ends_line(values[name]), values):
             earlier = self.tables["training"].samples.get(name, [])

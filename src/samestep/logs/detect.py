@@ -17,9 +17,10 @@ _PATIENCE = 64
 def detect(source: Source) -> tuple[Format, list[str]]:
     """The format, and the names of others that have training records in the file too."""
     documents = [each for each in known().values() if isinstance(each, Document)]
+    documents.sort(key=lambda each: each.generic)
     if sure := next((each for each in documents if not each.last_resort and each.recognises(source)), None):
         return sure, []
-    training, others = _try_lines(source)
+    training, others, unparsed = _try_lines(source)
     if training or others:
         best = max(training | others, key=lambda name: (training[name], others[name]))
         rivals = [name for name, count in training.items() if count >= 3 and name != best]
@@ -32,17 +33,21 @@ def detect(source: Source) -> tuple[Format, list[str]]:
         "is in no format that samestep knows (docs/logs.md lists them). If its lines hold records, describe "
         r"one: --pattern 'step (?P<step>\d+).* loss (?P<loss>\S+)', or `log_pattern` in a suite. "
         "A table needs a row of column names, and an archive must be unpacked unless it is gzip."
+        + "".join(f" This looks like {name}, and does not parse: {line}." for name, line in unparsed.items())
     )
 
 
-def _try_lines(source: Source) -> tuple[Counter[str], Counter[str]]:
-    """By format, how many training records a sample gives, and how many other signs."""
+def _try_lines(source: Source) -> tuple[Counter[str], Counter[str], dict[str, str]]:
+    """By format, how many training records a sample gives, how many other signs, and an unparsed line."""
+    unparsed: dict[str, str] = {}
     candidates = [each for each in known().values() if isinstance(each, Lines)]
     training, others, waited = Counter[str](), Counter[str](), 0
     for _, chunk in source.chunks():
         for each in candidates:
             trial = Collector()
             each.read_chunks([(1, _marked_lines(each, chunk))], trial)
+            if trial.examples:
+                unparsed.setdefault(each.name, trial.examples[0].partition(": ")[2])
             counts = [table.count for table in trial.tables.values()]
             signs = sum(counts[1:]) + len(trial.summary) + bool(each.signature and each.signature in chunk)
             training += Counter({each.name: counts[0]})
@@ -50,7 +55,7 @@ def _try_lines(source: Source) -> tuple[Counter[str], Counter[str]]:
         waited += bool(training or others)
         if max(training.values(), default=0) >= _ENOUGH or waited > _PATIENCE:
             break
-    return training, others
+    return training, others, unparsed
 
 
 def _marked_lines(candidate: Lines, chunk: str) -> str:

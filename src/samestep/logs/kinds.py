@@ -28,6 +28,8 @@ class Document:
     name: str
     recognises: Callable[[Source], object]
     read: Callable[[Source, Collector], None]
+    generic: bool = False
+    """Particular programs' formats are tried before it."""
     last_resort: bool = False
     """It is tried only if no line of the file is a record."""
 

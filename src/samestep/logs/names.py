@@ -4,14 +4,17 @@ import functools
 import re
 from collections.abc import Iterable
 
-STEP = ("step", "global_step", "trainer_global_step", "train_global_step", "iteration", "iter", "steps")
+STEP = (
+    "step", "global_step", "trainer_global_step", "train_global_step", "iteration", "iter", "steps",
+    "current_steps", "num_updates", "batch_idx", "batch_index",
+)  # fmt: skip
 EPOCH = ("epoch", "train_epoch", "epochs")
 RANK = ("rank", "global_rank")
 TIMESTAMP = ("timestamp", "wall_time", "walltime", "datetime")
-SPLIT = ("mode", "split", "phase", "stage")
+SPLIT = ("mode", "split", "phase", "stage", "set", "type")
 # In seconds. A bare "time" is left alone: it may be a step's, an epoch's or the clock's.
 STEP_TIME = dict.fromkeys(("step_time", "step_time_s", "iteration_time", "iter_time", "batch_time"), 1.0)
-STEP_TIME |= {"time_metrics_end_to_end_s": 1.0, "step_time_ms": 1e-3, "iter_time_ms": 1e-3}
+STEP_TIME |= {f"{name}_ms": 1e-3 for name in STEP_TIME} | {"time_metrics_end_to_end_s": 1.0}
 THROUGHPUT = (
     "throughput", "train_total_ips", "samples_per_second", "tokens_s", "tokens_per_second", "tps", "wps",
     "throughput_tps", "img_s", "speed", "training_sequences_per_second", "train_samples_per_second",
@@ -21,7 +24,7 @@ _LOSS = (
     "average_loss", "avg_loss", "total_loss", "loss_metrics_global_avg_loss", "reduced_train_loss",
     "val_loss", "eval_loss", "test_loss", "validation_loss",
 )  # fmt: skip
-_VALIDATION = {"val", "valid", "validation", "eval", "evaluation", "test", "dev"}
+_VALIDATION = re.compile(r"(^|_)(val|valid|validation|validating|eval|evaluation|test|testing)(_|$|loss|acc)")
 
 
 @functools.lru_cache(4096)
@@ -36,7 +39,8 @@ def find(names: Iterable[str], wanted: Iterable[str]) -> str | None:
 
 
 def is_validation(name: str) -> bool:
-    return not _VALIDATION.isdisjoint(plain(name).split("_"))
+    # Weights & Biases puts the run's name first.
+    return bool(_VALIDATION.search(plain(name.rpartition(" - ")[2])))
 
 
 def is_loss(name: str) -> bool:

@@ -47,13 +47,14 @@ def with_loss(values: Values, text: str) -> Values:
     return values
 
 
-def from_json(text: str) -> Any:
+def from_json(text: str, whole: bool = False) -> Any:
+    """Unless `whole`, other text may follow."""
     if text.count("[") + text.count("{") > MAX_DEPTH:
         codes = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8) | 0x20
         brackets = codes[(codes == ord("{")) | (codes == ord("}"))]
         if np.cumsum(np.where(brackets == ord("{"), 1, -1)).max(initial=0) > MAX_DEPTH:
             raise RecursionError
-    return json.JSONDecoder().raw_decode(text.lstrip())[0]
+    return json.loads(text) if whole else json.JSONDecoder().raw_decode(text.lstrip())[0]
 
 
 def flattened(data: dict[str, Any], prefix: str = "") -> Values:

@@ -6,7 +6,7 @@ from samestep.errors import UserError
 from samestep.logs.collector import Collector
 from samestep.logs.kinds import Document, counting_failure
 from samestep.logs.parsing import Unparsed
-from samestep.logs.prefix import Prefixes, seconds_of
+from samestep.logs.prefix import Prefixes
 from samestep.logs.source import Source
 
 
@@ -40,7 +40,4 @@ def format_of(pattern: str) -> Document:
 def _add(found: re.Match[str] | None, out: Collector) -> None:
     if not found:
         raise Unparsed
-    values = {name: text.strip() for name, text in found.groupdict().items() if text is not None}
-    if ":" in values.get("timestamp", ""):
-        values["timestamp"] = seconds_of(values["timestamp"])
-    out.by_names(values)
+    out.by_names({name: text.strip() for name, text in found.groupdict().items() if text is not None})

@@ -19,7 +19,7 @@ MAX_EXPANSION = 250
 """Of gzip, once it has given 64 MiB. Real logs shrink 10 to 50 times."""
 
 _BLOCK = 1 << 18
-_HEAD = 1 << 16
+_HEAD = _BLOCK
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),

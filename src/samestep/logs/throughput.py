@@ -18,6 +18,9 @@ class Window:
     first: float | None = None
     last: float | None = None
 
+    def moved(self, by: int) -> "Window":
+        return Window(*(None if end is None else end + by for end in (self.first, self.last)))
+
     def of(self, table: Table) -> Table:
         if self.first is None and self.last is None:
             return table

@@ -15,9 +15,11 @@ _DISAGREEMENT = 1.1
 
 def tidied(table: Table, warnings: list[str]) -> Table:
     if len(ranks := np.unique(table["rank"].compressed())) > 1:
-        others = (table["rank"] != ranks[0]).filled(False)
+        speaking = (table["rank"][~table[name].mask] for name in names.losses(table.columns))
+        kept = min((each.min() for each in speaking if each.count()), default=ranks[0])
+        others = (table["rank"] != kept).filled(False)
         warnings.append(
-            f"{len(ranks)} ranks wrote records. Rank {ranks[0]:g}'s were kept, and {others.sum()} left out."
+            f"{len(ranks)} ranks wrote records. Rank {kept:g}'s were kept, and {others.sum()} left out."
         )
         table = table.take(~others)
     if (doubles := _doubles(table)).any():

@@ -49,22 +49,29 @@ def extract_log(root: Path, side: Side, warmup: int, run: Record | None, output:
 
 def logged_of(logs: Sequence[Log], tables: Sequence[Table], warmup: int) -> tuple[Logged, list[float]]:
     """Of repeated runs, with the first one's losses. `tables` are the parts of their records that count."""
-    curves = []
-    for table in tables:
-        known = table.take(~table["loss"].mask)
-        places = zip(known["epoch"].tolist(), known["step"].tolist(), strict=True)
-        curves.append(list(zip(places, known["loss"].tolist(), strict=True)))
-    # Without any step or epoch, records correspond by their order.
-    first, *others = ([(_key(place, i), loss) for i, (place, loss) in enumerate(curve)] for curve in curves)
+    known = [_with_losses(table) for table in tables]
+    places = list(zip(known[0]["epoch"].tolist(), known[0]["step"].tolist(), strict=True))
+    # Without steps, the records of repeated runs correspond by their order.
+    parts = [
+        name for name in ("epoch", "step") if all(table.has(name) and table.has("step") for table in known)
+    ]
+    keys: list[Any] = [
+        list(zip(*(table[name].tolist() for name in parts), strict=True)) or range(len(table))
+        for table in known
+    ]
+    others = [
+        dict(zip(own, table["loss"].tolist(), strict=True))
+        for own, table in zip(keys[1:], known[1:], strict=True)
+    ]
     logged = Logged(
         format=logs[0].format,
-        places=[place for place, _ in curves[0]],
+        places=places,
         precision=logs[0].precision,
-        repeats=[[losses.get(key) for key, _ in first] for losses in map(dict, others)],
+        repeats=[[losses.get(key) for key in keys[0]] for losses in others],
         step_times=[times for table in tables if (times := _step_times(table, warmup))[0]],
         warnings=[f"{log.name}: {warning}" for log in logs for warning in log.warnings],
     )
-    return logged, [loss for _, loss in first]
+    return logged, known[0]["loss"].tolist()
 
 
 def step_times(output: Path, side: Side, warmup: int) -> tuple[int, float]:
@@ -76,8 +83,10 @@ def step_times(output: Path, side: Side, warmup: int) -> tuple[int, float]:
         return 0, 0.0
 
 
-def _key(place: tuple[Any, Any], i: int) -> Any:
-    return i if place == (None, None) else place
+def _with_losses(table: Table) -> Table:
+    """A loss without a step, among others that have one, is a total."""
+    table = table.take(~table["loss"].mask)
+    return table.take(~table["step"].mask) if 2 * table["step"].count() > len(table) else table
 
 
 def _step_times(table: Table, warmup: int) -> tuple[int, float]:

@@ -37,12 +37,14 @@ class Curve:
         resets = [new[1] <= old[1] for old, new in itertools.pairwise(places) if new[0] > old[0]]
         return 2 * sum(resets) > len(resets)
 
-    def indexed(self, parts: tuple[int, ...], shift: int = 0) -> dict[Key, int]:
-        """Of a step that comes twice the last counts, since a restart replaces what came before it.
+    @property
+    def start(self) -> int:
+        """NaNs before the first number stand for steps that a resumed run did not take."""
+        return next((i for i, loss in enumerate(self.losses) if not math.isnan(loss)), 0)
 
-        NaNs before the first number stand for steps that a resumed run did not take.
-        """
-        start = next((i for i, loss in enumerate(self.losses) if not math.isnan(loss)), 0)
+    def indexed(self, parts: tuple[int, ...], shift: int = 0) -> dict[Key, int]:
+        """Of a step that comes twice the last counts, since a restart replaces what came before it."""
+        start = self.start
         keys = ([place[part] or 0 for part in parts] or [i + 1] for i, place in enumerate(self.places))
         return {(*key[:-1], key[-1] + shift): i for i, key in enumerate(keys) if i >= start}
 
@@ -72,6 +74,10 @@ class Alignment:
     points: list[Point] = field(default_factory=list)
     only_expected: list[Key] = field(default_factory=list)
     only_actual: list[Key] = field(default_factory=list)
+    not_finite: tuple[Key | None, Key | None] = (None, None)
+    """Each side's first such loss, shared or not."""
+    superseded: int = 0
+    """The most records that a side has of steps that came again."""
 
     def name(self, key: Key) -> str:
         words = [("epoch", "step")[part] for part in self.parts or ()] or ["record"]
@@ -81,7 +87,7 @@ class Alignment:
         """The keys that one side lacks, less those that its longer interval between records explains."""
         keys = [point.key for point in self.points]
         strides = [new[-1] - old[-1] for old, new in itertools.pairwise(keys) if new[:-1] == old[:-1]]
-        if not strides:
+        if len(strides) < 3:
             return lacking
         usual, gaps = sorted(strides)[(len(strides) - 1) // 2], []
         shared = set(keys)
@@ -110,7 +116,14 @@ def align(expected: Curve, actual: Curve, shift: int | None = None) -> Alignment
         Point(key, i + 1 if key[1:] else key[0], expected.losses[old[key]], actual.losses[new[key]], old[key])
         for i, key in enumerate(sorted(old.keys() & new.keys()))
     ]
-    return Alignment(parts, shift, points, sorted(old.keys() - new.keys()), sorted(new.keys() - old.keys()))
+    sides = ((expected, old), (actual, new))
+    bad = [
+        min((key for key, i in keys.items() if not math.isfinite(curve.losses[i])), default=None)
+        for curve, keys in sides
+    ]
+    superseded = max(len(curve.losses) - curve.start - len(keys) for curve, keys in sides)
+    only = sorted(old.keys() - new.keys()), sorted(new.keys() - old.keys())
+    return Alignment(parts, shift, points, *only, (bad[0], bad[1]), superseded)
 
 
 def _shared_parts(*curves: Curve) -> tuple[int, ...] | None:
@@ -119,11 +132,15 @@ def _shared_parts(*curves: Curve) -> tuple[int, ...] | None:
         return (0, 1) if epochs and steps else None
     if steps:
         return (1,)
-    # An epoch stands for a step only if it names one record: an epoch's average is not its last loss.
-    if epochs and all(
-        not curve.has(1) or any((epoch or 0) % 1 for epoch, _ in curve.places) for curve in curves
-    ):
-        return (0,)
+    if epochs:
+        old, new = ([epoch or 0 for epoch, _ in curve.places] for curve in curves)
+        # An epoch can stand for a step only where each has one record, which is its average.
+        if all(
+            len(set(each)) > 0.7 * len(each) and not any(epoch % 1 for epoch in each) for each in (old, new)
+        ):
+            return (0,)
+        # They are printed to 2 decimals.
+        return () if all(abs(a - b) < 0.0051 for a, b in zip(old, new, strict=False)) else None
     return None if any(curve.has(0) or curve.has(1) for curve in curves) else ()
 
 

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from array import array
 from typing import Any
 
 from samestep.records.models import Record
@@ -45,16 +46,35 @@ def compare(expected: Curve, actual: Curve, aligned: Alignment, other: str, tole
     limits, rule = bounds(expected, actual, aligned, tolerance), _rule(expected, tolerance)
     for point, (low, high) in zip(points, limits, strict=True):
         if math.isfinite(point.expected) and not low <= point.actual <= high:
+            if (
+                expected.repeats
+                and not tolerance
+                and all(each[point.index] is None for each in expected.repeats)
+            ):
+                summary = f"cannot be judged: no repeat of {other} has {aligned.name(point.key)}"
+                return check("inconclusive", "steps_missing", summary)
             loss = f"Loss is {point.actual!r}, not {point.expected!r} (off by {point.relative:.1e})."
             summary = f"diverged from {other} at {aligned.name(point.key)}"
             return check(
                 "diverged", "losses_differ", summary, loss.replace(" (off by nan)", ""), rule, at=point
             )
-    if bad := next((point for point in points if not math.isfinite(point.expected)), None):
+    if bad := aligned.not_finite[0]:
+        return check(
+            "inconclusive", "not_finite", f"cannot be judged: {other} is not finite at {aligned.name(bad)}"
+        )
+    if bad := aligned.not_finite[1]:
+        return check(
+            "diverged", "not_finite", f"diverged from {other}: it is not finite at {aligned.name(bad)}"
+        )
+    if not expected.losses or not actual.losses:
         return check(
             "inconclusive",
-            "not_finite",
-            f"cannot be judged: {other} is not finite at {aligned.name(bad.key)}",
+            "too_short",
+            f"cannot be judged: {'it' if expected.losses else other} has no training loss",
+        )
+    if aligned.superseded >= max(len(points), 3):
+        return check(
+            "inconclusive", "steps_missing", f"cannot be aligned with {other}: most steps have several losses"
         )
     if len(points) < FEWEST_STEPS:
         return check(
@@ -109,7 +129,18 @@ def bounds(
 def _slack(expected: Curve, actual: Curve, point: Point) -> float:
     """What printing can have made of one number. At the same precision it prints the same."""
     old, new = (curve.precision.unit(point.expected) for curve in (expected, actual))
-    return 0.0 if old == new else (old + new) / 2 + 2 * math.ulp(point.expected)
+    if old == new:
+        return 0.0
+    # The shortest text of a float32 has as many digits as that number needs.
+    single = _single(point.expected)
+    same_single = single == _single(point.actual) and single in (point.expected, point.actual)
+    return max((old + new) / 2, abs(point.actual - point.expected) if same_single else 0) + 2 * math.ulp(
+        point.expected
+    )
+
+
+def _single(value: float) -> float:
+    return array("f", [value])[0]
 
 
 def _rule(expected: Curve, tolerance: float | None) -> str:
@@ -132,6 +163,9 @@ def _notes(aligned: Alignment, other: str) -> list[str]:
         return [f"{who} logs less often, so {len(keys):,} losses were not compared."] * bool(keys)
 
     shifted = [f"Its steps were shifted by {aligned.shift:+}."] * bool(aligned.shift)
+    shifted += [f"{aligned.superseded:,} losses of steps that came again were passed over."] * bool(
+        aligned.superseded
+    )
     return (
         shifted
         + lacks("It", aligned.only_expected)

@@ -1,16 +1,16 @@
 """CSV with named columns, as Lightning, timm and spreadsheets save it."""
 
+import contextlib
 import csv
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from samestep.logs import names
 from samestep.logs.collector import Collector
 from samestep.logs.kinds import Document, counting_failure
 from samestep.logs.parsing import Values, is_number
-from samestep.logs.prefix import seconds_of
 from samestep.logs.source import Source
 
 _MOST_TITLE_ROWS = 30
@@ -25,6 +25,7 @@ class _Layout:
     delimiter: str
     header: list[str]
     decimal_comma: bool
+    guessed: bool
 
     def number(self, cell: str) -> str:
         """The cell, in Python's notation if it is a number."""
@@ -40,12 +41,9 @@ def _has_steps(header: list[str]) -> bool:
 
 
 def _is_header(cells: list[str]) -> bool:
-    numbers = any(is_number(cell.replace(",", ".")) for cell in cells)
-    return (
-        sum(map(bool, cells)) > (len(cells) > 1)
-        and not numbers
-        and not re.search(r'[{}"]|[:=] ?\d', " ".join(cells))
-    )
+    numbers, text = any(is_number(cell.replace(",", ".")) for cell in cells), " ".join(cells)
+    named = sum(any(map(str.isalpha, cell)) for cell in cells)
+    return named > (len(cells) > 1) and not numbers and not re.search(r'[{}"]|(: |= ?)\d', text)
 
 
 def _starts_anew(cells: list[str]) -> bool:
@@ -54,38 +52,50 @@ def _starts_anew(cells: list[str]) -> bool:
 
 
 def _layout(source: Source) -> _Layout | None:
-    """The header is the first row of names that rows with numbers follow, of as many cells."""
-    lines, found = source.head_lines()[:500], []
-    for delimiter in ";\t,":
-        try:
-            rows = [
-                [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))] for line in lines
-            ]
-        except csv.Error:
-            continue
-        for i, header in enumerate(rows[:_MOST_TITLE_ROWS]):
-            if not _is_header(header):
-                continue
-            below = list(itertools.takewhile(lambda row: not _starts_anew(row), rows[i + 1 :]))
-            body = [row for row in below if len(row) == len(header)]
-            if len(body) < 0.8 * (len(below) - 1) or not body or _is_header(body[0]):
-                continue
-            layout = _Layout(
-                delimiter, header, _decimal_comma([cell for row in body for cell in row], delimiter)
+    """The header is a row of names that rows of numbers follow. One with a step or a loss goes first."""
+    lines, found = source.head_lines()[:500], list[_Layout]()
+    for delimiter in ";\t, ":
+        with contextlib.suppress(csv.Error):
+            rows = [row for line in lines for row in _split([line], delimiter)]
+            found += filter(
+                None, (_under(rows[i:], delimiter) for i in range(min(len(rows), _MOST_TITLE_ROWS)))
             )
-            numeric = sum(any(is_number(layout.number(cell)) for cell in row) for row in body)
-            if numeric >= 0.8 * len(body) and (header[1:] or re.fullmatch(r"\w+", header[0])):
-                found.append(layout)
-                break
-    return max(found, key=lambda layout: len(layout.header), default=None)
+    return max(found, key=lambda each: (_has_steps(each.header), each.delimiter != " "), default=None)
 
 
-def _decimal_comma(cells: list[str], delimiter: str) -> bool:
+def _under(rows: list[list[str]], delimiter: str) -> _Layout | None:
+    header = rows[0]
+    if not _is_header(header) or not (header[1:] or re.fullmatch(r"\w+", header[0])):
+        return None
+    below = list(itertools.takewhile(lambda row: not _starts_anew(row), rows[1:]))
+    fewest = min(2, len(header)) if _has_steps(header) and delimiter != " " else len(header)
+    body = [row for row in below if fewest <= len(row) <= len(header)]
+    if not any(len(row) == len(header) for row in body) and 2 * max(map(len, body), default=0) <= len(header):
+        return None
+    layout = _Layout(delimiter, header, *_decimal_comma([cell for row in body for cell in row], delimiter))
+    # Words between spaces are any log's, so only numbers will do there.
+    enough = all if delimiter == " " else any
+    numeric = sum(enough(is_number(layout.number(cell)) for cell in row) for row in body)
+    return layout if numeric >= max(1, 0.8 * (len(below) - 1)) else None
+
+
+def _decimal_comma(cells: list[str], delimiter: str) -> tuple[bool, bool]:
+    """Whether a comma in a number is its decimal mark, and whether that is a guess."""
     commas = [cell for cell in cells if _COMMA_DECIMAL.fullmatch(cell)]
-    if any(not _GROUPED[","].fullmatch(cell) for cell in commas):
-        return True
-    # "1,234" could be either. Numbers with a point settle it, or else the delimiter does.
-    return bool(commas) and delimiter != "," and not any("." in cell and is_number(cell) for cell in cells)
+    if not commas or any(not _GROUPED[","].fullmatch(cell) for cell in commas):
+        return bool(commas), False
+    points = any("." in cell and is_number(cell) for cell in cells)
+    return delimiter == ";" or not points, points == (delimiter == ";")
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """Without the empty cells at a row's end, which programs keep or drop as they like."""
+    for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield cells
 
 
 def _rows(source: Source, delimiter: str, out: Collector) -> Iterator[list[str]]:
@@ -97,7 +107,7 @@ def _rows(source: Source, delimiter: str, out: Collector) -> Iterator[list[str]]
                 yield line + "\n"
 
     try:
-        yield from ([cell.strip() for cell in row] for row in csv.reader(lines(), delimiter=delimiter))
+        yield from _split(lines(), delimiter)
     except csv.Error as error:
         raise source.error(f"line {out.context['line']} is not CSV: {error}.") from None
 
@@ -105,13 +115,20 @@ def _rows(source: Source, delimiter: str, out: Collector) -> Iterator[list[str]]
 def _read(source: Source, out: Collector) -> None:
     if not (layout := _layout(source)):
         raise ValueError("no row of column names is followed by rows of numbers")
+    if layout.guessed:
+        out.warnings.append(
+            f"A number such as 1,234 was taken for {'1.234' if layout.decimal_comma else '1234'}."
+        )
     header: list[str] = []
-    for cells in filter(any, _rows(source, layout.delimiter, out)):
+    for cells in _rows(source, layout.delimiter, out):
         if cells == layout.header or (header and _starts_anew(cells)):
             header = [name + f" {i + 1}" * (name in cells[:i]) for i, name in enumerate(cells)]
         elif header:
             with counting_failure(layout.delimiter.join(cells), out):
-                values = {name: layout.number(cell) for name, cell in zip(header, cells, strict=True) if name}
+                padded = zip(header, cells + [""] * (len(header) - len(cells)), strict=True)
+                values = {name: layout.number(cell) for name, cell in padded if name}
+                if len(cells) == 1 < len(header) and (out.unterminated or not is_number(cells[0])):
+                    raise ValueError
                 _add(values, _has_steps(header), out)
         elif is_number(layout.number(cells[0])):
             out.reject(layout.delimiter.join(cells))
@@ -121,12 +138,12 @@ def _add(values: Values, has_steps: bool, out: Collector) -> None:
     if not has_steps:
         out.rows.append({name: float(cell) if is_number(cell) else cell for name, cell in values.items()})
         return
-    if (name := names.find(values, names.TIMESTAMP)) and re.match(r"\d{4}-", values[name]):
-        values[name] = seconds_of(values[name])
     out.by_names(values)
 
 
 FORMATS = [
-    Document("csv", lambda source: (layout := _layout(source)) and _has_steps(layout.header), _read),
+    Document(
+        "csv", lambda source: (layout := _layout(source)) and _has_steps(layout.header), _read, generic=True
+    ),
     Document("csv-results", _layout, _read, last_resort=True),
 ]

@@ -21,7 +21,7 @@ def _printed(line: str, out: Collector) -> None:
 
 
 def _state(source: Source, out: Collector) -> None:
-    state = from_json(source.text())
+    state = from_json(source.text(), whole=True)
     out.summarise({name: state.get(name) for name in ("global_step", "max_steps", "train_batch_size")})
     for number, entry in enumerate(state["log_history"], 1):
         out.context = {"line": number}
@@ -30,12 +30,14 @@ def _state(source: Source, out: Collector) -> None:
 
 
 FORMATS = [
-    Lines("hf-output", r"\{'(?:loss|eval_[^']{1,80}|train_runtime)': (?=['\d\-ni])", _printed),
+    Lines(
+        "hf-output",
+        r"\{'(?:loss|step|epoch|train_loss|eval_[^']{1,80}|train_runtime)': (?=['\d\-ni])",
+        _printed,
+    ),
     Document(
         "hf-trainer-state",
-        lambda source: (
-            source.head.lstrip().startswith("{") and re.search('"(log_history|best_metric)"', source.head)
-        ),
+        lambda source: re.match(r'(?s)\s*\{(\s*\n\s*"best_|[^\[]{0,9999}"log_history")', source.head),
         _state,
     ),
 ]

@@ -1,20 +1,18 @@
 """Records as JSON: one object on each line, a list of objects, or an object of lists."""
 
+import json
 import re
 from typing import Any
 
 from samestep.logs import names
 from samestep.logs.collector import Collector
 from samestep.logs.kinds import Document, Lines, counting_failure
-from samestep.logs.parsing import Values, flattened, from_json
-from samestep.logs.prefix import seconds_of
+from samestep.logs.parsing import Values, flattened, from_json, is_number
 from samestep.logs.source import Source
 
 
 def _add(entry: dict[str, Any], out: Collector) -> None:
     values: Values = flattened(entry)
-    if (name := names.find(values, names.TIMESTAMP)) and ":" in str(values[name]):
-        values[name] = seconds_of(values[name])
     if "data_time" in values and "time" in values:
         # OpenMMLab's. Its validation rows are marked only by having no loss, and count epochs as steps.
         values["step_time"] = values.pop("time")
@@ -24,33 +22,48 @@ def _add(entry: dict[str, Any], out: Collector) -> None:
         out.by_names(values)
 
 
-def _whole(source: Source, out: Collector) -> None:
-    data = from_json(source.text())
-    if isinstance(data, dict):
-        lists = {name: values for name, values in data.items() if isinstance(values, list)}
+def _entries(data: Any, out: Collector) -> list[Any]:
+    if isinstance(data, list):
+        return data
+    lists = {name: values for name, values in data.items() if isinstance(values, list) and values}
+    if histories := [values for values in lists.values() if isinstance(values[0], dict)]:
         out.summarise(data)
-        if len(set(map(len, lists.values()))) > 1:
-            raise ValueError("its lists differ in length, so their steps are not known")
-        data = [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
-    for number, entry in enumerate(data, 1):
+        return [entry for history in histories for entry in history]
+    # As pandas writes a table.
+    lists = lists or {name: [*values.values()] for name, values in data.items() if isinstance(values, dict)}
+    if not names.losses(lists) or any(is_number(data[name]) for name in names.losses(data)):
+        return [data]
+    if len(set(map(len, lists.values()))) > 1:
+        raise ValueError("its lists differ in length, so their steps are not known")
+    out.summarise(data)
+    return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+
+
+def _whole(source: Source, out: Collector) -> None:
+    for number, entry in enumerate(_entries(from_json(source.text(), whole=True), out), 1):
         out.context = {"line": number}
         with counting_failure(str(entry), out):
             _add(entry, out)
+    if not any(name for table in out.tables.values() for name in names.losses(table.samples)):
+        raise ValueError("it holds no loss that is a number")
 
 
 def _is_whole(source: Source) -> bool:
-    if re.match(r'\s*\{\s*"format_version"', source.head):
+    head = source.head.lstrip()
+    if not re.match(r'(\[\s*)?\{\s*"', head) or not re.search('(?i)"[^"\n]{0,40}loss', head):
         return False
-    listed = re.match(r'\s*\[\s*\{\s*"', source.head) and re.search('(?i)"[^"\n]{0,40}loss', source.head)
-    return bool(listed or re.match(r'(?is)\s*\{[^{]*?loss[^"\n]{0,40}"\s*:\s*\[', source.head[:20000]))
+    try:
+        return head[0] == "[" or not head[json.JSONDecoder().raw_decode(head)[1] :].strip()
+    except ValueError:  # It goes on beyond the head, unless its first line is damaged.
+        return not re.search(r'\n\{ ?"', head)
 
 
 FORMATS = [
     Lines(
         "json-lines",
-        r'(?m)^ {0,4}\{ ?"|(?<=[-:\]] )(?<!": )\{"(?=(?i:step|epoch|iter|loss|train))',
+        r'(?m)^ {0,4}\{ ?"|(?:(?<=[-:\]] )(?<!": )|(?<=\]))\{"(?=(?i:step|epoch|iter|loss|train))',
         lambda line, out: _add(from_json(line), out),
         words=('{"', '{ "'),
     ),
-    Document("json", _is_whole, _whole),
+    Document("json", _is_whole, _whole, generic=True),
 ]

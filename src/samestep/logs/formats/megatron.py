@@ -28,7 +28,7 @@ def _parse(line: str, out: Collector) -> None:
 
 def _golden(source: Source, out: Collector) -> None:
     by_step: dict[int, Values] = defaultdict(dict)
-    for name, metric in from_json(source.text()).items():
+    for name, metric in from_json(source.text(), whole=True).items():
         if not isinstance(metric, dict):
             out.summarise({name: metric})
             continue

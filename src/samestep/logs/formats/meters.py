@@ -25,12 +25,19 @@ def _validation(line: str, out: Collector) -> bool:
 
 def _add(epoch: str, step: str, values: Values, time: str, out: Collector) -> None:
     values.pop("eta", None)
-    out.training({"epoch": epoch, "step": step, "step_time": values.pop(time, None), **values})
+    out.training(
+        {
+            "epoch": epoch,
+            "step": step,
+            "step_time": values.pop(time, None) or values.pop("time", None),
+            **values,
+        }
+    )
 
 
 def _example(line: str, out: Collector) -> None:
     if not _validation(line, out):
-        epoch, step, rest = matched(r"Epoch: \[ *(\d+)\]\[ *(\d+)/ *\d+\](.*)", line).groups()
+        epoch, step, rest = matched(r"\w+: \[ *(\d+)(?:/\d+)?\]\[ *(\d+)/ *\d+\](.*)", line).groups()
         # Only with its average is a value known to be whole.
         values = dict(re.findall(rf"(?<!\S)(\S+?):? +({NUMBER})s? \(", rest))
         if not values:
@@ -52,12 +59,17 @@ def _timm(line: str, out: Collector) -> None:
 
 
 FORMATS = [
-    Lines("imagenet-example", r"Epoch: \[ {0,4}\d+\]\[" + _VALIDATION, _example, words=("Epoch: [", *_WORDS)),
+    Lines(
+        "imagenet-example",
+        r"(?:Epoch|Train): \[ {0,4}\d+(?:/\d+)?\]\[" + _VALIDATION,
+        _example,
+        words=(": [", *_WORDS),
+    ),
     Lines(
         "metric-logger",
         r"Epoch: \[\d+(?:/\d+)?\]\s{1,4}\[" + _VALIDATION,
         _metric_logger,
-        words=("Epoch: [", *_WORDS),
+        words=(": [", *_WORDS),
     ),
     Lines("timm", r"Train: \d+ \[" + _VALIDATION, _timm, words=("Train: ", *_WORDS)),
 ]

@@ -40,6 +40,6 @@ FORMATS = [
     Document(
         "mlperf-scaling",
         lambda source: re.match(r'\s*\{\s*"scaling_factor"', source.head),
-        lambda source, out: out.summarise(from_json(source.text())),
+        lambda source, out: out.summarise(from_json(source.text(), whole=True)),
     ),
 ]

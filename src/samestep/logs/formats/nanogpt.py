@@ -38,7 +38,7 @@ def _llmc_output(line: str, out: Collector) -> None:
     if line.startswith("val"):
         out.validation({"loss": matched(r"val loss:? (#)", line)[1]})
         return
-    step, loss = matched(r"step +(\d+)/\d+ ?[:|] (?:train )?loss (#) ", line).groups()
+    step, loss = matched(r"step +(\d+)(?:/\d+)? ?[:|] (?:train )?loss (#) ", line).groups()
     values: Values = {**pairs(line.partition("loss")[2], " "), "step": step, "loss": loss}
     units = {unit: value for value, unit in re.findall(rf"(?<![\d.])({NUMBER}) (ms|tok/s)", line)}
     out.training(values | {"step_time": float(units["ms"]) / 1000, "throughput": units.get("tok/s")})
@@ -50,7 +50,7 @@ FORMATS = [
     Lines("llmc", r"s:(?<!\ws:)\d+ (?:trl|tel|eval):", _llmc_log),
     Lines(
         "llmc-output",
-        r"step {1,9}\d+/\d+ ?[:|] (?:train )?loss |(?m:^)val loss:? \d",
+        r"step {1,9}\d+(?:/\d+)? ?[:|] (?:train )?loss |(?m:^)val loss:? \d",
         _llmc_output,
         words=("loss",),
     ),

@@ -10,7 +10,7 @@ from samestep.logs.terms import EXACT, Precision
 
 
 def _read(source: Source, out: Collector) -> None:
-    stored = from_json(source.text())
+    stored = from_json(source.text(), whole=True)
     if stored["format_version"] != 1:
         raise source.error(f"has format version {stored['format_version']}, and this samestep reads 1.")
     record = stored.get("record", stored)

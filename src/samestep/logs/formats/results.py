@@ -55,7 +55,7 @@ def _markdown(source: Source, out: Collector) -> None:
 
 
 def _dlperf(source: Source, out: Collector) -> None:
-    for model, cases in from_json(source.text()).items():
+    for model, cases in from_json(source.text(), whole=True).items():
         out.rows += [{"model": model, "case": case, **figures} for case, figures in cases.items()]
 
 

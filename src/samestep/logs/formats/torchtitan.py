@@ -12,7 +12,9 @@ _ROW = re.compile(rf"\s*\d+(?:[ \t]+{NUMBER})+\s*")
 
 def _parse(line: str, out: Collector) -> None:
     values = pairs(re.sub(r"(?<=\d),(?=\d{3}\b)", "", line))
-    float(values["loss"])
+    # A pipeline's stages before the last have no loss, and print this.
+    if float(values["loss"]) == -1:
+        del values["loss"]
     (out.validation if line.startswith("validate") else out.training)(values)
 
 

@@ -139,7 +139,7 @@ class Collector:
         trains = names.losses(values) or any("train" in names.plain(name) for name in values)
         if names.is_validation(str(split)) or (checks and not trains):
             checks, values = values | checks, {}
-        if values:
+        if values or not checks:
             (self.training if part == "training" else self.average)(place | values)
         if checks:
             self.validation(place | checks)

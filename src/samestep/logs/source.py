@@ -128,4 +128,4 @@ def _tidy(text: str) -> str:
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     # Zeros are left where a file was truncated under its writer, and marks where files were joined.
-    return text.replace("\0", "").replace("\ufeff", "")
+    return text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ")

@@ -112,7 +112,8 @@ def _doubles(table: Table) -> Any:
         bits = table[name].data.view(np.int64)
         rows = rows[bits[rows] == bits[rows - 1]]
     doubles = np.zeros(len(table), bool)
-    doubles[rows] = True
+    # Without steps, two records can be alike by chance. Two handlers double them all.
+    doubles[rows] = table.has("step") or len(rows) > 0.4 * len(table)
     return doubles
 
 

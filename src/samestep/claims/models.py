@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from samestep.config.models import Text
-from samestep.config.source import Source
-from samestep.config.validation import as_written, complaint
+from samestep.config.source import Place, Source
+from samestep.config.validation import refusal
 from samestep.errors import did_you_mean
 
 
@@ -107,9 +107,7 @@ def load(path: Path, name: str) -> Claims:
     try:
         claims = Claims.model_validate(data)
     except ValidationError as error:
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        owner: Any = (Logs if first["loc"][0] == "logs" else Figure) if first["loc"][1:] else Claims
-        raise source.error(as_written(source, first["loc"]), complaint(dict(first), owner)) from None
+        raise refusal(source, error, _owner) from None
     for key, figure in claims.figures.items():
         base = claims.figures.get(figure.ratio_to or "")
         if figure.ratio_to and (not base or base.ratio_to):
@@ -118,3 +116,9 @@ def load(path: Path, name: str) -> Claims:
                 ("figures", key, "ratio_to"), f"must name a figure that is no ratio itself.{hint}"
             )
     return claims
+
+
+def _owner(location: Place) -> type[BaseModel]:
+    if len(location) <= 1:
+        return Claims
+    return Logs if location[0] == "logs" else Figure

@@ -1,12 +1,13 @@
 """Validates a config against the models, and words the first complaint."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from samestep.config.models import CaseGates, Config, SpeedKeys, Suite
 from samestep.config.source import Place, Source
-from samestep.errors import did_you_mean
+from samestep.errors import UserError, did_you_mean
 
 _EXPECTED = {
     "int": "a whole number",
@@ -25,9 +26,14 @@ def validate(source: Source) -> Config:
     try:
         return Config.model_validate(source.data)
     except ValidationError as error:
-        # A misspelt key also makes the right one missing, and the misspelling is the useful news.
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise source.error(as_written(source, first["loc"]), complaint(dict(first))) from None
+        raise refusal(source, error, _owner) from None
+
+
+def refusal(source: Source, error: ValidationError, owner: Callable[[Place], type[BaseModel]]) -> UserError:
+    """`owner` gives the model whose key is at a location."""
+    # A misspelt key also makes the right one missing, and the misspelling is the useful news.
+    first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    return source.error(as_written(source, first["loc"]), complaint(dict(first), owner(first["loc"])))
 
 
 def as_written(source: Source, location: Place) -> Place:

@@ -85,7 +85,7 @@ def _losses_in_reading(out: Collector) -> list[str]:
 
 
 def _loss_name(table: Table, asked: str | None, source: Source, warnings: list[str]) -> str | None:
-    own = [name for name in table.columns if name not in ("line", "step", "epoch", "rank", "timestamp")]
+    own = [name for name in table.columns if name not in tidy.PLACE]
     if asked and len(table):
         if not (found := asked if asked in own else names.find(own, [names.plain(asked)])):
             raise source.error(f"has no training column {asked!r}. It has: {_few(own, 30)}.")

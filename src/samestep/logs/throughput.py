@@ -8,8 +8,6 @@ import numpy as np
 from samestep.logs import names, tidy
 from samestep.logs.model import Log, Table
 
-_DISAGREEMENT = 1.1
-
 
 @dataclass(frozen=True)
 class Window:
@@ -77,5 +75,5 @@ def disagreements(log: Log, table: Table, measured: Throughput | None) -> list[s
     return [
         f"By {who} it ran at {rate:.6g} a second, and by its timestamps at {measured.samples_per_second:.6g}."
         for who, rate in stated.items()
-        if not 1 / _DISAGREEMENT < rate / measured.samples_per_second < _DISAGREEMENT
+        if tidy.disagrees(rate / measured.samples_per_second)
     ]

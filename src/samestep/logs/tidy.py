@@ -7,7 +7,7 @@ import numpy as np
 from samestep.logs import names
 from samestep.logs.model import Table
 
-_PLACE = ("step", "epoch", "line", "rank", "timestamp")
+PLACE = ("step", "epoch", "line", "rank", "timestamp")
 # Two handlers stamp one message at all but the same time.
 _SAME_MOMENT = 0.05
 _DISAGREEMENT = 1.1
@@ -57,8 +57,13 @@ def derive_step_times(table: Table, warnings: list[str]) -> None:
     usable = timed & (seconds.filled(0) >= 10 * whole_seconds) & (table["step_time"] > 0).filled(False)
     if usable.sum() >= 3:
         ratio = float(np.median(derived.data[usable] / table["step_time"].data[usable]))
-        if not 1 / _DISAGREEMENT < ratio < _DISAGREEMENT:
+        if disagrees(ratio):
             warnings.append(f"By its timestamps, a step takes {ratio:.2f} times as long as the log says.")
+
+
+def disagrees(ratio: float) -> bool:
+    """Of what a log states to what its timestamps give."""
+    return not 1 / _DISAGREEMENT < ratio < _DISAGREEMENT
 
 
 def note_oddities(table: Table, warnings: list[str]) -> None:
@@ -108,7 +113,7 @@ def _same_step(table: Table) -> Any:
 def _doubles(table: Table) -> Any:
     rows = _same_step(table)
     rows = rows[np.abs(changes(table, "timestamp").filled(0)[rows]) < _SAME_MOMENT]
-    for name in table.columns.keys() - set(_PLACE):
+    for name in table.columns.keys() - set(PLACE):
         bits = table[name].data.view(np.int64)
         rows = rows[bits[rows] == bits[rows - 1]]
     doubles = np.zeros(len(table), bool)
@@ -121,7 +126,7 @@ def _merged(table: Table) -> Table:
     """Some loggers spread a step's values over several lines, with other names on each."""
     if not len(rows := _same_step(table)):
         return table
-    columns = [table[name] for name in table.columns if name not in _PLACE]
+    columns = [table[name] for name in table.columns if name not in PLACE]
     known = np.column_stack([np.zeros(len(table), bool), *(~column.mask for column in columns)])
     into = np.arange(len(table))
     for row in rows:

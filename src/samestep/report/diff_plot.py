@@ -1,12 +1,9 @@
 """The plot of `samestep diff`."""
 
-import math
-from collections.abc import Iterable
-
 from matplotlib.figure import Figure
 
 from samestep.adhoc.difference import Drawn
-from samestep.report.plots import FAILED, colour, drawn
+from samestep.report.plots import FAILED, colour, drawable, drawn
 from samestep.report.text import spelt
 
 _AXES: dict[object, str] = {(0,): "epoch", (1,): "step"}
@@ -18,18 +15,18 @@ def diff_plot(reference: str, candidates: list[Drawn], file_format: str) -> byte
         rows = figure.subplots(len(candidates), 2, squeeze=False)
         for i, (each, (left, right)) in enumerate(zip(candidates, rows, strict=True), 1):
             points, steps = each.aligned.points, [point.position for point in each.aligned.points]
-            expected = _drawable(point.expected for point in points)
+            expected = drawable(point.expected for point in points)
             left.plot(steps, expected, color=colour(0), linewidth=4, alpha=0.3)
-            left.plot(steps, _drawable(point.actual for point in points), color=colour(i), linewidth=1)
+            left.plot(steps, drawable(point.actual for point in points), color=colour(i), linewidth=1)
             left.legend(left.lines, ["reference", "candidate"], fontsize=8)
             left.set_title(spelt(each.name[-60:]), loc="left", fontsize=9)
             left.set_ylabel("loss")
             low, high = (
-                _drawable(bound[end] - loss for bound, loss in zip(each.bounds, expected, strict=True))
+                drawable(bound[end] - loss for bound, loss in zip(each.bounds, expected, strict=True))
                 for end in (0, 1)
             )
             right.fill_between(steps, low, high, color=colour(0), alpha=0.2, linewidth=0, label="allowed")
-            gaps = _drawable(point.actual - point.expected for point in points)
+            gaps = drawable(point.actual - point.expected for point in points)
             right.plot(steps, gaps, color=colour(i), linewidth=1, label="difference")
             outside = (
                 point for point, (a, b) in zip(points, each.bounds, strict=True) if not a <= point.actual <= b
@@ -42,7 +39,3 @@ def diff_plot(reference: str, candidates: list[Drawn], file_format: str) -> byte
                 axes.set_xlabel(_AXES.get(each.aligned.parts, "shared record"))
 
     return drawn(draw, (9, 2.8 * len(candidates)), file_format)
-
-
-def _drawable(values: Iterable[float]) -> list[float]:
-    return [value if abs(value) < 1e150 else math.nan for value in values]

@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -30,8 +30,8 @@ _STYLE = {
 
 def loss_plot(cases: list[CaseVerdict], file_format: str = "svg") -> bytes | None:
     """A row for each case of a suite, failures first. None if no run has a loss."""
-    drawable = [case for case in cases if any(side.record.losses for side in case.sides)]
-    shown = sorted(drawable, key=lambda case: case.outcome != "fail")[:MAX_CASES]
+    with_losses = [case for case in cases if any(side.record.losses for side in case.sides)]
+    shown = sorted(with_losses, key=lambda case: case.outcome != "fail")[:MAX_CASES]
     if not shown:
         return None
 
@@ -63,7 +63,7 @@ def drawn(draw: Callable[[Figure], None], inches: tuple[float, float], file_form
 
 def _draw_losses(axes: Axes, case: CaseVerdict) -> None:
     for i, side in enumerate(case.sides):
-        losses = [loss if abs(loss) < 1e150 else math.nan for loss in side.record.losses]
+        losses = drawable(side.record.losses)
         # The reference is a wide band, so that a candidate that matches it stays visible.
         look = {"linewidth": 5, "alpha": 0.3} if i == 0 else {"linewidth": 1.3, "dashes": (1 + 2 * i, i - 1)}
         if losses:
@@ -108,3 +108,7 @@ def _draw_differences(axes: Axes, case: CaseVerdict) -> None:
 
 def colour(index: int) -> str:
     return _COLOURS[index and 1 + (index - 1) % (len(_COLOURS) - 1)]
+
+
+def drawable(values: Iterable[float]) -> list[float]:
+    return [value if abs(value) < 1e150 else math.nan for value in values]

@@ -7,6 +7,7 @@ from typing import Self
 
 from samestep.logs.terms import EXACT, Precision
 from samestep.records.models import Record
+from samestep.verify.losses import relative_difference
 
 Place = tuple[float | None, float | None]
 """An epoch and a step."""
@@ -61,8 +62,7 @@ class Point:
 
     @property
     def relative(self) -> float:
-        size = max(abs(self.expected), abs(self.actual))
-        return abs(self.actual / size - self.expected / size) if size else 0.0
+        return relative_difference(self.expected, self.actual)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,11 @@ from samestep.records.models import Record
 from samestep.verify.models import Check, Reason
 
 
+def relative_difference(expected: float, actual: float) -> float:
+    size = max(abs(expected), abs(actual))
+    return abs(actual / size - expected / size) if size else 0.0
+
+
 @dataclass(frozen=True)
 class _Pair:
     step: int
@@ -20,8 +25,7 @@ class _Pair:
 
     @property
     def relative(self) -> float:
-        size = max(abs(self.expected), abs(self.actual))
-        return abs(self.actual / size - self.expected / size) if size else 0.0
+        return relative_difference(self.expected, self.actual)
 
     def __str__(self) -> str:
         where = "" if self.rank is None else f" on rank {self.rank}"

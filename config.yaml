@@ -1,5 +1,7 @@
 # Every key is described in docs/config.md.
 device: auto
+# These jobs are so short that importing torch in each would take most of the time.
+share_import: true
 
 suites:
   # Do the multi-tensor optimizer kernels train a ResNet exactly as the per-tensor loop does?
@@ -60,3 +62,27 @@ suites:
     reference: {flags: ""}
     candidates:
       extension: {flags: --extension}
+
+  # The inference server, at a small size. workflow/presets/ has this suite and the next two at their original sizes.
+  serving:
+    command: >-
+      python workloads/serve.py --device {device} --model resnet18 --image-size 64 --requests 100 --workers 2
+      --batch-size {batch_size} --compile {compile} --backend aot_eager
+    matrix: {batch_size: [1, 8], compile: [false, true]}
+    serving: true
+    repeats: 2
+
+  scaling:
+    command: torchrun workloads/lm.py --device {device} --steps {steps} --batch-size 32
+    topology: [1n1g, 1n2g]
+    samples_per_step: 32 * {ranks}
+    steps: 60
+    warmup: 5
+    repeats: 2
+    baseline: false
+
+  batch-sweep:
+    command: python workloads/classifier.py --device {device} --steps {steps} --model resnet18 --batch-size {batch_size}
+    sweep: {first: 8, last: 64, epochs: 2, epoch_samples: 256}
+    threads: 2
+    baseline: false

@@ -5,6 +5,8 @@ the names in `__all__`. The modules of this package are internal.
 """
 
 from samestep.logs.api import read_log
+from samestep.shipped import rules
+from samestep.timers import RunTimer, TrainingTimer
 
-__all__ = ["read_log"]
+__all__ = ["RunTimer", "TrainingTimer", "read_log", "rules"]
 __version__ = "0.1.0"

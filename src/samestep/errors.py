@@ -13,6 +13,12 @@ class UserError(Exception):
     """Names a place, a cause and a remedy. It is printed without a traceback."""
 
 
+def explain(error: UserError | OSError) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    return f"{error.filename or 'samestep'}: {error.strerror or error}."
+
+
 def did_you_mean(word: str, choices: Iterable[str], style: str = "{}") -> str:
     """A sentence to append to an error, or nothing if no choice is close."""
     close = difflib.get_close_matches(word.lower(), sorted(choices), n=1)

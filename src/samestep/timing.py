@@ -1,5 +1,6 @@
 """Makes pairs of processes until a speed comparison is clear, or its time is up."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,7 +23,13 @@ def wants_more(measurement: Measurement, demands: Speed) -> bool:
     estimate = Estimate.of(measurement, demands)
     too_short = measurement.ended_early and len(measurement.pairs) >= 2
     hopeless = not estimate.pairs and (too_short or any(map(work_differs, measurement.pairs)))
-    return not (measurement.failure or hopeless or estimate.time_is_up or estimate.is_clear())
+    return not (
+        measurement.failure
+        or measurement.is_disturbed
+        or hopeless
+        or estimate.time_is_up
+        or estimate.is_clear()
+    )
 
 
 def measure(
@@ -49,9 +56,8 @@ def measure(
             left = demands.max_seconds - sum(so_far.pair_seconds)
             so_far = extended(so_far, pairing, left, demands.max_seconds / _PAIRS_TO_FIT)
             if from_logs and not so_far.failure:
-                so_far = so_far.model_copy(
-                    update={"pairs": [*so_far.pairs[:-1], from_logs()], "step_is": None}
-                )
+                printed = dataclasses.replace(from_logs(), neighbours=so_far.pairs[-1].neighbours)
+                so_far = so_far.model_copy(update={"pairs": [*so_far.pairs[:-1], printed], "step_is": None})
             on_pair(so_far)
     return so_far
 

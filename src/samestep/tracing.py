@@ -15,6 +15,14 @@ Named = tuple[str, Job]
 """A side's name, and its job."""
 
 
+def trace_label(job: Job) -> str:
+    """Follows the name of a run."""
+    if not job.open_loop:
+        return ""
+    kind = {"plain": "", "repeat": ", repeated", "jitter": ", jittered"}[job.open_loop.kind]
+    return f" in open loop{kind}{', renamed' if job.open_loop.renames else ''}"
+
+
 class Tracing:
     def __init__(self, launch_all: Callable[[list[Named]], list[dict[str, Any]]]) -> None:
         """`launch_all` may run the jobs that it is given at the same time."""
@@ -49,7 +57,10 @@ class Tracing:
         return jitter if isinstance(jitter, Obstacle) else calibrate(plain, repeat, jitter)
 
     def _traces(self, wanted: list[tuple[Named, OpenLoop]]) -> list[Evidence]:
-        jobs = [(name, dataclasses.replace(job, open_loop=how, timed=False)) for (name, job), how in wanted]
+        jobs = [
+            (name, dataclasses.replace(job, open_loop=how, timed=False, repeats=1))
+            for (name, job), how in wanted
+        ]
         keys = [digest(dataclasses.asdict(job)) for _, job in jobs]
         new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._made}
         for (key, (_, job)), run in zip(new.items(), self._launch_all([*new.values()]), strict=True):

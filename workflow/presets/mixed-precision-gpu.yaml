@@ -11,6 +11,7 @@ suites:
       - {level: [O0, O1, O2, O3], scale: &scales [None, 1.0, 128.0, dynamic], bn: [None, True, False], adam: False}
       - {level: O2, scale: *scales, bn: None, adam: True}
     exclude: {level: O1, bn: [True, False]}
+    gpus: 1
     samples_per_step: 128
     steps: 20
     warmup: 3

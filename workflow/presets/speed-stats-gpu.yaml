@@ -17,10 +17,10 @@ suites:
   resnet-ddp:
     <<: *resnet
     command: >-
-      torchrun --standalone --nproc-per-node 2 workloads/classifier.py --device {device} --steps {steps}
+      torchrun workloads/classifier.py --device {device} --steps {steps}
       --model resnet50 --classes 1000 --image-size 224 --batch-size {batch_size} {flags}
-    samples_per_step: "{batch_size} * 2"
-    speed: {at_least: 0.9, max_seconds: 300}
+    topology: 1n2g
+    samples_per_step: "{batch_size} * {ranks}"
 
   loader:
     command: python workloads/loader.py --steps {steps} --batch-size 32 --image-size 224 --workers {workers} {flags}

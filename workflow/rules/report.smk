@@ -4,12 +4,13 @@ rule report:
         json=paths.REPORT_JSON,
     log:
         "results/errors/report.log",
+    localrule: True
     conda:
         "../../envs/environment.yaml"
     resources:
         machine=1,
     shell:
-        "samestep step conclude --log {log:q}"
+        "samestep step report.conclude --log {log:q}"
 
 
 use rule report as metrics with:
@@ -21,35 +22,41 @@ use rule report as metrics with:
 
 
 rule render_report:
-    """Write the report as JSON, as markdown with its plots, and as a pull request comment."""
+    """Write the report as JSON, markdown, HTML, JUnit XML and a pull request comment."""
     input:
-        verdicts=session.plan.final_verdicts(),
+        verdicts=session.final_verdicts(),
+        stamp=session.if_stale(paths.REPORT_JSON, paths.STAMP),
     output:
         json=paths.REPORT_JSON,
         markdown=paths.REPORT_MARKDOWN,
+        html=paths.REPORT_HTML,
+        junit=paths.JUNIT,
         comment=paths.COMMENT,
     log:
         "results/errors/render_report.log",
+    localrule: True
     conda:
         "../../envs/environment.yaml"
     resources:
         machine=1,
     shell:
-        "samestep step render_report --log {log:q}"
+        "samestep step report.render_report --log {log:q}"
 
 
 rule write_metrics:
     """Write the figures that DVC compares between commits."""
     input:
         json=rules.render_report.output.json,
+        stamp=paths.STAMP,
     output:
         summary=paths.METRICS,
         losses=paths.METRICS_LOSSES,
     log:
         "results/errors/write_metrics.log",
+    localrule: True
     conda:
         "../../envs/environment.yaml"
     resources:
         machine=1,
     shell:
-        "samestep step write_metrics --log {log:q}"
+        "samestep step report.write_metrics --log {log:q}"

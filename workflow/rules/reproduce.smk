@@ -7,12 +7,13 @@ rule check_claims:
         markdown=paths.REPRODUCTION,
     log:
         "results/errors/check_claims.log",
+    localrule: True
     conda:
         "../../envs/environment.yaml"
     resources:
         machine=1,
     shell:
-        "samestep step check_claims --log {log:q}"
+        "samestep step reproduce.check_claims --log {log:q}"
 
 
 rule reproduce:
@@ -21,9 +22,10 @@ rule reproduce:
         json=rules.check_claims.output.json,
     log:
         "results/errors/reproduce.log",
+    localrule: True
     conda:
         "../../envs/environment.yaml"
     resources:
         machine=1,
     shell:
-        "samestep step conclude_claims --log {log:q}"
+        "samestep step reproduce.conclude --log {log:q}"

@@ -1,10 +1,8 @@
 rule run_side:
-    """Train one side of one case under the probe."""
+    """Run one side of one case under the probe."""
     input:
-        # The stamp is new in each invocation, so a rule that takes it as a plain input always runs.
-        stamp=lambda wildcards: (
-            paths.STAMP if wildcards.run in session.plan.outdated else ancient(paths.STAMP)
-        ),
+        stamp=session.if_stale(paths.RUN, paths.STAMP),
+        smaller=session.smaller_size,
     output:
         result=paths.RUN,
     log:
@@ -13,6 +11,6 @@ rule run_side:
     conda:
         "../../envs/environment.yaml"
     resources:
-        machine=session.machine_share,
+        **session.resources.of_run(),
     shell:
-        "samestep step run_side {wildcards.run:q}"
+        "samestep step run.run_side {wildcards.run:q}"

@@ -1,9 +1,8 @@
 rule verify_case:
-    """Compare each side of a case with its reference and its baseline."""
+    """Extract losses and timings, trace the sides whose bits differ, and compare each with its reference and baseline."""
     input:
-        records=session.records,
-        unfetched=paths.UNFETCHED,
-        traces=paths.TRACES,
+        runs=session.run_results,
+        baselines=session.if_stale(paths.VERDICT, paths.UNFETCHED),
     output:
         verdict=paths.VERDICT,
     log:
@@ -11,6 +10,6 @@ rule verify_case:
     conda:
         "../../envs/environment.yaml"
     resources:
-        machine=1,
+        **session.resources.of_case(timed=False),
     shell:
-        "samestep step verify_case {wildcards.case:q} --log {log:q}"
+        "samestep step verify.verify_case {wildcards.case:q} --log {log:q}"

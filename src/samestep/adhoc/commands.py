@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +25,21 @@ def job_for(side: str, command: str, root: Path, **settings: Any) -> Job:
         env[assignment[1]] = assignment[2]
         words = words[1:]
     python = _python(env.get("PATH"), root)
-    job = Job(
-        words, python=python, env=env, device="any", threads=None, timed=False, protected=True, **settings
-    )
+    job = Job(words, python=python, env=env, threads=None, timed=False, protected=True, **settings)
     if problem := programs.problem(job, root):
         raise UserError(f"The {side} {problem[1]}")
     return job
 
 
 def _python(path: str | None, root: Path) -> str | None:
-    """The one that the user's shell would run, unless it has no torch. Then ours."""
+    """The one that the user's shell would run, unless it has no torch. None is ours."""
     found = shutil.which("python", path=path) or shutil.which("python3", path=path)
+    if (
+        found
+        and Path(found).parent == Path(sys.executable).parent
+        and os.path.samefile(found, sys.executable)
+    ):
+        return None
     return (
         found if found and not programs.lacks_module(found, "torch", root, os.getenv("PYTHONPATH")) else None
     )

@@ -10,7 +10,7 @@ from samestep.config.cases import Speed
 from samestep.records.measurement import SIDES, Measurement
 from samestep.records.models import Record
 from samestep.report.progress import Progress
-from samestep.report.terminal import say
+from samestep.report.text import say
 from samestep.run.job import Job, Step
 from samestep.stored import Stored
 from samestep.verify.models import Check

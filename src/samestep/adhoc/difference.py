@@ -1,7 +1,6 @@
 """Verdicts on logs, outside any project."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from samestep.logs.model import Log
@@ -9,7 +8,7 @@ from samestep.logs.throughput import Window
 from samestep.records.extract_log import logged_of
 from samestep.stored import Stored
 from samestep.verify import curves
-from samestep.verify.alignment import Alignment, Curve, align
+from samestep.verify.alignment import Curve, align
 from samestep.verify.models import Check
 from samestep.verify.outcome import Outcome, worst
 
@@ -45,27 +44,17 @@ class Difference(Stored):
     candidates: list[Candidate]
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """A candidate, as a plot needs it."""
-
-    name: str
-    aligned: Alignment
-    bounds: list[tuple[float, float]]
-
-
 def difference(
     references: Sequence[Log],
     candidates: Sequence[Log],
     window: Window,
     tolerance: float | None,
     shift: int | None,
-) -> tuple[Difference, list[Drawn]]:
+) -> tuple[Difference, list[curves.Compared]]:
     reference, expected = _described(references, window)
     judged, drawn = [], []
     for log in candidates:
-        whole = [_described([each], Window())[1] for each in (references[0], log)]
-        by = align(whole[0], whole[1]).shift if shift is None else shift
+        by = _shift(references[0], log) if shift is None else shift
         file, actual = _described([log], window.moved(-by))
         aligned = align(expected, actual, by)
         judged.append(
@@ -81,7 +70,7 @@ def difference(
                 and reference.step_time / file.step_time,
             )
         )
-        drawn.append(Drawn(log.name, aligned, curves.bounds(expected, actual, aligned, tolerance)))
+        drawn.append(curves.Compared(log.name, expected, actual, aligned, tolerance))
     outcome = worst(each.numerics.outcome for each in judged)
     result = Difference(
         outcome=outcome,
@@ -91,6 +80,11 @@ def difference(
         candidates=judged,
     )
     return result, drawn
+
+
+def _shift(reference: Log, candidate: Log) -> int:
+    """From the whole logs: a window would hide where each starts to count."""
+    return align(_described([reference], Window())[1], _described([candidate], Window())[1]).shift
 
 
 def _described(logs: Sequence[Log], window: Window) -> tuple[File, Curve]:

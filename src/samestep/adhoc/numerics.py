@@ -11,11 +11,10 @@ from typing import Any
 
 from samestep.records.extract import extract
 from samestep.records.models import STATUS_WORDS, Record
-from samestep.report.wording import trace_label
 from samestep.run import memory
 from samestep.run.job import Job
 from samestep.run.launcher import launch
-from samestep.tracing import Named, Tracing
+from samestep.tracing import Named, Tracing, trace_label
 from samestep.verify.models import Check
 from samestep.verify.numerics import decide, needs_traces
 from samestep.verify.openloop.verdict import FEWEST_STEPS, judge_traces

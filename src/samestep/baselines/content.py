@@ -17,6 +17,13 @@ class DamageError(Exception):
     """The message continues a sentence whose subject is the file."""
 
 
+class NewerFormatError(DamageError):
+    def __init__(self, version: object, known: int) -> None:
+        super().__init__(
+            f"has format version {version}, and this samestep reads up to {known}. Upgrade samestep"
+        )
+
+
 class Baseline(Stored):
     format_version: Literal[1] = 1
     run: str
@@ -43,7 +50,7 @@ def decode(content: bytes) -> Baseline:
     if fields is None:
         raise DamageError("was edited: its content does not match its seal")
     if (version := fields.get("format_version")) != FORMAT_VERSION:
-        raise DamageError(f"has format version {version}, and this samestep reads {FORMAT_VERSION}")
+        raise NewerFormatError(version, FORMAT_VERSION)
     try:
         baseline = Baseline.model_validate(fields)
     except ValidationError as error:

@@ -4,26 +4,31 @@ import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from samestep import git
 from samestep.baselines import pointers
-from samestep.baselines.content import DamageError, decode, is_sealed
-from samestep.baselines.store import Store
+from samestep.baselines.content import DamageError, NewerFormatError, decode, is_sealed
+from samestep.baselines.store import RemoteError, Store
 from samestep.files import write_atomically
 from samestep.verify.case import Shelf
 from samestep.verify.models import UsedBaseline
 
 
-def fetch(root: Path, run_ids: Iterable[str]) -> dict[str, str]:
-    """What is wrong with each baseline that could not be fetched, by path."""
-    store, damage = Store(root), {}
-    for path in (path for run_id in run_ids for path in pointers.tracked(root, run_id)):
+def fetch(root: Path, run_ids: Iterable[str], checkout: Path | None = None) -> dict[str, str]:
+    """What is wrong with each baseline that could not be fetched, by path. They may be another commit's."""
+    home = checkout or root
+    store, damage = Store(root, [] if home == root else [git.text(home, "rev-parse", "HEAD")]), {}
+    for path in (path for run_id in run_ids for path in pointers.tracked(home, run_id)):
         try:
-            oid, present = pointers.expected_md5(root / path), _content(root / path)
-            store.check(oid)
+            oid, present = pointers.expected_md5(home / path), _content(home / path)
+            if home == root:
+                store.check(oid)
             # An edited copy stays, to be reported: overwriting it would hide the edit and lose it.
             if present is None or (pointers.md5(present) != oid and is_sealed(present)):
-                write_atomically(root / path, store.get(oid))
+                write_atomically(home / path, store.get(oid))
         except DamageError as error:
             damage[path] = _explain(path, error)
+        except RemoteError as error:
+            damage[path] = str(error)
     return damage
 
 
@@ -53,7 +58,9 @@ def read_shelf(root: Path, run_id: str, unfetched: Mapping[str, str]) -> Shelf:
 
 
 def _explain(path: str, error: DamageError) -> str:
-    return f"{path} {error}. Restore {pointers.FOLDER}/ with git, or delete the .dvc file to give it up."
+    if isinstance(error, NewerFormatError):
+        return f"{path} {error}."
+    return f"{path} {error}. Restore it with git or `dvc push`, or delete its .dvc file to give it up."
 
 
 def _content(file: Path) -> bytes | None:

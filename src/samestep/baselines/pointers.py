@@ -6,23 +6,41 @@ from pathlib import Path
 
 import yaml
 
+from samestep import paths
 from samestep.baselines.content import DamageError
 from samestep.files import write_atomically
 from samestep.records.fingerprint import Fingerprint
 
-FOLDER = "baselines"
+_BASELINE = re.compile(rf"{paths.BASELINES}/([^/.][^/]*/[^/]+/[^/.]+)\.(\w+)\.json")
 
 
 def baseline_path(run_id: str, fingerprint: Fingerprint | None) -> str:
     """A run that is known from its log has no fingerprint."""
-    return f"{FOLDER}/{run_id}.{fingerprint.short_id() if fingerprint else 'log'}.json"
+    return f"{paths.BASELINES}/{run_id}.{fingerprint.short_id() if fingerprint else 'log'}.json"
 
 
 def tracked(root: Path, run_id: str) -> list[str]:
     """The paths of a run's baselines. A file without a pointer is left over from another commit."""
     case, _, side = run_id.rpartition("/")
-    pointers = (root / FOLDER / case).glob(f"{side}.*.json.dvc")
-    return sorted(f"{FOLDER}/{case}/{pointer.stem}" for pointer in pointers)
+    pointers = (root / paths.BASELINES / case).glob(f"{side}.*.json.dvc")
+    return sorted(f"{paths.BASELINES}/{case}/{pointer.stem}" for pointer in pointers)
+
+
+def every(root: Path) -> list[str]:
+    found = (root / paths.BASELINES).glob("*/*/*.json.dvc")
+    return sorted(filter(is_baseline, (str(pointer.relative_to(root).with_suffix("")) for pointer in found)))
+
+
+def is_baseline(path: str) -> bool:
+    return bool(_BASELINE.fullmatch(path))
+
+
+def run_of(path: str) -> str:
+    return _BASELINE.sub(r"\1", path)
+
+
+def fingerprint_of(path: str) -> str:
+    return _BASELINE.sub(r"\2", path)
 
 
 def md5(content: bytes) -> str:
@@ -31,9 +49,16 @@ def md5(content: bytes) -> str:
 
 def expected_md5(file: Path) -> str:
     try:
+        return md5_in(pointer_of(file).read_bytes())
+    except OSError as error:
+        raise DamageError(f"has a .dvc file that cannot be read: {error.strerror}") from None
+
+
+def md5_in(pointer: bytes) -> str:
+    try:
         # BaseLoader, or a hash that is all digits would be read as a number.
-        value = yaml.load(_pointer(file).read_bytes(), Loader=yaml.BaseLoader)["outs"][0]["md5"]
-    except (OSError, yaml.YAMLError, LookupError, TypeError, RecursionError):
+        value = yaml.load(pointer, Loader=yaml.BaseLoader)["outs"][0]["md5"]
+    except (yaml.YAMLError, LookupError, TypeError, RecursionError):
         value = None
     if not isinstance(value, str) or not re.fullmatch(r"[0-9a-f]{32}", value):
         raise DamageError("has a .dvc file that cannot be read, or that holds a merge conflict")
@@ -41,26 +66,39 @@ def expected_md5(file: Path) -> str:
 
 
 def point_to(file: Path, content: bytes, reason: str | None, **more: object) -> None:
+    write_atomically(pointer_of(file), pointer_text(file, content, reason, **more))
+
+
+def pointer_text(file: Path, content: bytes, reason: str | None, **more: object) -> str:
     output = {"md5": md5(content), "size": len(content), "hash": "md5", "path": file.name}
     # Repeated from the baseline so that the reason shows in a diff.
     output |= {"desc": reason} if reason else {}
     text = yaml.safe_dump({**more, "outs": [output]}, sort_keys=False, allow_unicode=True, default_style=None)
     # DVC reads YAML 1.2, where a hash such as 123e456 is a number.
-    write_atomically(_pointer(file), re.sub(r"^- md5: (\d+e\d+)$", r"- md5: '\1'", text, flags=re.MULTILINE))
+    return re.sub(r"^- md5: (\d+e\d+)$", r"- md5: '\1'", text, flags=re.MULTILINE)
 
 
 def forget(file: Path) -> None:
     """The stored copy stays, for older commits."""
-    _pointer(file).unlink()
+    pointer_of(file).unlink()
     file.unlink(missing_ok=True)
 
 
 def prepare_folder(root: Path) -> None:
     """Git must skip the working copies, and leave the line ends of the stored ones alone."""
-    for name, text in ((".gitignore", "*.json\n*.tmp\n"), (".gitattributes", ".store/** -text -diff\n")):
-        if not (root / FOLDER / name).exists():
-            write_atomically(root / FOLDER / name, text)
+    for name, text in (
+        (".gitignore", "/*/*/*.*.json\n*.tmp\n"),
+        (".gitattributes", ".store/** -text -diff\n"),
+    ):
+        if not (root / paths.BASELINES / name).exists():
+            write_atomically(root / paths.BASELINES / name, text)
 
 
-def _pointer(file: Path) -> Path:
+def prepare_published(root: Path) -> None:
+    """Git gets the pointers alone."""
+    if not (file := root / paths.PUBLISHED / ".gitignore").exists():
+        write_atomically(file, "*\n!*/\n!*.dvc\n!.gitignore\n/.fetching-*/\n")
+
+
+def pointer_of(file: Path) -> Path:
     return file.with_name(f"{file.name}.dvc")

@@ -4,74 +4,122 @@
 second trusts sizes and modification times.
 """
 
+import contextlib
 import functools
 import os
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from samestep import git, paths
 from samestep.baselines.content import DamageError
 from samestep.baselines.pointers import md5
 from samestep.errors import UserError
 
+OBJECTS = f"{paths.BASELINES}/.store/files/md5"
+"""Of the remote inside the project."""
+_CACHED = ".dvc/cache/files/md5"
+
+
+class RemoteError(UserError):
+    pass
+
 
 class Store:
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, revisions: Sequence[str] = ()) -> None:
+        """The store inside the project may have objects at other `revisions` that it lacks now."""
+        self._root, self._revisions = root, revisions
+        self._unreachable: RemoteError | None = None
 
     def get(self, oid: str) -> bytes:
-        cache, remote = self._databases
-        if (content := _read(cache, oid)) is not None:
-            return content
-        if (content := _read(remote, oid)) is None:
-            raise self._lost(oid)
-        cache.add_bytes(oid, content)
+        for content in self._local_copies(f"{oid[:2]}/{oid[2:]}"):
+            if md5(content) == oid:
+                return content
+        content = self.from_remote(oid)
+        with contextlib.suppress(OSError):
+            self._databases[0].add_bytes(oid, content)
+        return content
+
+    def from_remote(self, oid: str) -> bytes:
+        remote = self._databases[1]
+        with self._reaching(remote, "read"):
+            content = _read(remote, oid)
+        if content is None or md5(content) != oid:
+            state = "missing" if content is None else "corrupt"
+            raise DamageError(f"has a stored copy that is {state} ({self._shown(remote, oid)})")
         return content
 
     def check(self, oid: str) -> None:
         """A good working copy would hide a bad stored one until the next clone. Local remotes only."""
-        remote = self._databases[1]
-        if remote.fs.protocol == "local" and _read(remote, oid) is None:
-            raise self._lost(oid)
+        if self._databases[1].fs.protocol == "local":
+            self.from_remote(oid)
 
     def put(self, content: bytes) -> None:
         oid = md5(content)
         for database in self._databases:
-            try:
+            with self._reaching(database, "written"):
                 database.add_bytes(oid, content)
-            except OSError as error:
-                raise UserError(f"{self._shown(database.path)}: cannot be written: {error}.") from None
-            if _read(database, oid) is None:
-                raise UserError(f"{self._shown(database.oid_to_path(oid))}: does not read back as written.")
+                stored = _read(database, oid)
+            if stored != content:
+                raise RemoteError(f"{self._shown(database, oid)}: does not read back as written.")
+
+    def _local_copies(self, name: str) -> Iterator[bytes]:
+        """Found without DVC, which takes seconds to import."""
+        for folder in (_CACHED, OBJECTS):
+            with contextlib.suppress(OSError):
+                yield (self._root / folder / name).read_bytes()
+        for revision in self._revisions:
+            with contextlib.suppress(git.GitError):
+                yield git.run(
+                    self._root,
+                    "cat-file",
+                    "blob",
+                    f"{git.commit_of(self._root, revision)}:./{OBJECTS}/{name}",
+                )
 
     @functools.cached_property
     def _databases(self) -> tuple[Any, Any]:
         os.environ["DVC_NO_ANALYTICS"] = "1"
         from dvc.exceptions import DvcException
         from dvc.repo import Repo
+        from dvc_objects.fs.errors import RemoteMissingDepsError
 
         if not (self._root / ".dvc").is_dir():
-            raise UserError(".dvc: not found, and baselines need DVC. See docs/baselines.md for the set-up.")
+            raise UserError(".dvc: not found, and baselines need DVC. `samestep init` sets it up.")
         try:
             # Without git, so that an unpacked archive works too.
             repo = Repo(str(self._root), config={"core": {"no_scm": True}})
             return repo.cache.local, repo.cloud.get_remote_odb()
-        except DvcException as error:
+        except (DvcException, RemoteMissingDepsError) as error:
             raise UserError(f".dvc/config: DVC cannot open the baselines' remote: {error}") from None
 
-    def _lost(self, oid: str) -> DamageError:
-        remote = self._databases[1]
-        path = remote.oid_to_path(oid)
-        state = "corrupt" if remote.exists(oid) else "missing"
-        return DamageError(f"has a stored copy that is {state} ({self._shown(path)})")
+    @contextlib.contextmanager
+    def _reaching(self, database: Any, verb: str) -> Iterator[None]:
+        if self._unreachable:  # Or each baseline would wait for its own time-out.
+            raise self._unreachable
+        try:
+            yield
+        except Exception as error:  # Each kind of remote has errors of its own.
+            cause = str(getattr(error, "strerror", None) or error).rstrip(".") or type(error).__name__
+            self._unreachable = RemoteError(
+                f"{self._shown(database)}: cannot be {verb}: {_without_login(cause)}. Nothing was changed."
+            )
+            raise self._unreachable from None
 
-    def _shown(self, path: str) -> str:
-        return path.removeprefix(f"{self._root}{os.sep}")
+    def _shown(self, database: Any, oid: str | None = None) -> str:
+        path = str(database.oid_to_path(oid) if oid else database.path.removesuffix("/files/md5"))
+        if database.fs.protocol == "local":
+            return path.removeprefix(f"{self._root}{os.sep}")
+        return _without_login(path if "://" in path else f"{database.fs.protocol}://{path}")
 
 
 def _read(database: Any, oid: str) -> bytes | None:
-    """The object, if it is there and whole."""
     try:
-        content: bytes = database.fs.read_bytes(database.oid_to_path(oid))
+        return bytes(database.fs.read_bytes(database.oid_to_path(oid)))
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
         return None
-    return content if md5(content) == oid else None
+
+
+def _without_login(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s@]+@", "", text)

@@ -8,7 +8,7 @@ from typing import Literal
 from samestep.baselines import pointers
 from samestep.baselines.content import Baseline, encode
 from samestep.baselines.store import Store
-from samestep.files import write_atomically
+from samestep.files import write_together
 from samestep.records.trace import Evidence, Obstacle, Trace
 from samestep.verify.models import CaseVerdict, SideVerdict
 
@@ -31,20 +31,23 @@ class Change:
 
 def changes(cases: Iterable[CaseVerdict], traces: Mapping[str, Evidence]) -> list[Change]:
     """`traces` are the calibrated ones of the runs to promote."""
-    return [
-        Change(run_id, side, _action(side, traces.get(run_id)), traces.get(run_id))
-        for case in cases
-        for side in case.sides
-        for run_id in [case.run_id(side)]
-        if side.against_baseline or side.outcome == "fail"
-    ]
+    planned = []
+    for case in cases:
+        reference = case.sides[0].record
+        # To differ from an older revision is what an accepted change does.
+        is_history = bool(reference.revision) or reference.status == "skipped"
+        for side in case.sides:
+            if side.against_baseline or (side.outcome == "fail" and not is_history):
+                evidence = traces.get(case.run_id(side))
+                planned.append(Change(case.run_id(side), side, _action(side, evidence, is_history), evidence))
+    return planned
 
 
-def _action(side: SideVerdict, evidence: Evidence | None) -> Action:
+def _action(side: SideVerdict, evidence: Evidence | None, reference_is_history: bool) -> Action:
     check = side.against_baseline
     if not check or side.record.status != "ok" or check.reason == "baseline_damaged":
         return "refuse"
-    if side.against_reference and side.against_reference.outcome != "pass":
+    if side.against_reference and side.against_reference.outcome != "pass" and not reference_is_history:
         return "refuse"
     if isinstance(evidence, Obstacle) and evidence.reason != "not_traceable":
         return "refuse"
@@ -61,24 +64,26 @@ def allowed(planned: list[Change], accept: str | None) -> bool:
 def apply(root: Path, planned: list[Change], accept: str | None) -> None:
     if not allowed(planned, accept):
         raise ValueError("these changes are refused")
-    writes = []
+    contents, files = [], dict[Path, str | bytes]()
     outdated: list[str] = []
     for change in planned:
         if change.action != "keep":
-            record, reason = change.side.record, accept if change.action == "replace" else None
+            record = change.side.record.model_copy(update={"log_tail": []})
+            reason = accept
             trace = change.evidence if isinstance(change.evidence, Trace) else None
-            content = encode(Baseline(run=change.run_id, reason=reason, record=record, trace=trace))
-            path = pointers.baseline_path(change.run_id, record.fingerprint)
-            writes.append((root / path, content, reason))
+            contents.append(encode(Baseline(run=change.run_id, reason=reason, record=record, trace=trace)))
+            file = root / (path := pointers.baseline_path(change.run_id, record.fingerprint))
+            files |= {
+                file: contents[-1],
+                pointers.pointer_of(file): pointers.pointer_text(file, contents[-1], reason),
+            }
             outdated += set(pointers.tracked(root, change.run_id)) - {path} if change.outdates_others else []
     store = Store(root)
-    if writes:
+    if contents:
         pointers.prepare_folder(root)
     # In this order, so that wherever a kill lands, each pointer names a whole object.
-    for _, content, _ in writes:
+    for content in contents:
         store.put(content)
-    for file, content, reason in writes:
-        write_atomically(file, content)
-        pointers.point_to(file, content, reason)
+    write_together(files)
     for path in outdated:
         pointers.forget(root / path)

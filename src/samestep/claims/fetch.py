@@ -2,17 +2,16 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
+from samestep import git, paths
 from samestep.baselines import pointers
 from samestep.baselines.content import DamageError
 from samestep.claims.models import Logs
 from samestep.files import digest, write_atomically
 
-FOLDER = "published"
 _TIMEOUT = 1800
 
 
@@ -22,19 +21,21 @@ class Unavailable(Exception):
 
 def fetched(root: Path, name: str, logs: Logs, patterns: list[str], say: Callable[[str], None]) -> Path:
     """The folder with the files. The network is used only if one is missing, or differs from its pin."""
-    folder = root / FOLDER / f"{name}-{digest(logs.git, logs.commit, logs.folder, sorted(patterns))[:8]}"
+    folder = (
+        root / paths.PUBLISHED / f"{name}-{digest(logs.git, logs.commit, logs.folder, sorted(patterns))[:8]}"
+    )
     pins = {pointer.with_suffix(""): _pinned(pointer) for pointer in folder.rglob("*.dvc")}
     if pins and all(file.is_file() and pointers.md5(file.read_bytes()) == md5 for file, md5 in pins.items()):
         return folder
     say(f"fetch  {name} from {logs.git}")
-    write_atomically(root / FOLDER / ".gitignore", "*\n!*/\n!*.dvc\n!.gitignore\n/.fetching-*/\n")
+    pointers.prepare_published(root)
     with tempfile.TemporaryDirectory(prefix=".fetching-", dir=folder.parent) as scratch:
         copy = Path(scratch, "logs")
         _download(root, logs, patterns, Path(scratch, "repository"), copy)
         for file, md5 in pins.items():
             if _pinned(copy / f"{file.relative_to(folder)}.dvc") != md5:
                 raise Unavailable(
-                    f"{file.name} at that commit is not the file that {FOLDER}/{folder.name} pins."
+                    f"{file.name} at that commit is not the file that {paths.PUBLISHED}/{folder.name} pins."
                 )
         shutil.rmtree(folder, ignore_errors=True)
         copy.rename(folder)
@@ -53,8 +54,14 @@ def _download(root: Path, logs: Logs, patterns: list[str], repository: Path, int
     assert logs.commit
     # DVC would clone all of history, and miss a commit that only a pull request holds.
     url = str(root / logs.git) if (root / logs.git).is_dir() else logs.git
-    _git("init", "--quiet", str(repository))
-    _git("-C", str(repository), "fetch", "--quiet", "--depth=1", "--", url, f"{logs.commit}:refs/heads/logs")
+    try:
+        git.run(root, "init", "--quiet", str(repository))
+        wanted = f"{logs.commit}:refs/heads/logs"
+        git.run(repository, "fetch", "--quiet", "--depth=1", "--", url, wanted, timeout=_TIMEOUT)
+    except git.GitError as error:
+        raise Unavailable(
+            f"git cannot fetch them ({error.cause}). With a local copy, set `corpus`."
+        ) from None
     os.environ["DVC_NO_ANALYTICS"] = "1"
     from dvc.api import DVCFileSystem
     from dvc.exceptions import DvcException
@@ -73,21 +80,3 @@ def _download(root: Path, logs: Logs, patterns: list[str], repository: Path, int
         raise Unavailable(f"DVC cannot read {logs.git}: {error}") from None
     if not into.exists():
         raise Unavailable(f"No file under {logs.folder} matches at that commit.")
-
-
-def _git(*arguments: str) -> None:
-    env = {**os.environ, "GIT_TERMINAL_PROMPT": "0"}
-    try:
-        subprocess.run(
-            ["git", *arguments],
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_TIMEOUT,
-            check=True,
-        )
-    except subprocess.CalledProcessError as error:
-        cause = error.stderr.decode(errors="replace").strip().partition("\n")[0]
-        raise Unavailable(f"git cannot fetch them ({cause}). With a local copy, set `corpus`.") from None
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Unavailable(f"git cannot fetch them: {error}.") from None

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from samestep import __version__
-from samestep.cli import compare, compat, diff, read, step
-from samestep.errors import EXIT_BAD_INPUT, UserError
+from samestep.cli import baselines, bisect, compare, compat, diff, init, published, read, step
+from samestep.errors import EXIT_BAD_INPUT, UserError, explain
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,7 +19,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"samestep {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    init.add_parser(commands)
     compare.add_parser(commands)
+    bisect.add_parser(commands)
+    baselines.add_parser(commands)
+    published.add_parsers(commands)
     read.add_parser(commands)
     diff.add_parser(commands)
     compat.add_parser(commands)
@@ -28,13 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         return int(args.run(args))
-    except UserError as error:
-        print(error, file=sys.stderr)
-        return EXIT_BAD_INPUT
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
-    except OSError as error:
-        print(f"{error.filename or 'samestep'}: {error.strerror or error}.", file=sys.stderr)
+    except (UserError, OSError) as error:
+        print(explain(error), file=sys.stderr)
         return EXIT_BAD_INPUT
     except KeyboardInterrupt:
         # At once: Python would wait for the threads that watch jobs. Their guards end the jobs.

@@ -3,13 +3,11 @@
 import argparse
 import tempfile
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from samestep.cli.arguments import between, image_format, positive
-from samestep.errors import EXIT_CODES, UserError
-from samestep.run.job import Step
-
-DEFAULT_STEPS = 12
+from samestep.cli import jobs
+from samestep.cli.arguments import image_format
+from samestep.errors import EXIT_CODES
 
 
 def add_parser(commands: Any) -> None:
@@ -23,76 +21,26 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("reference", metavar="REFERENCE", help='a command in quotes: "python train.py"')
     parser.add_argument("candidate", metavar="CANDIDATE", help="the changed command")
     parser.add_argument("--only", choices=["numerics", "speed"], help="the verdict to give")
-    parser.add_argument(
-        "--steps", type=between(2, 10**6), metavar="N", help=f"optimizer steps; default {DEFAULT_STEPS}"
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the errors beside the noise")
-    parser.add_argument(
-        "--seed", type=between(0, 2**32 - 1), metavar="N", help="seed Python, NumPy and torch"
-    )
-    parser.add_argument("--deterministic", action="store_true", help="use torch's deterministic algorithms")
-    parser.add_argument("--no-dropout", action="store_true", help="turn dropout off on both sides")
-    parser.add_argument(
-        "--writable", action="append", default=[], metavar="PATH", help="a path that the commands may change"
-    )
-    parser.add_argument(
-        "--timeout", type=between(1, 10**7), default=600, metavar="SECONDS", help="for each run; default 600"
-    )
-    _add_speed_arguments(parser.add_argument_group("speed"))
+    jobs.add_arguments(parser, at_least="default 1")
     parser.set_defaults(run=run)
 
 
-def _add_speed_arguments(group: Any) -> None:
-    group.add_argument("--step-is", choices=get_args(Step), help="what a step is; default: found out")
-    group.add_argument(
-        "--at-least",
-        type=positive(1000),
-        default=1.0,
-        metavar="X",
-        help="the lowest relative speed; default 1",
-    )
-    group.add_argument(
-        "--margin",
-        type=positive(1),
-        metavar="FRACTION",
-        help="a difference that does not matter; default 0.02",
-    )
-    group.add_argument(
-        "--max-seconds", type=positive(10**7), metavar="SECONDS", help="for timing; default 120"
-    )
-    group.add_argument("--no-turns", action="store_true", help="alternate whole processes")
-    group.add_argument("--no-steady-allocator", action="store_true", help="leave malloc's settings alone")
-
-
 def run(args: argparse.Namespace) -> int:
-    from samestep.adhoc.commands import job_for
     from samestep.adhoc.comparison import compare
-    from samestep.config.cases import Speed
     from samestep.files import to_json, write_atomically
     from samestep.report import terminal
+    from samestep.report.text import say
 
-    trains = args.step_is in (None, "optimizer")
-    if args.only == "numerics" and not trains:
-        raise UserError(f"--only numerics needs an optimizer, and --step-is says {args.step_is}.")
     root = Path.cwd()
-    settings = {"steps": args.steps or DEFAULT_STEPS, "timeout": args.timeout, "writable": args.writable}
-    settings |= {"seed": args.seed, "deterministic": args.deterministic, "dropout": not args.no_dropout}
-    jobs = [job_for(side, getattr(args, side), root, **settings) for side in ("reference", "candidate")]
-    speed = Speed(
-        at_least=args.at_least,
-        margin=args.margin or Speed.margin,
-        max_seconds=args.max_seconds or Speed.max_seconds,
-        turns=not args.no_turns,
-        steady_allocator=not args.no_steady_allocator,
-    )
+    sides = [jobs.job_of(args, side, root) for side in ("reference", "candidate")]
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
         result = compare(
-            jobs,
+            sides,
             root,
             Path(logs),
-            numerics=trains and args.only != "speed",
-            speed=None if args.only == "numerics" else speed,
+            numerics=args.step_is in (None, "optimizer") and args.only != "speed",
+            speed=None if args.only == "numerics" else jobs.speed_of(args),
             step_is=args.step_is,
             may_shorten=not args.steps,
         )
@@ -104,5 +52,5 @@ def run(args: argparse.Namespace) -> int:
             args.plot, error_plot("candidate against reference", result.numerics, image_format(args.plot))
         )
     elif args.plot:
-        terminal.say(f"{args.plot} was not written: there are no traces to draw.")
+        say(f"{args.plot} was not written: there are no traces to draw.")
     return EXIT_CODES[result.outcome()]

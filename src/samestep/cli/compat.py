@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from samestep import paths
 from samestep.cli.arguments import between
 from samestep.errors import EXIT_CODES, UserError
 
@@ -14,6 +15,7 @@ def add_parser(commands: Any) -> None:
     tools = parser.add_subparsers(required=True, metavar="TOOL")
     _add_apex(tools)
     _add_dlperf(tools)
+    _add_inference(tools)
 
 
 def _add_apex(tools: Any) -> None:
@@ -81,3 +83,28 @@ def _run_dlperf(args: argparse.Namespace) -> int:
     for gap in gaps + more_gaps:
         print(spelt(f"INCONCLUSIVE  {gap}"), file=sys.stderr)
     return EXIT_CODES["inconclusive" if gaps or more_gaps else "pass"]
+
+
+def _add_inference(tools: Any) -> None:
+    parser = tools.add_parser(
+        "inference",
+        help="the tables of PyTorch's inference benchmark",
+        description="Reads results/FILE_NAME, and gives the experiment a row in "
+        "results/output_{batch}_{compile}.md. A row of that name is replaced.",
+    )
+    parser.add_argument("--csv", required=True, metavar="FILE_NAME")
+    parser.add_argument("--name", required=True, metavar="EXPERIMENT")
+    parser.set_defaults(run=_run_inference)
+
+
+def _run_inference(args: argparse.Namespace) -> int:
+    from samestep.compat import inference
+    from samestep.report import inference_tables
+
+    if not args.name.strip():
+        raise UserError("--name: is empty. Give the row a name.")
+    folder = Path(paths.RESULTS)
+    setting, repeats = inference.read(folder / args.csv)
+    for table in inference_tables.add(folder, setting, args.name, repeats):
+        print(f"Written to {folder / table}")
+    return 0

@@ -2,10 +2,13 @@
 
 import argparse
 import contextlib
+import importlib
 import traceback
 from pathlib import Path
 from typing import Any
 
+from samestep import paths
+from samestep.errors import EXIT_FAILED, UserError, explain
 from samestep.files import write_atomically
 from samestep.run.locks import machine_lock
 
@@ -19,22 +22,21 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from samestep.pipeline import coordinator
+    from samestep.pipeline import coordinator, steps
 
     coordinator.follow()
+    root, (module, _, function) = Path.cwd(), args.name.partition(".")
     try:
-        # Timed steps take the lock themselves. Others share it, to stay out of other projects' timings.
-        with (
-            contextlib.nullcontext()
-            if args.name in ("run_side", "time_case")
-            else machine_lock(exclusive=False)
-        ):
-            from samestep.pipeline import paths, steps
+        with contextlib.nullcontext() if args.name in steps.TIMED else machine_lock(exclusive=False):
             from samestep.pipeline.plan import Plan
 
-            root = Path.cwd()
-            return int(getattr(steps, args.name)(root, Plan.read(root / paths.PLAN), *args.subject))
-    except Exception:
-        if args.log:
-            write_atomically(args.log, traceback.format_exc())
+            step = getattr(importlib.import_module(f"{steps.__name__}.{module}"), function)
+            return int(step(root, Plan.read(root / paths.PLAN), *args.subject) or 0)
+    except Exception as error:
+        with contextlib.suppress(OSError):  # On a full disk, the error is printed at once.
+            if args.log:
+                write_atomically(args.log, traceback.format_exc())
+            if isinstance(error, UserError | OSError):
+                steps.close_with(root, f"{explain(error)}\n")
+                return EXIT_FAILED
         raise

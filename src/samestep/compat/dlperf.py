@@ -12,6 +12,8 @@ import numpy as np
 
 from samestep.errors import UserError
 from samestep.logs.read import read
+from samestep.report.exports import dlperf_entry
+from samestep.report.text import say, spelt
 
 _TOPOLOGY = re.compile(r"([1-9]\d*)n([1-9]\d*)g")
 _NAME = re.compile(r"(.+)_b([1-9]\d*)_(.+)_([^_]+)\.log")
@@ -54,7 +56,10 @@ def read_runs(folder: Path, warmup: int, train: int) -> tuple[list[Run], list[st
 
 
 def _steps_a_second(path: Path, warmup: int, train: int) -> float:
-    table = read(path).training
+    log = read(path)
+    for warning in log.warnings:
+        say(spelt(f"Warning: {path}: {warning}"))
+    table = log.training
     table = table.take((table["step"] > _SKIPPED_ITERATIONS).filled(False) & ~table["timestamp"].mask)
     if len(table) < train:
         raise UserError(f"{path}: has {len(table)} timed lines after iteration 5, and {train} are needed.")
@@ -79,12 +84,9 @@ def table(runs: list[Run]) -> tuple[dict[str, Any], list[str]]:
         if not (base := medians.get("1n1g")):
             gaps.append(f"{name} has no 1n1g run, so it has no speedup.")
         result[name] = {
-            case: {
-                "average_speed": round(statistics.fmean(values), 2),
-                "median_speed": medians[case],
-                "batch_size_per_device": batch,
-                "speedup": round(medians[case] / base, 2) if base else None,
-            }
+            case: dlperf_entry(
+                statistics.fmean(values), medians[case], batch, medians[case] / base if base else None
+            )
             for case, values in cases.items()
         }
     return result, gaps

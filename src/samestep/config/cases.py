@@ -48,10 +48,16 @@ class Side:
     timed_job: Job | None = None
     """The job with more {steps}, if the case's speed is measured."""
     log: LogSource | None = None
+    rev: str | None = None
+    """As the config names it."""
+    skip: str = ""
+    """Why it cannot be run here."""
+    smaller: str | None = None
+    """In a sweep, the run of the size before."""
 
     @property
     def is_run(self) -> bool:
-        return not (self.log and self.log.files)
+        return not (self.skip or (self.log and self.log.files))
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,20 @@ class Case:
     """What is demanded against a baseline of the same fingerprint."""
     tolerance: float | None = None
     """For a log against its baseline."""
+    scales: bool = False
+    """Whether it is one of its suite's several topologies."""
+    swept: str | None = None
+    """The variable that its suite doubles."""
+    epochs: int = 1
+
+    @property
+    def measures(self) -> bool:
+        """Whether the timings of its ordinary runs are a result, and not only context."""
+        return bool(self.scales or self.swept or self.sides[0].job.serving)
+
+    def has_baseline(self, side: Side) -> bool:
+        """Another revision is history, and needs none."""
+        return self.baseline and not side.rev and not side.skip
 
     @property
     def id(self) -> str:

@@ -9,15 +9,18 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from samestep.config import measuring
 from samestep.config.cases import Case, Side
+from samestep.config.machines import Machines
 from samestep.config.matrix import check_size
-from samestep.config.models import Device
+from samestep.config.models import Config, Device
 from samestep.config.source import Source
 from samestep.config.suites import SuiteExpander
 from samestep.config.validation import complaint, validate
 from samestep.errors import UserError, did_you_mean
 
-DEFAULT_FILE = "config.yaml"
+# The first is for a project whose config.yaml is its own.
+DEFAULT_FILES = ("samestep.yaml", "config.yaml")
 
 
 class Options(BaseModel):
@@ -27,6 +30,8 @@ class Options(BaseModel):
 
     suite: str | None = None
     """Run only these suites, separated by commas."""
+    case: str | None = None
+    """Run only the cases with these values, such as batch_size=16, or of this name."""
     device: Device | None = None
     """Overrides the config's `device`."""
     strict: bool | None = None
@@ -39,11 +44,22 @@ class Options(BaseModel):
     """Overrides the config's `corpus`."""
     accept: str | None = None
     """The reason for replacing baselines that differ."""
+    against: str | None = None
+    """A git tag or commit whose baselines are used."""
+    experiment: str | None = None
+    """The row that serving suites get in their tables. Default: the suite's name."""
+    name: str | None = None
+    """What `publish` calls the report."""
+
+    def what_is_run(self) -> dict[str, str]:
+        given = self.model_dump(include={"suite", "case", "device", "threads", "python"}, exclude_none=True)
+        return {key: str(value) for key, value in given.items()}
 
 
 @dataclass(frozen=True)
 class Request:
     file: str
+    is_default: bool
     options: Options
     strict: bool
     cases: list[Case]
@@ -53,23 +69,38 @@ class Request:
     def command(self, target: str, **options: str) -> str:
         """The command line for another target on the same cases."""
         words = ["snakemake", "--cores", "8", target]
-        if self.file != DEFAULT_FILE:
+        if not self.is_default:
             words += ["--configfile", shlex.quote(self.file)]
-        options = (
-            self.options.model_dump(include={"suite", "device", "threads", "python"}, exclude_none=True)
-            | options
-        )
+        options = self.options.what_is_run() | options
         if options:
-            words += ["--config", *(f"{key}={shlex.quote(str(value))}" for key, value in options.items())]
+            words += ["--config", *(f"{key}={shlex.quote(value)}" for key, value in options.items())]
         return " ".join(words)
 
 
-def load(root: Path, file: Path | None = None, given: Mapping[str, str] | None = None) -> Request:
-    options = _options(given or {})
-    path = root / (file or DEFAULT_FILE)
+def default_file(root: Path) -> Path:
+    return root / DEFAULT_FILES[not (root / DEFAULT_FILES[0]).exists()]
+
+
+def every_case(root: Path, file: Path | None) -> list[Case]:
+    """Whether or not this machine could run them."""
+    config, source = _read(root, file)
+    expanders = (SuiteExpander(name, config, source, root, Machines()) for name in config.suites)
+    return [case for expander in expanders for case in expander.cases(will_run=False)]
+
+
+def _read(root: Path, file: Path | None) -> tuple[Config, Source]:
+    path = root / file if file else default_file(root)
     source = Source(path, str(path.relative_to(root) if path.is_relative_to(root) else path))
     config = validate(source)
     check_size(config, source)
+    return config, source
+
+
+def load(
+    root: Path, file: Path | None = None, given: Mapping[str, str] | None = None, on_cluster: bool = False
+) -> Request:
+    options = _options(given or {})
+    config, source = _read(root, file)
     chosen = (
         list(config.suites) if options.suite is None else [name.strip() for name in options.suite.split(",")]
     )
@@ -79,22 +110,38 @@ def load(root: Path, file: Path | None = None, given: Mapping[str, str] | None =
                 f"--config suite: {source.name} has no suite {name!r}."
                 + (did_you_mean(name, config.suites) or f" It has: {', '.join(config.suites)}.")
             )
-    cases = []
-    for name, suite in config.suites.items():
-        suite = suite.model_copy(update=options.model_dump(include={"threads", "python"}, exclude_none=True))
-        expanded = SuiteExpander(name, suite, options.device or config.device, source, root).cases(
-            name in chosen
-        )
+    overrides = options.model_dump(include={"threads", "python"}, exclude_none=True)
+    suites = {name: suite.model_copy(update=overrides) for name, suite in config.suites.items()}
+    config = config.model_copy(update={"suites": suites, "device": options.device or config.device})
+    cases, machines = [], Machines(on_cluster)
+    for name in config.suites:
+        expanded = SuiteExpander(name, config, source, root, machines).cases(name in chosen)
         cases += expanded if name in chosen else []
+    cases = measuring.chained(_selected(cases, options.case))
     strict = config.strict if options.strict is None else options.strict
     return Request(
         source.name,
+        root / source.name == default_file(root),
         options,
         strict,
         _sharing_error_rate(cases),
         config.claims,
         options.corpus or config.corpus,
     )
+
+
+def _selected(cases: list[Case], wanted: str | None) -> list[Case]:
+    if wanted is None:
+        return cases
+    values = [part.strip().partition("=")[::2] for part in wanted.split(",")]
+    chosen = [
+        case
+        for case in cases
+        if wanted in (case.name, case.id) or all(case.variables.get(name) == value for name, value in values)
+    ]
+    if not chosen:
+        raise UserError(f"--config case: {wanted!r} matches no case. One that does: case={cases[0].id}")
+    return chosen
 
 
 def _sharing_error_rate(cases: list[Case]) -> list[Case]:
@@ -130,4 +177,6 @@ def _options(given: Mapping[str, str]) -> Options:
         raise UserError(
             '--config accept: give the reason, which is stored: accept="raised the learning rate".'
         )
+    if options.experiment is not None and not options.experiment.strip():
+        raise UserError("--config experiment: is empty. Give the row a name.")
     return options

@@ -17,10 +17,20 @@ MAX_CASES = 10_000
 _NAME_LENGTH = 100
 
 
+def own_axes(suite: Suite) -> Grid:
+    """The variables that other keys add to the matrix."""
+    axes: Grid = {"topology": [*suite.topology]} if suite.topology else {}
+    return axes | ({suite.sweep.variable: [*map(str, suite.sweep.sizes())]} if suite.sweep else {})
+
+
+def grids(suite: Suite) -> list[Grid]:
+    return [grid | own_axes(suite) for grid in suite.matrix]
+
+
 def check_size(config: Config, source: Source) -> None:
     """Counts without expanding, so that an absurd matrix is refused at once."""
     sizes = {
-        name: sum(math.prod(map(len, grid.values())) for grid in suite.matrix)
+        name: sum(math.prod(map(len, grid.values())) for grid in grids(suite))
         for name, suite in config.suites.items()
     }
     if (total := sum(sizes.values())) > MAX_CASES:
@@ -33,7 +43,7 @@ def check_size(config: Config, source: Source) -> None:
 
 def expand(suite: Suite, place: Place, source: Source) -> dict[str, Cell]:
     cells: dict[str, Cell] = {}
-    for grid in suite.matrix:
+    for grid in grids(suite):
         for values in itertools.product(*grid.values()):
             cell = dict(zip(grid, values, strict=True))
             if cells.setdefault(cell_name(cell), cell) is not cell:

@@ -55,6 +55,9 @@ Name = Annotated[
 Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "use letters, digits and _, a letter first")]
 Grid = dict[Variable, Annotated[list[Value], BeforeValidator(_listed), Field(min_length=1)]]
 Grids = Annotated[list[Grid], BeforeValidator(_listed)]
+TopologyName = Annotated[
+    str, _matching(r"[1-9][0-9]{0,3}n[1-9][0-9]{0,3}g", "write nodes and processes on each, such as 2n8g")
+]
 Device = Literal["auto", "cpu", "cuda"]
 Numerics = Literal["identical", "equivalent"]
 
@@ -78,6 +81,10 @@ class Launch(BaseModel):
     """Overrides the config's device."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """CPU threads for each process. Default: 1. Results depend on it, so it is never guessed."""
+    gpus: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """How many GPUs it gets. Default: its topology's, or else all that are visible."""
+    rev: Text | None = None
+    """A git revision to run in place of the working tree, or `baseline` for the baseline's commit."""
     log: Text | None = None
     """An existing log in place of a command. A glob pattern gives repeated runs."""
     read_output: bool | None = None
@@ -143,6 +150,22 @@ class Candidate(Reference, Checks):
     model_config = ConfigDict(extra="allow")
 
 
+class Sweep(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    variable: Variable = "batch_size"
+    """The placeholder that gets the sizes."""
+    first: int = Field(ge=1)
+    last: int = Field(ge=1, le=2**40)
+    """The size is doubled for as long as it stays within this."""
+    epochs: int = Field(1, ge=1, le=1000)
+    epoch_samples: Annotated[int, Field(ge=1)] | None = None
+    """Samples in an epoch. Default: an epoch is the suite's `steps`, less its warm-up."""
+
+    def sizes(self) -> list[int]:
+        return [self.first << i for i in range((self.last // self.first).bit_length())]
+
+
 class Suite(Launch, Checks):
     matrix: Grids = [{}]
     """Variables and their values; each combination is a case. A list of matrices gives their union."""
@@ -176,6 +199,16 @@ class Suite(Launch, Checks):
     """Paths that an open-loop run may really change, relative to its working directory."""
     baseline: bool = True
     """Whether each side is also checked against its stored baseline."""
+    repeats: int = Field(1, ge=1, le=1000)
+    """How often each side is run, for the spread of its figures."""
+    topology: Annotated[list[TopologyName], BeforeValidator(_listed)] = []
+    """Nodes and processes for torchrun. Each is a case, and several give a scaling table."""
+    loopback: bool = False
+    """Lets one machine stand in for several nodes."""
+    sweep: Sweep | None = None
+    """Doubles a variable until memory runs out. Each size is a case."""
+    serving: bool = False
+    """The command serves requests, and prints an account of them."""
 
 
 class Config(BaseModel):
@@ -185,6 +218,8 @@ class Config(BaseModel):
     """`auto` takes CUDA where a side's torch can use it. Commands get the result as {device}."""
     strict: bool = False
     """Whether an inconclusive report, such as one without baselines, exits with an error."""
+    share_import: bool = False
+    """CPU jobs start as forks of a process that has imported torch."""
     claims: Annotated[list[Text], BeforeValidator(_listed)] = ["workflow/claims/*.yaml"]
     """The claims files that `reproduce` checks, as glob patterns."""
     corpus: Text | None = None

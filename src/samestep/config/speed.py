@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from samestep.config import matrix
+from samestep.config import matrix, measuring
 from samestep.config.cases import Case, Speed
 from samestep.config.models import Candidate, SpeedKeys, Suite
 from samestep.config.source import Place, Source
@@ -46,7 +46,9 @@ def check(suite: Suite, cells: dict[str, matrix.Cell], place: Place, source: Sou
                 raise source.error((*here, key), f"needs an optimizer, and `step_is` is {suite.step_is}.")
         if isinstance(owner, Candidate) and not keys_of(suite, owner):
             raise source.error(here, "is checked for nothing: it has no optimizer, and `speed` is off.")
-    if not suite.candidates and (suite.speed or suite.step_is != "optimizer"):
+    if not suite.candidates and (
+        suite.speed or (suite.step_is != "optimizer" and not measuring.measures(suite))
+    ):
         raise source.error(
             place,
             "has no candidate to time. To time the reference against itself: `candidates: {again: {}}`.",

@@ -8,30 +8,34 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from samestep.config import logs, matrix, programs, speed, template
+from samestep.config import logs, matrix, measuring, programs, revisions, speed, template
 from samestep.config.cases import REFERENCE, Case, Side
-from samestep.config.models import Candidate, Checks, Device, Reference, Suite
+from samestep.config.machines import Machines
+from samestep.config.models import Candidate, Checks, Config, Reference, Suite
 from samestep.config.source import Place, Source
 from samestep.config.template import TemplateError, UndefinedError, Value
 from samestep.errors import did_you_mean
-from samestep.run.environment import has_cuda, interpreter
+from samestep.run.environment import interpreter
 from samestep.run.job import Job
 
-BUILT_IN = ("device", "steps")
+BUILT_IN = ("device", "steps", "project")
 # Keys of a suite that on a side are ordinary variables.
 COMMON_VARIABLES = ("seed", "dropout")
 
 
 class SuiteExpander:
-    def __init__(self, name: str, suite: Suite, device: Device, source: Source, root: Path) -> None:
-        self._name, self._suite, self._device, self._source, self._root = name, suite, device, source, root
+    def __init__(self, name: str, config: Config, source: Source, root: Path, machines: Machines) -> None:
+        self._name, self._config, self._source, self._root = name, config, source, root
+        self._suite = suite = revisions.with_working_tree(config.suites[name])
+        self._machines = machines
         self._place: Place = ("suites", name)
-        self._axes = list(dict.fromkeys(axis for grid in suite.matrix for axis in grid))
+        self._axes = list(dict.fromkeys(axis for grid in matrix.grids(suite) for axis in grid))
         self._sides: dict[str, Reference] = {REFERENCE: suite.reference, **suite.candidates}
 
     def cases(self, will_run: bool) -> list[Case]:
         """A suite that will not run is checked too, but not against this machine's files."""
         self._check_suite()
+        measuring.check(self._suite, self._sides, self._place, self._source)
         cells = matrix.expand(self._suite, self._place, self._source)
         speed.check(self._suite, cells, self._place, self._source)
         logs.check(self._suite, self._sides, self._place, self._source)
@@ -44,9 +48,14 @@ class SuiteExpander:
                     self._with_speed(self._side(side, cell, will_run), cell, will_run) for side in self._sides
                 ],
                 warmup=self._suite.warmup,
-                baseline=self._suite.baseline and self._suite.step_is == "optimizer",
+                baseline=self._suite.baseline
+                and self._suite.step_is == "optimizer"
+                and not self._suite.serving,
                 numerics=self._suite.numerics or "equivalent",
                 tolerance=self._suite.tolerance,
+                scales=len(self._suite.topology) > 1,
+                swept=self._suite.sweep.variable if self._suite.sweep else None,
+                epochs=self._suite.sweep.epochs if self._suite.sweep else 1,
             )
             for name, cell in cells.items()
         ]
@@ -61,10 +70,10 @@ class SuiteExpander:
             raise error((*place, "warmup"), f"must be less than steps ({suite.steps}), which includes it.")
         if REFERENCE in suite.candidates:
             raise error((*place, "candidates", REFERENCE), "has the reference's name. Choose another.")
-        if not suite.candidates and not suite.baseline:
+        if not (suite.candidates or suite.baseline or measuring.measures(suite)):
             raise error(place, "compares nothing. Give it candidates, or leave `baseline` on.")
         for axis in self._axes:
-            if axis in BUILT_IN:
+            if axis in BUILT_IN or (axis == "ranks" and suite.topology):
                 raise error(
                     (*place, "matrix", axis), "has the name of a built-in placeholder. Choose another."
                 )
@@ -82,7 +91,7 @@ class SuiteExpander:
         for name, side in self._sides.items():
             texts = [
                 self._setting(name, key)[0] or ""
-                for key in (self._origin(name), "python", "cwd", "samples_per_step")
+                for key in (self._origin(name), "python", "cwd", "rev", "samples_per_step")
             ]
             texts += [*(self._suite.env | side.env).values(), *self._suite.inputs, *side.inputs]
             variables = side.model_extra or {}
@@ -94,9 +103,12 @@ class SuiteExpander:
                     + did_you_mean(variable, [*type(side).model_fields, *used]),
                 )
             used_anywhere |= used | {found for value in variables.values() for found in template.names(value)}
+        used_anywhere |= {"topology"} if self._suite.topology else set()
         for axis in sorted(set(self._axes) - used_anywhere):
+            swept = axis in matrix.own_axes(self._suite)
             raise self._source.error(
-                (*self._place, "matrix", axis), f"is never used. Put {{{axis}}} in the command."
+                (*self._place, "sweep") if swept else (*self._place, "matrix", axis),
+                f"is never used. Put {{{axis}}} in the command.",
             )
 
     def _with_speed(self, side: Side, cell: matrix.Cell, will_run: bool) -> Side:
@@ -104,26 +116,37 @@ class SuiteExpander:
         layers = {name: speed.keys_of(suite, candidate) for name, candidate in suite.candidates.items()}
         if not any(layers.values()):
             return side
-        steps = suite.steps if side.job.step == "process" else max(suite.steps, speed.TIMED_STEPS)
+        steps = side.job.steps if side.job.step == "process" else max(side.job.steps, speed.TIMED_STEPS)
         longer = self._side(side.name, cell, will_run, steps).job
         demands = speed.demands(own, cell, suite.warmup) if (own := layers.get(side.name)) else None
         return dataclasses.replace(side, speed=demands, timed_job=longer)
 
     def _side(self, name: str, cell: matrix.Cell, will_run: bool, steps: int | None = None) -> Side:
         side, suite = self._sides[name], self._suite
-        values: dict[str, Value] = {**cell, "steps": str(steps or suite.steps)}
-        # Twice, because the device depends on the interpreter, which may be a variable.
-        early = self._with_variables(name, {**values, "device": ""})
+        values: dict[str, Value] = {
+            **cell,
+            "project": os.environ.get(revisions.PROJECT_VARIABLE, str(self._root)),
+        }
+        if topology := measuring.topology_of(suite, cell):
+            values["ranks"] = str(topology.ranks)
+        # Twice, because the device and the steps depend on settings that may be variables.
+        early = self._with_variables(name, {**values, "device": "", "steps": str(suite.steps)})
+        recorded = measuring.steps(suite, self._samples(name, early))
+        values["steps"] = str(steps or recorded)
         python = self._text(name, "python", early)
         if python and will_run:
             with self._blame(name, self._setting(name, "python")[1], early):
                 python = programs.find_interpreter(python, self._root)
-        device = asked = side.device or suite.device or self._device
+        device = asked = side.device or suite.device or self._config.device
         if device == "auto":
             visible = self._environment(name, early).get(
                 "CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES")
             )
-            device = "cuda" if will_run and has_cuda(interpreter(python, self._root), visible) else "cpu"
+            device = (
+                "cuda"
+                if will_run and self._machines.has_cuda(interpreter(python, self._root), visible)
+                else "cpu"
+            )
         values = self._with_variables(name, {**values, "device": device})
 
         checks = self._checks(name, side) if isinstance(side, Candidate) else {}
@@ -141,7 +164,7 @@ class SuiteExpander:
             inputs = template.fill_words([*suite.inputs, *side.inputs], values)
         job = Job(
             argv=argv,
-            steps=suite.steps,
+            steps=recorded,
             python=python,
             cwd=os.path.expanduser(self._text(name, "cwd", values) or "."),
             env=self._environment(name, values),
@@ -154,12 +177,23 @@ class SuiteExpander:
             deterministic=suite.deterministic,
             dropout=suite.dropout,
             writable=suite.writable,
-            step="process" if log else suite.step_is,
+            step="process" if log or suite.serving else suite.step_is,
             demands=["python"] * bool(python) + ["cuda"] * (asked == "cuda"),
+            serving=suite.serving,
+            repeats=suite.repeats,
+            topology=topology,
+            gpus=topology.processes if topology else side.gpus or suite.gpus,
+            on_cluster=self._machines.is_cluster,
+            share_import=self._config.share_import,
         )
-        if will_run and (problem := programs.problem(job, self._root)):
-            raise self._source.error(self._setting(name, problem[0])[1], problem[1])
-        return Side(name, job, self._samples(name, values), log=log, **checks)
+        rev, skip = self._text(name, "rev", values), ""
+        if will_run:
+            with self._blame(name, self._setting(name, "rev")[1], values):
+                job, skip = revisions.apply(job, rev, self._root, f"{self._name}/{matrix.cell_name(cell)}")
+            skip = skip or self._machines.lack(job, suite.loopback)
+            if problem := programs.problem(job, self._root):
+                raise self._source.error(self._setting(name, problem[0])[1], problem[1])
+        return Side(name, job, self._samples(name, values), log=log, rev=rev, skip=skip, **checks)
 
     def _origin(self, name: str) -> str:
         return "log" if logs.kind(self._suite, self._sides[name]) == "log" else "command"
@@ -182,7 +216,7 @@ class SuiteExpander:
 
     def _samples(self, name: str, values: Mapping[str, Value]) -> int | None:
         if (text := self._text(name, "samples_per_step", values)) is None:
-            return None
+            return int(str(values[sweep.variable])) if (sweep := self._suite.sweep) else None
         factors = [factor.strip() for factor in text.split("*")]
         if (
             not all(factor.isdecimal() and len(factor) < 16 and int(factor) for factor in factors[:8])

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from samestep.config.models import CaseGates, Config, SpeedKeys, Suite
+from samestep.config.models import CaseGates, Config, SpeedKeys, Suite, Sweep
 from samestep.config.source import Place, Source
 from samestep.errors import UserError, did_you_mean
 
@@ -73,4 +73,5 @@ def _owner(location: Place) -> type[BaseModel]:
     """The model whose key is at the location. The first two parts are `suites` and a suite's name."""
     if len(location) <= 3:
         return Config if len(location) == 1 else Suite
-    return SpeedKeys if location[-2] == "speed" else CaseGates
+    owners: dict[object, type[BaseModel]] = {"speed": SpeedKeys, "sweep": Sweep}
+    return owners.get(location[-2], CaseGates)

@@ -5,24 +5,21 @@ import threading
 import time
 
 from samestep.errors import UserError
-from samestep.run.guard import process_status
-
-VARIABLE = "SAMESTEP_COORDINATOR"
-_START_TIME = 19
+from samestep.run.guard import identity, is_alive
+from samestep.run.sharing import OWNER_VARIABLE
 
 
 def announce() -> None:
-    os.environ[VARIABLE] = _identity(os.getpid()) or ""
+    os.environ[OWNER_VARIABLE] = identity(os.getpid()) or ""
 
 
 def follow() -> None:
     """End this process, at once or later, when the coordinator is gone. Its guard then ends the job."""
-    identity = os.environ.get(VARIABLE)
-    if not identity:
+    if not (coordinator := os.environ.get(OWNER_VARIABLE)):
         raise UserError("`samestep step` is for the workflow's rules. Run `snakemake --cores 8 report`.")
 
     def check() -> None:
-        if _identity(int(identity.partition(":")[0])) != identity:
+        if not is_alive(coordinator):
             os._exit(1)
 
     def watch() -> None:
@@ -32,9 +29,3 @@ def follow() -> None:
 
     check()
     threading.Thread(target=watch, daemon=True).start()
-
-
-def _identity(pid: int) -> str | None:
-    """With the start time, because process ids are reused."""
-    status = process_status(pid)
-    return f"{pid}:{int(status[_START_TIME])}" if status and status[0] not in b"ZX" else None

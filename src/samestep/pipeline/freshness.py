@@ -29,13 +29,23 @@ def conditions(job: Job, root: Path) -> dict[str, str]:
         "its command or settings": digest(settings),
         "its inputs": digest(inputs),
         "its interpreter": digest(str(python).removeprefix(str(root)), _interpreter_digest(python)),
-        "the environment": digest(influential_variables()),
-        "the machine": _machine_digest(job.device),
+        "the environment": digest(_environment(job)),
+        # On a cluster it is not known before the run which node it gets.
+        "the machine": "a cluster" if job.on_cluster else _machine_digest(job.device),
         "samestep": _recorder_digest(),
     }
 
 
-def why_outdated(file: Path, job: Job, root: Path, changes: Changes) -> str | None:
+def why_outdated(
+    file: Path,
+    job: Job,
+    root: Path,
+    changes: Changes,
+    origin: str = "",
+    may_run_out: bool = False,
+    needs_quiet: bool = False,
+) -> str | None:
+    """`origin` names what the run follows from. With `may_run_out`, a lack of memory is a result."""
     try:
         stored = json.loads(file.read_bytes())
         for subject, state in conditions(job, root).items():
@@ -43,13 +53,25 @@ def why_outdated(file: Path, job: Job, root: Path, changes: Changes) -> str | No
                 return f"{subject} changed"
         if stored["seal"] != seal(stored):
             return "its result is damaged"
-        if diagnose(stored, job.steps)[0] != "ok":
+        if stored["origin"] != origin:
+            return "the run before it changed"
+        if diagnose(stored, job.steps)[0] not in ("ok", *("out_of_memory", "skipped") * may_run_out):
             return "it failed last time"
+        if needs_quiet and any(
+            sample["neighbours"] for run in (stored, *stored["repeats"]) for sample in run["samples"]
+        ):
+            return "it was disturbed last time"
         return changes.first(stored["dependencies"])
     except FileNotFoundError:
         return "it has no result yet"
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return "its result is damaged"
+
+
+def _environment(job: Job) -> dict[str, str]:
+    """SLURM names each job's GPUs itself."""
+    given = ("CUDA_VISIBLE_DEVICES",) * job.on_cluster
+    return {name: value for name, value in influential_variables().items() if name not in given}
 
 
 def seal(stored: dict[str, object]) -> str:

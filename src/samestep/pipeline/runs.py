@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from samestep import paths
+from samestep.config.cases import Side
 from samestep.files import digest, to_json, write_atomically
-from samestep.pipeline import freshness, paths
-from samestep.records.models import Record
-from samestep.report import wording
-from samestep.report.terminal import say
+from samestep.pipeline import freshness
+from samestep.records.extract import diagnose
+from samestep.records.models import Record, Status
+from samestep.report.text import label, say
 from samestep.run import guard
 from samestep.run.dependencies import Changes
 from samestep.run.job import Job
 from samestep.run.launcher import launch
 from samestep.run.stage import SCRATCH_PREFIX
-from samestep.tracing import Named, Tracing
+from samestep.tracing import Named, Tracing, trace_label
 
 
 @contextlib.contextmanager
@@ -38,19 +40,54 @@ def say_waiting() -> None:
     say("       waiting for another job on this machine")
 
 
-def make(root: Path, job: Job, result: Path, log: Path, origin: str = "") -> dict[str, Any]:
-    conditions = freshness.conditions(job, root)
-    with cleaning_up(log):
-        run = launch(job, root, log, on_wait=say_waiting)
-    fields = {
-        "format_version": freshness.RUN_FORMAT_VERSION,
-        **run,
-        "conditions": conditions,
-        "origin": origin,
-    }
+def make(root: Path, name: str, job: Job, origin: str = "") -> dict[str, Any]:
+    """With its repeats. If one of them fails, that one is the run."""
+    conditions, log = freshness.conditions(job, root), root / paths.RUN_LOG.format(run=name)
+    made: list[dict[str, Any]] = []
+    for number in range(1, job.repeats + 1):
+        own_log = root / paths.RUN_LOG.format(run=f"{name}+{number}") if made else log
+        with cleaning_up(own_log):
+            made.append(launch(job, root, own_log, on_wait=say_waiting))
+        if diagnose(made[-1], job.steps)[0] != "ok":
+            own_log.replace(log)
+            del made[:-1]
+            break
+    return store(root, name, job, {**made[0], "repeats": made[1:], "conditions": conditions}, origin)
+
+
+def store(root: Path, name: str, job: Job, run: dict[str, Any], origin: str) -> dict[str, Any]:
+    fields = {"format_version": freshness.RUN_FORMAT_VERSION, **run, "origin": origin}
+    fields.setdefault("conditions", freshness.conditions(job, root))
     stored: dict[str, Any] = json.loads(to_json(fields))
-    write_atomically(result, to_json({**stored, "seal": freshness.seal(stored)}))
+    write_atomically(root / paths.RUN.format(run=name), to_json({**stored, "seal": freshness.seal(stored)}))
     return stored
+
+
+def read(root: Path, name: str) -> dict[str, Any]:
+    stored: dict[str, Any] = json.loads((root / paths.RUN.format(run=name)).read_bytes())
+    return stored
+
+
+def unmade(job: Job, status: Status, cause: str) -> dict[str, Any]:
+    """In place of a run that never started, or left nothing."""
+    nothing = dict.fromkeys(("startup_seconds", "resident_bytes", "served", "fingerprint"))
+    empty: dict[str, Any] = {
+        name: [] for name in ("log_tail", "trainers", "samples", "repeats", "dependencies")
+    }
+    return (
+        nothing
+        | empty
+        | dict.fromkeys(("command", "started_at", "gave_up"), "")
+        | {"step": job.step, "status": status, "cause": cause}
+    )
+
+
+def sweep_origin(root: Path, side: Side) -> str:
+    """The seal of the run before this one, if that ended the sweep."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        if side.smaller and (before := read(root, side.smaller))["status"] in ("out_of_memory", "skipped"):
+            return str(before["seal"])
+    return ""
 
 
 def tracing(root: Path, case_id: str, records: dict[str, Record]) -> Tracing:
@@ -60,13 +97,10 @@ def tracing(root: Path, case_id: str, records: dict[str, Record]) -> Tracing:
         assert job.open_loop
         renames = f"-{digest(job.open_loop.renames)[:8]}" if job.open_loop.renames else ""
         name, origin = f"{case_id}/{side}+{job.open_loop.kind}{renames}", records[side].started_at
-        result = root / paths.RUN.format(run=name)
-        if not freshness.why_outdated(result, job, root, Changes(root)):
-            stored: dict[str, Any] = json.loads(result.read_bytes())
-            if stored["origin"] == origin:
-                return stored
-        say(f"trace  {wording.label(f'{case_id}/{side}')}{wording.trace_label(job)}")
-        return make(root, job, result, root / paths.RUN_LOG.format(run=name), origin)
+        if not freshness.why_outdated(root / paths.RUN.format(run=name), job, root, Changes(root), origin):
+            return read(root, name)
+        say(f"trace  {label(f'{case_id}/{side}')}{trace_label(job)}")
+        return make(root, name, job, origin)
 
     def launch_all(jobs: list[Named]) -> list[dict[str, Any]]:
         return [launch_one(*job) for job in jobs]

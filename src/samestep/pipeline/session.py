@@ -1,25 +1,26 @@
 """One invocation of the workflow, as the Snakefile and the rules see it."""
 
+import contextlib
+import io
 import logging
-import math
 import os
 import signal
 import sys
 import sysconfig
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from samestep import paths
 from samestep.config.load import load
-from samestep.errors import EXIT_BAD_INPUT, EXIT_FAILED, UserError
+from samestep.errors import EXIT_BAD_INPUT, EXIT_FAILED, UserError, explain
 from samestep.files import write_atomically
-from samestep.pipeline import coordinator, paths
-from samestep.pipeline.plan import Plan, make_plan
-from samestep.run.job import Job
+from samestep.pipeline import coordinator
+from samestep.pipeline.plan import Plan
+from samestep.pipeline.planning import make_plan
+from samestep.pipeline.resources import Resources
 from samestep.run.locks import lock_project
-
-WHOLE_MACHINE = 100
 
 # What Snakemake says however quiet it is told to be.
 _CHATTER = (
@@ -29,14 +30,19 @@ _CHATTER = (
 
 
 class Session:
-    def __init__(self, config_files: Sequence[Path], options: Iterable[str]) -> None:
+    def __init__(self, workflow: Any) -> None:
         """Exits, without a traceback, on a bad config or if another run is active."""
+        self._workflow, self._root = workflow, Path.cwd()
         try:
-            self.plan = _prepare(Path.cwd(), config_files, options)
-        except UserError as error:
-            print(error, file=sys.stderr, flush=True)
+            # A cluster's node reads the Snakefile again, for one job.
+            self.plan = (
+                _prepare(self._root, workflow) if workflow.is_main_process else Plan.read(Path(paths.PLAN))
+            )
+        except (UserError, OSError) as error:
+            print(explain(error), file=sys.stderr, flush=True)
             # Snakemake would catch SystemExit and print it as a failure of the Snakefile.
             os._exit(EXIT_BAD_INPUT)
+        self.resources = Resources(self.plan)
         coordinator.announce()
         # After `| head`, Snakemake would hang on the closed pipe and keep the project locked.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
@@ -49,40 +55,41 @@ class Session:
     def for_each_case(self, pattern: str) -> list[str]:
         return [pattern.format(case=case_id) for case_id in self.plan.cases]
 
-    def records(self, wildcards: Any) -> list[str]:
+    def final_verdicts(self) -> list[str]:
+        return list(map(self.plan.final_verdict, self.plan.cases.values()))
+
+    def if_stale(self, output: str, *inputs: str) -> Callable[[Any], list[str]]:
+        """The stamp is new in each invocation, so a rule that takes it, or what is made from it, runs."""
+        return lambda wildcards: [*inputs] * (output.format_map(dict(wildcards.items())) in self.plan.stale)
+
+    def run_results(self, wildcards: Any) -> list[str]:
         case = self.plan.cases[wildcards.case]
-        return [paths.RECORD.format(run=case.run_id(side)) for side in case.sides]
+        return [paths.RUN.format(run=case.run_id(side)) for side in case.sides if side.is_run]
 
-    def run_result(self, wildcards: Any) -> list[str]:
-        return [paths.RUN.format(run=wildcards.run)] * self.plan.side(wildcards.run)[1].is_run
-
-    def machine_share(self, wildcards: Any) -> int:
-        job = self.plan.side(wildcards.run)[1].job
-        return WHOLE_MACHINE if job.timed else _share(job)
-
-    def tracing_share(self, wildcards: Any) -> int:
-        return max(_share(side.job) for side in self.plan.cases[wildcards.case].sides)
+    def smaller_size(self, wildcards: Any) -> list[str]:
+        smaller = self.plan.side(wildcards.run)[1].smaller
+        return [paths.RUN.format(run=smaller)] if smaller else []
 
     def start(self) -> None:
         runs = sum(side.is_run for case in self.plan.cases.values() for side in case.sides)
-        if "reproduce" not in sys.argv:
+        if self._involves("verify_case"):
             print(f"{len(self.plan.outdated)} of {runs} runs to make.", file=sys.stderr, flush=True)
 
     def close(self, failed: bool) -> None:
         """Print the last words that a step left, and exit before Snakemake can add its own."""
         closing = Path(paths.CLOSING)
+        if failed and self.plan.on_cluster and not closing.exists() and self._involves("render_report"):
+            from samestep.pipeline.salvage import salvage
+
+            salvage(self._root, self.plan)
         if closing.exists():
             sys.stderr.flush()
             print(f"\n{closing.read_text()}", end="", flush=True)
             if failed:
                 sys.exit(EXIT_FAILED)
 
-
-def _share(job: Job) -> int:
-    """`--cores` is not capped to the machine, so jobs ask for their share of the real one."""
-    share = math.floor(WHOLE_MACHINE * (job.threads or 1) / len(os.sched_getaffinity(0)))
-    # One at a time on a GPU: jobs that each fit may not fit together.
-    return WHOLE_MACHINE if job.device == "cuda" else max(1, min(share, WHOLE_MACHINE))
+    def _involves(self, rule: str) -> bool:
+        return any(job.rule.name == rule for job in self._workflow.dag.jobs)
 
 
 def _is_news(record: logging.LogRecord) -> bool:
@@ -91,14 +98,14 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not explained and not str(record.msg).startswith(_CHATTER)
 
 
-def _prepare(root: Path, config_files: Sequence[Path], options: Iterable[str]) -> Plan:
+def _prepare(root: Path, workflow: Any) -> Plan:
     if sys.platform != "linux":
         raise UserError("samestep runs on Linux only: it needs /proc to end a job's processes.")
-    if len(config_files) > 1:
+    if len(config_files := workflow.overwrite_configfiles) > 1:
         raise UserError(f"--configfile: takes one file, and got {len(config_files)}. Configs are not merged.")
-    request = load(root, config_files[0] if config_files else None, _as_typed(options, sys.argv))
     lock_project(root / paths.LOCK)
-    plan = make_plan(root, request)
+    options, on_cluster = _as_typed(workflow.config_settings.config, sys.argv), _is_slurm(workflow)
+    plan = make_plan(root, load(root, next(iter(config_files), None), options, on_cluster), on_cluster)
     plan.write(root / paths.PLAN)
     (root / paths.CLOSING).unlink(missing_ok=True)
     write_atomically(root / paths.PROGRESS, "")
@@ -106,16 +113,28 @@ def _prepare(root: Path, config_files: Sequence[Path], options: Iterable[str]) -
     return plan
 
 
+def _is_slurm(workflow: Any) -> bool:
+    """Snakemake chooses its executor only after it has read the Snakefile, so it is asked again."""
+    # A limit on jobs is needed for any remote executor, and has no default.
+    if workflow.resource_settings.nodes is None:
+        return False
+    from snakemake.cli import parse_args
+
+    with contextlib.redirect_stderr(io.StringIO()):
+        executor = parse_args(sys.argv[1:])[1].executor
+    if executor not in (None, "local", "dryrun", "touch", "slurm"):
+        raise UserError(
+            f"--executor {executor}: is not supported. Timed jobs get a node of their own on slurm only."
+        )
+    return bool(executor == "slurm")
+
+
 def _renew_stamp(root: Path, plan: Plan) -> None:
     # With new content each time, or Snakemake would see from its checksum that nothing changed.
     write_atomically(root / paths.STAMP, uuid.uuid4().hex)
     before = (root / paths.STAMP).stat().st_mtime - 2
     # After a clock was set back, a stale file would look newer than the stamp, and be taken as it is.
-    runs = [paths.RUN.format(run=run_id) for run_id in plan.outdated]
-    records = [
-        paths.RECORD.format(run=case.run_id(side)) for case in plan.cases.values() for side in case.sides
-    ]
-    for file in (root / path for path in (*runs, *records, paths.UNFETCHED)):
+    for file in (root / path for path in (*plan.stale, paths.UNFETCHED)):
         if file.exists() and file.stat().st_mtime > before:
             os.utime(file, (before, before))
 

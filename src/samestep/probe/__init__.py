@@ -6,7 +6,10 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.progress   a JSON line saying which rank it is, then a dot for each step
     PID.result     what it recorded; written once, after the last step or at exit
     PID.gave-up    why an open-loop trace could not go on, as a JSON string
+    PID.software   in a server, what it ran on; written at exit
 """
+
+import os
 
 FOLDER_VARIABLE = "SAMESTEP_PROBE"
 SHIM_VARIABLE = "SAMESTEP_SHIM"
@@ -15,3 +18,10 @@ TOUCHED = ".touched"
 PROGRESS = ".progress"
 RESULT = ".result"
 GAVE_UP = ".gave-up"
+SOFTWARE = ".software"
+NODE_VARIABLE = "PET_NODE_RANK"
+
+
+def answer_path(folder: str, suffix: str) -> str:
+    """Processes on two nodes can have the same id."""
+    return os.path.join(folder, f"{os.getpid()}-{os.environ.get(NODE_VARIABLE, 0)}{suffix}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
 from collections.abc import Callable
@@ -36,13 +37,15 @@ def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:
     touched.watch()
 
     def start(torch: Any) -> None:
-        from . import hooks, recorder
+        from . import hooks, process, recorder
 
         touched.watch_torch(torch)
         if settings["open_loop"]:
             from .openloop.hooks import install
 
             install(folder, settings["steps"], settings["open_loop"])
+        elif settings["serving"]:
+            atexit.register(process.describe_server, folder)
         elif settings["step"] != "process":
             hooks.install(recorder.Recorder(folder, settings["steps"]), settings["step"])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import platform
 import sys
@@ -10,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import SHIM_VARIABLE
+from . import SHIM_VARIABLE, SOFTWARE, answer_path
 
 _LIBRARIES = (
     "accelerate", "apex", "deepspeed", "flash_attn", "lightning", "numpy", "PIL", "pytorch_lightning",
@@ -55,6 +56,12 @@ def software(device: Any) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "gpu": _gpu(device) if device.type == "cuda" else None,
     }
+
+
+def describe_server(folder: str) -> None:
+    device = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
+    with open(answer_path(folder, SOFTWARE), "w") as file:
+        json.dump({"software": software(device), "interpreter_folder": interpreter_folder()}, file)
 
 
 def _gpu(device: Any) -> dict[str, Any]:

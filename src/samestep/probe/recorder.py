@@ -19,7 +19,7 @@ from typing import Any
 
 import torch
 
-from . import PROGRESS, RESULT, process, tensors
+from . import PROGRESS, RESULT, answer_path, process, tensors
 from .clock import HostClock, clock_for
 from .tensors import parameters_of
 
@@ -160,6 +160,7 @@ class Recorder:
             **self._rank,
             "stopped": stopped,
             "first_step_at": self._start,
+            "last_step_at": ends[-1] if ends else self._start,
             "losses": [_total(step.losses) for step in steps],
             "seconds": [ends[i] - starts[i] - step.probe_seconds for i, step in enumerate(steps)],
             "initial_weights": tensors.combine(self._initial.values()),
@@ -176,7 +177,7 @@ class Recorder:
         os.replace(self._path(".partial"), self._path(RESULT))
 
     def _path(self, suffix: str) -> str:
-        return os.path.join(self._folder, f"{os.getpid()}{suffix}")
+        return answer_path(self._folder, suffix)
 
 
 def identify(optimizer: Any) -> int:

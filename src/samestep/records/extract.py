@@ -4,6 +4,7 @@ import itertools
 import math
 from typing import Any
 
+from samestep.records import serving, telemetry
 from samestep.records.models import Digests, Record, Status, Timing
 
 Json = dict[str, Any]
@@ -19,11 +20,19 @@ def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: i
     status, cause = diagnose(run, steps)
     trained = results if run["step"] == "optimizer" else []
     rank_losses = _rank_losses(trained)
+    runs = [run, *run.get("repeats", [])] if status == "ok" else []
+    served = [serving.extract(each) for each in runs if each["served"]]
+    timing = _timing(runs, warmup, samples_per_step) if timed and results and runs else None
+    used = telemetry.summary([run], None, None) if run["samples"] else None
+    if timing:
+        used = telemetry.summary(runs, _timed_window(results[0], warmup), timing.samples_per_second)
+    elif served and timed:
+        used = telemetry.summary(runs, serving.window(run), served[0].throughput)
     return Record(
         command=run["command"],
         status=status,
         cause=cause,
-        log_tail=[] if status == "ok" else run["log_tail"],
+        log_tail=run["log_tail"],
         started_at=run["started_at"],
         steps=steps,
         step_is=run["step"],
@@ -31,9 +40,9 @@ def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: i
         losses=[mean(step) for step in zip(*rank_losses, strict=False)],
         rank_losses=rank_losses if len(rank_losses) > 1 else [],
         digests=Digests(**{name: _distinct(trained, name) for name in Digests.model_fields}),
-        timing=_timing(run, results, warmup, samples_per_step)
-        if timed and results and status == "ok"
-        else None,
+        timing=timing,
+        telemetry=used,
+        served=served,
         peak_resident_bytes=_peak(results, "resident_bytes") or run["resident_bytes"],
         peak_cuda_bytes=_peak(results, "cuda_bytes"),
         fingerprint=run["fingerprint"],
@@ -45,9 +54,11 @@ def diagnose(run: Json, steps: int) -> tuple[Status, str]:
     trainers = run["trainers"]
     done = min((trainer["steps"] for trainer in trainers), default=0)
     if run["status"] != "completed":
-        return run["status"], f"{run['cause']} (after {done} of {steps} steps)"
+        counted = run["step"] != "process" and run["status"] not in ("skipped", "cancelled")
+        return run["status"], run["cause"] + f" (after {done} of {steps} steps)" * counted
     if run["step"] == "process":
-        return "ok", ""
+        flaw = None if run["served"] is None else serving.flaw(run)
+        return ("unreadable", flaw) if flaw else ("ok", "")
     if not trainers:
         return "empty", (
             f"it ended without {_STEPS[run['step']]}. If it did take one, its Python did not load "
@@ -97,14 +108,24 @@ def _peak(results: list[Json], name: str) -> int | None:
     return max(filter(None, (result["memory"][name] for result in results)), default=None)
 
 
-def _timing(run: Json, results: list[Json], warmup: int, samples_per_step: int | None) -> Timing:
+def _timing(runs: list[Json], warmup: int, samples_per_step: int | None) -> Timing:
     # One rank's steps, not each step's slowest: ranks take turns being late, which would count twice.
-    seconds = max((result["seconds"] for result in results), key=lambda each: sum(each[warmup:]))
-    average = math.fsum(seconds[warmup:]) / len(seconds[warmup:])
+    slowest = [
+        max(
+            (trainer["result"]["seconds"] for trainer in run["trainers"]), key=lambda each: sum(each[warmup:])
+        )
+        for run in runs
+    ]
+    means = [math.fsum(seconds[warmup:]) / len(seconds[warmup:]) for seconds in slowest]
     return Timing(
-        startup_seconds=run["startup_seconds"],
-        warmup_seconds=seconds[:warmup],
-        step_seconds=seconds[warmup:],
-        mean_step_seconds=average,
-        samples_per_second=samples_per_step / average if samples_per_step else None,
+        startup_seconds=runs[0]["startup_seconds"],
+        warmup_seconds=slowest[0][:warmup],
+        step_seconds=slowest[0][warmup:],
+        mean_step_seconds=means[0],
+        samples_per_second=samples_per_step / means[0] if samples_per_step else None,
+        repeat_step_seconds=means if means[1:] else [],
     )
+
+
+def _timed_window(result: Json, warmup: int) -> tuple[float, float]:
+    return result["last_step_at"] - sum(result["seconds"][warmup:]), result["last_step_at"]

@@ -24,6 +24,7 @@ class Measurement(Stored):
     obstacle: str = ""
     """Why the sides could not take turns."""
     step_is: Step | None = None
+    """Absent where the times are those that the commands printed."""
     steady_allocator: bool = False
     ended_early: list[str] = []
     """The sides whose script came to its end while it was being timed."""
@@ -32,7 +33,6 @@ class Measurement(Stored):
     """How long each pair took, with start-up."""
     failure: Failure | None = None
 
-
-class CaseMeasurements(Stored):
-    format_version: Literal[1] = 1
-    candidates: dict[str, Measurement]
+    @property
+    def is_disturbed(self) -> bool:
+        return any(pair.neighbours for pair in self.pairs)

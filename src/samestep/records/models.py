@@ -19,6 +19,8 @@ Status = Literal[
     "untrained",
     "misplaced",
     "unreadable",
+    "skipped",
+    "cancelled",
 ]
 STATUS_WORDS: dict[Status, str] = {
     "ok": "ok",
@@ -32,6 +34,8 @@ STATUS_WORDS: dict[Status, str] = {
     "untrained": "did not train",
     "misplaced": "ran elsewhere",
     "unreadable": "could not be read",
+    "skipped": "was skipped",
+    "cancelled": "was cancelled",
 }
 
 
@@ -45,6 +49,51 @@ class Timing(Stored):
     mean_step_seconds: float
     samples_per_second: float | None
     """Total samples over total time, without the warm-up."""
+    repeat_step_seconds: list[float] = []
+    """The mean step of each run, where there are repeats. The other figures are the first run's."""
+
+
+class Telemetry(Stored):
+    """Sampled from outside, after warm-up. What could not be measured is absent."""
+
+    cpu_percent: float | None = None
+    """Of one core, over all the job's processes."""
+    resident_bytes: int | None = None
+    """The largest sum over its processes, in which shared pages count more than once."""
+    gpu_percent: float | None = None
+    gpu_bytes: int | None = None
+    """The most in use on its GPUs, by anyone."""
+    watts: float | None = None
+    joules_per_sample: float | None = None
+    throttled_by: list[str] | None = None
+    neighbours: int | None = None
+    """The most processes of others on its GPUs. With any, its timings are disturbed."""
+
+
+class Served(Stored):
+    """One run of a server. Times are in seconds, and latencies leave out the first request."""
+
+    batch_size: int
+    compile: bool
+    rate: float | None
+    """Requests a second, if they were sent at a fixed rate."""
+    requests: int
+    warmup_latency: float
+    average_latency: float
+    max_latency: float
+    min_latency: float
+    p50_latency: float
+    p95_latency: float
+    p99_latency: float
+    throughput: float
+    """Samples a second."""
+    gpu_util: float | None
+    torch_load_time: float | None
+    m_compile_time: float | None
+    output_error: Number | None
+    """The largest relative error of a response against the eager model."""
+    output_rounding: Number | None
+    """How far the eager model is from exact arithmetic."""
 
 
 class Digests(Stored):
@@ -80,7 +129,7 @@ class Record(Stored):
     cause: str = ""
     """Why the status is not `ok`."""
     log_tail: list[str] = []
-    """The end of the job's output, if the status is not `ok`."""
+    """The end of the job's output. A baseline leaves it out."""
     started_at: str
     """Empty for an existing log, as is the command."""
     steps: int
@@ -99,9 +148,23 @@ class Record(Stored):
     peak_resident_bytes: int | None = None
     """Of the largest training process."""
     peak_cuda_bytes: int | None = None
+    telemetry: Telemetry | None = None
+    served: list[Served] = []
+    """Each repeat of a serving run."""
+    revision: str | None = None
+    """The commit that ran in place of the working tree."""
     fingerprint: Fingerprint | None = None
     log: Logged | None = None
     """Such a run has no digests and no fingerprint, and its `losses` are those that were printed."""
+
+    @property
+    def is_disturbed(self) -> bool:
+        return bool(self.telemetry and self.telemetry.neighbours)
+
+    @property
+    def peak_bytes(self) -> int | None:
+        """On the GPU if it used one."""
+        return self.peak_cuda_bytes or self.peak_resident_bytes
 
     def loss_steps(self) -> list[float]:
         """The step of each loss, or its epoch, or else its number."""

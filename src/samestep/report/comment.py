@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from samestep.pipeline import paths
+from samestep import paths
 from samestep.report import wording
 from samestep.report.markdown import fenced
 from samestep.report.models import Report
@@ -37,7 +37,7 @@ def to_comment(report: Report) -> str:
 
 
 def _devices(report: Report) -> list[str]:
-    prints = [side.record.fingerprint for case in report.cases for side in case.sides]
+    prints = [side.record.fingerprint for _, side in report.sides()]
     names = {
         f"GPU Name: {each.gpu.name}" if each.gpu else f"CPU Name: {each.hardware.cpu}"
         for each in prints

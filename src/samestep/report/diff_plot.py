@@ -2,19 +2,20 @@
 
 from matplotlib.figure import Figure
 
-from samestep.adhoc.difference import Drawn
 from samestep.report.plots import FAILED, colour, drawable, drawn
 from samestep.report.text import spelt
+from samestep.verify import curves
 
 _AXES: dict[object, str] = {(0,): "epoch", (1,): "step"}
 
 
-def diff_plot(reference: str, candidates: list[Drawn], file_format: str) -> bytes:
+def diff_plot(reference: str, candidates: list[curves.Compared], file_format: str) -> bytes:
     def draw(figure: Figure) -> None:
         figure.suptitle(f"Against {spelt(reference[-100:])}", x=0.01, ha="left", fontsize=9)
         rows = figure.subplots(len(candidates), 2, squeeze=False)
         for i, (each, (left, right)) in enumerate(zip(candidates, rows, strict=True), 1):
             points, steps = each.aligned.points, [point.position for point in each.aligned.points]
+            bounds = curves.bounds(each.expected, each.actual, each.aligned, each.tolerance)
             expected = drawable(point.expected for point in points)
             left.plot(steps, expected, color=colour(0), linewidth=4, alpha=0.3)
             left.plot(steps, drawable(point.actual for point in points), color=colour(i), linewidth=1)
@@ -22,14 +23,14 @@ def diff_plot(reference: str, candidates: list[Drawn], file_format: str) -> byte
             left.set_title(spelt(each.name[-60:]), loc="left", fontsize=9)
             left.set_ylabel("loss")
             low, high = (
-                drawable(bound[end] - loss for bound, loss in zip(each.bounds, expected, strict=True))
+                drawable(bound[end] - loss for bound, loss in zip(bounds, expected, strict=True))
                 for end in (0, 1)
             )
             right.fill_between(steps, low, high, color=colour(0), alpha=0.2, linewidth=0, label="allowed")
             gaps = drawable(point.actual - point.expected for point in points)
             right.plot(steps, gaps, color=colour(i), linewidth=1, label="difference")
             outside = (
-                point for point, (a, b) in zip(points, each.bounds, strict=True) if not a <= point.actual <= b
+                point for point, (a, b) in zip(points, bounds, strict=True) if not a <= point.actual <= b
             )
             if first := next(outside, None):
                 right.axvline(first.position, color=FAILED, linewidth=0.8, label=each.aligned.name(first.key))

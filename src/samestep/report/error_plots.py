@@ -1,12 +1,14 @@
 """Error beside noise, by step and by layer."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from samestep.report.plots import FAILED, drawn
+from samestep.report.plots import BLUE, FAILED, GREY, SHADE, drawn, shortened
 from samestep.report.wording import brief
 from samestep.verify.models import Check, Reading
 
@@ -31,10 +33,26 @@ def error_plot(title: str, check: Check, file_format: str = "svg") -> bytes:
     return drawn(draw, (9, 6.2), file_format)
 
 
+def panels(check: Check) -> list[tuple[str, Callable[[Axes], None]]]:
+    """For a report: by layer, and by step in the phase that is blamed."""
+
+    def draw(phase: str, by_step: bool, axes: Axes) -> None:
+        profile = check.phases[phase]
+        if by_step:
+            _by_step(axes, phase, profile.by_step, check)
+        else:
+            _by_tensor(axes, _QUANTITIES[phase], profile.by_tensor, check)
+        axes.set_ylabel("relative error")
+        axes.figure.legend(loc="outside lower center", ncols=4, columnspacing=0.8, handlelength=1.2)
+
+    wanted = [(phase, False) for phase in ("backward", "optimizer")] + [(check.phase or "", True)]
+    return [(brief(check), partial(draw, *each)) for each in wanted if each[0] in check.phases]
+
+
 def _by_step(axes: Axes, phase: str, readings: list[Reading], check: Check) -> None:
     _draw(axes, readings, "-")
     axes.set_title(
-        f"{phase}\n{_short(readings[0].tensor) if readings else 'not observed'}", loc="left", fontsize=9
+        f"{phase}\n{shortened(readings[0].tensor) if readings else 'not observed'}", loc="left", fontsize=9
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel("step")
@@ -45,11 +63,11 @@ def _by_step(axes: Axes, phase: str, readings: list[Reading], check: Check) -> N
 def _by_tensor(axes: Axes, quantity: str, readings: list[Reading], check: Check) -> None:
     _draw(axes, readings, "")
     when = f"at step {check.step}" if check.phase else "median over steps"
-    axes.set_title(f"{quantity}s in the order of forward, {when}", loc="left", fontsize=9)
+    axes.set_title(f"{quantity}s by layer, {when}", loc="left", fontsize=9)
     names, stride = [reading.tensor for reading in readings], math.ceil(len(readings) / _NAMED_TICKS) or 1
     blamed = names.index(check.tensor) if check.tensor in names else None
     ticks = range((blamed or 0) % stride, len(names), stride)
-    labels = [_short(names[i]) for i in ticks]
+    labels = [shortened(names[i]) for i in ticks]
     axes.set_xticks(
         [i + 1 for i in ticks], labels, rotation=35, ha="right", rotation_mode="anchor", fontsize=7
     )
@@ -69,24 +87,24 @@ def _draw(axes: Axes, readings: list[Reading], line: str) -> None:
     )
     known = [value for value in (*errors, *noises, *limits) if not math.isnan(value)] or [0.0]
     low, high = math.floor(min(known) - 0.5), math.ceil(max(known) + 0.1)
-    axes.fill_between(places, low, noises, step="mid", color="#d0d0d0", linewidth=0, label="rounding noise")
+    axes.fill_between(places, low, noises, step="mid", color=SHADE, linewidth=0, label="rounding noise")
     axes.plot(
         places,
         limits,
         "--" if line else "_",
         markersize=min(8, 250 / (len(places) or 1)),
         drawstyle="steps-mid",
-        color="#555555",
+        color=GREY,
         linewidth=1,
         label="limit",
     )
-    axes.plot(places, errors, f"o{line}", color="#0072b2", markersize=3, linewidth=1, label="error")
+    axes.plot(places, errors, f"o{line}", color=BLUE, markersize=3, linewidth=1, label="error")
     zeros = [place for place, reading in zip(places, readings, strict=True) if reading.error == 0]
     axes.plot(
         zeros,
         [low] * len(zeros),
         "v",
-        color="#0072b2",
+        color=BLUE,
         markersize=3,
         clip_on=False,
         in_layout=False,
@@ -95,7 +113,3 @@ def _draw(axes: Axes, readings: list[Reading], line: str) -> None:
     axes.set_ylim(low, high)
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True) if readings else NullLocator())
     axes.yaxis.set_major_formatter("1e{x:.0f}")
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 30 else f"…{name[-29:]}"

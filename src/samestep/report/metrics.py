@@ -1,9 +1,8 @@
 """The report's figures, for `dvc metrics diff` and `dvc plots diff`."""
 
-import csv
-import io
 from typing import Any
 
+from samestep.files import to_csv
 from samestep.report.models import Report
 
 
@@ -25,13 +24,8 @@ def summary(report: Report) -> dict[str, Any]:
 
 def losses(report: Report) -> str:
     # A run's name starts with a letter or digit, so no spreadsheet takes it for a formula.
-    text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n")
-    table.writerow(["run", "step", "loss"])
-    for case in report.cases:
-        for side in case.sides:
-            steps = [int(step) if step % 1 == 0 else step for step in side.record.loss_steps()]
-            table.writerows(
-                (case.run_id(side), *point) for point in zip(steps, side.record.losses, strict=True)
-            )
-    return text.getvalue()
+    rows: list[list[object]] = [["run", "step", "loss"]]
+    for run_id, side in report.sides():
+        steps = [int(step) if step % 1 == 0 else step for step in side.record.loss_steps()]
+        rows += [[run_id, *point] for point in zip(steps, side.record.losses, strict=True)]
+    return to_csv(rows)

@@ -3,9 +3,12 @@
 from typing import Any, Literal, get_args
 
 from samestep import __version__
+from samestep.config.cases import Case
 from samestep.stored import Stored
-from samestep.verify.models import CaseVerdict
+from samestep.verify.history import History
+from samestep.verify.models import CaseVerdict, SideVerdict
 from samestep.verify.outcome import Outcome, worst
+from samestep.verify.series import Scaling, Sweep, scaling, sweeps
 
 
 class Report(Stored):
@@ -19,22 +22,39 @@ class Report(Stored):
     """How many sides had each outcome."""
     config_file: str
     selection: str | None
-    """The suites asked for, if not all."""
+    """The suites and cases asked for, if not all."""
     strict: bool
     """Whether an inconclusive outcome exits with an error."""
     cases: list[CaseVerdict]
+    unfitting: list[CaseVerdict] = []
+    """A sweep's sizes that no side had the memory for. They count toward nothing."""
+    against: str | None = None
+    """The tag or commit whose baselines were used, if not the current ones."""
+    scaling: list[Scaling] = []
+    sweeps: list[Sweep] = []
+    history: list[History] = []
+
+    def sides(self) -> list[tuple[str, SideVerdict]]:
+        """Each with its run's name."""
+        return [(case.run_id(side), side) for case in self.cases for side in case.sides]
 
 
-def make_report(cases: list[CaseVerdict], config_file: str, selection: str | None, strict: bool) -> Report:
+def make_report(judged: list[tuple[Case, CaseVerdict]], **fields: Any) -> Report:
+    cases, unfitting = list[CaseVerdict](), list[CaseVerdict]()
+    for _, case in judged:
+        (unfitting if all(side.ends_sweep and not side.disturbed for side in case.sides) else cases).append(
+            case
+        )
     outcomes = [side.outcome for case in cases for side in case.sides]
     return Report(
         samestep_version=__version__,
         outcome=worst(outcomes),
         counts={outcome: outcomes.count(outcome) for outcome in get_args(Outcome)},
-        config_file=config_file,
-        selection=selection,
-        strict=strict,
         cases=cases,
+        unfitting=unfitting,
+        scaling=scaling(judged),
+        sweeps=sweeps(judged),
+        **fields,
     )
 
 

@@ -6,8 +6,7 @@ import time
 
 from samestep.config.cases import Speed
 from samestep.records.measurement import Measurement
-from samestep.report.terminal import say
-from samestep.report.text import plural
+from samestep.report.text import plural, say
 from samestep.verify.speed import phrases
 from samestep.verify.speed.estimate import Estimate
 

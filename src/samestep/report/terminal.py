@@ -1,23 +1,20 @@
 """The last words of a target."""
 
-import os
 from collections import Counter
 from collections.abc import Iterable
 
+from samestep import paths
 from samestep.baselines.update import Change
-from samestep.pipeline import paths
-from samestep.records.models import STATUS_WORDS
 from samestep.records.trace import Obstacle
+from samestep.report import tables
 from samestep.report.models import Report
-from samestep.report.text import aligned, paragraphs, plural
+from samestep.report.text import aligned, label, paragraphs, plural
 from samestep.report.wording import (
     Finding,
     brief,
     findings,
     headline,
-    label,
     side_findings,
-    speed_brief,
     subject,
 )
 from samestep.verify.models import Check, SideVerdict
@@ -27,23 +24,24 @@ _LOG_LINES = 5
 _INDENT = " " * 6
 
 
-def say(line: str) -> None:
-    """Progress. In one write, so that the lines of parallel jobs do not mix."""
-    os.write(2, f"{line}\n".encode(errors="backslashreplace"))
-
-
 def summary(report: Report) -> str:
-    timed = any(side.speed for case in report.cases for side in case.sides)
+    timed = any(side.speed for _, side in report.sides())
     rows = [["", "", "against reference", "against baseline", "ms/step", "speed" if timed else ""]]
-    rows += [
-        [side.outcome.upper(), label(case.run_id(side)), *_cells(side)]
-        for case in report.cases
-        for side in case.sides
+    rows += [[side.outcome.upper(), label(run_id), *_cells(side)] for run_id, side in report.sides()]
+    measured = [
+        *tables.serving(report),
+        *map(tables.scaling, report.scaling),
+        *map(tables.sweep, report.sweeps),
     ]
-    blocks = [aligned(rows)]
+    blocks = [aligned(rows), *map(table_lines, measured)]
     blocks += [_finding("INCONCLUSIVE", found) for found in findings(report, "inconclusive")]
     blocks += [_finding("FAIL", found) for found in findings(report, "fail")]
-    blocks.append([f"{report.outcome.upper()}: {headline(report)}", f"Report: {paths.REPORT_MARKDOWN}"])
+    blocks.append(
+        [
+            f"{report.outcome.upper()}: {headline(report)}",
+            f"Report: {paths.REPORT_HTML} and {paths.REPORT_MARKDOWN}",
+        ]
+    )
     return paragraphs(blocks)
 
 
@@ -78,7 +76,7 @@ def baseline_changes(changes: list[Change], applied: bool, accept_command: str) 
         ]
         end.append(f"  {accept_command}")
     elif not changes:
-        end = ["Nothing to do: these suites have `baseline: false`."]
+        end = ["Nothing to do: these runs have no baselines, or were skipped."]
     else:
         end = [f"Baselines: {counts['add']} added, {counts['replace']} replaced, {counts['keep']} unchanged."]
         end += ["To keep them: git add baselines && git commit"] if rows else []
@@ -100,13 +98,14 @@ def _change(change: Change) -> str:
     return ", ".join(filter(None, notes))
 
 
+def table_lines(table: tables.Table) -> list[str]:
+    lines = aligned([[name for name, _ in table.columns], *(row.cells for row in table.rows)])
+    return [*filter(None, [table.title, *lines * bool(table.rows), table.note])]
+
+
 def _cells(side: SideVerdict) -> list[str]:
-    if side.record.status != "ok":
-        return [STATUS_WORDS[side.record.status], "", "", ""]
-    timing = side.record.timing
-    checks = [brief(check) if check else "-" for check in (side.against_reference, side.against_baseline)]
-    step = f"{timing.mean_step_seconds * 1000:.1f}" if timing else "-"
-    return [*checks, step, speed_brief(side.speed) if side.speed else ""]
+    reference, baseline, _, step, speed = tables.run_cells(side)
+    return [*(cell or "-" * (side.record.status == "ok") for cell in (reference, baseline, step)), speed]
 
 
 def _finding(mark: str, found: Finding) -> list[str]:

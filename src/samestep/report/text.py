@@ -1,8 +1,10 @@
 """Plain text. It imports nothing of samestep, so that quick commands stay quick."""
 
+import os
 import re
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+MISSING = "n/a"
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
 def spelt(text: str) -> str:
@@ -10,8 +12,36 @@ def spelt(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def label(run_id: str) -> str:
+    return " / ".join(part for i, part in enumerate(run_id.split("/")) if (i, part) != (1, "default"))
+
+
+def say(line: str) -> None:
+    """Progress. In one write, so that the lines of parallel jobs do not mix."""
+    os.write(2, f"{line}\n".encode(errors="backslashreplace"))
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def figure(value: float | None, decimals: int = 1) -> str:
+    return MISSING if value is None else f"{value:,.{decimals}f}"
+
+
+def mebibytes(size: float | None) -> str:
+    return figure(size and size / 2**20, 0)
+
+
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{share:.0%}"
+
+
+def changed(share: float | None) -> str:
+    """To follow a figure."""
+    if not share:
+        return ""
+    return f" ({100 * share:+.2g}%)" if abs(share) < 0.1 else f" ({share:+.0%})"
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

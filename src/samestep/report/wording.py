@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 
 from samestep.records.models import STATUS_WORDS
 from samestep.report.models import Report
-from samestep.report.text import plural
-from samestep.run.job import Job
+from samestep.report.text import label, plural
 from samestep.verify.models import CaseVerdict, Check, SideVerdict
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed import phrases
@@ -32,7 +31,9 @@ _BRIEF = {
     "run_failed": "not compared",
     "reference_failed": "not compared",
     "baseline_missing": "missing",
-    "baseline_damaged": "damaged",
+    "baseline_damaged": "not readable",
+    "outputs_differ": "differs from eager",
+    "outputs_unchecked": "outputs not checked",
 }
 
 
@@ -60,18 +61,6 @@ def variables(case: CaseVerdict) -> str:
     return ", ".join(f"{name}={value}" for name, value in shown.items())
 
 
-def label(run_id: str) -> str:
-    return " / ".join(part for i, part in enumerate(run_id.split("/")) if (i, part) != (1, "default"))
-
-
-def trace_label(job: Job) -> str:
-    """Follows the name of a run."""
-    if not job.open_loop:
-        return ""
-    kind = {"plain": "", "repeat": ", repeated", "jitter": ", jittered"}[job.open_loop.kind]
-    return f" in open loop{kind}{', renamed' if job.open_loop.renames else ''}"
-
-
 def headline(report: Report) -> str:
     """Follows the outcome."""
     counts, total = report.counts, sum(report.counts.values())
@@ -88,6 +77,8 @@ def brief(check: Check) -> str:
         return f"diverged in {check.phase} at step {check.step}"
     if check.reason == "losses_differ":
         return f"diverged at step {check.step}"
+    if check.reason == "outputs_match":
+        return f"{check.verdict} to eager" + (f" ({check.error:.1e})" if check.error else "")
     if check.reason == "within_tolerance":
         return f"equivalent ({check.largest_difference:.1e})"
     return _BRIEF.get(check.reason, check.verdict)
@@ -97,6 +88,8 @@ def speed_word(check: SpeedCheck) -> str:
     """The verdict, and how it stands to a gate that asks something else."""
     if check.reason == "numerics_diverged":
         return "does not count"
+    if check.reason == "disturbed":
+        return "disturbed"
     words: list[str] = [
         check.verdict if check.verdict != "inconclusive" or check.reason != "measured" else ""
     ]
@@ -113,7 +106,12 @@ def speed_brief(check: SpeedCheck) -> str:
 
 def side_findings(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Finding]:
     record, found = side.record, []
-    if record.status != "ok" and outcome == "fail":
+    if side.disturbed and outcome == "inconclusive":
+        hint = "Stop them, or name a free GPU in CUDA_VISIBLE_DEVICES. It is run again next time."
+        found.append(Finding([run_id], "was disturbed: other processes used its GPUs", [hint]))
+    if record.status == "skipped" and not side.ends_sweep and outcome == "inconclusive":
+        found.append(Finding([run_id], f"was skipped: {record.cause}"))
+    if record.status not in ("ok", "skipped") and not side.ends_sweep and outcome == "fail":
         summary = f"{STATUS_WORDS[record.status]}: {record.cause}"
         tail = record.log_tail if record.command else None
         found.append(Finding([run_id], summary, command=record.command, log_tail=tail))
@@ -131,21 +129,19 @@ def side_findings(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Find
 def findings(report: Report, outcome: Outcome) -> list[Finding]:
     """Sides that are inconclusive for the same reason share a finding."""
     merged: dict[object, Finding] = {}
-    for case in report.cases:
-        for side in case.sides:
-            for found in side_findings(case.run_id(side), side, outcome):
-                key = (found.summary, *found.details, None if outcome == "inconclusive" else found.run_ids[0])
-                if merged.setdefault(key, found) is not found:
-                    merged[key].run_ids.extend(found.run_ids)
+    for run_id, side in report.sides():
+        for found in side_findings(run_id, side, outcome):
+            key = (found.summary, *found.details, None if outcome == "inconclusive" else run_id)
+            if merged.setdefault(key, found) is not found:
+                merged[key].run_ids.append(run_id)
     return list(merged.values())
 
 
-def traced(report: Report) -> list[tuple[str, Check]]:
-    """The checks that open loop measured, with a title for each."""
+def traced(report: Report) -> list[tuple[str, str, Check]]:
+    """The checks that open loop measured, each with its run and a title."""
     return [
-        (f"{label(case.run_id(side))} against {other}", check)
-        for case in report.cases
-        for side in case.sides
+        (run_id, f"{label(run_id)} against {other}", check)
+        for run_id, side in report.sides()
         for other, check in (("reference", side.against_reference), ("baseline", side.against_baseline))
         if check and check.phases
     ]

@@ -8,8 +8,8 @@ from samestep import probe
 
 
 class Answers:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, nodes: int = 1) -> None:
+        self._folder, self._nodes = folder, nodes
 
     def trainers(self) -> list[dict[str, Any]]:
         """Each process that reached an optimizer: its rank, its steps so far, and its result if any."""
@@ -30,8 +30,17 @@ class Answers:
         return (
             all(trainer["result"] for trainer in trainers)
             and any(trainer["result"]["stopped"] for trainer in trainers)
-            and len(trainers) >= max(trainer["local_ranks"] for trainer in trainers)
+            and len(trainers) >= self._nodes * max(trainer["local_ranks"] for trainer in trainers)
         )
+
+    def software(self) -> list[dict[str, Any]]:
+        """What a server's processes said of themselves, those on a GPU first."""
+        said = [
+            json.loads(text)
+            for path in self._folder.glob(f"*{probe.SOFTWARE}")
+            if (text := path.read_bytes())
+        ]
+        return sorted(said, key=lambda each: each["software"]["device"] == "cpu")
 
     def gave_up(self) -> str:
         """Why an open-loop trace could not go on, if it could not."""

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from samestep import probe
+from samestep.run import nodes
 from samestep.run.job import Job
 
 BOOT_FOLDER = Path(probe.__file__).parent / "boot"
@@ -43,6 +44,13 @@ def influential_variables() -> dict[str, str]:
     }
 
 
+def read_on_import(name: str) -> bool:
+    """Whether a variable can take effect when Python starts or torch is imported."""
+    if name == "PYTHONPATH" or name.endswith("_CACHE_DIR"):
+        return False
+    return name in _THREAD_VARIABLES or name.startswith((*_INFLUENTIAL_PREFIXES, "PYTHON", "GLIBC_", "NPY_"))
+
+
 def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     env = {**os.environ, "PYTHONUNBUFFERED": "1"}
     if job.threads:
@@ -54,6 +62,10 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     if job.device == "cpu":
         env["CUDA_VISIBLE_DEVICES"] = ""
     env |= job.env
+    if job.visible_devices is not None:
+        env["CUDA_VISIBLE_DEVICES"] = job.visible_devices
+    if job.topology:
+        env |= nodes.torchrun_settings(job)
     python = interpreter(job.python, root)
     shims = _write_shims(probe_folder / "bin", python)
     env["PATH"] = os.pathsep.join([str(shims), os.path.dirname(python), env.get("PATH", os.defpath)])

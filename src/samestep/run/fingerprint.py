@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from samestep import git
+
 # Variables that choose among kernels that round differently.
 _KERNEL_VARIABLES = (
     "ATEN_CPU_CAPABILITY", "DNNL_DEFAULT_FPMATH_MODE", "DNNL_MAX_CPU_ISA", "MKL_CBWR",
@@ -33,19 +35,18 @@ def hardware() -> dict[str, Any]:
 
 
 def fingerprint(
-    software: dict[str, Any], env: Mapping[str, str], git: dict[str, Any] | None
+    software: dict[str, Any], env: Mapping[str, str], code: dict[str, Any] | None
 ) -> dict[str, Any]:
     gpu = software["gpu"] and {**software["gpu"], "driver": _gpu_driver()}
     kernel_settings = {name: env[name] for name in _KERNEL_VARIABLES if name in env}
-    return {**software, "gpu": gpu, "hardware": hardware(), "kernel_settings": kernel_settings, "git": git}
+    return {**software, "gpu": gpu, "hardware": hardware(), "kernel_settings": kernel_settings, "git": code}
 
 
 def git_state(folder: Path) -> dict[str, Any] | None:
-    revision = _output("git", "-C", str(folder), "rev-parse", "--verify", "HEAD")
-    if revision is None:
-        return None
-    changes = _output("git", "-C", str(folder), "--no-optional-locks", "status", "--porcelain")
-    return {"revision": revision, "dirty": changes != ""}
+    revision = git.ask(folder, "rev-parse", "--verify", "HEAD")
+    return (
+        {"revision": revision, "dirty": git.ask(folder, "status", "--porcelain") != ""} if revision else None
+    )
 
 
 def gpu_inventory() -> str | None:

@@ -16,16 +16,32 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterator
 from typing import Any
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_PR_GET_CHILD_SUBREAPER = 37
+_START_TIME = 19
+_ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _libc = ctypes.CDLL(None)
 
 
 def adopt_orphans() -> None:
     """Keep descendants below this process even when their parents die, as torchrun's ranks need."""
     _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+@contextlib.contextmanager
+def disowning() -> Iterator[None]:
+    """An orphan made meanwhile is not adopted, and so outlives `kill_descendants`."""
+    adopting = ctypes.c_int()
+    _libc.prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(adopting), 0, 0, 0)
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+    try:
+        yield
+    finally:
+        _libc.prctl(_PR_SET_CHILD_SUBREAPER, adopting.value, 0, 0, 0)
 
 
 def process_status(pid: int | str) -> list[bytes]:
@@ -35,6 +51,16 @@ def process_status(pid: int | str) -> list[bytes]:
             return file.read().rpartition(b")")[2].split()
     except OSError:
         return []
+
+
+def identity(pid: int) -> str | None:
+    """Of a live process. With the start time, because process ids are reused."""
+    status = process_status(pid)
+    return f"{pid}:{int(status[_START_TIME])}" if status and status[0] not in b"ZX" else None
+
+
+def is_alive(known: str) -> bool:
+    return identity(int(known.partition(":")[0])) == known
 
 
 def descendants(ancestor: int) -> list[int]:
@@ -65,52 +91,67 @@ def kill_descendants() -> None:
         time.sleep(0.01)
 
 
-def _prepare_job() -> None:
+def prepare_job() -> None:
+    os.setpgid(0, 0)
     _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     # When memory runs out the kernel should take the job, not the workflow.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
 
 
-def _supervise(request: dict[str, Any]) -> None:
+def supervise(start: Callable[[], int], scratch: str) -> None:
+    """`start` gives the job's process id. It returns when no process of the job is left."""
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    for number in _ENDING_SIGNALS:
+        signal.signal(number, lambda *_: sys.exit(1))
+    try:
+        if account := _account(start, woken):
+            os.write(1, json.dumps(account).encode() + b"\n")
+    finally:
+        for number in _ENDING_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        kill_descendants()
+        # It can hold whole checkpoints, and the launcher may have been killed.
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _account(start: Callable[[], int], woken: int) -> dict[str, Any] | None:
+    """None if the job is to be stopped."""
     began = time.monotonic()
     try:
-        job = subprocess.Popen(
-            **request,
-            stdin=subprocess.DEVNULL,
-            stdout=2,
-            process_group=0,
-            preexec_fn=_prepare_job,
-        )
+        pid = start()
     except OSError as error:
         print(f"cannot start {error.filename}: {error.strerror}", file=sys.stderr)
-        print(json.dumps({"exit_code": 127}), flush=True)
-        return
-    while job.poll() is None:
+        return {"exit_code": 127}
+    while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
         if 0 in select.select([0, woken], [], [])[0]:
-            return
+            return None
         os.read(woken, 4096)
-    account = {"exit_code": job.returncode, "seconds": time.monotonic() - began}
-    account["resident_bytes"] = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
-    print(json.dumps(account), flush=True)
+    return {
+        "exit_code": os.waitstatus_to_exitcode(ended[1]),
+        "seconds": time.monotonic() - began,
+        "resident_bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024,
+    }
+
+
+def _main() -> None:
+    adopt_orphans()
+    if not (line := sys.stdin.readline()):
+        return
+    request, started = json.loads(line), []
+    scratch = request.pop("scratch")
+
+    def start() -> int:
+        # Kept, or Popen would collect the exit status itself.
+        started.append(
+            subprocess.Popen(**request, stdin=subprocess.DEVNULL, stdout=2, preexec_fn=prepare_job)
+        )
+        return started[0].pid
+
+    supervise(start, scratch)
 
 
 if __name__ == "__main__":
-    adopt_orphans()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: sys.exit(1))
-    scratch = None
-    try:
-        if line := sys.stdin.readline():
-            asked = json.loads(line)
-            scratch = asked.pop("scratch")
-            _supervise(asked)
-    finally:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, signal.SIG_IGN)
-        kill_descendants()
-        if scratch:  # It can hold whole checkpoints, and the launcher may have been killed.
-            shutil.rmtree(scratch, ignore_errors=True)
+    _main()

@@ -16,6 +16,24 @@ class OpenLoop:
     renames: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, order=True)
+class Topology:
+    nodes: int
+    processes: int
+    """On each node."""
+
+    @classmethod
+    def parse(cls, name: str) -> "Topology":
+        return cls(*map(int, name.removesuffix("g").split("n")))
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.processes
+
+    def __str__(self) -> str:
+        return f"{self.nodes}n{self.processes}g"
+
+
 @dataclass(frozen=True)
 class Job:
     """Paths are absolute, or relative to the project. The command and `inputs` are relative to `cwd`."""
@@ -43,3 +61,20 @@ class Job:
     writable: list[str] = field(default_factory=list)
     step: Step | Literal["auto"] = "optimizer"
     """Only a job that takes turns can leave it to the probe."""
+    serving: bool = False
+    """Whether it prints an account of the requests that it served."""
+    repeats: int = 1
+    topology: Topology | None = None
+    gpus: int | None = None
+    """How many it gets on each node. None gives it all that are visible."""
+    visible_devices: str | None = None
+    """Those that it was given."""
+    on_cluster: bool = False
+    """Whether it runs in a SLURM allocation of its own."""
+    share_import: bool = False
+    revision: str | None = None
+    """The commit that `cwd` lies in a checkout of."""
+
+    @property
+    def nodes(self) -> int:
+        return self.topology.nodes if self.topology else 1

@@ -1,5 +1,6 @@
 """Runs one job under the probe, and reports what happened, crashes included."""
 
+import dataclasses
 import os
 import time
 from collections.abc import Callable
@@ -8,31 +9,41 @@ from pathlib import Path
 from typing import Any
 
 from samestep import probe
-from samestep.run import dependencies
+from samestep.run import checkouts, dependencies, gpus
 from samestep.run.answers import Answers
 from samestep.run.environment import interpreter
 from samestep.run.fingerprint import fingerprint, git_state
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.stage import Stage, staged
+from samestep.run.telemetry import Sampler
 
 _POLL_SECONDS = 0.1
+_SERVED = b'{"serving":'
 
 
 def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda: None) -> dict[str, Any]:
     """The job's output goes to `log`. `on_wait` is called if another job has the machine."""
-    with machine_lock(job.timed, on_wait) as lock, staged(job, root, log) as stage:
-        root, answers, git = stage.root, Answers(stage.folder), git_state(root / job.cwd)
+    with (
+        machine_lock(job.timed, on_wait) as lock,
+        gpus.claimed(job, on_wait) as cards,
+        staged(gpus.given(job, cards), root, log) as stage,
+    ):
+        root, answers, git = stage.root, Answers(stage.folder, job.nodes), git_state(root / job.cwd)
+        # Ranks on a cluster's several nodes are out of its sight.
+        sampler = Sampler(cards) if job.timed and not (job.on_cluster and job.nodes > 1) else None
         started_at = datetime.now(UTC)
         stage.start(lock)
-        _wait(stage, answers)
+        _wait(stage, answers, sampler)
 
-        seconds, trainers = time.monotonic() - stage.started, answers.trainers()
+        seconds, trainers, touched = time.monotonic() - stage.started, answers.trainers(), answers.touched()
         status, cause = stage.failure() or ("completed", "")
         if not stage.ended and not answers.all_stopped():
             status, cause = "timeout", f"killed at its time limit of {job.timeout:g} s"
         results = [trainer["result"] for trainer in trainers if trainer["result"]]
-        if status == "completed" and (unmet := _unmet_demand(job, root, results)):
+        described = results or answers.software()[:1]
+        unmet = _unmet_demand(job, root, described, len(trainers)) or checkouts.stray_code(job, root, touched)
+        if status == "completed" and unmet:
             status, cause = "misplaced", stage.quote(unmet)
         # The file system's clock, not ours: on a network share the two can differ.
         began = (stage.folder / probe.SETTINGS).stat().st_ctime_ns
@@ -44,16 +55,30 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             "log_tail": stage.log_tail(),
             "started_at": started_at.isoformat(timespec="milliseconds"),
             "wall_seconds": seconds,
-            "startup_seconds": max((each["first_step_at"] - stage.started for each in results), default=None),
+            "startup_seconds": _startup(stage, results),
             "resident_bytes": stage.ended.get("resident_bytes"),
             "trainers": trainers,
+            "served": _served(log) if job.serving else None,
+            "samples": list(map(dataclasses.asdict, sampler.samples())) if sampler else [],
             "gave_up": stage.quote(answers.gave_up()),
-            "fingerprint": fingerprint(results[0]["software"], stage.env, git) if results else None,
-            "dependencies": dependencies.snapshot(job, root, answers.touched(), began),
+            "fingerprint": fingerprint(described[0]["software"], stage.env, git) if described else None,
+            "dependencies": dependencies.snapshot(job, root, touched, began),
         }
 
 
-def _unmet_demand(job: Job, root: Path, results: list[dict[str, Any]]) -> str | None:
+def _startup(stage: Stage, results: list[dict[str, Any]]) -> float | None:
+    # Only the first node's clock is ours.
+    here = results[:1] if stage.job.nodes > 1 else results
+    return max((each["first_step_at"] - stage.started for each in here), default=None)
+
+
+def _served(log: Path) -> str:
+    with log.open("rb") as file:
+        accounts = [line for line in file if line.startswith(_SERVED)]
+    return accounts[-1].decode(errors="replace") if accounts else ""
+
+
+def _unmet_demand(job: Job, root: Path, results: list[dict[str, Any]], ranks: int) -> str | None:
     """Two sides that were meant to differ in this would be the same, and pass."""
     named = os.path.realpath(os.path.dirname(interpreter(job.python, root)))
     for result in results:
@@ -61,13 +86,20 @@ def _unmet_demand(job: Job, root: Path, results: list[dict[str, Any]]) -> str | 
             return f"it trained on {result['software']['device']}, and its `device` is cuda"
         if "python" in job.demands and result["interpreter_folder"] not in (None, named):
             return f"it trained with the Python in {result['interpreter_folder']}, not with {job.python}"
+    if job.topology and ranks not in (0, job.topology.ranks):
+        return (
+            f"{job.topology} has {job.topology.ranks} ranks, and {ranks} trained. "
+            "Start it with torchrun, and leave the numbers of nodes and processes out"
+        )
     return None
 
 
-def _wait(stage: Stage, answers: Answers) -> None:
+def _wait(stage: Stage, answers: Answers, sampler: Sampler | None) -> None:
     """Until the command ends, its steps are done, or its time is up."""
     while stage.guard.poll() is None and time.monotonic() < stage.started + stage.job.timeout:
         stopped = answers.all_stopped()
+        if sampler:
+            sampler.sample(stage.guard.pid)
         # Also after the last step: a `| tee` needs a moment to pass on the last lines.
         time.sleep(_POLL_SECONDS)
         if stopped:

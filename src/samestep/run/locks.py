@@ -30,14 +30,7 @@ def lock_project(path: Path) -> None:
 @contextmanager
 def machine_lock(exclusive: bool, on_wait: Callable[[], None] = lambda: None) -> Iterator[int]:
     """Timed jobs hold it alone and all others share it, across projects and users."""
-    # Not under TMPDIR, which differs between users and cluster jobs.
-    path = os.environ.get(MACHINE_LOCK_VARIABLE, "/tmp/samestep-machine.lock")
-    try:
-        # In a sticky folder, O_CREAT is refused on another user's file.
-        descriptor = os.open(path, os.O_RDONLY)
-    except FileNotFoundError:
-        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o444)
-        os.fchmod(descriptor, 0o444)
+    descriptor = _open_shared("")
     mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
     try:
         try:
@@ -48,3 +41,26 @@ def machine_lock(exclusive: bool, on_wait: Callable[[], None] = lambda: None) ->
         yield descriptor
     finally:
         os.close(descriptor)
+
+
+def try_part(name: str) -> int | None:
+    """Takes a part of the machine, such as a GPU, if it is free. Closing the descriptor gives it back."""
+    descriptor = _open_shared(f".{name}")
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def _open_shared(suffix: str) -> int:
+    # Not under TMPDIR, which differs between users and cluster jobs.
+    path = os.environ.get(MACHINE_LOCK_VARIABLE, "/tmp/samestep-machine.lock") + suffix
+    try:
+        # In a sticky folder, O_CREAT is refused on another user's file.
+        return os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o444)
+        os.fchmod(descriptor, 0o444)
+        return descriptor

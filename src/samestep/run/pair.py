@@ -24,6 +24,8 @@ class Pair:
     """The reference's and the candidate's. Their turns of the same number have the same steps."""
     warmup: int = 0
     """How many turns are left out."""
+    neighbours: int = 0
+    """The most processes of others that were seen on its GPUs."""
 
     @classmethod
     def of_means(cls, sides: list[tuple[int, float]]) -> "Pair":

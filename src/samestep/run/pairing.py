@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from samestep.run import memory
+from samestep.run import gpus, memory
 from samestep.run.job import Job, Step
 from samestep.run.pair import Pair
 from samestep.run.player import Player, SideError, playing, wait_for
+from samestep.run.telemetry import Sampler
 
 Method = Literal["turns", "processes"]
 
@@ -47,6 +48,12 @@ class Pairing:
         self._root, self._logs, self._lock, self._how = root, logs, lock, how
         self.steady_allocator = how.steady_allocator and not any(map(_chooses_allocator, jobs))
         env = STEADY_ALLOCATOR if self.steady_allocator else {}
+        # The machine is theirs alone, and they take turns on the same GPUs.
+        ranked = gpus.ranked(jobs)
+        self._cards = {
+            card.uuid: card for job, cards in zip(jobs, ranked, strict=True) for card in cards[: job.gpus]
+        }
+        jobs = [gpus.given(job, cards[: job.gpus]) for job, cards in zip(jobs, ranked, strict=True)]
         # Sides are timed as their users run them. Restarts and kills at any step must leave no trace.
         self._jobs = [
             dataclasses.replace(job, env=env | job.env, deterministic=False, dropout=True, protected=True)
@@ -69,13 +76,14 @@ class Pairing:
         """It is cut short at `deadline`, and aims to take no more than `share` seconds."""
         self._deadline, self._share = deadline, share
         while True:
-            self._began = time.monotonic()
+            self._began, self._sampler = time.monotonic(), Sampler([*self._cards.values()])
             try:
                 with contextlib.ExitStack() as self._alive:
                     pair = self._in_turns() if self.method == "turns" else self._one_after_the_other()
             except _OtherWay:
                 continue
             self._warmups.append(pair.steps(0, pair.find_warmup(1)))
+            pair.neighbours = max((sample.neighbours or 0 for sample in self._sampler.samples()), default=0)
             return pair
 
     def _in_turns(self) -> Pair:
@@ -168,6 +176,8 @@ class Pairing:
         if not player.ended:
             player.order(steps, core)
             wait_for([player])
+            if self._cards and self.device != "cpu":
+                self._sampler.sample(os.getpid())
             self.on_turn()
         if player.ended:
             self.ended_early.add(player.side)

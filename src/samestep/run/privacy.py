@@ -52,6 +52,8 @@ class Scrubber:
         words = [f"{name}={shlex.quote(self.text(value))}" for name, value in job.env.items()]
         program = job.python if job.python and job.argv[0] in ("python", "python3") else job.argv[0]
         words += [shlex.quote(self.text(word)) for word in (program, *job.argv[1:])]
+        if job.topology:
+            words.insert(0, f"PET_NNODES={job.nodes} PET_NPROC_PER_NODE={job.topology.processes}")
         return ("" if job.cwd == "." else f"cd {shlex.quote(self.text(job.cwd))} && ") + " ".join(words)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep import probe
-from samestep.run import dependencies, ending, guard
+from samestep.run import dependencies, ending, guard, nodes, sharing
 from samestep.run.environment import job_environment
 from samestep.run.job import Job
 from samestep.run.privacy import Scrubber
@@ -22,7 +22,7 @@ SCRATCH_PREFIX = ".probe-"
 
 
 class Stage:
-    guard: subprocess.Popen[bytes]
+    guard: subprocess.Popen[bytes] | sharing.Forked
 
     def __init__(self, job: Job, root: Path, log: Path, folder: Path, scratch: Path) -> None:
         self.job, self.root, self.log, self.folder, self.scratch = job, root, log, folder, scratch
@@ -45,12 +45,13 @@ class Stage:
             "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
             "protection": self._protection,
             "turns": turns,
+            "serving": job.serving,
         }
         (self.folder / probe.SETTINGS).write_text(json.dumps(settings))
         self._oom_kills, self.started = ending.oom_kills(), time.monotonic()
         with self.log.open("wb") as output:
             # The guard shares the machine lock, so that it is held until the last process is gone.
-            self.guard = subprocess.Popen(
+            self.guard = sharing.fork_guard(job, self.env, output.fileno(), lock) or subprocess.Popen(
                 [sys.executable, "-I", "-S", guard.__file__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -59,7 +60,7 @@ class Stage:
                 pass_fds=[lock],
             )
         self.running = True
-        request = {"args": job.argv, "cwd": str(self.root / job.cwd), "env": self.env}
+        request = {"args": nodes.command(job), "cwd": str(self.root / job.cwd), "env": self.env}
         assert self.guard.stdin is not None
         self.guard.stdin.write(json.dumps({**request, "scratch": str(self.scratch)}).encode() + b"\n")
         self.guard.stdin.flush()

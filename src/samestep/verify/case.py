@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from samestep.config.cases import REFERENCE, Case, Side
-from samestep.records.models import Record
-from samestep.records.trace import Obstacle, Trace, TracePair
-from samestep.stored import Stored
+from samestep.records.models import STATUS_WORDS, Record
+from samestep.records.trace import Trace, TracePair
 from samestep.verify import losses
 from samestep.verify.curves import compare_records
 from samestep.verify.models import CaseVerdict, Check, Reason, SideVerdict, UsedBaseline
-from samestep.verify.numerics import decide
+from samestep.verify.numerics import NO_TRACE, decide
 from samestep.verify.outcome import Outcome, worst
+from samestep.verify.serving import against_eager
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,12 @@ class Shelf:
         )
 
 
-class CaseTraces(Stored):
+@dataclass(frozen=True)
+class CaseTraces:
     """By side, for the comparisons that need them."""
 
-    format_version: int = 1
-    against_reference: dict[str, TracePair] = {}
-    against_baseline: dict[str, TracePair] = {}
+    against_reference: dict[str, TracePair] = field(default_factory=dict)
+    against_baseline: dict[str, TracePair] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,25 +64,34 @@ def judge(
     sides = []
     for side in case.sides:
         record = records[side.name]
-        reference = baseline = used = None
-        if side.name != REFERENCE and record.step_is == "optimizer":
+        reference = baseline = eager = used = None
+        ends_sweep = bool(side.smaller and not side.skip and record.status in ("out_of_memory", "skipped"))
+        compared = not (ends_sweep or side.skip)
+        if compared and side.name != REFERENCE and record.step_is == "optimizer":
             reference = _against_reference(
                 side, records[REFERENCE], record, traces.against_reference.get(side.name)
             )
-        if case.baseline:
+        if compared and case.has_baseline(side):
             shelf, pair = shelves[side.name], traces.against_baseline.get(side.name)
             baseline, used = _against_baseline(case, record, shelf, pair, remedies), shelf.nearest(record)
-        outcomes = [check.outcome for check in (reference, baseline) if check]
+        if record.served:
+            eager = against_eager(record.served, side.tolerance or case.tolerance)
+        disturbed = case.measures and record.is_disturbed
+        outcomes = [check.outcome for check in (reference, baseline, eager) if check]
         # A reference without a baseline has no check of its own. Its candidates' checks judge the case.
-        outcomes.append("pass" if record.status == "ok" else "fail")
+        outcomes.append("pass" if record.status == "ok" or not compared else "fail")
+        outcomes.append("inconclusive" if side.skip or disturbed else "pass")
         sides.append(
             SideVerdict(
                 name=side.name,
                 outcome=worst(outcomes),
                 against_reference=reference,
                 against_baseline=baseline,
+                against_eager=eager,
                 record=record,
                 baseline=used,
+                ends_sweep=ends_sweep,
+                disturbed=disturbed,
             )
         )
     outcome = worst(side.outcome for side in sides)
@@ -95,7 +104,9 @@ def _against_reference(side: Side, reference: Record, record: Record, traces: Tr
     if record.status != "ok":
         return _RUN_FAILED
     if reference.status != "ok":
-        return _inconclusive("reference_failed", "not compared with the reference, whose run failed")
+        return _inconclusive(
+            "reference_failed", f"not compared with the reference, which {STATUS_WORDS[reference.status]}"
+        )
     if reference.log or record.log:
         return compare_records(reference, record, "the reference", side.tolerance)
     if side.tolerance:
@@ -122,7 +133,9 @@ def _against_baseline(
 ) -> Check:
     # Whatever its fingerprint: damage must not wait for the one machine that would notice.
     if shelf.damage:
-        return _inconclusive("baseline_damaged", "has a damaged baseline", shelf.damage, outcome="fail")
+        return _inconclusive(
+            "baseline_damaged", "has a baseline that is damaged or out of reach", shelf.damage, outcome="fail"
+        )
     if record.status != "ok":
         return _RUN_FAILED
     if not (baseline := shelf.nearest(record)):
@@ -131,7 +144,7 @@ def _against_baseline(
         check = compare_records(baseline.record, record, "its baseline", case.tolerance)
         return check if check.outcome == "pass" else check.model_copy(update={"remedy": remedies.accept})
     differences = baseline.differences(record)
-    traces = traces or TracePair(expected=_NO_TRACE, actual=_NO_TRACE)
+    traces = traces or TracePair(expected=NO_TRACE, actual=NO_TRACE)
     check = decide(
         baseline.record, record, "its baseline", traces, "equivalent" if differences else case.numerics
     )
@@ -162,6 +175,3 @@ def _inconclusive(
 
 
 _RUN_FAILED = _inconclusive("run_failed", "not compared, because the run failed", outcome="fail")
-_NO_TRACE = Obstacle(
-    reason="not_traceable", summary="has other bits, and could not be traced when it was made"
-)

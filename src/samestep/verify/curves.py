@@ -3,6 +3,7 @@
 import math
 import statistics
 from array import array
+from dataclasses import dataclass
 from typing import Any
 
 from samestep.records.models import Record
@@ -97,6 +98,17 @@ def compare(expected: Curve, actual: Curve, aligned: Alignment, other: str, tole
         )
     summary = f"is equivalent to {other}: {len(points):,} losses within {largest:.1e}"
     return check("equivalent", "within_tolerance" if tolerance else "within_band", summary, rule)
+
+
+@dataclass(frozen=True)
+class Compared:
+    """A candidate, as a plot needs it."""
+
+    name: str
+    expected: Curve
+    actual: Curve
+    aligned: Alignment
+    tolerance: float | None
 
 
 def bounds(

@@ -36,6 +36,9 @@ Reason = Literal[
     "reference_failed",
     "baseline_missing",
     "baseline_damaged",
+    "outputs_match",
+    "outputs_differ",
+    "outputs_unchecked",
 ]
 
 
@@ -111,18 +114,26 @@ class UsedBaseline(Stored):
 class SideVerdict(Stored):
     name: str
     outcome: Outcome
-    """The worst of its checks, and `fail` if the run is not ok."""
+    """The worst of its checks, and `fail` if the run failed."""
     against_reference: Check | None
     """Absent for the reference itself, and in a suite without an optimizer."""
     against_baseline: Check | None
     """Absent if the suite turns baselines off."""
+    against_eager: Check | None = None
+    """A server's responses, against the eager model's."""
     speed: SpeedCheck | None = None
     """Absent unless the config asks for it."""
     record: Record
     baseline: UsedBaseline | None
+    ends_sweep: bool = False
+    """It ran out of memory, or a smaller size did. In a sweep that is a result."""
+    disturbed: bool = False
+    """Its timings are its result, and other processes used its GPUs."""
 
     def checks(self) -> list[Check]:
-        return [check for check in (self.against_reference, self.against_baseline) if check]
+        return [
+            check for check in (self.against_reference, self.against_eager, self.against_baseline) if check
+        ]
 
 
 class CaseVerdict(Stored):
@@ -133,6 +144,9 @@ class CaseVerdict(Stored):
     outcome: Outcome
     sides: list[SideVerdict]
     """The reference comes first."""
+
+    def records(self) -> dict[str, Record]:
+        return {side.name: side.record for side in self.sides}
 
     def run_id(self, side: SideVerdict) -> str:
         return f"{self.suite}/{self.name}/{side.name}"

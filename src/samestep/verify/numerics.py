@@ -2,11 +2,16 @@
 
 from samestep.config.models import Numerics
 from samestep.records.models import Record
-from samestep.records.trace import Trace, TracePair
+from samestep.records.trace import Obstacle, Trace, TracePair
 from samestep.verify import losses
 from samestep.verify.models import Check
 from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
 from samestep.verify.openloop.verdict import judge_traces
+
+NO_TRACE = Obstacle(
+    reason="not_traceable", summary="has other bits, and could not be traced when it was made"
+)
+"""Stands in for a baseline's."""
 
 
 def needs_traces(expected: Record, actual: Record) -> bool:

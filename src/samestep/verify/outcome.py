@@ -6,7 +6,10 @@ from typing import Literal
 Outcome = Literal["pass", "inconclusive", "fail"]
 
 
+def gravity(outcome: Outcome) -> int:
+    return ("pass", "inconclusive", "fail").index(outcome)
+
+
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
     """With nothing to judge, that is inconclusive."""
-    order: list[Outcome] = ["pass", "inconclusive", "fail"]
-    return max(outcomes, key=order.index, default="inconclusive")
+    return max(outcomes, key=gravity, default="inconclusive")

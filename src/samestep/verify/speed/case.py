@@ -11,7 +11,9 @@ from samestep.verify.speed.verdict import despite_divergence, judge_speed
 
 def with_speed(case: Case, verdict: CaseVerdict, measurements: Mapping[str, Measurement]) -> CaseVerdict:
     sides = [
-        _with_speed(judged, side.speed, measurements[side.name]) if side.speed else judged
+        _with_speed(judged, side.speed, measurements[side.name])
+        if side.speed and not (side.skip or judged.ends_sweep)
+        else judged
         for side, judged in zip(case.sides, verdict.sides, strict=True)
     ]
     return verdict.model_copy(update={"sides": sides, "outcome": worst(side.outcome for side in sides)})

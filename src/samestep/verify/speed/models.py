@@ -9,7 +9,14 @@ from samestep.verify.outcome import Outcome
 
 SpeedVerdict = Literal["faster", "slower", "same", "inconclusive"]
 SpeedReason = Literal[
-    "measured", "too_noisy", "too_few_pairs", "too_short", "run_failed", "numerics_diverged", "work_differs"
+    "measured",
+    "too_noisy",
+    "too_few_pairs",
+    "too_short",
+    "run_failed",
+    "numerics_diverged",
+    "work_differs",
+    "disturbed",
 ]
 
 

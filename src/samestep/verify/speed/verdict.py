@@ -57,7 +57,24 @@ def judge_speed(measurement: Measurement, demands: Speed, record: Record | None 
         **fields,
     )
     words = {"summary": phrases.summary(check), "details": phrases.details(check, measurement)}
-    return check.model_copy(update=words)
+    check = check.model_copy(update=words)
+    return _disturbed(check, memory) if measurement.is_disturbed else check
+
+
+def _disturbed(check: SpeedCheck, memory: list[Gate]) -> SpeedCheck:
+    """Waiting for a neighbour's kernels adds to both sides' times, and makes them look alike."""
+    gates = [
+        gate if gate in memory else gate.model_copy(update={"outcome": "inconclusive"})
+        for gate in check.gates
+    ]
+    update = {
+        "verdict": "inconclusive",
+        "outcome": worst(["inconclusive", *(gate.outcome for gate in memory)]),
+        "reason": "disturbed",
+        "summary": f"ran at {phrases.figure(check)}, which is disturbed: other processes used its GPU",
+        "details": ["Stop them, or name a free GPU in CUDA_VISIBLE_DEVICES."],
+    }
+    return check.model_copy(update={**update, "gates": gates, "seconds_needed": None, "payoff_steps": None})
 
 
 def despite_divergence(check: SpeedCheck) -> SpeedCheck:
@@ -86,7 +103,7 @@ def _side(estimate: Estimate, first: Pair, side: int) -> SideSpeed:
 def _memory_gates(demands: Speed, record: Record | None) -> list[Gate]:
     if not (limit := demands.memory_mib):
         return []
-    peak = record and (record.peak_cuda_bytes or record.peak_resident_bytes)
+    peak = record and record.peak_bytes
     mebibytes = peak / 2**20 if peak else None
     outcome: Outcome = "inconclusive" if mebibytes is None else "pass" if mebibytes <= limit else "fail"
     return [Gate(name="memory_mib", limit=limit, measured=mebibytes, outcome=outcome)]

@@ -1,20 +1,23 @@
-"""Times one candidate of the workflow, and keeps its pairs for as long as the ordinary runs stand."""
+"""Times a case's candidates, and keeps their pairs for as long as the ordinary runs stand."""
 
 import dataclasses
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from samestep import timing
+from samestep import paths, timing
 from samestep.config.cases import Case, Side
 from samestep.files import digest
-from samestep.pipeline import paths, runs
+from samestep.pipeline import proofs, runs
+from samestep.pipeline.plan import Plan
 from samestep.records.measurement import SIDES, Measurement
 from samestep.records.models import Record
-from samestep.report import progress, wording
-from samestep.report.terminal import say
+from samestep.report import progress
+from samestep.report.text import label, say
 from samestep.run.pair import Pair
 from samestep.stored import Stored
+from samestep.verify.models import CaseVerdict
+from samestep.verify.speed.case import with_speed
 
 
 class _Kept(Stored):
@@ -23,7 +26,19 @@ class _Kept(Stored):
     measurement: Measurement
 
 
-def measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> Measurement:
+def time_case(root: Path, plan: Plan, case_id: str) -> None:
+    case, verdict = plan.cases[case_id], CaseVerdict.read(root / paths.VERDICT.format(case=case_id))
+    made = {side.name: _measure(root, case, side, verdict.records()) for side in case.sides if side.speed}
+    with_speed(case, verdict, made).write(root / plan.final_verdict(case))
+    if all(map(_stands, made.values())):
+        proofs.keep(root, proofs.of_timed_verdict(root, case), [plan.final_verdict(case)])
+
+
+def _stands(measurement: Measurement) -> bool:
+    return not (measurement.failure or measurement.is_disturbed)
+
+
+def _measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> Measurement:
     sides, demands, run_id = [case.sides[0], side], side.speed, case.run_id(side)
     assert demands
     if any(records[each.name].status != "ok" for each in sides):
@@ -44,7 +59,7 @@ def measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> M
     earlier = _earlier(file, origin)
     if not timing.wants_more(earlier, demands):
         return earlier
-    say(f"time   {wording.label(run_id)}, for at most {demands.max_seconds:g} s")
+    say(f"time   {label(run_id)}, for at most {demands.max_seconds:g} s")
     logs = [root / paths.RUN_LOG.format(run=f"{run_id}+speed-{name}") for name in SIDES]
 
     def from_logs() -> Pair:
@@ -72,4 +87,4 @@ def _earlier(file: Path, origin: str) -> Measurement:
         kept = _Kept.read(file)
     except (OSError, ValidationError):
         return Measurement()
-    return kept.measurement if kept.origin == origin and not kept.measurement.failure else Measurement()
+    return kept.measurement if kept.origin == origin and _stands(kept.measurement) else Measurement()

@@ -1,0 +1,179 @@
+"""`samestep baselines`: what is stored, how it changed, and whether it is whole."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from samestep import paths
+from samestep.errors import EXIT_CODES, UserError
+from samestep.files import to_json
+from samestep.report.text import aligned, label, paragraphs, plural
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser("baselines", help="list, compare, verify and prune the stored baselines")
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, run: Any, text: str) -> Any:
+        own = actions.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        own.add_argument("--json", action="store_true", help="print JSON and nothing else")
+        own.set_defaults(run=lambda args: _show(args, *run(_project(), args)))
+        return own
+
+    action("list", _list, "list the baselines").add_argument(
+        "revision", nargs="?", metavar="REV", help="default: the working tree"
+    )
+    diff = action("diff", _diff, "compare two commits' baselines, without running anything")
+    diff.add_argument("old", nargs="?", default="HEAD", metavar="OLD", help="default: HEAD")
+    diff.add_argument("new", nargs="?", metavar="NEW", help="default: the working tree")
+    action("history", _history, "show each version, who accepted it, and the drift").add_argument(
+        "prefix", nargs="?", default="", metavar="SUITE[/CASE[/SIDE]]"
+    )
+    action("verify", _verify, "read each baseline from the remote, and check it").add_argument(
+        "--history", action="store_true", help="older versions too"
+    )
+    prune = action("prune", _prune, "remove the baselines that no config and no commit needs")
+    prune.add_argument("--configfile", type=Path, action="append", metavar="FILE", help="each config in use")
+    prune.add_argument("--fingerprint", action="append", default=[], metavar="ID", help="also a machine's")
+    prune.add_argument("--yes", action="store_true", help="do it; without, it only lists them")
+
+
+Answer = tuple[dict[str, Any], list[list[str]], str]
+"""The JSON, the text's paragraphs, and the outcome."""
+
+
+def _project() -> Path:
+    if not Path(".dvc").is_dir():
+        raise UserError(
+            ".dvc: not found. Run this in the project's folder, or make one with `samestep init`."
+        )
+    return Path.cwd()
+
+
+def _show(args: argparse.Namespace, fields: dict[str, Any], text: list[list[str]], outcome: str) -> int:
+    print(
+        to_json({"format_version": 1, **fields}) if args.json else paragraphs(list(filter(None, text))),
+        end="",
+    )
+    return EXIT_CODES[outcome]
+
+
+def _list(root: Path, args: argparse.Namespace) -> Answer:
+    from samestep.baselines import pointers, upkeep
+    from samestep.baselines.store import Store
+    from samestep.verify.history import figures, machine
+
+    store, found = Store(root, [args.revision] if args.revision else []), []
+    for path, pointer in upkeep.pointers_at(root, args.revision).items():
+        baseline = upkeep.read(store, path, pointer)
+        record = baseline.record
+        entry = {
+            "run": baseline.run,
+            "fingerprint": pointers.fingerprint_of(path),
+            "machine": machine(record),
+        }
+        found.append(
+            entry
+            | {"date": record.started_at[:10], "reason": baseline.reason, **figures(record).model_dump()}
+        )
+    rows = [
+        [
+            label(each["run"]),
+            each["fingerprint"],
+            each["date"],
+            f"{each['final_loss']:.6g}",
+            each["machine"],
+            each["reason"] or "",
+        ]
+        for each in found
+    ]
+    table = aligned([["", "fingerprint", "run on", "final loss", "machine", "reason"], *rows])
+    return {"baselines": found}, [table if rows else ["There are no baselines."]], "pass"
+
+
+def _diff(root: Path, args: argparse.Namespace) -> Answer:
+    from samestep.baselines import pointers, upkeep
+    from samestep.report.text import changed
+    from samestep.verify.history import compare_stored, drift, figures
+
+    found, text = [], []
+    for each in upkeep.differences(root, args.old, args.new):
+        old, new, run = each.old, each.new, pointers.run_of(each.path)
+        entry: dict[str, Any] = {"run": run, "fingerprint": pointers.fingerprint_of(each.path)}
+        entry |= {
+            "change": "replaced" if old and new else "added" if new else "removed",
+            "reason": new and new.reason,
+        }
+        details = [f"Reason: {new.reason}"] if new and new.reason else []
+        if old and new:
+            check, moved = (
+                compare_stored(old.record, old.trace, new.record, new.trace, "the old one"),
+                drift(new.record, [old.record]),
+            )
+            entry |= {"numerics": check.model_dump(exclude={"phases"}), "drift": moved.model_dump()}
+            was, now = figures(old.record), figures(new.record)
+            details += [
+                f"It {check.summary}.",
+                f"Final loss {was.final_loss:.6g} to {now.final_loss:.6g}{changed(moved.final_loss)}.",
+            ]
+            if was.step_seconds and now.step_seconds:
+                details[-1] += (
+                    f" Step {1000 * was.step_seconds:,.1f} to {1000 * now.step_seconds:,.1f} ms, as context."
+                )
+        found.append(entry)
+        text += [
+            f"{entry['change']:<8}  {label(run)} ({entry['fingerprint']})",
+            *(" " * 10 + line for line in details),
+        ]
+    return {"changes": found}, [text or ["The baselines are the same."]], "pass"
+
+
+def _history(root: Path, args: argparse.Namespace) -> Answer:
+    from samestep.baselines.history import histories
+    from samestep.report import tables, terminal
+
+    prefix = args.prefix.strip("/")
+    found = [each for each in histories(root) if not prefix or f"{each.run}/".startswith(f"{prefix}/")]
+    text = [terminal.table_lines(tables.history(each)) for each in found] or [
+        ["There are no such baselines."]
+    ]
+    outcome = "inconclusive" if any(each.gaps for each in found) else "pass"
+    return {"history": [each.model_dump() for each in found]}, text, outcome
+
+
+def _verify(root: Path, args: argparse.Namespace) -> Answer:
+    from samestep.baselines import upkeep
+
+    count, damage = upkeep.verify(root, args.history)
+    outcome = "fail" if damage else "pass" if count else "inconclusive"
+    end = f"{plural(len(damage), 'problem')} in" if damage else "no damage in"
+    last = (
+        f"{outcome.upper()}: {end} {plural(count, 'baseline')}."
+        if count
+        else "INCONCLUSIVE: there are no baselines."
+    )
+    return {"outcome": outcome, "checked": count, "damage": damage}, [damage, [last]], outcome
+
+
+def _prune(root: Path, args: argparse.Namespace) -> Answer:
+    from samestep.baselines import pointers, upkeep
+    from samestep.config.load import every_case
+    from samestep.run.locks import lock_project
+
+    lock_project(root / paths.LOCK)  # An update stores its objects before their pointers.
+    cases = [case for file in args.configfile or [None] for case in every_case(root, file)]
+    wanted = {case.run_id(side) for case in cases for side in case.sides if case.has_baseline(side)}
+    unwanted, orphans = upkeep.unwanted(root, wanted, args.fingerprint), upkeep.orphans(root)
+    listed = [f"{path}.dvc" for path in unwanted] + [str(file.relative_to(root)) for file in orphans]
+    end = (
+        f"{plural(len(listed), 'file')} would be removed. To do it, add --yes."
+        if listed
+        else "Nothing to prune."
+    )
+    if args.yes and listed:
+        for path in unwanted:
+            pointers.forget(root / path)
+        for file in orphans:
+            file.unlink()
+        end = f"Removed {plural(len(listed), 'file')}. Older commits keep their baselines."
+    return {"files": listed, "removed": args.yes}, [listed, [end]], "pass"

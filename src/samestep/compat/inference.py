@@ -1,0 +1,63 @@
+"""Reads a CSV of PyTorch's inference benchmark: a row for each repeat."""
+
+import csv
+import io
+import math
+import re
+from pathlib import Path
+
+from samestep.errors import UserError
+from samestep.report.inference_tables import MAIN, PERCENTILES, Repeats, Setting
+
+_NAME = re.compile(r"output_([1-9][0-9]*)_(true|false)(\..*)?", re.IGNORECASE)
+
+
+def read(file: Path) -> tuple[Setting, Repeats]:
+    rows = _rows(file)
+    if not rows:
+        raise UserError(f"{file}: has no row below its header.")
+    columns = [*MAIN, *(PERCENTILES if PERCENTILES.keys() <= rows[0][1].keys() else ())]
+    repeats = [{name: _number(row[name], name, f"{file}:{line}") for name in columns} for line, row in rows]
+    settings = {
+        (row["batch_size"], row["compile"].lower())
+        for _, row in rows
+        if {"batch_size", "compile"} <= row.keys()
+    }
+    if named := _NAME.fullmatch(file.name):
+        settings.add((named[1], named[2].lower()))
+    if len(settings) != 1 or not (found := _NAME.fullmatch("output_{}_{}".format(*min(settings)))):
+        seen = "; ".join(f"batch {batch}, compile {on}" for batch, on in sorted(settings)) or "none"
+        raise UserError(
+            f"{file}: its name and rows must give one batch size and compile setting, and give: {seen}."
+        )
+    return Setting(int(found[1]), found[2] == "true"), repeats
+
+
+def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
+    content = file.read_bytes()
+    try:
+        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
+        lines = [
+            (reader.line_num, [cell.strip() for cell in cells]) for cells in reader if "".join(cells).strip()
+        ]
+    except (UnicodeError, csv.Error) as error:
+        raise UserError(f"{file}: is not CSV in UTF-8: {error}.") from None
+    header = lines[0][1] if lines else []
+    if missing := [name for name in MAIN if header.count(name) != 1]:
+        raise UserError(f"{file}:1: needs one column {missing[0]}, in a header separated by commas.")
+    for line, cells in lines:
+        if len(cells) != len(header):
+            raise UserError(f"{file}:{line}: has {len(cells)} cells, and the header {len(header)}.")
+    return [(line, dict(zip(header, cells, strict=True))) for line, cells in lines if cells != header]
+
+
+def _number(text: str, column: str, place: str) -> float | None:
+    if column == "gpu_util" and text.lower() in ("", "n/a", "nan"):
+        return None
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise UserError(f"{place}: {column} must be a number that is not negative, and is {text[:40]!r}.")

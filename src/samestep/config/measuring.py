@@ -1,0 +1,99 @@
+"""The keys of suites whose timings are their result: topology, sweep and serving."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+
+from samestep.config.cases import Case
+from samestep.config.matrix import Cell, cell_name, own_axes
+from samestep.config.models import Reference, Suite
+from samestep.config.source import Place, Source
+from samestep.run.job import Topology
+
+_MOST_STEPS = 1_000_000
+
+
+def measures(suite: Suite) -> bool:
+    return bool(suite.serving or suite.sweep or suite.topology[1:])
+
+
+def topology_of(suite: Suite, cell: Cell) -> Topology | None:
+    return Topology.parse(str(cell["topology"])) if suite.topology else None
+
+
+def steps(suite: Suite, samples_per_step: int | None) -> int:
+    if not suite.sweep or not samples_per_step:
+        return suite.steps
+    samples = suite.sweep.epoch_samples
+    epoch = math.ceil(samples / samples_per_step) if samples else suite.steps - suite.warmup
+    return suite.warmup + suite.sweep.epochs * epoch
+
+
+def check(suite: Suite, sides: Mapping[str, Reference], place: Place, source: Source) -> None:
+    def refuse(key: str, condition: object, complaint: str) -> None:
+        if condition:
+            raise source.error((*place, key), complaint)
+
+    def anyone_has(*keys: str) -> bool:
+        return any(getattr(owner, key, None) for owner in (suite, *sides.values()) for key in keys)
+
+    for axis in own_axes(suite):
+        key = "topology" if axis == "topology" and suite.topology else "sweep"
+        refuse(key, any(axis in grid for grid in suite.matrix), f"sets {axis}, and so does the matrix.")
+    refuse("topology", len(set(suite.topology)) < len(suite.topology), "names one twice.")
+    refuse("topology", suite.topology and anyone_has("gpus"), "decides the number of GPUs. Remove `gpus`.")
+    refuse(
+        "topology",
+        suite.topology[1:] and not (suite.samples_per_step or suite.sweep),
+        'needs `samples_per_step` to compare speeds, such as "32 * {ranks}".',
+    )
+    refuse(
+        "topology",
+        any(Topology.parse(name).nodes > 1 for name in suite.topology)
+        and (anyone_has("speed") or (suite.candidates and suite.step_is != "optimizer")),
+        "has several nodes, and sides can take turns on one only. Put `speed` in a suite of its own.",
+    )
+    refuse("loopback", suite.loopback and not suite.topology, "needs a `topology`.")
+    if sweep := suite.sweep:
+        refuse("sweep", sweep.last < sweep.first, "has its `last` below its `first`.")
+        refuse("sweep", steps(suite, sweep.first) > _MOST_STEPS, f"asks for over {_MOST_STEPS:,} steps.")
+        refuse(
+            "sweep", steps(suite, sweep.last) < 2, "would run one step. Give it a warm-up, or more epochs."
+        )
+        refuse(
+            "sweep",
+            sweep.epoch_samples and "steps" in suite.model_fields_set,
+            "decides the steps. Remove `steps`.",
+        )
+    if measures(suite):
+        refuse("timed", not suite.timed, "must be true, because this suite's timings are its result.")
+        key = "serving" if suite.serving else "sweep" if suite.sweep else "topology"
+        refuse(key, anyone_has("log", "read_output"), "does not go with `log` or `read_output`.")
+        refuse("step_is", suite.step_is == "process", f"must be a step that the probe sees, for `{key}`.")
+    refuse("repeats", suite.repeats > 1 and anyone_has("log", "read_output"), "does not go with logs.")
+    refuse("rev", anyone_has("rev") and anyone_has("log"), "does not go with `log`.")
+    if suite.serving:
+        for key in ("speed", "numerics", "sweep", "topology"):
+            refuse("serving", anyone_has(key), f"does not go with `{key}`.")
+        for key in sorted({"steps", "step_is", "warmup"} & suite.model_fields_set):
+            refuse(key, True, "does not apply to a server, whose command decides what is sent.")
+        refuse("baseline", suite.baseline and "baseline" in suite.model_fields_set, "needs an optimizer.")
+
+
+def chained(cases: list[Case]) -> list[Case]:
+    """Each run of a sweep learns which is the one before it."""
+    latest: dict[tuple[str, str], Case] = {}
+    linked = []
+    for case in cases:
+        if case.swept:
+            group = case.suite, cell_name(without(case.variables, case.swept))
+            before, latest[group] = latest.get(group), case
+            if before:
+                sides = [dataclasses.replace(side, smaller=before.run_id(side)) for side in case.sides]
+                case = dataclasses.replace(case, sides=sides)
+        linked.append(case)
+    return linked
+
+
+def without(cell: Cell, variable: str) -> Cell:
+    return {name: value for name, value in cell.items() if name != variable}

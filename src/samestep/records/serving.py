@@ -1,0 +1,72 @@
+"""The account that a server's command prints: one line of JSON, described in docs/suites.md."""
+
+import math
+import statistics
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from samestep.records import telemetry
+from samestep.records.models import Served
+
+Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Account(BaseModel):
+    batch_size: int = Field(ge=1)
+    compile: bool = False
+    rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    warmup_latency: Seconds
+    latencies: list[Seconds] = Field(min_length=1)
+    began: Seconds
+    ended: Seconds
+    torch_load_time: Seconds | None = None
+    m_compile_time: Seconds | None = None
+    output_error: float | None = None
+    output_rounding: float | None = None
+
+
+class _Line(BaseModel):
+    serving: Account
+
+
+def flaw(run: dict[str, Any]) -> str | None:
+    if not run["served"]:
+        return 'it printed no line that starts with {"serving": (see docs/suites.md)'
+    try:
+        account = _account(run)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        return f"its account has a bad {'.'.join(map(str, problem['loc'][1:])) or 'line'}: {problem['msg']}"
+    return None if account.ended > account.began else "its account has `ended` no later than `began`"
+
+
+def window(run: dict[str, Any]) -> tuple[float, float]:
+    account = _account(run)
+    return account.began, account.ended
+
+
+def extract(run: dict[str, Any]) -> Served:
+    account = _account(run)
+    latencies = sorted(account.latencies)
+    return Served(
+        **account.model_dump(exclude={"latencies", "began", "ended"}),
+        requests=len(latencies),
+        average_latency=statistics.fmean(latencies),
+        min_latency=latencies[0],
+        max_latency=latencies[-1],
+        p50_latency=percentile(latencies, 50),
+        p95_latency=percentile(latencies, 95),
+        p99_latency=percentile(latencies, 99),
+        throughput=len(latencies) * account.batch_size / (account.ended - account.began),
+        gpu_util=telemetry.summary([run], window(run), None).gpu_percent,
+    )
+
+
+def percentile(ordered: list[float], percent: int) -> float:
+    """By nearest rank, so that it is a latency that occurred."""
+    return ordered[math.ceil(len(ordered) * percent / 100) - 1]
+
+
+def _account(run: dict[str, Any]) -> Account:
+    return _Line.model_validate_json(run["served"]).serving

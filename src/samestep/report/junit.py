@@ -1,0 +1,39 @@
+"""junit.xml: a test suite for each suite, and a test case for each run."""
+
+from xml.etree import ElementTree
+
+from samestep.report import wording
+from samestep.report.models import Report
+from samestep.report.text import spelt
+from samestep.verify.models import CaseVerdict, SideVerdict
+
+
+def to_junit(report: Report) -> str:
+    top, suites = ElementTree.Element("testsuites", name="samestep"), dict[str, ElementTree.Element]()
+    for case in report.cases:
+        if case.suite not in suites:
+            suites[case.suite] = ElementTree.SubElement(top, "testsuite", name=case.suite)
+        suites[case.suite].extend([_test(case, side, report.strict) for side in case.sides])
+    for group in (top, *suites.values()):
+        for name, tag in (
+            ("tests", "testcase"),
+            ("failures", "failure"),
+            ("errors", "error"),
+            ("skipped", "skipped"),
+        ):
+            group.set(name, str(len(group.findall(f".//{tag}"))))
+    ElementTree.indent(top)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(top, encoding="unicode")}\n'
+
+
+def _test(case: CaseVerdict, side: SideVerdict, strict: bool) -> ElementTree.Element:
+    name = spelt(f"{side.name} [{wording.variables(case)}]" if case.variables else side.name)
+    test = ElementTree.Element("testcase", classname=case.suite, name=name)
+    if side.outcome != "pass":
+        # JUnit has no third outcome. What is inconclusive is skipped, and so never counts as passed.
+        tag = "skipped" if side.outcome == "inconclusive" and not strict else "failure"
+        found = wording.side_findings(case.run_id(side), side, side.outcome)
+        message = f"{side.outcome}: {'; '.join(each.summary for each in found)}"
+        lines = [line for each in found for line in (each.summary, *each.details, *(each.log_tail or []))]
+        ElementTree.SubElement(test, tag, message=spelt(message)).text = "\n".join(map(spelt, lines))
+    return test

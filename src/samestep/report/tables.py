@@ -1,0 +1,281 @@
+"""The report's tables as plain text, for the terminal, the markdown and the page alike."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from samestep.records.models import STATUS_WORDS, Telemetry
+from samestep.report import wording
+from samestep.report.models import Report
+from samestep.report.text import MISSING, changed, figure, label, mebibytes, percent, plural
+from samestep.verify.history import History
+from samestep.verify.models import SideVerdict
+from samestep.verify.outcome import Outcome
+from samestep.verify.series import Point, Scaling, Sweep
+from samestep.verify.speed import phrases
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: list[str]
+    run: str | None = None
+    """Where its numbers come from."""
+    outcome: Outcome | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    header: list[str]
+    """A name that starts with > stands over figures."""
+    rows: list[Row]
+    title: str = ""
+    note: str = ""
+
+    @property
+    def columns(self) -> list[tuple[str, bool]]:
+        return [(name.removeprefix(">"), name.startswith(">")) for name in self.header]
+
+
+def runs(report: Report) -> Table:
+    header = ["Run", "Against the reference", "Against the baseline", ">Last loss", ">ms/step", "Speed"]
+    rows = [Row([label(run), *run_cells(side)], run, side.outcome) for run, side in report.sides()]
+    return _without_empty_columns(Table(header, rows))
+
+
+def run_cells(side: SideVerdict) -> list[str]:
+    record = side.record
+    if record.status != "ok":
+        return [STATUS_WORDS[record.status] + ", which ends the sweep" * side.ends_sweep, "", "", "", ""]
+    checks = (side.against_reference or side.against_eager, side.against_baseline)
+    return [
+        *(wording.brief(check) if check else "" for check in checks),
+        f"{record.losses[-1]:.9g}" if record.losses else "",
+        figure(record.timing.mean_step_seconds * 1000) + _disturbed(side) if record.timing else "",
+        wording.speed_brief(side.speed) if side.speed else "",
+    ]
+
+
+def speed(report: Report) -> list[Table]:
+    header = ["Candidate", "Relative speed", "Verdict", ">ms/step", ">Reference", ">Pairs"]
+    header += [">Warm-up, s", ">Reference", ">Pays off after"]
+    rows, confidence = [], ""
+    for run, side in report.sides():
+        if not (check := side.speed):
+            continue
+        cells, confidence = ["", "not timed", *[""] * 6], phrases.confidence(check)
+        if (new := check.candidate) and (old := check.reference):
+            cells = [phrases.figure(check), wording.speed_word(check)]
+            cells += [phrases.milliseconds(each.step_seconds) for each in (new, old)]
+            cells.append(
+                f"{len(check.pair_relatives)}" + ", as whole processes" * (check.method == "processes")
+            )
+            cells += [figure(each.warmup_seconds, 2) for each in (new, old)]
+            cells.append(plural(check.payoff_steps, "step") if check.payoff_steps else "")
+        rows.append(Row([label(run), *cells], run, check.outcome))
+    note = f"Relative speed is the reference's time over the candidate's, with its {confidence} interval."
+    return _if_any(Table(header, rows, note=note))
+
+
+def serving(report: Report) -> list[Table]:
+    header = [
+        "Run",
+        ">Sent a second",
+        ">Warm-up, ms",
+        ">Mean, ms",
+        ">p50",
+        ">p95",
+        ">p99",
+        ">Samples/s",
+        ">GPU, %",
+    ]
+    rows = []
+    for run, side in report.sides():
+        if served := side.record.served:
+            names = ("warmup", "average", "p50", "p95", "p99")
+            cells = [f"{served[0].rate:g}" if served[0].rate else "all at once"]
+            cells += [_spread([1000 * getattr(each, f"{name}_latency") for each in served]) for name in names]
+            cells += [
+                _spread([getattr(each, name) for each in served]) for name in ("throughput", "gpu_util")
+            ]
+            rows.append(Row([label(run) + _disturbed(side), *cells], run, side.outcome))
+    note = "Latency counts from the planned send time. Each figure is the mean ± deviation over the repeats."
+    return _if_any(Table(header, rows, note=note))
+
+
+def scaling(series: Scaling) -> Table:
+    header = ["Topology", ">Samples/s, average", ">Median", ">Range", ">Speedup", ">Efficiency", "Note"]
+    rows = [
+        Row(
+            [
+                point.topology,
+                *map(figure, (point.average_speed, point.median_speed)),
+                _range(point),
+                figure(point.speedup, 2),
+                percent(point.efficiency),
+                point.note,
+            ],
+            point.run,
+        )
+        for point in series.points
+    ]
+    based = any(point.speedup for point in series.points)
+    note = "" if based else "Speedup needs an undisturbed run of 1n1g."
+    return _without_empty_columns(Table(header, rows, series.name, note))
+
+
+def sweep(series: Sweep) -> Table:
+    header = [series.variable, ">Samples/s", ">Range", ">Epoch, s", ">Total, s", ">Peak MiB", "Note"]
+    rows = [
+        Row(
+            [
+                str(point.size),
+                figure(point.median_speed),
+                _range(point),
+                figure(statistics.fmean(point.epoch_seconds) if point.epoch_seconds else None, 3),
+                figure(point.total_seconds, 3),
+                mebibytes(point.peak_bytes),
+                point.note,
+            ],
+            point.run,
+        )
+        for point in series.points
+    ]
+    if not series.largest:
+        note = "No size ran."
+    elif series.out_of_memory_at:
+        note = f"The largest that fits is {series.largest}: {series.out_of_memory_at} ran out of memory."
+    else:
+        note = f"Memory did not run out. The largest that ran is {series.largest}."
+    return _without_empty_columns(Table(header, rows, series.name, note))
+
+
+def resolution(report: Report) -> list[Table]:
+    rows = []
+    for run, title, check in wording.traced(report):
+        if check.verdict == "equivalent":
+            found = {phase: profile.resolution for phase, profile in check.phases.items()}
+            cells = [f"{each.typical:.1e}" if (each := found.get("forward")) else ""]
+            for phase in ("backward", "optimizer"):
+                cells.append(f"{each.typical:.1e}, {each.worst:.1e}" if (each := found.get(phase)) else "")
+            rows.append(Row([title, *cells, " ".join(check.details[1:])], run))
+    note = "The smallest relative error that would have shown, in the typical tensor and in the worst."
+    return _if_any(Table(["Check", ">Loss", ">Gradient", ">Update", "Notes"], rows, note=note))
+
+
+def timings(report: Report) -> list[Table]:
+    header = [
+        "Run",
+        ">ms/step",
+        ">Samples/s",
+        ">Warm-up, ms",
+        ">Start-up, s",
+        ">Peak RAM, MiB",
+        ">Peak GPU, MiB",
+    ]
+    rows = [
+        Row(
+            [
+                label(run) + _disturbed(side),
+                figure(timing.mean_step_seconds * 1000),
+                figure(timing.samples_per_second),
+                f"{figure(sum(warmup) * 1000)} in {plural(len(warmup), 'step')}",
+                figure(timing.startup_seconds),
+                *map(mebibytes, (side.record.peak_resident_bytes, side.record.peak_cuda_bytes)),
+            ],
+            run,
+        )
+        for run, side in report.sides()
+        if (timing := side.record.timing) and not side.record.log
+        for warmup in [timing.warmup_seconds]
+    ]
+    note = (
+        "Each run had the machine to itself, one after another. Identical runs can measure a quarter apart "
+        "that way, so these figures are context. The first two leave out the warm-up."
+    )
+    return _if_any(Table(header, rows, note=note))
+
+
+def telemetry(report: Report) -> list[Table]:
+    header = [
+        "Run",
+        ">CPU, %",
+        ">RAM, MiB",
+        ">GPU, %",
+        ">GPU, MiB",
+        ">Power, W",
+        ">J/sample",
+        "Throttled by",
+        ">Others on the GPU",
+    ]
+    rows = [
+        Row([label(run), *_use(side.record.telemetry or Telemetry())], run)
+        for run, side in report.sides()
+        if not side.record.log and (side.record.timing or side.record.served)
+    ]
+    note = f"Sampled from outside, after warm-up. {MISSING}: not to be had here, or too short to sample."
+    return _if_any(Table(header, rows, note=note))
+
+
+def logs(report: Report) -> list[Table]:
+    rows = [
+        Row([label(run), log.format, str(1 + len(log.repeats)), " ".join(log.warnings)], run)
+        for run, side in report.sides()
+        if (log := side.record.log)
+    ]
+    return _if_any(Table(["Run", "Format", ">Logs", "Notes"], rows))
+
+
+def history(past: History) -> Table:
+    header = ["Date", "Commit", "Accepted by", "Reason", ">ms/step", ">Peak MiB", ">Final loss", "Machine"]
+    rows = []
+    for version in past.versions:
+        own, drift = version.figures, version.drift
+        cells = [version.date, (version.commit or "")[:8] or "not committed", version.accepted_by or ""]
+        cells.append(version.reason or "")
+        cells.append(figure(own.step_seconds and own.step_seconds * 1000) + changed(drift.step_seconds))
+        cells.append(mebibytes(own.peak_bytes) + changed(drift.peak_bytes))
+        cells.append(f"{own.final_loss:.6g}{changed(drift.final_loss)}")
+        rows.append(Row([*cells, version.machine + " (current)" * version.current]))
+    notes = [f"The newest {past.against_oldest}."] if past.against_oldest else []
+    return Table(header, rows, label(past.run), " ".join(notes + past.gaps))
+
+
+def _use(used: Telemetry) -> list[str]:
+    return [
+        figure(used.cpu_percent, 0),
+        mebibytes(used.resident_bytes),
+        figure(used.gpu_percent, 0),
+        mebibytes(used.gpu_bytes),
+        figure(used.watts, 0),
+        MISSING if used.joules_per_sample is None else f"{used.joules_per_sample:.3g}",
+        MISSING if used.throttled_by is None else ", ".join(used.throttled_by) or "nothing",
+        figure(used.neighbours, 0),
+    ]
+
+
+def _spread(values: Sequence[float | None]) -> str:
+    if len(known := [value for value in values if value is not None]) < len(values):
+        return MISSING
+    return figure(statistics.fmean(known)) + (f" ± {figure(statistics.stdev(known))}" if known[1:] else "")
+
+
+def _range(point: Point) -> str:
+    return f"{figure(min(point.speeds))} to {figure(max(point.speeds))}" if point.speeds[1:] else ""
+
+
+def _disturbed(side: SideVerdict) -> str:
+    return " (disturbed)" * side.record.is_disturbed
+
+
+def _if_any(table: Table) -> list[Table]:
+    return [_without_empty_columns(table)] if table.rows else []
+
+
+def _without_empty_columns(table: Table) -> Table:
+    kept = [i for i in range(len(table.header)) if any(row.cells[i] for row in table.rows)]
+
+    def of(cells: Iterable[str]) -> list[str]:
+        return [cell for i, cell in enumerate(cells) if i in kept]
+
+    rows = [Row(of(row.cells), row.run, row.outcome) for row in table.rows]
+    return Table(of(table.header), rows, table.title, table.note)

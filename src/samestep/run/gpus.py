@@ -1,0 +1,80 @@
+"""Which GPUs a job may use, and which it gets."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from samestep.errors import UserError
+from samestep.run import locks, nvml
+from samestep.run.job import Job
+
+VARIABLE = "CUDA_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    """What to call it in CUDA_VISIBLE_DEVICES."""
+    uuid: str
+
+
+def visible(job: Job) -> list[Card]:
+    """Empty also where they are not NVIDIA's."""
+    return [] if job.device == "cpu" else _listed(job.env.get(VARIABLE, os.environ.get(VARIABLE)))
+
+
+@functools.cache
+def _listed(setting: str | None) -> list[Card]:
+    env = os.environ | ({} if setting is None else {VARIABLE: setting})
+    script = Path(__file__).with_name("list_gpus.py")
+    uuids = subprocess.run(
+        [sys.executable, "-I", "-S", script], env=env, capture_output=True, text=True
+    ).stdout.split()
+    names = [name.strip() for name in setting.split(",")] if setting else map(str, range(len(uuids)))
+    return list(map(Card, names, uuids))
+
+
+def ranked(jobs: Sequence[Job]) -> list[list[Card]]:
+    """Each job's visible GPUs, those that nobody uses first. The order is the same for all."""
+    is_busy = functools.cache(lambda card: bool(nvml.Device(card.uuid).processes()))
+    return [sorted(visible(job), key=is_busy) if job.gpus else visible(job) for job in jobs]
+
+
+def given(job: Job, cards: list[Card]) -> Job:
+    if not cards or not job.gpus:
+        return job
+    return dataclasses.replace(job, visible_devices=",".join(card.name for card in cards))
+
+
+@contextlib.contextmanager
+def claimed(job: Job, on_wait: Callable[[], None]) -> Iterator[list[Card]]:
+    """No other job of samestep has these meanwhile."""
+    if job.device != "cuda" or (job.on_cluster and job.nodes > 1):
+        yield []
+        return
+    count = job.gpus * job.nodes if job.gpus else len(visible(job))
+    if 0 < len(visible(job)) < count:
+        raise UserError(f"The job needs {count} GPUs, and {len(visible(job))} are visible where it runs.")
+    waited = False
+    while True:
+        with contextlib.ExitStack() as held:
+            cards: list[Card] = []
+            for card in ranked([job])[0]:
+                if len(cards) < count and (lock := locks.try_part(card.uuid)) is not None:
+                    held.callback(os.close, lock)
+                    cards.append(card)
+            if len(cards) == count or not visible(job):
+                yield cards
+                return
+        # With none held, so that two jobs cannot each wait for the other's.
+        if not waited:
+            on_wait()
+        waited = True
+        time.sleep(0.2)

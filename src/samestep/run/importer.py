@@ -1,0 +1,134 @@
+"""A script that imports torch once, and forks a guard and a job for each connection. See sharing.py."""
+
+import builtins
+import contextlib
+import gc
+import importlib
+import json
+import os
+import random
+import runpy
+import select
+import signal
+import socket
+import struct
+import sys
+import tempfile
+import types
+from typing import Any
+
+from samestep import probe
+from samestep.run import guard
+from samestep.run.environment import BOOT_FOLDER, SHIMS
+from samestep.run.sharing import same_user
+
+Request = dict[str, Any]
+_padding: list[bytes] = []
+
+
+def _import() -> dict[str, str]:
+    """Returns the variables that the import set."""
+    before = dict(os.environ)
+    gc.disable()
+    # Each optimizer imports dynamo.
+    for name in ("torch", "torch._dynamo", "torchvision"):
+        importlib.import_module(name)
+    # A collection in a fork would copy every page of the heap, in the middle of some step.
+    gc.freeze()
+    gc.enable()
+    return {name: value for name, value in os.environ.items() if name not in before}
+
+
+def _serve(listener: socket.socket, owner: str) -> Request:
+    """Returns only in a job's process."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while guard.is_alive(owner):
+        if select.select([listener], [], [], 0.2)[0]:
+            connection = listener.accept()[0]
+            if same_user(connection) and not os.fork():
+                listener.close()
+                return _become_guard(connection)
+            connection.close()
+    os._exit(0)
+
+
+def _become_guard(connection: socket.socket) -> Request:
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.setsid()
+    guard.adopt_orphans()
+    *streams, lock = socket.recv_fds(connection, 1, 4)[1]
+    for target, descriptor in enumerate(streams):
+        os.dup2(descriptor, target)
+        os.close(descriptor)
+    connection.sendall(struct.pack("i", os.getpid()))
+    with open(0, closefd=False) as orders:
+        request: Request = json.loads(orders.readline())
+    if pid := os.fork():
+        try:
+            guard.supervise(lambda: pid, request["scratch"])
+            os.close(lock)
+            connection.sendall(b".")
+        finally:
+            os._exit(0)
+    connection.close()
+    os.close(lock)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
+    guard.prepare_job()
+    return request
+
+
+def _run(request: Request, imported_variables: dict[str, str]) -> None:
+    """As `python` would, through the launcher's shim."""
+    program, *arguments = request["args"]
+    words, env = [*SHIMS[program], *arguments], request["env"]
+    os.chdir(request["cwd"])
+    is_module = words[:1] == ["-m"] and len(words) > 1
+    first = os.getcwd() if is_module else os.path.dirname(os.path.realpath(words[0] if words else ""))
+    folders = [first, *map(os.path.abspath, env["PYTHONPATH"].split(os.pathsep))]
+    folders.remove(str(BOOT_FOLDER))
+    if not (is_module or (words and os.path.isfile(words[0]))) or any(map(_shadows_an_import, folders)):
+        os.execvpe(program, request["args"], env)
+    os.environ.clear()
+    os.environ.update(imported_variables | env | {probe.SHIM_VARIABLE: "1"})
+    sys.path[:1], sys.argv = folders, words[is_module:]
+    _forget_the_fork()
+    sys.modules["_samestep_probe.attach"].attach()
+    if is_module:
+        runpy.run_module(words[1], run_name="__main__", alter_sys=True)
+        return
+    script = sys.modules["__main__"] = types.ModuleType("__main__")
+    path = os.path.abspath(words[0])
+    vars(script).update(__file__=path, __builtins__=builtins)
+    with open(path, "rb") as source:
+        code = compile(source.read(), path, "exec")
+    exec(code, vars(script))
+
+
+def _shadows_an_import(folder: str) -> bool:
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            module = name.removesuffix(".py")
+            is_code = module != name or os.path.isfile(os.path.join(folder, name, "__init__.py"))
+            if is_code and module in sys.modules and module != "__main__":
+                return True
+    return False
+
+
+def _forget_the_fork() -> None:
+    """An unseeded script must not seem seeded, nor one layout of the heap favour a side in every pair."""
+    sys.modules["torch"].default_generator.seed()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    _padding.extend(bytes(random.randrange(1 << 16)) for _ in range(64))
+    del _padding[::2]
+    tempfile.tempdir = None
+
+
+if __name__ == "__main__":
+    if os.fork():
+        os._exit(0)
+    this = sys.modules[__name__]  # The job's script takes its place.
+    variables = _import()
+    _run(_serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2]), variables)

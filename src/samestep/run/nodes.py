@@ -1,0 +1,42 @@
+"""Spreads a job over nodes. torchrun takes its flags from PET_ variables, so the command stays as it is."""
+
+import socket
+import sys
+from pathlib import Path
+
+from samestep import probe
+from samestep.run.job import Job
+
+# A protected job's temporary folder was made on the first node only.
+_ON_EACH_NODE = f'export {probe.NODE_VARIABLE}="$SLURM_NODEID"; mkdir -p "${{TMPDIR:-/tmp}}"; exec "$@"'
+
+
+def torchrun_settings(job: Job) -> dict[str, str]:
+    """The ranks meet at the node that launches them, which is the first of a SLURM allocation."""
+    assert job.topology
+    spread = job.on_cluster and job.nodes > 1
+    with socket.socket() as unused:
+        unused.bind(("" if spread else "127.0.0.1", 0))
+        port = unused.getsockname()[1]
+    return {
+        "PET_NNODES": str(job.nodes),
+        "PET_NPROC_PER_NODE": str(job.topology.processes),
+        "PET_MASTER_ADDR": socket.gethostname() if spread else "127.0.0.1",
+        "PET_MASTER_PORT": str(port),
+    }
+
+
+def command(job: Job) -> list[str]:
+    if job.nodes == 1:
+        return job.argv
+    if not job.on_cluster:
+        return [sys.executable, "-I", "-S", str(Path(__file__).with_name("loopback.py")), *job.argv]
+    assert job.topology
+    cpus = job.topology.processes * (job.threads or 1)
+    flags = [
+        f"--nodes={job.nodes}",
+        f"--ntasks={job.nodes}",
+        f"--cpus-per-task={cpus}",
+        "--kill-on-bad-exit=1",
+    ]
+    return ["srun", *flags, "--export=ALL", "sh", "-c", _ON_EACH_NODE, "sh", *job.argv]

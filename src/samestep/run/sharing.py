@@ -1,0 +1,105 @@
+"""Starts a job as a fork of a process that has imported torch already: importer.py.
+
+There is one importer for each set of the variables that act on the import. It lives as long as its owner.
+"""
+
+import os
+import select
+import socket
+import struct
+import subprocess
+import sys
+
+from samestep.files import digest
+from samestep.run import guard
+from samestep.run.environment import BOOT_FOLDER, SHIMS, read_on_import
+from samestep.run.job import Job
+
+OWNER_VARIABLE = "SAMESTEP_COORDINATOR"
+
+
+class Forked:
+    """A guard that is the importer's child, with as much of Popen as a stage needs.
+
+    It holds the other end of the connection until it is gone, and sends a byte if it ends in good order.
+    """
+
+    def __init__(self, connection: socket.socket, pid: int, orders: int, replies: int) -> None:
+        self._connection, self.pid = connection, pid
+        self.stdin, self.stdout = os.fdopen(orders, "wb"), os.fdopen(replies, "rb")
+        self.returncode: int | None = None
+
+    def poll(self) -> int | None:
+        return self.wait(0) if select.select([self._connection], [], [], 0)[0] else self.returncode
+
+    def wait(self, timeout: float | None = None) -> int:
+        if self.returncode is None:
+            if not select.select([self._connection], [], [], timeout)[0]:
+                raise subprocess.TimeoutExpired("the guard", timeout or 0)
+            self.returncode = 0 if self._connection.recv(1) else -9
+        return self.returncode
+
+    def communicate(self) -> tuple[bytes, None]:
+        self.stdin.close()
+        with self.stdout, self._connection:
+            reply = self.stdout.read()
+            self.wait()
+        return reply, None
+
+
+def fork_guard(job: Job, env: dict[str, str], log: int, lock: int) -> Forked | None:
+    """None if the job must start afresh. CUDA does not survive a fork."""
+    if not job.share_import or job.device != "cpu" or job.python or job.nodes > 1 or job.argv[0] not in SHIMS:
+        return None
+    (their_orders, orders), (replies, their_replies) = os.pipe(), os.pipe()
+    connection, answer = socket.socket(socket.AF_UNIX), b""
+    try:
+        _connect(connection, {name: value for name, value in env.items() if read_on_import(name)})
+        if same_user(connection):
+            socket.send_fds(connection, [b"."], [their_orders, their_replies, log, lock])
+            answer = connection.recv(4, socket.MSG_WAITALL)
+    except OSError:
+        pass  # The importer died. A fresh start will show why.
+    finally:
+        os.close(their_orders)
+        os.close(their_replies)
+    if answer:
+        return Forked(connection, struct.unpack("i", answer)[0], orders, replies)
+    for descriptor in (orders, replies, connection.detach()):
+        os.close(descriptor)
+    return None
+
+
+def same_user(connection: socket.socket) -> bool:
+    """An abstract socket has no permissions of its own."""
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
+    return bool(struct.unpack("iII", credentials)[1] == os.getuid())
+
+
+def _connect(connection: socket.socket, settings: dict[str, str]) -> None:
+    owner = os.environ.get(OWNER_VARIABLE) or guard.identity(os.getpid()) or ""
+    address = f"\0samestep-{digest(owner, settings)}"
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            listener.bind(address)
+        except OSError:
+            pass  # It runs already.
+        else:
+            listener.listen(socket.SOMAXCONN)
+            _start_importer(listener.fileno(), owner, settings)
+    connection.connect(address)
+
+
+def _start_importer(listener: int, owner: str, settings: dict[str, str]) -> None:
+    env = {name: value for name, value in os.environ.items() if not read_on_import(name)}
+    with guard.disowning():
+        subprocess.run(
+            [sys.executable, "-m", "samestep.run.importer", str(listener), owner],
+            env=env | settings | {"PYTHONPATH": str(BOOT_FOLDER)},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            pass_fds=[listener],
+            start_new_session=True,
+        )

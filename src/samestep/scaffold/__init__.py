@@ -1,0 +1,1 @@
+"""The files that make a user's repository a project."""

@@ -1,0 +1,19 @@
+# samestep runs each suite's command as it is, and stops it after `steps` steps of its optimizer.
+suites:
+  train:
+    command: COMMAND
+    steps: 10
+    # For a script that does not seed itself.
+    seed: 0
+
+    # To compare the working tree with a commit, in numbers and in speed:
+    # reference: {rev: main}
+    # speed: {at_least: 0.9}
+
+    # Or to compare flags, after adding {flags} to the command:
+    # reference: {flags: ""}
+    # candidates:
+    #   fused: {flags: --fused}
+
+# Makes an inconclusive report an error, as a gate needs:
+# strict: true

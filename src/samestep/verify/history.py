@@ -1,0 +1,125 @@
+"""A run's baselines over time, and how far they have drifted from the oldest. Reports hold these."""
+
+from dataclasses import dataclass
+
+from samestep.records.models import Record
+from samestep.records.trace import Trace, TracePair
+from samestep.stored import Stored
+from samestep.verify.curves import compare_records
+from samestep.verify.models import Check
+from samestep.verify.numerics import NO_TRACE, decide
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """The commit of a baseline. Empty until there is one."""
+
+    commit: str | None = None
+    date: str | None = None
+    author: str | None = None
+
+
+@dataclass(frozen=True)
+class Accepted:
+    acceptance: Acceptance
+    reason: str | None
+    record: Record
+    trace: Trace | None
+    is_current: bool
+
+
+class Figures(Stored):
+    step_seconds: float | None
+    peak_bytes: float | None
+    final_loss: float | None
+
+
+class Version(Stored):
+    commit: str | None
+    """Absent if it is not committed yet, as is the author."""
+    accepted_by: str | None
+    """The commit's author."""
+    date: str
+    reason: str | None
+    current: bool
+    fingerprint: str
+    machine: str
+    steps: int
+    figures: Figures
+    drift: Figures
+    """The relative change from the oldest version on the same hardware, or for the loss of as many steps."""
+
+
+class History(Stored):
+    run: str
+    versions: list[Version]
+    """Oldest first."""
+    against_oldest: str | None
+    """The verdict on the newest version's numbers, in words."""
+    gaps: list[str]
+    """What of it could not be read."""
+
+
+def history_of(run_id: str, accepted: list[Accepted], gaps: list[str]) -> History:
+    verdict = None
+    if accepted[1:]:
+        old, new = accepted[0], accepted[-1]
+        verdict = compare_stored(old.record, old.trace, new.record, new.trace, "the oldest").summary
+    versions = [_version(each, [other.record for other in accepted]) for each in accepted]
+    return History(run=run_id, versions=versions, against_oldest=verdict, gaps=gaps)
+
+
+def compare_stored(
+    old: Record, old_trace: Trace | None, new: Record, new_trace: Trace | None, other: str
+) -> Check:
+    """Baselines hold their traces, so nothing needs to run."""
+    if old.log or new.log:
+        return compare_records(old, new, other, None)
+    traces = TracePair(expected=old_trace or NO_TRACE, actual=new_trace or NO_TRACE)
+    return decide(old, new, other, traces, "equivalent")
+
+
+def figures(record: Record) -> Figures:
+    seconds = record.timing.mean_step_seconds if record.timing else None
+    return Figures(step_seconds=seconds, peak_bytes=record.peak_bytes, final_loss=record.losses[-1])
+
+
+def drift(record: Record, earlier: list[Record]) -> Figures:
+    def change(name: str, alike: list[Record]) -> float | None:
+        value = getattr(figures(record), name)
+        first = next((known for each in alike if (known := getattr(figures(each), name)) is not None), None)
+        return (value - first) / abs(first) if first and value is not None else None
+
+    same_hardware = [each for each in earlier if _hardware(each) == _hardware(record)]
+    return Figures(
+        step_seconds=change("step_seconds", same_hardware),
+        peak_bytes=change("peak_bytes", same_hardware),
+        final_loss=change("final_loss", [each for each in earlier if each.steps == record.steps]),
+    )
+
+
+def machine(record: Record) -> str:
+    return f"{_hardware(record)}, torch {record.fingerprint.torch}" if record.fingerprint else "a log"
+
+
+def _hardware(record: Record) -> str | None:
+    if not (known := record.fingerprint):
+        return None
+    threads = f"{known.threads} thread{'s' * (known.threads > 1)}"
+    return known.gpu.name if known.gpu else f"{known.hardware.cpu}, {known.instruction_set}, {threads}"
+
+
+def _version(accepted: Accepted, records: list[Record]) -> Version:
+    record = accepted.record
+    return Version(
+        commit=accepted.acceptance.commit,
+        accepted_by=accepted.acceptance.author,
+        date=(accepted.acceptance.date or record.started_at)[:10],
+        reason=accepted.reason,
+        current=accepted.is_current,
+        fingerprint=record.fingerprint.short_id() if record.fingerprint else "log",
+        machine=machine(record),
+        steps=record.steps,
+        figures=figures(record),
+        drift=drift(record, records),
+    )

@@ -1,0 +1,131 @@
+"""Says which figures of a published report hold in a new one."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from samestep.records.models import STATUS_WORDS, Record
+from samestep.stored import Stored
+from samestep.verify.models import Check, SideVerdict
+from samestep.verify.outcome import Outcome, worst
+from samestep.verify.speed import phrases
+from samestep.verify.speed.models import SpeedCheck
+
+Standing = Literal["holds", "differs", "inconclusive", "context"]
+_OUTCOMES: dict[Standing, Outcome] = {"holds": "pass", "differs": "fail", "inconclusive": "inconclusive"}
+
+
+class Figure(Stored):
+    run: str
+    name: str
+    published: str
+    measured: str
+    standing: Standing
+    """A time by itself is `context`: runs made apart can differ by a quarter."""
+    note: str = ""
+
+
+class Replication(Stored):
+    """What `samestep remeasure --json` prints."""
+
+    format_version: Literal[1] = 1
+    outcome: Outcome
+    figures: list[Figure]
+
+
+_Row = tuple[str, str, str, Standing, str]
+
+
+def replicate(published: Mapping[str, SideVerdict], measured: Mapping[str, SideVerdict]) -> Replication:
+    figures = [
+        Figure(run=run, name=name, published=was, measured=now, standing=standing, note=note)
+        for run, old in published.items()
+        for name, was, now, standing, note in _of_side(old, measured.get(run))
+    ]
+    outcome = worst(_OUTCOMES[each.standing] for each in figures if each.standing != "context")
+    return Replication(outcome=outcome, figures=figures)
+
+
+def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
+    was, now = old.record, new.record if new else None
+    if was.status == "skipped":
+        return
+    if not new or not now or now.status in ("skipped", "cancelled"):
+        yield "run", STATUS_WORDS[was.status], "not made", "inconclusive", now.cause if now else ""
+        return
+    if {was.status, now.status} != {"ok"}:
+        same = was.status == now.status
+        yield (
+            "run",
+            STATUS_WORDS[was.status],
+            STATUS_WORDS[now.status],
+            "holds" if same else "differs",
+            now.cause,
+        )
+        return
+    if was.losses:
+        yield (
+            "losses",
+            f"{was.losses[-1]:.9g}",
+            f"{now.losses[-1]:.9g}" if now.losses else "",
+            *_losses(old, new),
+        )
+    for name, a, b in (
+        ("numerics", old.against_reference, new.against_reference),
+        ("outputs", old.against_eager, new.against_eager),
+    ):
+        if a and a.verdict != "inconclusive":
+            yield name, a.verdict, b.verdict if b else "", _verdict(a, b, was, now), ""
+    if old.speed and old.speed.interval:
+        figure = phrases.figure(new.speed) if new.speed and new.speed.relative else "not timed"
+        yield "relative speed", phrases.figure(old.speed), figure, *_speed(old.speed, new.speed)
+    if was.timing and now.timing:
+        times = (phrases.milliseconds(each.mean_step_seconds) for each in (was.timing, now.timing))
+        yield "ms/step", next(times), next(times), "context", ""
+    if was.served and now.served:
+        rates = (sum(run.throughput for run in each.served) / len(each.served) for each in (was, now))
+        yield "samples/s", f"{next(rates):.1f}", f"{next(rates):.1f}", "context", ""
+
+
+def _losses(old: SideVerdict, new: SideVerdict) -> tuple[Standing, str]:
+    if old.record.losses == new.record.losses:
+        return "holds", "every step, bit for bit"
+    if not (differences := _other_machine(old.record, new.record)):
+        return "differs", "with the same fingerprint"
+    checks = [side.against_baseline for side in (old, new)]
+    if all(check and check.outcome == "pass" for check in checks) and old.baseline == new.baseline:
+        return "holds", "to rounding: both runs pass against one baseline"
+    if checks[0] and checks[0].outcome == "pass" and checks[1] and checks[1].verdict == "diverged":
+        return "differs", "it diverges from the baseline that the published run met"
+    return "inconclusive", f"it had {', '.join(differences)}, and no baseline links the two"
+
+
+def _verdict(old: Check, new: Check | None, was: Record, now: Record) -> Standing:
+    if not new or new.verdict == "inconclusive":
+        return "inconclusive"
+    if (old.verdict == "diverged") != (new.verdict == "diverged"):
+        return "differs"
+    if (old.verdict, new.verdict) != ("identical", "equivalent"):
+        return "holds"
+    return "inconclusive" if _other_machine(was, now) else "differs"
+
+
+def _speed(old: SpeedCheck, new: SpeedCheck | None) -> tuple[Standing, str]:
+    assert old.interval
+    if not new or not new.interval or "disturbed" in (old.reason, new.reason):
+        return "inconclusive", "there is no interval to trust"
+    if new.interval[0] > old.interval[1] or new.interval[1] < old.interval[0]:
+        return "differs", "the intervals do not overlap"
+    # Any interval that is wide enough overlaps.
+    if old.verdict != "inconclusive":
+        return (
+            ("holds", f"{old.verdict} again")
+            if new.verdict == old.verdict
+            else ("inconclusive", f"not clearly {old.verdict} again")
+        )
+    if new.outcome == old.outcome != "inconclusive":
+        return "holds", "the intervals overlap, and the gates agree"
+    return "inconclusive", "the intervals overlap, and are too wide to say more"
+
+
+def _other_machine(was: Record, now: Record) -> list[str]:
+    return now.fingerprint.differences(was.fingerprint) if was.fingerprint and now.fingerprint else []

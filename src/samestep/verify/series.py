@@ -1,0 +1,163 @@
+"""Figures across cases: speed by topology, and by batch size. Reports hold them."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from samestep.config.cases import REFERENCE, Case, Side
+from samestep.config.matrix import cell_name
+from samestep.config.measuring import without
+from samestep.records.models import STATUS_WORDS, Record
+from samestep.run.job import Topology
+from samestep.stored import Stored
+from samestep.verify.models import CaseVerdict, SideVerdict
+
+_Run = tuple[Case, Side, SideVerdict]
+
+
+class Point(Stored):
+    run: str
+    speeds: list[float]
+    """Samples a second in each repeat. Empty if the run gave none."""
+    average_speed: float | None
+    median_speed: float | None
+    note: str
+    """Why it has no speed, or a disturbed one."""
+
+
+class ScalingPoint(Point):
+    topology: str
+    ranks: int
+    batch_size_per_device: float
+    speedup: float | None
+    """Its median speed over that of 1n1g."""
+    efficiency: float | None
+    """The speedup over the ranks."""
+
+
+class Scaling(Stored):
+    name: str
+    """The suite, then the other variables' values and the candidate, if it has them."""
+    suite: str
+    points: list[ScalingPoint]
+
+
+class SweepPoint(Point):
+    size: int
+    epoch_seconds: list[float]
+    total_seconds: float | None
+    """With start-up and warm-up."""
+    peak_bytes: int | None
+
+
+class Sweep(Stored):
+    name: str
+    suite: str
+    variable: str
+    points: list[SweepPoint]
+    """Up to the first size that ran out of memory."""
+    largest: int | None
+    """The largest size that ran."""
+    out_of_memory_at: int | None
+    """Absent if none did, so that a larger size may fit too."""
+
+
+def scaling(judged: Iterable[tuple[Case, CaseVerdict]]) -> list[Scaling]:
+    tables = []
+    for name, runs in _groups(judged, lambda case: "topology" if case.scales else None).items():
+        runs.sort(key=lambda run: (_topology(run).ranks, _topology(run)))
+        usable = _topology(runs[0]).ranks == 1 and not runs[0][2].disturbed
+        base = _point(runs[0]).median_speed if usable else None
+        tables.append(Scaling(name=name, suite=runs[0][0].suite, points=[_scaled(run, base) for run in runs]))
+    return tables
+
+
+def sweeps(judged: Iterable[tuple[Case, CaseVerdict]]) -> list[Sweep]:
+    tables = []
+    for name, runs in _groups(judged, lambda case: case.swept).items():
+        full = next((i for i, run in enumerate(runs) if run[2].record.status == "out_of_memory"), None)
+        points = [_swept(run) for run in (runs if full is None else runs[: full + 1])]
+        tables.append(
+            Sweep(
+                name=name,
+                suite=runs[0][0].suite,
+                variable=runs[0][0].swept or "",
+                points=points,
+                largest=max((point.size for point in points if point.speeds), default=None),
+                out_of_memory_at=None if full is None else points[-1].size,
+            )
+        )
+    return tables
+
+
+def _groups(
+    judged: Iterable[tuple[Case, CaseVerdict]], axis_of: Callable[[Case], str | None]
+) -> dict[str, list[_Run]]:
+    groups = defaultdict(list)
+    for case, verdict in judged:
+        if axis := axis_of(case):
+            rest = cell_name(without(case.variables, axis))
+            for side, outcome in zip(case.sides, verdict.sides, strict=True):
+                parts = [
+                    case.suite,
+                    *[rest] * (len(case.variables) > 1),
+                    *[side.name] * (side.name != REFERENCE),
+                ]
+                groups[".".join(parts)].append((case, side, outcome))
+    return groups
+
+
+def _topology(run: _Run) -> Topology:
+    assert run[1].job.topology
+    return run[1].job.topology
+
+
+def _point(run: _Run) -> Point:
+    case, side, verdict = run
+    timing = verdict.record.timing
+    steps = (timing.repeat_step_seconds or [timing.mean_step_seconds]) if timing else []
+    speeds = [(side.samples_per_step or 0) / seconds for seconds in steps]
+    return Point(
+        run=case.run_id(side),
+        speeds=speeds,
+        average_speed=statistics.fmean(speeds) if speeds else None,
+        median_speed=statistics.median(speeds) if speeds else None,
+        note=_note(verdict.record),
+    )
+
+
+def _note(record: Record) -> str:
+    notes = [] if record.status == "ok" else [STATUS_WORDS[record.status]]
+    if record.status == "skipped":
+        notes = [f"skipped: {record.cause}"]
+    return ", ".join(notes + ["disturbed by other processes on its GPUs"] * record.is_disturbed)
+
+
+def _scaled(run: _Run, base: float | None) -> ScalingPoint:
+    point, topology = _point(run), _topology(run)
+    speedup = point.median_speed / base if point.median_speed and base and not run[2].disturbed else None
+    return ScalingPoint(
+        **point.model_dump(),
+        topology=str(topology),
+        ranks=topology.ranks,
+        batch_size_per_device=(run[1].samples_per_step or 0) / topology.ranks,
+        speedup=speedup,
+        efficiency=speedup and speedup / topology.ranks,
+    )
+
+
+def _swept(run: _Run) -> SweepPoint:
+    case, _, verdict = run
+    epochs, total = [], None
+    if timing := verdict.record.timing:
+        length = len(timing.step_seconds) // case.epochs
+        epochs = [math.fsum(timing.step_seconds[i * length :][:length]) for i in range(case.epochs)]
+        total = (timing.startup_seconds or 0) + math.fsum([*timing.warmup_seconds, *epochs])
+    return SweepPoint(
+        **_point(run).model_dump(),
+        size=int(str(case.variables[case.swept or ""])),
+        epoch_seconds=epochs,
+        total_seconds=total,
+        peak_bytes=verdict.record.peak_bytes if timing else None,
+    )

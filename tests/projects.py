@@ -10,7 +10,7 @@ import textwrap
 
 from jobs import REPOSITORY
 
-WORKFLOW = ["Snakefile", "workflow", "workloads", "profiles", "envs", "dvc.yaml", ".gitignore", ".dvcignore"]
+WORKFLOW = ["Snakefile", "workloads", "profiles", "dvc.yaml", ".gitignore", ".dvcignore"]
 TRAIN = """
 import os, sys, time
 if os.path.exists("hold"):

@@ -67,8 +67,14 @@ def verdict(reference, candidate=None, baselines=None, variables=None):
     return judge(case, records, dict.fromkeys(records, baselines), traces, REMEDIES)
 
 
-def report(*cases):
-    return make_report(list(cases), "config.yaml", None, False)
+def report(*cases, **fields):
+    plain = Case("s", "default", {}, [], 1, False)
+    return make_report(
+        [(plain, case) for case in cases],
+        config_file="config.yaml",
+        selection=None,
+        **{"strict": False, **fields},
+    )
 
 
 def pair(relative, steps=10):

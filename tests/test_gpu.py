@@ -1,11 +1,16 @@
 """Needs a CUDA device, and only torch and pytest."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 import torch
 from jobs import LOOP, REPOSITORY, SETUP, printed_losses, result, run
 from pairs import one_pair, step_seconds
 
-from samestep.run.job import OpenLoop
+from samestep.run import gpus
+from samestep.run.job import Job, OpenLoop, Topology
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
@@ -70,3 +75,94 @@ while True:
     pairing, pair = one_pair(tmp_path, "0", "200000000", ["python", "-c", ON_GPU + loop], device="cuda")
     assert (pairing.method, pairing.device) == ("turns", "cuda")
     assert step_seconds(pair)[1] > 0.04
+
+
+BUSY = """
+big = torch.randn(8192, 8192, device="cuda")
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+while True:
+    until = time.monotonic() + 0.5
+    while time.monotonic() < until:
+        (big @ big).sum().item()
+    model(x).square().mean().backward()
+    optimizer.step()
+"""
+
+
+@pytest.fixture
+def neighbour():
+    script = "import torch; held = torch.ones(1, device='cuda'); print(flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as other:
+        other.stdout.readline()
+        yield
+        other.kill()
+
+
+def test_nvml_sees_the_load_and_counts_only_other_processes_as_neighbours(tmp_path, request):
+    pytest.importorskip("pynvml")
+    samples = run(tmp_path, ON_GPU + BUSY, steps=8, device="cuda", gpus=1)["samples"]
+    earlier, last = samples[-8], samples[-3]
+    assert last["gpu_utilisation"] > 80
+    assert last["gpu_bytes"] > 2 * 4 * 8192**2
+    watts = (last["millijoules"] - earlier["millijoules"]) / (last["at"] - earlier["at"]) / 1000
+    assert watts == pytest.approx(last["milliwatts"] / 1000, rel=0.4)
+    assert last["throttles"] is not None
+    # The job itself is none. pytest may be one.
+    assert last["neighbours"] == samples[0]["neighbours"]
+    request.getfixturevalue("neighbour")
+    assert run(tmp_path, ON_GPU + BUSY, device="cuda")["samples"][-2]["neighbours"] == last["neighbours"] + 1
+
+
+def test_a_neighbour_marks_a_pair(tmp_path, neighbour):
+    pytest.importorskip("pynvml")
+    script = ON_GPU + LOOP.replace("range(100)", "range(10**9)")
+    assert one_pair(tmp_path, "", "", ["python", "-c", script], device="cuda", gpus=1)[1].neighbours >= 1
+
+
+def test_the_gpus_are_listed_as_torch_sees_them():
+    cards = gpus.visible(Job([], 1, device="cuda"))
+    count = torch.cuda.device_count()
+    assert [card.uuid for card in cards] == [
+        str(torch.cuda.get_device_properties(i).uuid) for i in range(count)
+    ]
+    by_uuid = {"CUDA_VISIBLE_DEVICES": f"GPU-{cards[-1].uuid}"}
+    assert [card.uuid for card in gpus.visible(Job([], 1, device="cuda", env=by_uuid))] == [cards[-1].uuid]
+    assert not gpus.visible(Job([], 1, device="cuda", env={"CUDA_VISIBLE_DEVICES": "-1"}))
+
+
+@pytest.mark.parametrize("topology", [Topology(1, 1), Topology(1, 2), Topology(2, 1)], ids=str)
+def test_ranks_meet_over_nccl(tmp_path, topology):
+    if topology.ranks > len(gpus.visible(Job([], 1, device="cuda"))):
+        pytest.skip(f"needs {topology.ranks} GPUs")
+    argv = ["torchrun", str(REPOSITORY / "workloads/lm.py"), "--device", "cuda"]
+    launched = run(tmp_path, argv=argv, device="cuda", topology=topology, gpus=topology.processes)
+    assert (launched["status"], len(launched["trainers"])) == ("completed", topology.ranks), launched[
+        "log_tail"
+    ]
+
+
+@pytest.mark.parametrize("compiled", ["false", "true"])
+def test_workers_with_their_own_streams_give_the_eager_outputs(tmp_path, compiled):
+    argv = ["python", str(REPOSITORY / "workloads/serve.py"), "--device", "cuda", "--workers", "3"]
+    argv += ["--batch-size", "32", "--compile", compiled]
+    launched = run(tmp_path, argv=argv, device="cuda", step="process", serving=True)
+    assert launched["status"] == "completed", launched["log_tail"]
+    account = json.loads(launched["served"])["serving"]
+    assert account["output_error"] <= 10 * account["output_rounding"] < 0.1
+    assert (len(account["latencies"]), launched["fingerprint"]["device"]) == (100, "cuda")
+
+
+def test_the_timers_wait_for_the_device():
+    script = """
+import samestep, torch
+torch.zeros(1, device="cuda")
+timer = samestep.TrainingTimer(1, 8)
+for _ in timer:
+    with timer.epoch():
+        torch.cuda._sleep(1_000_000_000)
+    torch.cuda._sleep(1_000_000_000)
+assert timer.totals[0] > 0.4, timer.totals
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=REPOSITORY / "src", check=True)

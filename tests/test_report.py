@@ -9,9 +9,11 @@ from jobs import REPOSITORY
 from markdown_it import MarkdownIt
 from records import record, report, shelf, verdict
 
-from samestep.report import terminal
-from samestep.report.markdown import to_markdown
-from samestep.report.render import render
+from samestep.report import render, terminal
+from samestep.report.junit import to_junit
+from samestep.report.markdown import template
+from samestep.report.sections import Section
+from samestep.report.tables import runs
 
 NAN = record([3.0, math.nan], status="nonfinite", cause="the loss is nan at step 2", log_tail=["last line"])
 MIXED = report(verdict(record(), record([3.0, 2.5, 1.0]), shelf(record())), verdict(record(), NAN))
@@ -30,30 +32,31 @@ def test_the_terminal_ends_with_the_failures_and_the_reports_path():
         "      Command: python train.py\n"
         "\n"
         "FAIL: of 2 runs, 1 failed, 0 inconclusive, 1 passed.\n"
-        "Report: results/report.md\n"
+        "Report: results/report.html and results/report.md\n"
     )
 
 
 def test_markdown_has_the_verdict_first_and_failures_next():
-    text = to_markdown(MIXED, {"s": "plots/s.svg"}, {})
+    text = render.files(MIXED)["report.md"].decode()
     headings = [line for line in text.splitlines() if line.startswith(("# ", "## "))]
     assert headings[0].startswith("# ❌ FAIL")
-    assert headings[1:] == ["## Failures", "## Numbers", "## Losses", "## Provenance"]
+    assert headings[1:] == ["## Failures", "## Runs", "## Losses", "## Provenance"]
     assert "last line" in text
 
 
-def test_json_is_strict_and_meets_the_published_schema(tmp_path):
-    render(MIXED, tmp_path)
-    stored = json.loads((tmp_path / "results/report.json").read_text(), parse_constant=int)
+def test_json_is_strict_and_meets_the_published_schema():
+    files = render.files(MIXED)
+    stored = json.loads(files["report.json"], parse_constant=int)
     jsonschema.validate(stored, json.loads((REPOSITORY / "docs/report.schema.json").read_text()))
     assert stored["cases"][1]["sides"][1]["record"]["losses"] == [3.0, "nan"]
-    assert "new against baseline" in "".join(ET.parse(tmp_path / "results/plots/s.svg").getroot().itertext())
+    assert "new against baseline" in "".join(ET.fromstring(files["plots/losses.2.svg"]).itertext())
 
 
 def markdown_with(text):
     crashed = record(status="crashed", cause=f"a{text}a", log_tail=[text], command=f"a{text}")
+    made = report(verdict(record(), crashed).model_copy(update={"name": f"v=a{text}a"}))
     tokens = PARSER.parse(
-        to_markdown(report(verdict(record(), crashed, variables={"v": f"a{text}a"})), {}, {})
+        template("report.md.jinja").render(report=made, sections=[Section("Runs", [runs(made)])])
     )
     return [child for token in tokens for child in [token, *(token.children or [])]]
 
@@ -62,9 +65,26 @@ def markdown_with(text):
 def test_a_users_text_changes_no_markup(text):
     tokens = markdown_with(text)
     assert [token.type for token in tokens] == [token.type for token in markdown_with("plain")]
-    assert f"v=a{text}a".replace("\n", "\\n") in [token.content for token in tokens if token.type == "text"]
+    assert f"s / v=a{text}a / new".replace("\n", "\\n") in [
+        token.content for token in tokens if token.type == "text"
+    ]
 
 
 def test_a_users_text_cannot_act_on_the_terminal():
     summary = terminal.summary(report(verdict(record(status="crashed", command="a\x1b[2J\rb"))))
     assert "a\\x1b[2J\\rb" in summary
+
+
+def test_junit_counts_nothing_inconclusive_as_passed():
+    cases = [verdict(record(), NAN), verdict(record(), baselines=shelf())]
+    for strict, failures, skipped in ((False, "1", "1"), (True, "2", "0")):
+        top = ET.fromstring(to_junit(report(*cases, strict=strict)))
+        assert [top.get(name) for name in ("tests", "failures", "skipped")] == ["3", failures, skipped]
+        assert "the loss is nan at step 2" in top.find(".//failure").get("message")
+
+
+@given(st.text(max_size=12))
+def test_junit_stays_well_formed_whatever_a_log_holds(text):
+    crashed = record(status="crashed", cause=text, log_tail=[f"]]></failure>{text}"])
+    [failure] = ET.fromstring(to_junit(report(verdict(crashed, variables={"v": text})))).iter("failure")
+    assert "]]></failure>" in failure.text

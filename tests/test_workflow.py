@@ -30,7 +30,9 @@ def test_only_what_a_change_affects_is_trained_again(tmp_path):
     project = Project(tmp_path / "a project's folder", PAIR + other)
     output = project.snakemake("report")
     assert len(trained(output)) == 3
-    assert output.endswith("0 failed, 3 inconclusive, 0 passed.\nReport: results/report.md\n")
+    assert output.endswith(
+        "0 failed, 3 inconclusive, 0 passed.\nReport: results/report.html and results/report.md\n"
+    )
     assert "To make one here: snakemake --cores 8 update_baselines" in output
     assert project.sides()["s/near"]["against_reference"]["verdict"] == "equivalent"
     [log] = project.files("results/logs/s/*/near.log").values()

@@ -40,7 +40,7 @@ class Bisection(Stored):
     format_version: Literal[1] = 1
     first_bad: Commit | None
     suspects: list[Commit]
-    """One if it was found, several if skipped commits hide it, and none if BAD could not be shown to be bad."""
+    """One if it was found, several if skipped commits hide it, and none if BAD was not shown to be bad."""
     at_least: float | None
     """The relative speed that parted good from bad."""
     trials: list[Trial]

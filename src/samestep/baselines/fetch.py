@@ -16,7 +16,7 @@ from samestep.verify.models import UsedBaseline
 def fetch(root: Path, run_ids: Iterable[str], checkout: Path | None = None) -> dict[str, str]:
     """What is wrong with each baseline that could not be fetched, by path. They may be another commit's."""
     home = checkout or root
-    store, damage = Store(root, [] if home == root else [git.text(home, "rev-parse", "HEAD")]), {}
+    store, damage, commit = Store(root), {}, None if home == root else git.commit_of(home, "HEAD")
     for path in (path for run_id in run_ids for path in pointers.tracked(home, run_id)):
         try:
             oid, present = pointers.expected_md5(home / path), _content(home / path)
@@ -24,7 +24,7 @@ def fetch(root: Path, run_ids: Iterable[str], checkout: Path | None = None) -> d
                 store.check(oid)
             # An edited copy stays, to be reported: overwriting it would hide the edit and lose it.
             if present is None or (pointers.md5(present) != oid and is_sealed(present)):
-                write_atomically(home / path, store.get(oid))
+                write_atomically(home / path, store.get(oid, commit))
         except DamageError as error:
             damage[path] = _explain(path, error)
         except RemoteError as error:

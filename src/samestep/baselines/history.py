@@ -20,6 +20,9 @@ class Pointer:
     text: bytes
     acceptance: Acceptance
 
+    def read(self, store: Store) -> Baseline:
+        return decode(store.get(pointers.md5_in(self.text), self.acceptance.commit))
+
 
 def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]:
     """Oldest first. A merge repeats what it brings in."""
@@ -51,19 +54,35 @@ def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]
     return [Pointer(path, texts.get(blob, b""), acceptance) for path, blob, acceptance in changes]
 
 
-def histories(root: Path, run_ids: Iterable[str] | None = None) -> list[History]:
+def at(root: Path, revision: str | None) -> list[Pointer]:
+    """Those of a commit, or of the working tree."""
+    if revision is None:
+        return [
+            Pointer(path, pointers.pointer_of(root / path).read_bytes(), Acceptance())
+            for path in pointers.every(root)
+        ]
+    commit = git.require_commit(root, revision, "REV")
+    listing = git.text(root, "ls-tree", "-r", commit, "--", paths.BASELINES)
+    entries = (line.split(maxsplit=3)[2:] for line in listing.splitlines())
+    blobs = {path.removesuffix(".dvc"): blob for blob, path in entries if path.endswith(".dvc")}
+    texts = git.blobs(root, [*blobs.values()])
+    return [
+        Pointer(path, texts[blob], Acceptance(commit))
+        for path, blob in blobs.items()
+        if pointers.is_baseline(path)
+    ]
+
+
+def histories(root: Path, store: Store, run_ids: Iterable[str] | None = None) -> list[History]:
     """Of the runs that have or had a baseline. None stands for all."""
     by_run: dict[str, list[Pointer]] = defaultdict(list)
-    present = [
-        Pointer(path, pointers.pointer_of(root / path).read_bytes(), Acceptance())
-        for path in pointers.every(root)
-    ]
+    present = at(root, None)
     latest: dict[str, bytes] = {}
     for pointer in [*committed(root, paths.BASELINES), *present]:
         if latest.get(pointer.path) != pointer.text and pointers.is_baseline(pointer.path):
             by_run[pointers.run_of(pointer.path)].append(pointer)
         latest[pointer.path] = pointer.text
-    store, current = Store(root), {(pointer.path, pointer.text) for pointer in present}
+    current = {(pointer.path, pointer.text) for pointer in present}
     wanted = sorted(by_run) if run_ids is None else [run_id for run_id in run_ids if run_id in by_run]
     shallow = [
         "This clone is shallow: older versions are missing, and the first author may be wrong."
@@ -73,11 +92,10 @@ def histories(root: Path, run_ids: Iterable[str] | None = None) -> list[History]
         versions, gaps = [], [*shallow]
         for pointer in by_run[run_id]:
             try:
-                baseline = load(store, pointer.text)
+                baseline = pointer.read(store)
             except (DamageError, UserError) as error:
-                gaps.append(
-                    f"A version of {pointer.path} {'was not read: ' * isinstance(error, UserError)}{error}"
-                )
+                cause = f"was not read: {error}" if isinstance(error, UserError) else f"{error}."
+                gaps.append(f"A version of {pointer.path} {cause}")
             else:
                 is_current = (pointer.path, pointer.text) in current
                 versions.append(
@@ -85,7 +103,3 @@ def histories(root: Path, run_ids: Iterable[str] | None = None) -> list[History]
                 )
         found.append(history_of(run_id, versions, gaps))
     return found
-
-
-def load(store: Store, pointer: bytes) -> Baseline:
-    return decode(store.get(pointers.md5_in(pointer)))

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,19 +27,30 @@ class RemoteError(UserError):
 
 
 class Store:
-    def __init__(self, root: Path, revisions: Sequence[str] = ()) -> None:
-        """The store inside the project may have objects at other `revisions` that it lacks now."""
-        self._root, self._revisions = root, revisions
-        self._unreachable: RemoteError | None = None
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.unreachable: RemoteError | None = None
 
-    def get(self, oid: str) -> bytes:
-        for content in self._local_copies(f"{oid[:2]}/{oid[2:]}"):
-            if md5(content) == oid:
-                return content
+    def get(self, oid: str, commit: str | None = None) -> bytes:
+        """`commit` is that of the pointer, if it is not the working tree's."""
+        for folder in (_CACHED, OBJECTS):  # Without DVC, which takes seconds to import.
+            with contextlib.suppress(OSError):
+                if md5(found := (self._root / folder / oid[:2] / oid[2:]).read_bytes()) == oid:
+                    return found
+        if kept := self.in_git(oid, commit):
+            return kept
         content = self.from_remote(oid)
         with contextlib.suppress(OSError):
             self._databases[0].add_bytes(oid, content)
         return content
+
+    def in_git(self, oid: str, commit: str | None) -> bytes | None:
+        """The store inside the project may have had an object that it lacks now."""
+        with contextlib.suppress(git.GitError):
+            path = f"{commit}:./{OBJECTS}/{oid[:2]}/{oid[2:]}"
+            if commit and md5(content := git.run(self._root, "cat-file", "blob", path)) == oid:
+                return content
+        return None
 
     def from_remote(self, oid: str) -> bytes:
         remote = self._databases[1]
@@ -64,20 +75,6 @@ class Store:
             if stored != content:
                 raise RemoteError(f"{self._shown(database, oid)}: does not read back as written.")
 
-    def _local_copies(self, name: str) -> Iterator[bytes]:
-        """Found without DVC, which takes seconds to import."""
-        for folder in (_CACHED, OBJECTS):
-            with contextlib.suppress(OSError):
-                yield (self._root / folder / name).read_bytes()
-        for revision in self._revisions:
-            with contextlib.suppress(git.GitError):
-                yield git.run(
-                    self._root,
-                    "cat-file",
-                    "blob",
-                    f"{git.commit_of(self._root, revision)}:./{OBJECTS}/{name}",
-                )
-
     @functools.cached_property
     def _databases(self) -> tuple[Any, Any]:
         os.environ["DVC_NO_ANALYTICS"] = "1"
@@ -96,16 +93,16 @@ class Store:
 
     @contextlib.contextmanager
     def _reaching(self, database: Any, verb: str) -> Iterator[None]:
-        if self._unreachable:  # Or each baseline would wait for its own time-out.
-            raise self._unreachable
+        if self.unreachable:  # Or each baseline would wait for its own time-out.
+            raise self.unreachable
         try:
             yield
         except Exception as error:  # Each kind of remote has errors of its own.
             cause = str(getattr(error, "strerror", None) or error).rstrip(".") or type(error).__name__
-            self._unreachable = RemoteError(
+            self.unreachable = RemoteError(
                 f"{self._shown(database)}: cannot be {verb}: {_without_login(cause)}. Nothing was changed."
             )
-            raise self._unreachable from None
+            raise self.unreachable from None
 
     def _shown(self, database: Any, oid: str | None = None) -> str:
         path = str(database.oid_to_path(oid) if oid else database.path.removesuffix("/files/md5"))

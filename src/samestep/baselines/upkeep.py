@@ -19,62 +19,39 @@ class Difference:
     new: Baseline | None
 
 
-def pointers_at(root: Path, revision: str | None) -> dict[str, bytes]:
-    """By the baseline's path. None stands for the working tree."""
-    if revision is None:
-        return {path: pointers.pointer_of(root / path).read_bytes() for path in pointers.every(root)}
-    commit = git.require_commit(root, revision, "the revision")
-    entries = [
-        line.split(maxsplit=3)
-        for line in git.text(root, "ls-tree", "-r", commit, "--", paths.BASELINES).splitlines()
-    ]
-    blobs = {
-        path[:-4]: blob
-        for *_, blob, path in entries
-        if path.endswith(".dvc") and pointers.is_baseline(path[:-4])
-    }
-    texts = git.blobs(root, [*blobs.values()])
-    return {path: texts[blob] for path, blob in blobs.items()}
-
-
-def read(store: Store, path: str, pointer: bytes) -> Baseline:
+def read(store: Store, pointer: history.Pointer) -> Baseline:
     try:
-        return history.load(store, pointer)
+        return pointer.read(store)
     except DamageError as error:
-        raise UserError(f"{path} {error}.") from None
+        raise UserError(f"{pointer.path} {error}.") from None
 
 
 def differences(root: Path, old: str, new: str | None) -> list[Difference]:
-    store, sides = (
-        Store(root, [each for each in (old, new) if each]),
-        [pointers_at(root, each) for each in (old, new)],
-    )
+    store, sides = Store(root), [{each.path: each for each in history.at(root, name)} for name in (old, new)]
     return [
-        Difference(path, *(read(store, path, side[path]) if path in side else None for side in sides))
+        Difference(path, *(read(store, side[path]) if path in side else None for side in sides))
         for path in sorted(sides[0].keys() | sides[1].keys())
-        if sides[0].get(path) != sides[1].get(path)
+        if len({side[path].text if path in side else None for side in sides}) > 1
     ]
 
 
 def verify(root: Path, older_too: bool) -> tuple[int, list[str]]:
     """How many were read from the remote itself, and what is wrong. It also fetches the working copies."""
-    store, current = Store(root), pointers_at(root, None)
-    versions = dict.fromkeys(current.items())
-    if older_too:
-        versions |= {(each.path, each.text): None for each in history.committed(root, paths.BASELINES)}
-    damage = {}
-    for path, pointer in versions:
+    store, current = Store(root), history.at(root, None)
+    older = history.committed(root, paths.BASELINES) if older_too else []
+    versions = {(each.path, each.text): each for each in (*older, *current)}.values()
+    damage = []
+    for each in versions:
         try:
-            decode(store.from_remote(pointers.md5_in(pointer)))
+            oid = pointers.md5_in(each.text)
+            decode(store.in_git(oid, each.acceptance.commit) or store.from_remote(oid))
         except DamageError as error:
-            damage[path, pointer] = (
-                f"{path}{'' if current.get(path) == pointer else ', in an older version,'} {error}."
-            )
-    run_ids = sorted({pointers.run_of(path) for path in current})
-    unfetched = fetch.fetch(root, run_ids)
+            when = f", as of {commit[:12]}," if (commit := each.acceptance.commit) else ""
+            damage.append(f"{each.path}{when} {error}.")
+    run_ids = sorted({pointers.run_of(each.path) for each in current})
+    unfetched, named = fetch.fetch(root, run_ids), {line.split()[0] for line in damage}
     local = [line for run_id in run_ids for line in fetch.read_shelf(root, run_id, unfetched).damage]
-    named = tuple(path for path, pointer in damage if current.get(path) == pointer)
-    return len(versions), [*damage.values(), *(line for line in local if not line.startswith(named))]
+    return len(versions), damage + [line for line in local if line.split()[0] not in named]
 
 
 def unwanted(root: Path, run_ids: Collection[str], fingerprints: Collection[str]) -> list[str]:
@@ -98,11 +75,10 @@ def orphans(root: Path) -> list[Path]:
     """
     if git.is_shallow(root) or not git.commit_of(root, "HEAD"):
         return []
-    texts = [each.text for each in history.committed(root, paths.BASELINES, "--all")]
     used = set()
-    for text in (*texts, *pointers_at(root, None).values()):
+    for each in (*history.committed(root, paths.BASELINES, "--all"), *history.at(root, None)):
         with contextlib.suppress(DamageError):
-            used.add(pointers.md5_in(text))
+            used.add(pointers.md5_in(each.text))
             continue
         return []  # A pointer with a merge conflict names objects too.
     files = sorted((root / OBJECTS).glob("??/*"))

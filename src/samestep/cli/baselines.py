@@ -59,34 +59,26 @@ def _show(args: argparse.Namespace, fields: dict[str, Any], text: list[list[str]
 
 
 def _list(root: Path, args: argparse.Namespace) -> Answer:
-    from samestep.baselines import pointers, upkeep
+    from samestep.baselines import history, pointers, upkeep
     from samestep.baselines.store import Store
     from samestep.verify.history import figures, machine
 
-    store, found = Store(root, [args.revision] if args.revision else []), []
-    for path, pointer in upkeep.pointers_at(root, args.revision).items():
-        baseline = upkeep.read(store, path, pointer)
-        record = baseline.record
-        entry = {
-            "run": baseline.run,
-            "fingerprint": pointers.fingerprint_of(path),
-            "machine": machine(record),
-        }
-        found.append(
-            entry
-            | {"date": record.started_at[:10], "reason": baseline.reason, **figures(record).model_dump()}
+    store, found, rows = Store(root), [], []
+    for pointer in history.at(root, args.revision):
+        baseline, fingerprint = upkeep.read(store, pointer), pointers.fingerprint_of(pointer.path)
+        record, date = baseline.record, baseline.record.started_at[:10]
+        entry = {"run": baseline.run, "fingerprint": fingerprint, "machine": machine(record), "date": date}
+        found.append({**entry, "reason": baseline.reason, **figures(record).model_dump()})
+        rows.append(
+            [
+                label(baseline.run),
+                fingerprint,
+                date,
+                f"{record.losses[-1]:.6g}",
+                machine(record),
+                baseline.reason or "",
+            ]
         )
-    rows = [
-        [
-            label(each["run"]),
-            each["fingerprint"],
-            each["date"],
-            f"{each['final_loss']:.6g}",
-            each["machine"],
-            each["reason"] or "",
-        ]
-        for each in found
-    ]
     table = aligned([["", "fingerprint", "run on", "final loss", "machine", "reason"], *rows])
     return {"baselines": found}, [table if rows else ["There are no baselines."]], "pass"
 
@@ -130,10 +122,13 @@ def _diff(root: Path, args: argparse.Namespace) -> Answer:
 
 def _history(root: Path, args: argparse.Namespace) -> Answer:
     from samestep.baselines.history import histories
+    from samestep.baselines.store import Store
     from samestep.report import tables, terminal
 
     prefix = args.prefix.strip("/")
-    found = [each for each in histories(root) if not prefix or f"{each.run}/".startswith(f"{prefix}/")]
+    found = [
+        each for each in histories(root, Store(root)) if not prefix or f"{each.run}/".startswith(f"{prefix}/")
+    ]
     text = [terminal.table_lines(tables.history(each)) for each in found] or [
         ["There are no such baselines."]
     ]

@@ -18,7 +18,7 @@ def add_parser(commands: Any) -> None:
         "bisect",
         help="find the commit that changed the numbers or the speed",
         description="Compares commits with GOOD, each in a checkout of its own. One that does not run, or is "
-        "inconclusive, is skipped. Exits 0 if it found the first bad commit, 2 on bad input, and 3 if it could not.",
+        "inconclusive, is skipped. Exits 0 if it found the first bad one, 2 on bad input, and 3 if not.",
     )
     parser.add_argument("good", metavar="GOOD", help="a commit that is right")
     parser.add_argument("bad", metavar="BAD", help="a later one that is not, such as HEAD")

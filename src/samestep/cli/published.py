@@ -23,7 +23,7 @@ def add_parsers(commands: Any) -> None:
     remeasure = commands.add_parser(
         "remeasure",
         help="measure a published report again",
-        description="Runs a published report's config at its commit, in a checkout, and says which figures hold. "
+        description="Runs a published report's config at its commit, and says which figures hold. "
         "Exits 0 if all do, 1 if one differs, 2 on bad input, and 3 when inconclusive.",
     )
     remeasure.add_argument("name", metavar="NAME")

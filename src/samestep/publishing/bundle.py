@@ -89,9 +89,7 @@ def store(root: Path, name: str | None, bundle: Bundle) -> Path:
     """Returns the pointer."""
     file, content = file_of(root, name), pack(bundle)
     if pointers.pointer_of(file).exists():
-        raise UserError(
-            f"{_FOLDER}/{file.name}.dvc: exists, and a published report is never replaced. Choose another name."
-        )
+        raise UserError(f"{_FOLDER}/{file.name}.dvc: exists, and is never replaced. Choose another name.")
     Store(root).put(content)
     pointers.prepare_published(root)
     pointers.point_to(file, content, None)

@@ -63,7 +63,7 @@ def _notes(root: Path, config: str, command: str | None) -> list[str]:
     dvc = _content(root / ".dvc/config") + _content(root / ".dvc/config.local")
     if (root / ".dvc/config").exists() and not re.search(r"(?m)^\s*remote\s*=", dvc):
         notes.append(
-            f"DVC has no default remote. For one in git: dvc remote add --default store {paths.BASELINES}/.store"
+            f"DVC has no default remote. For one in git: dvc remote add -d store {paths.BASELINES}/.store"
         )
     if _has_own_results(root):
         notes.append(f"{paths.RESULTS}/ has files already. samestep writes its report.* and logs/ there too.")

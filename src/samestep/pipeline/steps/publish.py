@@ -41,7 +41,8 @@ def publish(root: Path, plan: Plan) -> None:
     folders = [paths.PUBLISHED, *[paths.BASELINES] * (root / paths.BASELINES).exists()]
     close_with(
         root,
-        f"Published {pointer}, whose outcome is {report.outcome}.\nTo keep it: git add {' '.join(folders)} && git commit\n",
+        f"Published {pointer}, whose outcome is {report.outcome}.\n"
+        f"To keep it: git add {' '.join(folders)} && git commit\n",
     )
 
 

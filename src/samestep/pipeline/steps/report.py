@@ -16,19 +16,19 @@ from samestep.verify.models import CaseVerdict
 def render_report(root: Path, plan: Plan) -> None:
     # Only this step should pay for importing matplotlib.
     from samestep.baselines.history import histories
+    from samestep.baselines.store import Store
     from samestep.report import inference_tables, render
 
     judged = [(case, CaseVerdict.read(root / plan.final_verdict(case))) for case in plan.cases.values()]
     run_ids = [case.run_id(side) for case, _ in judged for side in case.sides if case.has_baseline(side)]
-    history = histories(root, run_ids)
-    options = plan.options
+    store, options = Store(root), plan.options
     report = make_report(
         judged,
         config_file=plan.config_file,
         selection=", ".join(filter(None, [options.suite, options.case])) or None,
         strict=plan.strict,
         against=options.against,
-        history=history,
+        history=histories(root, store, run_ids),
     )
     files = {f"{paths.RESULTS}/{name}": content for name, content in render.files(report).items()}
     # Only what an earlier report wrote: the folder may hold files of the user's too.
@@ -39,8 +39,7 @@ def render_report(root: Path, plan: Plan) -> None:
         write_atomically(root / path, content)
     tables = inference_tables.add_report(root / paths.RESULTS, report, options.experiment)
     written = dict.fromkeys([paths.REPORT_JSON, *files, *(f"{paths.RESULTS}/{name}" for name in tables)])
-    complete = not any(each.gaps for each in history)
-    proofs.keep(root, proofs.of_report(root, plan) if complete else "", [*written])
+    proofs.keep(root, "" if store.unreachable else proofs.of_report(root, plan), [*written])
 
 
 def write_metrics(root: Path, plan: Plan) -> None:

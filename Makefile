@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu bench-accuracy bench-tracing bench-speed bench-logs
+.PHONY: report install test lint test-slow test-gpu test-cluster bench-workflow bench-accuracy bench-tracing bench-speed bench-logs
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -16,12 +16,19 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/snakefmt --check Snakefile workflow/rules
+	$(BIN)/lint-imports --no-cache
+	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
 
 test-slow: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+
+test-cluster: .venv/installed-dev
+	tests/run-cluster $(BIN)/pytest
+
+bench-workflow: .venv/installed-dev
+	$(BIN)/python benchmarks/workflow.py
 
 bench-accuracy: install
 	$(BIN)/python benchmarks/accuracy/run.py

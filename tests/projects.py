@@ -10,7 +10,7 @@ import textwrap
 
 from jobs import REPOSITORY
 
-WORKFLOW = ["Snakefile", "workloads", "profiles", "dvc.yaml", ".gitignore", ".dvcignore"]
+WORKFLOW = ["Snakefile", "workflow", "workloads", "profiles", "dvc.yaml", ".gitignore", ".dvcignore"]
 TRAIN = """
 import os, sys, time
 if os.path.exists("hold"):

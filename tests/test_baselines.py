@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 from projects import Project
+from promotions import promote
 from records import record, verdict
 
 from samestep.baselines import update
@@ -23,10 +24,6 @@ def fetched(project):
     return read_shelf(project.root, RUN, fetch(project.root, [RUN]))
 
 
-def promote(project, run, accept=None):
-    update.apply(project.root, update.changes([verdict(run, baselines=fetched(project))], {}), accept)
-
-
 def only(project, pattern):
     [path] = project.files(pattern)
     path.chmod(0o644)
@@ -36,7 +33,7 @@ def only(project, pattern):
 @pytest.fixture
 def project(tmp_path):
     project = Project(tmp_path / "project", "")
-    promote(project, record())
+    promote(project.root, record())
     project.commit()
     return project
 
@@ -58,17 +55,17 @@ def test_an_archive_without_git_or_cache_reads_its_baselines(project):
 
 def test_replacing_takes_a_reason_which_is_kept(project):
     with pytest.raises(ValueError, match="refused"):
-        promote(project, CHANGED)
+        promote(project.root, CHANGED)
     assert project.git("status", "--porcelain") == ""
-    promote(project, CHANGED, "lr: 'up' #2")
+    promote(project.root, CHANGED, "lr: 'up' #2")
     [baseline] = fetched(project).baselines
     assert (baseline.record, baseline.reason) == (CHANGED, "lr: 'up' #2")
 
 
 def test_another_fingerprint_is_stored_beside(project):
-    promote(project, record(torch="2.0"))
+    promote(project.root, record(torch="2.0"))
     assert {each.record.fingerprint.torch for each in fetched(project).baselines} == {"2.0", "2.14.1"}
-    promote(project, CHANGED, "both are outdated now")
+    promote(project.root, CHANGED, "both are outdated now")
     assert [each.record for each in fetched(project).baselines] == [CHANGED]
 
 

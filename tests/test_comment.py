@@ -7,10 +7,8 @@ from jobs import REPOSITORY
 from markdown_it import MarkdownIt
 from records import record, report, timed, verdict
 
-from samestep.report import comment, metrics, terminal
+from samestep.report import comment, metrics, render, terminal
 from samestep.report.comment import to_comment
-from samestep.report.markdown import to_markdown
-from samestep.report.render import render
 
 FASTER = [1.25, 1.24, 1.26, 1.25, 1.25]
 
@@ -41,7 +39,9 @@ def test_the_comment_shows_its_arithmetic_and_puts_failures_first():
 def test_a_speed_up_with_diverged_numerics_is_nowhere_a_win():
     diverged = report(case(candidate=record([3.0, 2.5, 1.0]), at_least=1, budget_ms=100))
     assert diverged.cases[0].sides[1].speed.outcome != "pass"
-    speed_table = to_markdown(diverged, {}, {}).partition("## Speed")[2].partition("## Numbers")[0]
+    speed_table = (
+        render.files(diverged)["report.md"].decode().partition("## Speed")[2].partition("## Runs")[0]
+    )
     for text in (to_comment(diverged), speed_table, terminal.summary(diverged)):
         assert "does not count" in text
         assert not any(win in text for win in ("✔️", "✅", "faster"))
@@ -66,9 +66,9 @@ def test_a_users_text_stays_inside_the_fence(text):
     assert [token.type for token in tokens] == ["heading_open", "inline", "heading_close", "fence"]
 
 
-def test_speed_meets_the_published_schema(tmp_path):
-    render(report(case(at_least=1), case([1.0], at_least=1), case([])), tmp_path)
-    stored = json.loads((tmp_path / "results/report.json").read_text(), parse_constant=int)
+def test_speed_meets_the_published_schema():
+    files = render.files(report(case(at_least=1), case([1.0], at_least=1), case([])))
+    stored = json.loads(files["report.json"], parse_constant=int)
     jsonschema.validate(stored, json.loads((REPOSITORY / "docs/report.schema.json").read_text()))
     assert [each["sides"][1]["speed"]["reason"] for each in stored["cases"]] == [
         "measured",

@@ -1,0 +1,43 @@
+"""Jobs that start as forks of one import of torch."""
+
+from jobs import LOOP, SETUP, TRAIN, processes_in, result, run
+
+
+def test_a_fork_trains_as_a_fresh_process_does(tmp_path):
+    script = "import sys; print('shared', 'torch' in sys.modules, sys.argv, __name__, __file__)\n" + TRAIN
+    fresh, shared = (
+        run(tmp_path, script, argv=["python", "train.py", "x"], share_import=on) for on in (False, True)
+    )
+    assert [result(shared)[key] for key in ("losses", "weights")] == [
+        result(fresh)[key] for key in ("losses", "weights")
+    ]
+    assert shared["log_tail"][0] == fresh["log_tail"][0].replace("False", "True")
+    assert [each for each in shared["dependencies"] if each[1] == "train.py"]
+    assert not processes_in(tmp_path)
+
+
+def test_an_unseeded_script_does_not_seem_seeded(tmp_path):
+    script = "import numpy, random\nprint(numpy.random.rand(), random.random())\n"
+    script += SETUP.replace("torch.manual_seed(0)", "") + LOOP
+    first, second = (run(tmp_path, script, share_import=True) for _ in range(2))
+    assert result(first)["losses"] != result(second)["losses"]
+    assert not set(first["log_tail"][0].split()) & set(second["log_tail"][0].split())
+
+
+def test_settings_that_act_on_the_import_are_kept_apart(tmp_path):
+    threads = [
+        run(tmp_path, TRAIN, share_import=True, threads=n)["fingerprint"]["threads"] for n in (1, 2, 1)
+    ]
+    assert threads == [1, 2, 1]
+
+
+def test_a_crash_and_a_hang_end_as_usual(tmp_path):
+    assert run(tmp_path, "raise KeyError(7)", share_import=True)["cause"] == "exit code 1: KeyError: 7"
+    hang = "import os, time\nif not os.fork(): os.setsid()\ntime.sleep(600)"
+    assert run(tmp_path, hang, share_import=True, timeout=1)["status"] == "timeout"
+    assert not processes_in(tmp_path)
+
+
+def test_a_module_that_shadows_an_imported_one_gets_a_fresh_start(tmp_path):
+    (tmp_path / "torchvision.py").write_text("print('my own')")
+    assert run(tmp_path, "import torchvision", share_import=True)["log_tail"] == ["my own"]

@@ -1,0 +1,230 @@
+"""Serving, scaling and sweeps."""
+
+import csv
+import json
+import math
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from jobs import REPOSITORY, processes_in, run, wait_until
+from projects import TRAIN, Project, trained
+
+from samestep.config.machines import Node, parse_nodes
+from samestep.pipeline.resources import slurm_resources
+from samestep.records.extract import extract
+from samestep.run.job import Job, Topology
+from samestep.verify.serving import against_eager
+
+SERVE = ["python", str(REPOSITORY / "workloads/serve.py"), "--model", "convnet", "--image-size", "16"]
+SUITES = """
+    share_import: true
+    suites:
+      serve:
+        command: python workloads/serve.py --model convnet --image-size 16 --requests 20 --batch-size 2 --workers {n}
+        serving: true
+        repeats: 2
+        reference: {n: 1}
+        candidates: {two: {n: 2}}
+      scale:
+        command: torchrun workloads/lm.py --layers 1 --width 16
+        topology: [1n1g, 2n1g, 1n4096g]
+        loopback: true
+        samples_per_step: 8 * {ranks}
+        steps: 3
+        baseline: false
+      grow:
+        command: python big.py {batch_size}
+        sweep: {first: 3, last: 50, epochs: 2, epoch_samples: 12}
+        baseline: false
+"""
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two nodes need two CPUs")
+def test_all_three_in_one_report(tmp_path):
+    project = Project(tmp_path, SUITES)
+    project.write("big.py", "import sys, torch\nif int(sys.argv[1]) > 10: torch.empty(1 << 50)\n" + TRAIN)
+    output = project.snakemake("report")
+    assert "was skipped: it needs 4096 CPUs, and this machine has" in output
+    assert "The largest that fits is 6: 12 ran out of memory." in output
+    assert [name for name in trained(output) if "grow" in name] == [
+        f"grow / batch_size-{n} / reference" for n in (12, 3, 6)
+    ]
+    assert project.report()["counts"] == {"pass": 6, "inconclusive": 1, "fail": 0}
+
+    def table(name):
+        return list(csv.DictReader((tmp_path / "results" / name).read_text().splitlines()))
+
+    served = table("output_2_false.csv")
+    assert [(row["gpu_util"], row["batch_size"], row["compile"]) for row in served] == [
+        ("n/a", "2", "False")
+    ] * 2
+    latencies = [float(served[0][f"{name}_latency"]) for name in ("min", "p50", "p95", "p99", "max")]
+    assert latencies == sorted(latencies)
+    assert project.sides()["serve/two"]["record"]["fingerprint"]["device"] == "cpu"
+
+    scaled = json.loads((tmp_path / "results/scaling/scale_result.json").read_text())["scale"]
+    assert (list(scaled), scaled["2n1g"]["batch_size_per_device"]) == (["1n1g", "2n1g"], 8)
+    assert scaled["2n1g"]["speedup"] == pytest.approx(
+        scaled["2n1g"]["median_speed"] / scaled["1n1g"]["median_speed"], abs=0.006
+    )
+    assert "ideal" in (tmp_path / "results/plots/scaling.1.svg").read_text()
+
+    swept = table("sweeps/grow/training.csv")
+    assert [*swept[0]] == ["epoch_0", "epoch_1", "batch_size", "avg", "iter_total"]
+    assert [row["batch_size"] for row in swept] == ["3", "6"]
+    assert [case["sides"][0]["record"]["steps"] for case in project.report()["cases"][-2:]] == [9, 5]
+
+    for _ in range(2):
+        assert not trained(project.snakemake("report", "--config", "experiment=a|b"))
+    rows = (tmp_path / "results/output_2_false.md").read_text().splitlines()[4:]
+    assert [row.split()[1] for row in rows] == ["serve", "serve_two", "a\\|b", "a\\|b_two"]
+
+
+def serve(folder, *arguments, prelude=""):
+    """`prelude` may change the workload before it runs."""
+    script = f"import sys, time, torch\nsys.path.append({str(REPOSITORY / 'workloads')!r})\nimport serve\n{prelude}\nserve.main()"
+    return run(
+        folder,
+        script,
+        argv=["python", "train.py", *SERVE[2:], *arguments],
+        step="process",
+        serving=True,
+        share_import=True,
+    )
+
+
+def served(launched):
+    made = extract(launched, 2, True, 1, None)
+    assert made.status == "ok", made.log_tail
+    return made.served
+
+
+def test_at_a_fixed_rate_latency_counts_from_the_plan(tmp_path):
+    [easy] = served(serve(tmp_path, "--rate", "10", "--requests", "6"))
+    assert easy.throughput <= 6 / 0.5
+    # The sender itself is late by 0.2 s for each request, and the server is quick.
+    late = "sleep = time.sleep\ntime.sleep = lambda seconds: sleep(0.2)"
+    [behind] = served(serve(tmp_path, "--rate", "1000", "--requests", "6", prelude=late))
+    assert behind.p50_latency > 0.55
+    assert behind.p99_latency == behind.max_latency > 1.15
+
+
+@pytest.mark.parametrize("fault", ["f(x) * 1.001", "f(x.flip(0))", "f(x) * float('nan')"])
+def test_wrong_responses_fail(tmp_path, fault):
+    prelude = f"real = serve.predictor\nserve.predictor = lambda *a: lambda x, f=real(*a): {fault}"
+    assert (
+        against_eager(served(serve(tmp_path, "--batch-size", "2", prelude=prelude)), None).outcome == "fail"
+    )
+
+
+def account(folder, **fields):
+    base = {"batch_size": 1, "warmup_latency": 1, "latencies": [1], "began": 1, "ended": 2}
+    launched = run(
+        folder, argv=["echo", json.dumps({"serving": base | fields})], step="process", serving=True
+    )
+    return extract(launched, 2, True, 1, None)
+
+
+@pytest.mark.parametrize(
+    ("fields", "outcome"),
+    [
+        ({}, "inconclusive"),
+        ({"output_error": 1e-3}, "inconclusive"),
+        ({"output_error": 0.5, "output_rounding": 0.2}, "inconclusive"),
+        ({"output_error": 1e-3, "output_rounding": math.nan}, "inconclusive"),
+        ({"output_error": 1e-3, "output_rounding": 5e-4}, "pass"),
+        ({"output_error": 1e-3, "output_rounding": 1e-6}, "fail"),
+    ],
+)
+def test_outputs_pass_only_within_a_known_rounding(tmp_path, fields, outcome):
+    assert against_eager(account(tmp_path, **fields).served, None).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    "fields", [{"latencies": []}, {"latencies": [math.nan]}, {"ended": 1}, {"batch_size": "x"}]
+)
+def test_a_bad_account_is_a_failed_run(tmp_path, fields):
+    made = account(tmp_path, **fields)
+    assert (made.status, next(iter(fields)) in made.cause) == ("unreadable", True)
+
+
+def kill_midway(folder, start):
+    """Kills the process that left its id in a file. Returns the run, and how long it took to end."""
+    with ThreadPoolExecutor() as pool:
+        launched, victim = pool.submit(start), folder / "victim"
+        wait_until(lambda: launched.done() or (victim.exists() and victim.read_text()))
+        os.kill(int(victim.read_text()), signal.SIGKILL)
+        # It would otherwise run until its time limit.
+        assert launched.result(timeout=25)["status"] == "crashed"
+    assert not processes_in(folder)
+    return launched.result()
+
+
+NOTE_PID = "__import__('pathlib').Path('victim').write_text(str(__import__('os').getpid()))"
+
+
+def test_a_dying_back_end_is_a_failed_run(tmp_path):
+    prelude = f"real = serve.predictor\nserve.predictor = lambda *a: ({NOTE_PID}, real(*a))[1]"
+    launched = kill_midway(tmp_path, lambda: serve(tmp_path, "--rate", "0.1", prelude=prelude))
+    assert launched["log_tail"][-1] == "The back end died, with exit code -9."
+
+
+def test_a_failing_worker_thread_is_a_failed_run(tmp_path):
+    began = time.monotonic()
+    launched = serve(tmp_path, "--workers", "2", prelude="serve.predictor = lambda *a: lambda x: 1 / 0")
+    assert (launched["status"], "ZeroDivisionError" in launched["cause"]) == ("crashed", True)
+    assert launched["wall_seconds"] <= time.monotonic() - began < 120
+
+
+@pytest.mark.parametrize("topology", [Topology(1, 2), Topology(2, 1)], ids=str)
+def test_a_dying_rank_is_a_failed_run(tmp_path, topology):
+    script = f"""
+        import time, torch.distributed as dist
+        dist.init_process_group("gloo")
+        if dist.get_rank():
+            {NOTE_PID}
+        time.sleep(600)
+    """
+    kill_midway(
+        tmp_path,
+        lambda: run(tmp_path, script, argv=["torchrun", "train.py"], topology=topology, share_import=True),
+    )
+
+
+def test_a_command_that_ignores_its_topology_is_no_evidence(tmp_path):
+    launched = run(
+        tmp_path,
+        TRAIN.replace("import settings", "").replace("settings.LR", "0.1"),
+        topology=Topology(1, 2),
+        share_import=True,
+    )
+    assert (launched["status"], "1n2g has 2 ranks, and 1 trained" in launched["cause"]) == ("misplaced", True)
+
+
+def test_what_slurm_has_and_what_it_is_asked_for():
+    listing = (
+        "a|64|gpu:a100:4(S:0,1),gpu:t4:2\na|64|gpu:a100:4(S:0,1),gpu:t4:2\nb|8|(null)\nc|8|mps:9,gpu:8\n"
+    )
+    assert parse_nodes(listing) == [Node(64, 6), Node(8, 0), Node(8, 8)]
+    job = Job([], 1, device="cuda", topology=Topology(2, 8), gpus=8, threads=3)
+    asked = slurm_resources([job], timed=True)
+    assert [asked[key] for key in ("slurm_extra", "nodes", "gres", "cpus_per_task")] == [
+        "--exclusive",
+        2,
+        "gpu:8",
+        24,
+    ]
+    assert slurm_resources([Job([], 1)], timed=False) == {"cpus_per_task": 1}
+
+
+@pytest.mark.parametrize(
+    "preset", sorted(REPOSITORY.glob("workflow/presets/*gpu*")), ids=lambda path: path.stem
+)
+def test_every_gpu_preset_dry_runs(tmp_path, preset):
+    output = Project(tmp_path, "").snakemake(
+        "report", "--dry-run", "--workflow-profile", "none", "--configfile", str(preset)
+    )
+    assert "rule verify_case" in output

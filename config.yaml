@@ -73,7 +73,10 @@ suites:
     repeats: 2
 
   scaling:
-    command: torchrun workloads/lm.py --device {device} --steps {steps} --batch-size 32
+    # Ranks that are forks of torchrun need not import torch again. That works on CPU only.
+    command: torchrun --run-path --start-method fork workloads/lm.py --steps {steps} --batch-size 32
+    device: cpu
+    env: {PYTHONPATH: workloads}
     topology: [1n1g, 1n2g]
     samples_per_step: 32 * {ranks}
     steps: 60

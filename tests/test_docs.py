@@ -5,8 +5,8 @@ from jobs import REPOSITORY
 
 from samestep.claims.models import Claims, Figure, Logs
 from samestep.cli import main
-from samestep.config.load import Options
-from samestep.config.models import Config, SpeedKeys, Suite
+from samestep.config.models import Config, SpeedKeys, Suite, Sweep
+from samestep.config.options import Options
 from samestep.logs.kinds import known
 
 PAGES = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
@@ -19,7 +19,7 @@ def test_the_published_schema_is_current(capsys):
 
 def test_the_config_page_lists_exactly_the_keys():
     documented = re.findall(r"(?m)^\| `(\w+)` \|", (REPOSITORY / "docs/config.md").read_text())
-    keys = [key for model in (Config, Suite, Options, SpeedKeys) for key in model.model_fields]
+    keys = [key for model in (Config, Suite, Options, SpeedKeys, Sweep) for key in model.model_fields]
     assert sorted(documented) == sorted([*keys, "when"])
 
 
@@ -29,14 +29,19 @@ def test_the_pages_on_logs_name_every_format_and_key():
     assert [name for name in names if f"`{name}`" not in page] == []
 
 
-def test_the_commands_page_names_every_flag(capsys):
-    page = (REPOSITORY / "docs/commands.md").read_text()
-    for command in (["compare"], ["read"], ["diff"], ["compat", "apex"], ["compat", "dlperf"]):
+def test_the_commands_page_names_every_command_and_exactly_their_flags(capsys):
+    page, flag, real = (REPOSITORY / "docs/commands.md").read_text(), r"(?<![\w-])(--(?!help)\w[\w-]+)", set()
+    pending = [[]]
+    while pending:
         with pytest.raises(SystemExit):
-            main([*command, "--help"])
-        flags = set(re.findall(r"(?<![\w-])(--(?!help)\w[\w-]+)", capsys.readouterr().out))
-        assert flags
-        assert [flag for flag in flags if flag not in page] == []
+            main([*(command := pending.pop()), "--help"])
+        text = capsys.readouterr().out
+        real |= set(re.findall(flag, text)) if command else set()
+        for name in set(re.findall(r"(?m)^    ([a-z]+)\b", text)) - {"step"}:
+            assert re.search(f"(## samestep.* |\\| `){name}\\b", page), name
+            pending.append([*command, name])
+    # Two are those of a script in an example.
+    assert set(re.findall(flag, page)) - {"--fused", "--epochs"} == real
 
 
 def test_every_page_that_is_referred_to_exists():
@@ -44,3 +49,18 @@ def test_every_page_that_is_referred_to_exists():
     named = [REPOSITORY / name for file in sources for name in re.findall(r"docs/[\w.]+\w", file.read_text())]
     linked = [page.parent / name for page in PAGES for name in re.findall(r"]\(([\w./-]+)", page.read_text())]
     assert [path for path in named + linked if not path.exists()] == []
+
+
+def test_every_heading_that_is_linked_to_exists():
+    def anchors(page):
+        titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
+        return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+    links = [
+        (page, *link) for page in PAGES for link in re.findall(r"]\(([\w./]*)#(.*?)\)", page.read_text())
+    ]
+    assert [
+        (name, anchor)
+        for page, name, anchor in links
+        if anchor not in anchors(page.parent / (name or page.name))
+    ] == []

@@ -15,8 +15,11 @@ CHROMIUM = os.environ.get("SAMESTEP_CHROMIUM") or shutil.which("chromium") or sh
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH, and SAMESTEP_CHROMIUM is not set")
 
 MARKUP = "</pre></script></text></svg><img src=x onerror=\"document.title='run'\">&amp;<b>$x$"
+PIXELS = """(all) => all.map((each) =>
+  parseFloat(getComputedStyle(each).fontSize) * Math.hypot(each.getScreenCTM().a, each.getScreenCTM().b))"""
 CONTRAST = """() => {
-  const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3).map((part) => ((part / 255 + 0.055) / 1.055) ** 2.4)
+  const light = (colour) => colour.match(/[\\d.]+/g).slice(0, 3)
+    .map((part) => ((part / 255 + 0.055) / 1.055) ** 2.4)
     .reduce((sum, part, i) => sum + part * [0.2126, 0.7152, 0.0722][i], 0.05);
   const paper = light(getComputedStyle(document.body).backgroundColor);
   const inks = [...document.querySelectorAll("h1, .mark, a, td, th, .note, svg text")].map((each) =>
@@ -83,7 +86,7 @@ def test_verdicts_come_first_and_a_number_leads_to_its_command_and_log(show, tmp
     page.keyboard.press("Escape")
     page.wait_for_selector("aside:visible", state="hidden")
     assert page.evaluate(
-        "[...document.querySelectorAll('a[href^=\"#run/\"]')].every((a) => document.getElementById(a.hash.slice(1)))"
+        "[...document.links].every((a) => !/^#run/.test(a.hash) || document.getElementById(a.hash.slice(1)))"
     )
 
 
@@ -93,14 +96,7 @@ def test_it_is_readable_on_a_phone_in_either_scheme(show, scheme):
     paper, contrast = page.evaluate(CONTRAST)
     assert (paper > 0.5, contrast > 4.5) == (scheme == "light", True)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert (
-        min(
-            page.locator("svg text").evaluate_all(
-                "(all) => all.map((each) => parseFloat(each.style.fontSize) * each.getScreenCTM().inverse().a ** -1 || 99).map(Math.abs)"
-            )
-        )
-        >= 7
-    )
+    assert min(page.locator("svg text").evaluate_all(PIXELS)) >= 7
 
 
 def test_markup_stays_text(show):

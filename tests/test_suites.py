@@ -23,7 +23,8 @@ SUITES = """
     share_import: true
     suites:
       serve:
-        command: python workloads/serve.py --model convnet --image-size 16 --requests 20 --batch-size 2 --workers {n}
+        command: python workloads/serve.py --model convnet --image-size 16
+          --requests 20 --batch-size 2 --workers {n}
         serving: true
         repeats: 2
         reference: {n: 1}
@@ -85,7 +86,8 @@ def test_all_three_in_one_report(tmp_path):
 
 def serve(folder, *arguments, prelude=""):
     """`prelude` may change the workload before it runs."""
-    script = f"import sys, time, torch\nsys.path.append({str(REPOSITORY / 'workloads')!r})\nimport serve\n{prelude}\nserve.main()"
+    script = f"import sys, time, torch\nsys.path.append({str(REPOSITORY / 'workloads')!r})\n"
+    script += f"import serve\n{prelude}\nserve.main()"
     return run(
         folder,
         script,

@@ -60,7 +60,7 @@ def test_branches_that_update_different_cases_merge(project, ask):
         {"step_seconds": 0.2, "peak_bytes": 0, "final_loss": -0.5}
     )
     assert history["versions"][1]["commit"] == project.git("rev-parse", "n-1").strip()
-    assert "The newest diverged from the oldest at step 3." in ask("history")
+    assert "The newest cannot be judged: the oldest has other bits" in ask("history")  # These have no traces.
 
 
 def test_diff_names_what_was_added_replaced_and_removed(project, ask):
@@ -86,9 +86,10 @@ def test_prune_spares_what_a_config_or_a_commit_needs(project, ask):
     [other] = [
         each["fingerprint"] for each in ask("list", "--json")["baselines"] if "torch 2.0" in each["machine"]
     ]
-    assert "3 files would be removed" in ask("prune", "--fingerprint", other)
+    prune = ["samestep", "baselines", "prune", "--fingerprint", other]  # It locks the project until it exits.
+    assert "3 files would be removed" in project.call(*prune)
     assert project.git("status", "--porcelain") == " M config.yaml\n"
-    ask("prune", "--fingerprint", other, "--yes")
+    project.call(*prune, "--yes")
     assert [each["run"] for each in ask("list", "--json")["baselines"]] == ["s/n-1/reference"]
     assert len(project.files("baselines/.store/**/*")) == 4
     assert ask("verify", "--history") == "PASS: no damage in 4 baselines.\n"

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gc
 import importlib
 import traceback
 from pathlib import Path
@@ -25,6 +26,8 @@ def run(args: argparse.Namespace) -> int:
     from samestep.pipeline import coordinator, steps
 
     coordinator.follow()
+    # A step is short, and most of it is imports, in which the collector finds nothing.
+    gc.set_threshold(100_000)
     root, (module, _, function) = Path.cwd(), args.name.partition(".")
     try:
         with contextlib.nullcontext() if args.name in steps.TIMED else machine_lock(exclusive=False):

@@ -1,13 +1,17 @@
 """What a config comes to: cases, each with a reference and its candidates, ready to run."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from samestep.config.matrix import Cell
-from samestep.config.models import Numerics
 from samestep.logs.terms import Reading
 from samestep.run.job import Job
 
 REFERENCE = "reference"
+
+Cell = dict[str, str | list[str]]
+"""The values of a case's variables."""
+Device = Literal["auto", "cpu", "cuda"]
+Numerics = Literal["identical", "equivalent"]
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ValidationError
 
 from samestep.config import measuring
 from samestep.config.cases import Case, Side
 from samestep.config.machines import Machines
 from samestep.config.matrix import check_size
-from samestep.config.models import Config, Device
+from samestep.config.models import Config
+from samestep.config.options import Options
 from samestep.config.source import Source
 from samestep.config.suites import SuiteExpander
 from samestep.config.validation import complaint, validate
@@ -21,39 +21,6 @@ from samestep.errors import UserError, did_you_mean
 
 # The first is for a project whose config.yaml is its own.
 DEFAULT_FILES = ("samestep.yaml", "config.yaml")
-
-
-class Options(BaseModel):
-    """What `--config` takes."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    suite: str | None = None
-    """Run only these suites, separated by commas."""
-    case: str | None = None
-    """Run only the cases with these values, such as batch_size=16, or of this name."""
-    device: Device | None = None
-    """Overrides the config's `device`."""
-    strict: bool | None = None
-    """Overrides the config's `strict`."""
-    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """Overrides each suite's `threads`."""
-    python: str | None = None
-    """Overrides each suite's `python`."""
-    corpus: str | None = None
-    """Overrides the config's `corpus`."""
-    accept: str | None = None
-    """The reason for replacing baselines that differ."""
-    against: str | None = None
-    """A git tag or commit whose baselines are used."""
-    experiment: str | None = None
-    """The row that serving suites get in their tables. Default: the suite's name."""
-    name: str | None = None
-    """What `publish` calls the report."""
-
-    def what_is_run(self) -> dict[str, str]:
-        given = self.model_dump(include={"suite", "case", "device", "threads", "python"}, exclude_none=True)
-        return {key: str(value) for key, value in given.items()}
 
 
 @dataclass(frozen=True)

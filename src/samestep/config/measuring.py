@@ -4,8 +4,8 @@ import dataclasses
 import math
 from collections.abc import Mapping
 
-from samestep.config.cases import Case
-from samestep.config.matrix import Cell, cell_name, own_axes
+from samestep.config.cases import Case, Cell
+from samestep.config.matrix import cell_name, own_axes
 from samestep.config.models import Reference, Suite
 from samestep.config.source import Place, Source
 from samestep.run.job import Topology

@@ -1,10 +1,11 @@
 """The config's keys. docs/config.md is checked against them."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
+from samestep.config.cases import Device, Numerics
 from samestep.run.job import Step
 
 
@@ -58,8 +59,6 @@ Grids = Annotated[list[Grid], BeforeValidator(_listed)]
 TopologyName = Annotated[
     str, _matching(r"[1-9][0-9]{0,3}n[1-9][0-9]{0,3}g", "write nodes and processes on each, such as 2n8g")
 ]
-Device = Literal["auto", "cpu", "cuda"]
-Numerics = Literal["identical", "equivalent"]
 
 
 class Launch(BaseModel):

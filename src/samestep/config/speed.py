@@ -3,7 +3,7 @@
 from typing import Any
 
 from samestep.config import matrix, measuring
-from samestep.config.cases import Case, Speed
+from samestep.config.cases import Case, Cell, Speed
 from samestep.config.models import Candidate, SpeedKeys, Suite
 from samestep.config.source import Place, Source
 from samestep.config.validation import as_written
@@ -20,7 +20,7 @@ def keys_of(suite: Suite, candidate: Candidate) -> list[SpeedKeys]:
     return [keys for keys in switches if keys] if switches[-1] else []
 
 
-def demands(layers: list[SpeedKeys], cell: matrix.Cell, warmup: int) -> Speed:
+def demands(layers: list[SpeedKeys], cell: Cell, warmup: int) -> Speed:
     # A budget for all cases can stand in for the default gate. No other gate switches it off.
     settings: dict[str, Any] = {"at_least": float(not any(keys.budget_ms for keys in layers))}
     for keys in layers:
@@ -31,7 +31,7 @@ def demands(layers: list[SpeedKeys], cell: matrix.Cell, warmup: int) -> Speed:
     return Speed(**settings, warmup=warmup)
 
 
-def check(suite: Suite, cells: dict[str, matrix.Cell], place: Place, source: Source) -> None:
+def check(suite: Suite, cells: dict[str, Cell], place: Place, source: Source) -> None:
     owners: dict[Place, Suite | Candidate] = {place: suite}
     owners |= {(*place, "candidates", name): each for name, each in suite.candidates.items()}
     for here, owner in owners.items():

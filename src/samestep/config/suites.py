@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep.config import logs, matrix, measuring, programs, revisions, speed, template
-from samestep.config.cases import REFERENCE, Case, Side
+from samestep.config.cases import REFERENCE, Case, Cell, Side
 from samestep.config.machines import Machines
 from samestep.config.models import Candidate, Checks, Config, Reference, Suite
 from samestep.config.source import Place, Source
@@ -111,7 +111,7 @@ class SuiteExpander:
                 f"is never used. Put {{{axis}}} in the command.",
             )
 
-    def _with_speed(self, side: Side, cell: matrix.Cell, will_run: bool) -> Side:
+    def _with_speed(self, side: Side, cell: Cell, will_run: bool) -> Side:
         suite = self._suite
         layers = {name: speed.keys_of(suite, candidate) for name, candidate in suite.candidates.items()}
         if not any(layers.values()):
@@ -121,7 +121,7 @@ class SuiteExpander:
         demands = speed.demands(own, cell, suite.warmup) if (own := layers.get(side.name)) else None
         return dataclasses.replace(side, speed=demands, timed_job=longer)
 
-    def _side(self, name: str, cell: matrix.Cell, will_run: bool, steps: int | None = None) -> Side:
+    def _side(self, name: str, cell: Cell, will_run: bool, steps: int | None = None) -> Side:
         side, suite = self._sides[name], self._suite
         values: dict[str, Value] = {
             **cell,

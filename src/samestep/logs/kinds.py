@@ -14,11 +14,12 @@ from samestep.logs.prefix import Prefixes
 from samestep.logs.source import Source
 
 Numbered = Iterable[tuple[int, str]]
+Bulk = Callable[[int, str, Collector], Numbered]
 
 # What indexing and converting raise on data of another shape. So a format need not check each step.
 MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 _LONGEST_RECORD = 1 << 16
-_LONGEST_PREFIX = 400
+LONGEST_PREFIX = 400
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Lines:
     """Text that tells the program even in a log without records."""
     words: tuple[str, ...] = ("",)
     """Every record holds one of these. They spare a search where the marker has no fixed start."""
-    bulk: Callable[[int, str, Collector], Numbered] | None = None
+    bulk: Bulk | None = None
     """Takes many like lines of a chunk at once, and returns the others."""
 
     def read(self, source: Source, out: Collector) -> None:
@@ -55,22 +56,27 @@ class Lines:
 
     def read_chunks(self, chunks: Numbered, out: Collector) -> None:
         marker, prefixes = re.compile(self.marker), Prefixes()
-        for first, chunk in chunks:
-            out.unterminated = "" if chunk.endswith("\n") else chunk
-            in_bulk = self.bulk and not out.unterminated and self.bulk(first, chunk, out)
-            for number, line in in_bulk or enumerate(chunk.split("\n"), first):
-                starts = [found.start() for found in marker.finditer(line)]
-                # Two processes may have written to one line.
-                for start, end in zip(starts, [*starts[1:], len(line)], strict=False):
-                    prefix = line[max(0, start - _LONGEST_PREFIX) : start]
-                    out.context = {"line": number, **(prefixes.read(prefix) if prefix else {})}
-                    with counting_failure(line[start:end], out):
-                        if end - start > _LONGEST_RECORD:
-                            raise ValueError
-                        self.parse(line[start:end], out)
+        for number, line in lines_of(chunks, out, self.bulk):
+            starts = [found.start() for found in marker.finditer(line)]
+            # Two processes may have written to one line.
+            for start, end in zip(starts, [*starts[1:], len(line)], strict=False):
+                prefix = line[max(0, start - LONGEST_PREFIX) : start]
+                out.context = {"line": number, **(prefixes.read(prefix) if prefix else {})}
+                with counting_failure(line[start:end], out):
+                    if end - start > _LONGEST_RECORD:
+                        raise ValueError
+                    self.parse(line[start:end], out)
 
 
 Format = Document | Lines
+
+
+def lines_of(chunks: Numbered, out: Collector, bulk: Bulk | None = None) -> Iterator[tuple[int, str]]:
+    """Each with its number. The collector learns of a last one that may be cut short."""
+    for first, chunk in chunks:
+        out.unterminated = "" if chunk.endswith("\n") else chunk
+        others = bulk and not out.unterminated and bulk(first, chunk, out)
+        yield from others or enumerate(chunk.removesuffix("\n").split("\n"), first)
 
 
 @contextlib.contextmanager

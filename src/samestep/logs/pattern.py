@@ -4,7 +4,7 @@ import re
 
 from samestep.errors import UserError
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, counting_failure
+from samestep.logs.kinds import LONGEST_PREFIX, Document, counting_failure, lines_of
 from samestep.logs.parsing import Unparsed
 from samestep.logs.prefix import Prefixes
 from samestep.logs.source import Source
@@ -23,16 +23,12 @@ def format_of(pattern: str) -> Document:
 
     def read(source: Source, out: Collector) -> None:
         prefixes = Prefixes()
-        for first, chunk in source.chunks():
-            out.unterminated = "" if chunk.endswith("\n") else chunk
-            for number, line in enumerate(chunk.split("\n"), first):
-                if (found := expression.search(line)) or resembles.search(line):
-                    out.context = {
-                        "line": number,
-                        **prefixes.read(line[: found.start() if found else 0][-400:]),
-                    }
-                    with counting_failure(line, out):
-                        _add(found, out)
+        for number, line in lines_of(source.chunks(), out):
+            if (found := expression.search(line)) or resembles.search(line):
+                prefix = line[: found.start() if found else 0][-LONGEST_PREFIX:]
+                out.context = {"line": number, **prefixes.read(prefix)}
+                with counting_failure(line, out):
+                    _add(found, out)
 
     return Document("pattern", lambda _: False, read)
 

@@ -4,11 +4,10 @@ from pathlib import Path
 
 from samestep import paths
 from samestep.config.cases import Case, Side
-from samestep.config.load import Options
+from samestep.config.options import Options
 from samestep.files import write_atomically
 from samestep.stored import Stored
-from samestep.verify.case import Remedies
-from samestep.verify.outcome import Outcome
+from samestep.verify.outcome import Outcome, Remedies
 
 
 class Plan(Stored):

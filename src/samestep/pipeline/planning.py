@@ -12,7 +12,7 @@ from samestep.pipeline.freshness import why_outdated
 from samestep.pipeline.plan import Plan
 from samestep.run.checkouts import check_out
 from samestep.run.dependencies import Changes
-from samestep.verify.case import Remedies
+from samestep.verify.outcome import Remedies
 
 
 def make_plan(root: Path, request: Request, on_cluster: bool) -> Plan:

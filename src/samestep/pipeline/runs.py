@@ -9,17 +9,15 @@ from typing import Any
 
 from samestep import paths
 from samestep.config.cases import Side
-from samestep.files import digest, to_json, write_atomically
+from samestep.files import to_json, write_atomically
 from samestep.pipeline import freshness
 from samestep.records.extract import diagnose
-from samestep.records.models import Record, Status
-from samestep.report.text import label, say
+from samestep.records.models import Status
+from samestep.report.text import say
 from samestep.run import guard
-from samestep.run.dependencies import Changes
 from samestep.run.job import Job
 from samestep.run.launcher import launch
 from samestep.run.stage import SCRATCH_PREFIX
-from samestep.tracing import Named, Tracing, trace_label
 
 
 @contextlib.contextmanager
@@ -88,21 +86,3 @@ def sweep_origin(root: Path, side: Side) -> str:
         if side.smaller and (before := read(root, side.smaller))["status"] in ("out_of_memory", "skipped"):
             return str(before["seal"])
     return ""
-
-
-def tracing(root: Path, case_id: str, records: dict[str, Record]) -> Tracing:
-    """A trace is kept for as long as the ordinary run that it explains."""
-
-    def launch_one(side: str, job: Job) -> dict[str, Any]:
-        assert job.open_loop
-        renames = f"-{digest(job.open_loop.renames)[:8]}" if job.open_loop.renames else ""
-        name, origin = f"{case_id}/{side}+{job.open_loop.kind}{renames}", records[side].started_at
-        if not freshness.why_outdated(root / paths.RUN.format(run=name), job, root, Changes(root), origin):
-            return read(root, name)
-        say(f"trace  {label(f'{case_id}/{side}')}{trace_label(job)}")
-        return make(root, name, job, origin)
-
-    def launch_all(jobs: list[Named]) -> list[dict[str, Any]]:
-        return [launch_one(*job) for job in jobs]
-
-    return Tracing(launch_all)

@@ -32,7 +32,7 @@ def intervals(checks: list[tuple[str, SpeedCheck]]) -> Drawings:
                 if gate.name == "at_least" and gate.limit != 1:
                     axes.plot(gate.limit, row, ">", color=GREY, fillstyle="none", label="at_least")
         axes.use_sticky_edges = False
-        axes.set_xlabel("← slower    relative speed    faster →")
+        axes.set_xlabel("← slower | faster →")
         _name_rows(axes, [f"{name}: {check.outcome}" for name, check in checks])
 
     return [("Relative speed", draw)]
@@ -67,7 +67,7 @@ def scaling(series: Scaling) -> Drawings:
         }
         axes.set_xticks([*names], [*names.values()], rotation=90 * (max(ranks) > 12), fontsize=8)
 
-    return [(f"{series.name}: scaling", draw)] * any(point.speeds for point in series.points)
+    return [(f"{series.name}: speed by topology", draw)] * any(point.speeds for point in series.points)
 
 
 def sweep(series: Sweep) -> Drawings:

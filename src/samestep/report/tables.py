@@ -79,7 +79,7 @@ def speed(report: Report) -> list[Table]:
 def serving(report: Report) -> list[Table]:
     header = [
         "Run",
-        ">Sent a second",
+        ">Requests/s",
         ">Warm-up, ms",
         ">Mean, ms",
         ">p50",

@@ -11,7 +11,7 @@ from samestep.verify import losses
 from samestep.verify.curves import compare_records
 from samestep.verify.models import CaseVerdict, Check, Reason, SideVerdict, UsedBaseline
 from samestep.verify.numerics import NO_TRACE, decide
-from samestep.verify.outcome import Outcome, worst
+from samestep.verify.outcome import Outcome, Remedies, worst
 from samestep.verify.serving import against_eager
 
 
@@ -44,14 +44,6 @@ class CaseTraces:
 
     against_reference: dict[str, TracePair] = field(default_factory=dict)
     against_baseline: dict[str, TracePair] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Remedies:
-    """The commands that make a baseline, and that replace one."""
-
-    make: str
-    accept: str
 
 
 def judge(

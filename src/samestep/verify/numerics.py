@@ -1,6 +1,6 @@
 """The two tiers: runs with the same bits are identical, and others are judged by their traces."""
 
-from samestep.config.models import Numerics
+from samestep.config.cases import Numerics
 from samestep.records.models import Record
 from samestep.records.trace import Obstacle, Trace, TracePair
 from samestep.verify import losses

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import itertools
 import re
 from collections.abc import Iterable, Iterator
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 
 from samestep.logs import names
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, counting_failure
+from samestep.logs.kinds import Document, counting_failure, lines_of
 from samestep.logs.parsing import Values, is_number
 from samestep.logs.source import Source
 
@@ -51,6 +52,7 @@ def _starts_anew(cells: list[str]) -> bool:
     return len(cells) > 1 and _is_header(cells) and _has_steps(cells)
 
 
+@functools.lru_cache(maxsize=1)  # Both formats ask, and then the reader.
 def _layout(source: Source) -> _Layout | None:
     """The header is a row of names that rows of numbers follow. One with a step or a loss goes first."""
     lines, found = source.head_lines()[:500], list[_Layout]()
@@ -100,11 +102,9 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 def _rows(source: Source, delimiter: str, out: Collector) -> Iterator[list[str]]:
     def lines() -> Iterator[str]:
-        for first, chunk in source.chunks():
-            out.unterminated = "" if chunk.endswith("\n") else chunk
-            for number, line in enumerate(chunk.removesuffix("\n").split("\n"), first):
-                out.context = {"line": number}
-                yield line + "\n"
+        for number, line in lines_of(source.chunks(), out):
+            out.context = {"line": number}
+            yield line + "\n"
 
     try:
         yield from _split(lines(), delimiter)

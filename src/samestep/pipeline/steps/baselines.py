@@ -6,9 +6,9 @@ from samestep import paths
 from samestep.baselines import fetch, update
 from samestep.errors import EXIT_FAILED, UserError
 from samestep.files import to_json, write_atomically
-from samestep.pipeline import runs
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.steps import close_with
+from samestep.pipeline.traces import tracing_of
 from samestep.records.trace import Evidence
 from samestep.report import terminal
 from samestep.stored import Stored
@@ -32,7 +32,7 @@ def calibrate_case(root: Path, plan: Plan, case_id: str) -> None:
     verdict = _verdict(root, case_id)
     changes = update.changes([verdict], {})
     wanted = not plan.options.against and update.allowed(changes, plan.options.accept)
-    tracing = runs.tracing(root, case_id, verdict.records())
+    tracing = tracing_of(root, case_id, verdict.records())
     traces = {
         each.run_id: tracing.calibrated((each.side.name, plan.side(each.run_id)[1].job))
         for each in changes

@@ -9,6 +9,7 @@ from samestep.baselines import fetch
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.pipeline import proofs, runs
 from samestep.pipeline.plan import Plan
+from samestep.pipeline.traces import tracing_of
 from samestep.records.extract import extract
 from samestep.records.models import Record
 from samestep.tracing import Tracing
@@ -21,7 +22,7 @@ def verify_case(root: Path, plan: Plan, case_id: str) -> None:
     case, output = plan.cases[case_id], paths.VERDICT.format(case=case_id)
     made = {side.name: runs.read(root, case.run_id(side)) for side in case.sides if side.is_run}
     records = extract_records(root, case, made)
-    verdict = judge_case(root, plan, case, records, runs.tracing(root, case_id, records))
+    verdict = judge_case(root, plan, case, records, tracing_of(root, case_id, records))
     verdict.write(root / output)
     # What stood in the way of these may be gone next time.
     if not any(

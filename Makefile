@@ -51,6 +51,7 @@ test-gpu:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) --requirement envs/requirements.txt --editable .
+	$(BIN)/python -m compileall -q src  # As pip does for a wheel. Each of a report's steps imports it.
 	touch $@
 
 .venv/installed-dev: envs/requirements-dev.txt .venv/installed

@@ -251,3 +251,31 @@ def test_steps_of_unequal_size_are_not_timed_against_each_other(configure):
 def test_log_keys_that_cannot_work_are_refused(configure, lines, message):
     with pytest.raises(UserError, match=message):
         configure(suite(*lines))
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["topology: 2x4"], "such as 2n8g"),
+        (["topology: [1n1g, 1n2g]"], "needs `samples_per_step`"),
+        (["topology: 2n1g", "speed: true", "candidates: {a: }"], "take turns on one only"),
+        (["topology: 1n1g", "gpus: 2"], "Remove `gpus`"),
+        (["loopback: true"], "needs a `topology`"),
+        (["sweep: {first: 8, last: 4}"], "below its `first`"),
+        (["sweep: {first: 8, last: 16}"], "is never used"),
+        (["sweep: {first: 8, last: 16}", "timed: false"], "must be true"),
+        (["serving: true", "steps: 5"], "does not apply to a server"),
+        (["serving: true", "speed: true", "candidates: {a: }"], "does not go with `speed`"),
+    ],
+)
+def test_suite_keys_that_cannot_work_are_refused(configure, lines, message):
+    with pytest.raises(UserError, match=rf"config.yaml:\d: .*{message}"):
+        configure(suite(*lines))
+
+
+def test_cases_are_selected_by_value_or_by_name(configure):
+    text = suite("matrix: {a: [1, 2], b: [x, y]}", command="python train.py {a} {b}")
+    assert commands(configure(text, case="b=y")) == [["1", "y"], ["2", "y"]]
+    assert commands(configure(text, case="a-2+b-x")) == [["2", "x"]]
+    with pytest.raises(UserError, match="matches no case"):
+        configure(text, case="a=3")

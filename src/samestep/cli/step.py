@@ -1,6 +1,7 @@
 """`samestep step`: how the rules call the pipeline. It is internal, and left out of the help."""
 
 import argparse
+import atexit
 import contextlib
 import gc
 import importlib
@@ -28,6 +29,7 @@ def run(args: argparse.Namespace) -> int:
     coordinator.follow()
     # A step is short, and most of it is imports, in which the collector finds nothing.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     root, (module, _, function) = Path.cwd(), args.name.partition(".")
     try:
         with contextlib.nullcontext() if args.name in steps.TIMED else machine_lock(exclusive=False):

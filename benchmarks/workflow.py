@@ -56,7 +56,10 @@ def split(project: Path) -> Counter[str]:
 def default_report(project: Path) -> None:
     total, spent = seconds(project), split(project)
     print(f"Cold report: {total:.0f} s")
-    for name, part in (*spent.items(), ("all else", total - spent.total())):
+    for name, part in (
+        *spent.items(),
+        ("torch's shared import, Snakemake, verdicts and rendering", total - spent.total()),
+    ):
         print(f"  {name}: {part:.0f} s, {part / total:.0%}")
     print(f"Unchanged: {statistics.median(seconds(project) for _ in range(5)):.1f} s")
 

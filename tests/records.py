@@ -55,11 +55,13 @@ def shelf(*stored):
     return Shelf([UsedBaseline(path="baselines/x.json", reason=None, record=each) for each in stored])
 
 
-def verdict(reference, candidate=None, baselines=None, variables=None):
+def verdict(reference, candidate=None, baselines=None, variables=None, tolerance=None):
     """The case s/default, with the candidate `new`. Both sides share the shelf, and must be identical."""
     job = Job(["python", "train.py"], 3)
     records = {"reference": reference} | ({"new": candidate} if candidate else {})
-    sides = [Side("reference", job), Side("new", job, numerics="identical")][: len(records)]
+    sides = [Side("reference", job), Side("new", job, numerics="identical", tolerance=tolerance)][
+        : len(records)
+    ]
     case = Case(
         "s", "default", variables or {}, sides, warmup=1, baseline=baselines is not None, numerics="identical"
     )

@@ -150,7 +150,7 @@ def test_workers_with_their_own_streams_give_the_eager_outputs(tmp_path, compile
     launched = run(tmp_path, argv=argv, device="cuda", step="process", serving=True)
     assert launched["status"] == "completed", launched["log_tail"]
     account = json.loads(launched["served"])["serving"]
-    assert account["output_error"] <= 10 * account["output_rounding"] < 0.1
+    assert account["output_error"] <= min(10 * account["output_rounding"], 0.01)
     assert (len(account["latencies"]), launched["fingerprint"]["device"]) == (100, "cuda")
 
 

@@ -99,10 +99,18 @@ def test_init_overwrites_nothing(tmp_path, monkeypatch, capsys):
     said = capsys.readouterr().out
     assert all(words in said for words in ("another workflow's", "no default remote", "has files already"))
     assert {name: (tmp_path / name).read_text() for name in own} == own
-    assert (tmp_path / ".gitignore").read_text() == "*.pt\n/.snakemake/\n"
+    assert (tmp_path / ".gitignore").read_text().startswith("*.pt\n/.snakemake/\n/results/calibrated/\n")
     assert load(tmp_path).cases[0].sides[0].job.argv == ["python", "a b.py", "--note", ": #"]
     before = Project(tmp_path).files("**/*")
     assert (main(["init", "--slurm"]), Project(tmp_path).files("**/*")) == (0, before)
+
+
+def test_init_warns_of_what_git_would_leave_out(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Project(tmp_path).git("init", "--quiet")
+    (tmp_path / ".gitignore").write_text(".*\n")
+    main(["init"])
+    assert "Git ignores files such as baselines/.store/files" in capsys.readouterr().out
 
 
 @pytest.fixture

@@ -74,6 +74,10 @@ def test_a_speed_up_holds_only_if_it_is_shown_again(relatives, standing):
     assert standings(old, new)["relative speed"] == standing
 
 
+def test_two_crashes_are_no_replication():
+    assert standings(*[verdict(record(status="crashed"))] * 2) == {"run": "inconclusive"}
+
+
 def test_other_losses_on_another_machine_are_inconclusive_without_a_baseline():
     assert standings(verdict(record()), verdict(record([3.0, 2.0, 1.1], torch="2.0"), baselines=shelf())) == {
         "losses": "inconclusive"

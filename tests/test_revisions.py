@@ -8,11 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from projects import Project, tool, trained
+from records import record, timed, verdict
 
+from samestep.baselines import update
 from samestep.config.load import load
 from samestep.errors import UserError
+from samestep.run.checkouts import PROJECT_VARIABLE, check_out, stray_code
+from samestep.run.job import Job
 from samestep.run.launcher import launch
 from samestep.verify.bisection import narrow
+from samestep.verify.case import Shelf
+from samestep.verify.models import UsedBaseline
 
 CONFIG = "{share_import: true, suites: {s: {command: python train.py, steps: 4, reference: {rev: REV}}}}"
 SCRIPT = """
@@ -50,7 +56,10 @@ def test_the_baselines_commit_runs_beside_the_working_tree(tmp_path):
 
     assert not trained(project.snakemake("update_baselines", "--config", "accept=a <b>higher</b> rate"))
     project.commit()
-    output = project.snakemake("report", "--config", "against=v1", code=1)
+    project.snakemake("report", "--config", "base=v1")
+    assert project.sides()["s/reference"]["record"]["revision"] == first
+    assert "was accepted: a <b>higher</b> rate" in (tmp_path / "results/comment.md").read_text()
+    project.snakemake("report", "--config", "against=v1", code=1)
     assert [
         project.sides()["s/current"][f"against_{other}"]["verdict"] for other in ("reference", "baseline")
     ] == ["identical", "diverged"]
@@ -70,6 +79,50 @@ def test_a_revision_that_reaches_the_working_trees_code_is_no_evidence(tmp_path)
     )
     assert (reference["status"], current["status"]) == ("misplaced", "completed")
     assert "imported settings.py from the working tree" in reference["cause"]
+
+
+def test_nor_is_one_that_reads_a_tracked_file_that_has_changed(tmp_path):
+    project = Project(tmp_path, CONFIG.replace("REV", "main"))
+    project.edit("train.py", "import settings", f"import settings\nopen({str(tmp_path / 'rate')!r}).read()")
+    project.write("rate", "0.1")
+    project.commit()
+    job = load(tmp_path).cases[0].sides[0].job
+    assert launch(job, tmp_path, tmp_path / "results/log")["status"] == "completed"
+    project.write("rate", "0.2")
+    assert (
+        "the working tree's rate, which has changed"
+        in launch(job, tmp_path, tmp_path / "results/log")["cause"]
+    )
+
+
+def test_a_submodule_and_a_remeasured_project_count_as_the_working_tree(tmp_path, monkeypatch):
+    library, project = Project(tmp_path / "library", ""), Project(tmp_path / "project", "")
+    library.commit()
+    project.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "vendor")
+    project.commit()
+    checkout = check_out(project.root, project.git("rev-parse", "HEAD").strip(), tmp_path / "checkouts")
+    monkeypatch.setenv(PROJECT_VARIABLE, str(project.root))
+    causes = [
+        stray_code(Job([], 1), checkout, {("module", f"{each}/vendor/train.py")})
+        for each in (checkout, project.root)
+    ]
+    assert (causes[0], "imported vendor/train.py" in causes[1]) == (None, True)
+
+
+def test_only_a_reason_lets_a_side_differ_from_a_revision():
+    old, new = record([3.0, 2.5, 1.0], revision="a" * 40), record()
+
+    def judged(reference, reason, baseline=new):
+        stored = Shelf([UsedBaseline(path="x", reason=reason, record=baseline)])
+        case = verdict(reference, new, stored, tolerance=1e-3)
+        return timed(case, [1.0, 1.001] * 3, at_least=0.9)
+
+    assert judged(old, "meant").sides[1].outcome == "pass"
+    assert judged(old, "meant", record([3.0, 2.2, 1.0])).sides[1].outcome != "pass"
+    assert judged(old.model_copy(update={"revision": None}), "meant").sides[1].outcome == "fail"
+    unexplained = judged(old, None)
+    change = update.changes([unexplained], {})[-1]
+    assert (unexplained.sides[1].outcome, change.action, change.outdates_others) == ("fail", "replace", False)
 
 
 def test_a_revision_that_cannot_be_known_is_refused(tmp_path):

@@ -1,6 +1,7 @@
 """Jobs that start as forks of one import of torch."""
 
 from jobs import LOOP, SETUP, TRAIN, processes_in, result, run
+from pairs import one_pair
 
 
 def test_a_fork_trains_as_a_fresh_process_does(tmp_path):
@@ -41,3 +42,14 @@ def test_a_crash_and_a_hang_end_as_usual(tmp_path):
 def test_a_module_that_shadows_an_imported_one_gets_a_fresh_start(tmp_path):
     (tmp_path / "torchvision.py").write_text("print('my own')")
     assert run(tmp_path, "import torchvision", share_import=True)["log_tail"] == ["my own"]
+
+
+def test_a_variable_that_some_library_may_read_gets_a_fresh_start(tmp_path):
+    script = "import sys; print('torch' in sys.modules)"
+    assert run(tmp_path, script, share_import=True, env={"ANY": "1"})["log_tail"] == ["False"]
+
+
+def test_a_command_that_is_timed_whole_pays_for_its_own_import(tmp_path):
+    (tmp_path / "t.py").write_text("import sys; print('torch' in sys.modules)")
+    one_pair(tmp_path, "", "", ["python", "t.py"], step="process", share_import=True)
+    assert (tmp_path / "new.log").read_text() == "False\n"

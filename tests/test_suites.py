@@ -11,12 +11,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from jobs import REPOSITORY, processes_in, run, wait_until
 from projects import TRAIN, Project, trained
+from records import REMEDIES, record, verdict
 
+from samestep.config.cases import Case, Side, Speed
 from samestep.config.machines import Node, parse_nodes
 from samestep.pipeline.resources import slurm_resources
 from samestep.records.extract import extract
 from samestep.run.job import Job, Topology
-from samestep.verify.serving import against_eager
+from samestep.verify.case import CaseTraces, judge
+from samestep.verify.serving import against_eager, against_reference
 
 SERVE = ["python", str(REPOSITORY / "workloads/serve.py"), "--model", "convnet", "--image-size", "16"]
 SUITES = """
@@ -64,6 +67,7 @@ def test_all_three_in_one_report(tmp_path):
     ] * 2
     latencies = [float(served[0][f"{name}_latency"]) for name in ("min", "p50", "p95", "p99", "max")]
     assert latencies == sorted(latencies)
+    assert project.sides()["serve/two"]["against_reference"]["verdict"] == "identical"
     assert project.sides()["serve/two"]["record"]["fingerprint"]["device"] == "cpu"
 
     scaled = json.loads((tmp_path / "results/scaling/scale_result.json").read_text())["scale"]
@@ -122,10 +126,14 @@ def test_wrong_responses_fail(tmp_path, fault):
     )
 
 
-def account(folder, **fields):
+def account(folder, demands=(), **fields):
     base = {"batch_size": 1, "warmup_latency": 1, "latencies": [1], "began": 1, "ended": 2}
     launched = run(
-        folder, argv=["echo", json.dumps({"serving": base | fields})], step="process", serving=True
+        folder,
+        argv=["echo", json.dumps({"serving": base | fields})],
+        step="process",
+        serving=True,
+        demands=[*demands],
     )
     return extract(launched, 2, True, 1, None)
 
@@ -146,11 +154,61 @@ def test_outputs_pass_only_within_a_known_rounding(tmp_path, fields, outcome):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"latencies": []}, {"latencies": [math.nan]}, {"ended": 1}, {"batch_size": "x"}]
+    "fields",
+    [
+        {"latencies": []},
+        {"latencies": [math.nan]},
+        {"latencies": [50]},
+        {"ended": 1},
+        {"batch_size": "x"},
+        {"output_error": -1},
+    ],
 )
 def test_a_bad_account_is_a_failed_run(tmp_path, fields):
     made = account(tmp_path, **fields)
     assert (made.status, next(iter(fields)) in made.cause) == ("unreadable", True)
+
+
+@pytest.mark.parametrize(
+    ("sample", "outcome"),
+    [
+        ([3, 4.000001], "pass"),
+        ([3, 4.01], "fail"),
+        ([3], "fail"),
+        ([3, math.nan], "fail"),
+        ([], "inconclusive"),
+    ],
+)
+def test_a_candidate_that_agrees_with_its_own_eager_model_must_agree_with_the_reference(
+    tmp_path, sample, outcome
+):
+    old, new = (
+        account(tmp_path, output_error=0, output_rounding=1e-6, output_sample=each).served
+        for each in ([3, 4], sample)
+    )
+    assert against_reference(old, new, None).outcome == outcome
+
+
+def test_a_server_that_must_use_cuda_has_to_show_it(tmp_path):
+    statuses = [account(tmp_path, ["cuda"], device=device).status for device in ("cpu", "cuda")]
+    assert statuses == ["misplaced", "ok"]
+
+
+@pytest.mark.parametrize(("speed", "outcome"), [(None, "inconclusive"), (Speed(memory_mib=1), "fail")])
+def test_a_candidate_that_needs_more_memory_than_its_reference_is_no_pass(speed, outcome):
+    sides = [Side("reference", Job([], 3), smaller="r"), Side("new", Job([], 3), smaller="n", speed=speed)]
+    records = {"reference": record(), "new": record(status="out_of_memory")}
+    assert judge(Case("s", "c", {}, sides, 1, False), records, {}, CaseTraces(), REMEDIES).outcome == outcome
+
+
+def test_repeats_that_stray_from_the_first_run_make_it_inconclusive(tmp_path):
+    script = TRAIN.replace("import settings", "").replace("settings.LR", "float(sys.argv[1])")
+    first, same, other = (
+        run(tmp_path, script, ["python", "train.py", rate], share_import=True)
+        for rate in ("0.1", "0.1", "0.2")
+    )
+    steady, straying = (extract({**first, "repeats": [again]}, 3, True, 1, None) for again in (same, other))
+    assert [verdict(steady, each).outcome for each in (steady, straying)] == ["pass", "inconclusive"]
 
 
 def kill_midway(folder, start):

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 from jobs import SETUP, run
+from pairs import one_pair
 from records import measurement, record, report, verdict
 
 from samestep.config.cases import Speed
@@ -17,6 +18,7 @@ from samestep.records.extract import extract
 from samestep.records.telemetry import summary
 from samestep.report import tables
 from samestep.run import gpus, nvml, telemetry
+from samestep.run.guard import descendants
 from samestep.run.job import Job
 from samestep.verify.speed.verdict import judge_speed
 
@@ -54,6 +56,7 @@ def unsupported(_):
         # As in a container, where the job's process has another id.
         ({}, {"a": [-2]}, 0),
         ({"a": [-1]}, {"a": [-1, -2]}, 1),
+        ({}, {"a": [-1, -2]}, 1),
     ],
 )
 def test_only_others_on_the_gpus_that_the_job_uses_are_neighbours(state, before, during, neighbours):
@@ -65,6 +68,27 @@ def test_only_others_on_the_gpus_that_the_job_uses_are_neighbours(state, before,
     [sample] = sampler.samples()
     assert (sample.neighbours, sample.gpu_utilisation, sample.throttles) == (neighbours, 90, ["power cap"])
     assert (sample.milliwatts, sample.millijoules, sample.gpu_bytes) == (None, None, None)
+
+
+def test_a_job_that_is_never_listed_has_no_count_of_neighbours(state, monkeypatch):
+    def too_old(_):
+        raise pynvml.NVMLLibraryMismatchError
+
+    for _ in range(2):
+        sampler = telemetry.Sampler(CARDS)
+        sampler.sample(os.getpid())
+        assert sampler.samples()[0].neighbours is None
+        monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", too_old)
+
+
+def test_whole_processes_are_watched_for_neighbours_too(state, tmp_path, monkeypatch):
+    def listed(_):
+        return [SimpleNamespace(pid=pid) for pid in (-1, *descendants(os.getpid()))]
+
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetComputeRunningProcesses", listed)
+    assert (
+        one_pair(tmp_path, "0.5", "0.5", ["sleep"], step="process", device="cuda", gpus=1)[1].neighbours == 1
+    )
 
 
 def test_the_throttle_bits_are_the_bindings():

@@ -63,6 +63,29 @@ def test_branches_that_update_different_cases_merge(project, ask):
     assert "The newest cannot be judged: the oldest has other bits" in ask("history")  # These have no traces.
 
 
+def test_merges_add_no_versions_also_in_a_subfolder(tmp_path, monkeypatch, ask):
+    project = Project(tmp_path / "sub földer", CONFIG)
+    (project.root / ".git").rename(tmp_path / ".git")
+    monkeypatch.chdir(project.root)
+    for last in (1.0, 0.9, 0.8):
+        promote(project.root, timed(last, 0.1), f"to {last}")
+        project.commit()
+        project.git("checkout", "--quiet", *["-b"] * (last == 1), "long")
+        if last > 0.8:
+            project.git("merge", "--quiet", "--no-edit", "main")
+        project.write("notes", str(last))
+        project.commit()
+        project.git("checkout", "--quiet", "main")
+    project.git("merge", "--quiet", "--no-edit", "long")
+    [history] = ask("history", "--json")["history"]
+    assert [(each["reason"], each["current"]) for each in history["versions"]] == [
+        ("to 1.0", False),
+        ("to 0.9", False),
+        ("to 0.8", True),
+    ]
+    assert "No baseline is or was under" in ask("history", "t", code=2)
+
+
 def test_diff_names_what_was_added_replaced_and_removed(project, ask):
     assert ask("diff") == "The baselines are the same.\n"
     promote(project.root, timed(0.5, 0.1), "why", ["n-1", "n-3"])

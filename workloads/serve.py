@@ -4,6 +4,7 @@ It ends with one line of JSON: the latencies, and how far the responses are from
 """
 
 import argparse
+import contextlib
 import copy
 import json
 import math
@@ -149,8 +150,9 @@ def serve(args: argparse.Namespace, inputs: list[torch.Tensor]) -> tuple[dict[st
 
     # In threads, because a back end that dies in mid-message leaves a reader waiting for the rest.
     def read() -> None:
-        while True:
-            arrived.put(responses.get())
+        with contextlib.suppress(OSError, EOFError):  # The watcher says why.
+            while True:
+                arrived.put(responses.get())
 
     def watch() -> None:
         multiprocessing.connection.wait([server.sentinel])
@@ -171,7 +173,7 @@ def serve(args: argparse.Namespace, inputs: list[torch.Tensor]) -> tuple[dict[st
         server.join()
 
 
-def check(args: argparse.Namespace, inputs: list[torch.Tensor], outputs: dict[int, Any]) -> dict[str, float]:
+def check(args: argparse.Namespace, inputs: list[torch.Tensor], outputs: dict[int, Any]) -> dict[str, Any]:
     """Every response against the eager model, and that against float64 to see what rounding explains."""
 
     def error(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:
@@ -186,6 +188,7 @@ def check(args: argparse.Namespace, inputs: list[torch.Tensor], outputs: dict[in
     return {
         "output_error": torch.stack(errors).max().item(),
         "output_rounding": error(eager[0], exact).item(),
+        "output_sample": outputs[0][0, :64].tolist(),
     }
 
 
@@ -205,6 +208,7 @@ def main() -> None:
         torch.set_num_threads(threads)
         times, outputs = serve(args, inputs)
         settings = {
+            "device": args.device,
             "batch_size": args.batch_size,
             "compile": args.compile == "true",
             "rate": args.rate or None,

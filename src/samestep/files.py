@@ -65,3 +65,13 @@ def digest(*values: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def ensure_lines(path: Path, wanted: Iterable[str]) -> list[str]:
+    """Appends those that a file such as .gitignore lacks, and returns them."""
+    content = path.read_bytes() if path.exists() else b""
+    present = {line.strip().strip("/") for line in content.decode(errors="replace").splitlines()}
+    if missing := [line for line in wanted if line.strip("/") not in present]:
+        separator = b"" if content.endswith(b"\n") or not content else b"\n"
+        write_atomically(path.resolve(), content + separator + "\n".join([*missing, ""]).encode())
+    return missing

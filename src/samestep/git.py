@@ -51,6 +51,8 @@ def commit_of(folder: Path, name: str) -> str | None:
 
 
 def require_commit(folder: Path, name: str, place: str) -> str:
+    if ask(folder, "rev-parse", "--git-dir") is None:
+        raise UserError(f"{place}: needs a git repository, and this folder is in none.")
     if not (commit := commit_of(folder, name)):
         raise UserError(f"{place}: {unknown(name)}")
     return commit
@@ -73,3 +75,7 @@ def blobs(folder: Path, ids: list[str]) -> dict[str, bytes]:
 
 def is_shallow(folder: Path) -> bool:
     return ask(folder, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def ignored(folder: Path, *paths: str) -> list[str]:
+    return (ask(folder, "check-ignore", "--", *paths) or "").splitlines()

@@ -25,30 +25,31 @@ class Pointer:
 
 
 def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]:
-    """Oldest first. A merge repeats what it brings in."""
-    arguments = [
-        "--reverse",
-        "--topo-order",
-        "--full-history",
-        "--diff-merges=first-parent",
-        "--raw",
-        "--root",
-    ]
-    arguments += [
-        "--no-abbrev",
-        "--no-renames",
-        "--relative",
-        "--no-show-signature",
-        "--format=%x00%H %aI %aN",
-    ]
-    changes = []
-    for entry in (git.ask(root, "log", *arguments, revisions, "--", f"{folder}/*.dvc") or "").split("\0")[1:]:
+    """Oldest first. A merge counts only where it has what none of its parents has."""
+    if not git.commit_of(root, "HEAD"):
+        return []
+    flags = ["--reverse", "--topo-order", "--full-history", "-c", "--raw", "--root", "--no-abbrev"]
+    flags += ["--no-renames", "--no-show-signature", "--format=%x00%H %aI %aN"]
+    prefix, changes = git.text(root, "rev-parse", "--show-prefix"), []
+    log = git.text(
+        root,
+        "-c",
+        "core.quotePath=false",
+        "-c",
+        "diff.relative=false",
+        "log",
+        *flags,
+        revisions,
+        "--",
+        f"{folder}/*.dvc",
+    )
+    for entry in log.split("\0")[1:]:
         header, *lines = entry.split("\n")
         commit, date, author = header.split(" ", 2)
         for about, _, path in (line.partition("\t") for line in lines if line.startswith(":")):
-            if not about.endswith("D"):
+            if (blob := about.split()[-2]).strip("0"):
                 changes.append(
-                    (path.removesuffix(".dvc"), about.split()[3], Acceptance(commit, date, author))
+                    (path.removeprefix(prefix).removesuffix(".dvc"), blob, Acceptance(commit, date, author))
                 )
     texts = git.blobs(root, sorted({blob for _, blob, _ in changes})) if changes else {}
     return [Pointer(path, texts.get(blob, b""), acceptance) for path, blob, acceptance in changes]
@@ -78,11 +79,15 @@ def histories(root: Path, store: Store, run_ids: Iterable[str] | None = None) ->
     by_run: dict[str, list[Pointer]] = defaultdict(list)
     present = at(root, None)
     latest: dict[str, bytes] = {}
-    for pointer in [*committed(root, paths.BASELINES), *present]:
+    past = committed(root, paths.BASELINES)
+    known = {(pointer.path, pointer.text) for pointer in past}
+    for pointer in [*past, *(each for each in present if (each.path, each.text) not in known)]:
         if latest.get(pointer.path) != pointer.text and pointers.is_baseline(pointer.path):
             by_run[pointers.run_of(pointer.path)].append(pointer)
         latest[pointer.path] = pointer.text
-    current = {(pointer.path, pointer.text) for pointer in present}
+    # Of a version that was brought back, the last row is the current one.
+    last = {(pointer.path, pointer.text): pointer for own in by_run.values() for pointer in own}
+    current = {last.get((pointer.path, pointer.text)) for pointer in present}
     wanted = sorted(by_run) if run_ids is None else [run_id for run_id in run_ids if run_id in by_run]
     shallow = [
         "This clone is shallow: older versions are missing, and the first author may be wrong."
@@ -97,7 +102,7 @@ def histories(root: Path, store: Store, run_ids: Iterable[str] | None = None) ->
                 cause = f"was not read: {error}" if isinstance(error, UserError) else f"{error}."
                 gaps.append(f"A version of {pointer.path} {cause}")
             else:
-                is_current = (pointer.path, pointer.text) in current
+                is_current = pointer in current
                 versions.append(
                     Accepted(pointer.acceptance, baseline.reason, baseline.record, baseline.trace, is_current)
                 )

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from samestep import paths
+from samestep import git, paths
 from samestep.baselines.content import DamageError
-from samestep.files import write_atomically
+from samestep.files import ensure_lines, write_atomically
 from samestep.records.fingerprint import Fingerprint
 
 _BASELINE = re.compile(rf"{paths.BASELINES}/([^/.][^/]*/[^/]+/[^/.]+)\.(\w+)\.json")
@@ -86,18 +86,17 @@ def forget(file: Path) -> None:
 
 def prepare_folder(root: Path) -> None:
     """Git must skip the working copies, and leave the line ends of the stored ones alone."""
-    for name, text in (
-        (".gitignore", "/*/*/*.*.json\n*.tmp\n"),
-        (".gitattributes", ".store/** -text -diff\n"),
-    ):
-        if not (root / paths.BASELINES / name).exists():
-            write_atomically(root / paths.BASELINES / name, text)
+    ensure_lines(root / paths.BASELINES / ".gitignore", ["/*/*/*.*.json", "*.tmp"])
+    ensure_lines(root / paths.BASELINES / ".gitattributes", [".store/** -text -diff"])
 
 
-def prepare_published(root: Path) -> None:
-    """Git gets the pointers alone."""
-    if not (file := root / paths.PUBLISHED / ".gitignore").exists():
-        write_atomically(file, "*\n!*/\n!*.dvc\n!.gitignore\n/.fetching-*/\n")
+def hidden_from_git(root: Path) -> list[str]:
+    """Warnings. A pattern such as `.*` would leave a clone without its baselines."""
+    needed = [".dvc/config", f"{paths.BASELINES}/.store/files", f"{paths.BASELINES}/s/c/side.log.json.dvc"]
+    return [
+        f"Git ignores files such as {path}, which a clone needs. To see why: git check-ignore -v {path}"
+        for path in git.ignored(root, *needed)
+    ]
 
 
 def pointer_of(file: Path) -> Path:

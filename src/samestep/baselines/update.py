@@ -26,7 +26,11 @@ class Change:
     def outdates_others(self) -> bool:
         """Whether other fingerprints' baselines go too: they show what the side no longer computes."""
         check = self.side.against_baseline
-        return self.action == "replace" and check is not None and check.verdict != "equivalent"
+        return (
+            self.action == "replace"
+            and check is not None
+            and check.verdict not in ("identical", "equivalent")
+        )
 
 
 def changes(cases: Iterable[CaseVerdict], traces: Mapping[str, Evidence]) -> list[Change]:
@@ -53,7 +57,9 @@ def _action(side: SideVerdict, evidence: Evidence | None, reference_is_history: 
         return "refuse"
     if side.baseline is None or (side.baseline.differences(side.record) and check.outcome != "fail"):
         return "add"
-    return "keep" if check.outcome == "pass" else "replace"
+    # A baseline that it passes against may still lack the reason for differing from an older revision.
+    lacks_reason = side.against_reference and side.against_reference.outcome == "fail"
+    return "keep" if check.outcome == "pass" and not lacks_reason else "replace"
 
 
 def allowed(planned: list[Change], accept: str | None) -> bool:

@@ -2,37 +2,83 @@
 
 import contextlib
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from samestep import git, paths
 from samestep.baselines import fetch, history, pointers
 from samestep.baselines.content import Baseline, DamageError, decode, is_sealed
 from samestep.baselines.store import OBJECTS, Store
 from samestep.errors import UserError
+from samestep.stored import Stored
+from samestep.verify.history import Figures, compare_stored, drift, figures, machine
+from samestep.verify.models import Check
 
 
-@dataclass(frozen=True)
-class Difference:
-    path: str
-    old: Baseline | None
-    new: Baseline | None
+class Listed(Figures):
+    run: str
+    fingerprint: str
+    machine: str
+    date: str
+    reason: str | None
 
 
-def read(store: Store, pointer: history.Pointer) -> Baseline:
-    try:
-        return pointer.read(store)
-    except DamageError as error:
-        raise UserError(f"{pointer.path} {error}.") from None
+class Difference(Stored):
+    run: str
+    fingerprint: str
+    change: Literal["added", "removed", "replaced"]
+    reason: str | None
+    old: Figures | None
+    new: Figures | None
+    numerics: Check | None
+    drift: Figures | None
+
+
+def listing(root: Path, revision: str | None) -> list[Listed]:
+    store = Store(root)
+    return [
+        Listed(
+            run=baseline.run,
+            fingerprint=pointers.fingerprint_of(pointer.path),
+            machine=machine(baseline.record),
+            date=baseline.record.started_at[:10],
+            reason=baseline.reason,
+            **figures(baseline.record).model_dump(),
+        )
+        for pointer in history.at(root, revision)
+        for baseline in [_read(store, pointer)]
+    ]
 
 
 def differences(root: Path, old: str, new: str | None) -> list[Difference]:
     store, sides = Store(root), [{each.path: each for each in history.at(root, name)} for name in (old, new)]
     return [
-        Difference(path, *(read(store, side[path]) if path in side else None for side in sides))
+        _difference(path, *(_read(store, side[path]) if path in side else None for side in sides))
         for path in sorted(sides[0].keys() | sides[1].keys())
         if len({side[path].text if path in side else None for side in sides}) > 1
     ]
+
+
+def _difference(path: str, old: Baseline | None, new: Baseline | None) -> Difference:
+    return Difference(
+        run=pointers.run_of(path),
+        fingerprint=pointers.fingerprint_of(path),
+        change="replaced" if old and new else "added" if new else "removed",
+        reason=new.reason if new else None,
+        old=figures(old.record) if old else None,
+        new=figures(new.record) if new else None,
+        numerics=compare_stored(old.record, old.trace, new.record, new.trace, "the old one")
+        if old and new
+        else None,
+        drift=drift(new.record, [old.record]) if old and new else None,
+    )
+
+
+def _read(store: Store, pointer: history.Pointer) -> Baseline:
+    try:
+        return pointer.read(store)
+    except DamageError as error:
+        raise UserError(f"{pointer.path} {error}.") from None
 
 
 def verify(root: Path, older_too: bool) -> tuple[int, list[str]]:

@@ -28,15 +28,17 @@ def fetched(root: Path, name: str, logs: Logs, patterns: list[str], say: Callabl
     if pins and all(file.is_file() and pointers.md5(file.read_bytes()) == md5 for file, md5 in pins.items()):
         return folder
     say(f"fetch  {name} from {logs.git}")
-    pointers.prepare_published(root)
+    folder.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".fetching-", dir=folder.parent) as scratch:
         copy = Path(scratch, "logs")
+        write_atomically(Path(scratch, ".gitignore"), "*\n")
         _download(root, logs, patterns, Path(scratch, "repository"), copy)
         for file, md5 in pins.items():
             if _pinned(copy / f"{file.relative_to(folder)}.dvc") != md5:
                 raise Unavailable(
                     f"{file.name} at that commit is not the file that {paths.PUBLISHED}/{folder.name} pins."
                 )
+        write_atomically(copy / ".gitignore", "*\n!*/\n!*.dvc\n!.gitignore\n")  # Git gets the pins alone.
         shutil.rmtree(folder, ignore_errors=True)
         copy.rename(folder)
     return folder

@@ -7,7 +7,7 @@ from typing import Any
 from samestep import paths
 from samestep.errors import EXIT_CODES, UserError
 from samestep.files import to_json
-from samestep.report.text import aligned, label, paragraphs, plural
+from samestep.report.text import paragraphs, plural
 
 
 def add_parser(commands: Any) -> None:
@@ -59,65 +59,20 @@ def _show(args: argparse.Namespace, fields: dict[str, Any], text: list[list[str]
 
 
 def _list(root: Path, args: argparse.Namespace) -> Answer:
-    from samestep.baselines import history, pointers, upkeep
-    from samestep.baselines.store import Store
-    from samestep.verify.history import figures, machine
+    from samestep.baselines import upkeep
+    from samestep.report import baseline_text
 
-    store, found, rows = Store(root), [], []
-    for pointer in history.at(root, args.revision):
-        baseline, fingerprint = upkeep.read(store, pointer), pointers.fingerprint_of(pointer.path)
-        record, date = baseline.record, baseline.record.started_at[:10]
-        entry = {"run": baseline.run, "fingerprint": fingerprint, "machine": machine(record), "date": date}
-        found.append({**entry, "reason": baseline.reason, **figures(record).model_dump()})
-        rows.append(
-            [
-                label(baseline.run),
-                fingerprint,
-                date,
-                f"{record.losses[-1]:.6g}",
-                machine(record),
-                baseline.reason or "",
-            ]
-        )
-    table = aligned([["", "fingerprint", "run on", "final loss", "machine", "reason"], *rows])
-    return {"baselines": found}, [table if rows else ["There are no baselines."]], "pass"
+    found = upkeep.listing(root, args.revision)
+    return {"baselines": [each.model_dump() for each in found]}, [baseline_text.listing(found)], "pass"
 
 
 def _diff(root: Path, args: argparse.Namespace) -> Answer:
-    from samestep.baselines import pointers, upkeep
-    from samestep.report.text import changed
-    from samestep.verify.history import compare_stored, drift, figures
+    from samestep.baselines import upkeep
+    from samestep.report import baseline_text
 
-    found, text = [], []
-    for each in upkeep.differences(root, args.old, args.new):
-        old, new, run = each.old, each.new, pointers.run_of(each.path)
-        entry: dict[str, Any] = {"run": run, "fingerprint": pointers.fingerprint_of(each.path)}
-        entry |= {
-            "change": "replaced" if old and new else "added" if new else "removed",
-            "reason": new and new.reason,
-        }
-        details = [f"Reason: {new.reason}"] if new and new.reason else []
-        if old and new:
-            check, moved = (
-                compare_stored(old.record, old.trace, new.record, new.trace, "the old one"),
-                drift(new.record, [old.record]),
-            )
-            entry |= {"numerics": check.model_dump(exclude={"phases"}), "drift": moved.model_dump()}
-            was, now = figures(old.record), figures(new.record)
-            details += [
-                f"It {check.summary}.",
-                f"Final loss {was.final_loss:.6g} to {now.final_loss:.6g}{changed(moved.final_loss)}.",
-            ]
-            if was.step_seconds and now.step_seconds:
-                details[-1] += (
-                    f" Step {1000 * was.step_seconds:,.1f} to {1000 * now.step_seconds:,.1f} ms, as context."
-                )
-        found.append(entry)
-        text += [
-            f"{entry['change']:<8}  {label(run)} ({entry['fingerprint']})",
-            *(" " * 10 + line for line in details),
-        ]
-    return {"changes": found}, [text or ["The baselines are the same."]], "pass"
+    found = upkeep.differences(root, args.old, args.new)
+    changes = [each.model_dump(exclude={"numerics": {"phases"}}) for each in found]
+    return {"changes": changes}, [baseline_text.differences(found)], "pass"
 
 
 def _history(root: Path, args: argparse.Namespace) -> Answer:
@@ -129,9 +84,9 @@ def _history(root: Path, args: argparse.Namespace) -> Answer:
     found = [
         each for each in histories(root, Store(root)) if not prefix or f"{each.run}/".startswith(f"{prefix}/")
     ]
-    text = [terminal.table_lines(tables.history(each)) for each in found] or [
-        ["There are no such baselines."]
-    ]
+    if prefix and not found:
+        raise UserError(f"No baseline is or was under {prefix!r}. `samestep baselines list` shows them.")
+    text = [terminal.table_lines(tables.history(each)) for each in found] or [["There are no baselines."]]
     outcome = "inconclusive" if any(each.gaps for each in found) else "pass"
     return {"history": [each.model_dump() for each in found]}, text, outcome
 

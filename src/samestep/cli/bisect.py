@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from samestep.cli import jobs
-from samestep.errors import EXIT_INCONCLUSIVE
+from samestep.errors import EXIT_INCONCLUSIVE, UserError
 
 if TYPE_CHECKING:
     from samestep.adhoc.bisect import Bisection, Commit, Trial
@@ -40,7 +40,9 @@ def run(args: argparse.Namespace) -> int:
     root = Path.cwd()
     good, commits = commits_between(root, args.good, args.bad)
     with tempfile.TemporaryDirectory(prefix="samestep-bisect-", ignore_cleanup_errors=True) as scratch:
-        job = jobs.job_of(args, "command", check_out(root, good, Path(scratch)))
+        if not (project := check_out(root, good, Path(scratch))).is_dir():
+            raise UserError(f"GOOD: {args.good} does not have this folder yet. Choose a later commit.")
+        job = jobs.job_of(args, "command", project)
         speed = (
             dataclasses.replace(jobs.speed_of(args), at_least=args.at_least or 0)
             if args.only == "speed"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from samestep import git
 from samestep.config import measuring
 from samestep.config.cases import Case, Side
 from samestep.config.machines import Machines
@@ -81,8 +82,9 @@ def load(
     suites = {name: suite.model_copy(update=overrides) for name, suite in config.suites.items()}
     config = config.model_copy(update={"suites": suites, "device": options.device or config.device})
     cases, machines = [], Machines(on_cluster)
+    base = options.base and git.require_commit(root, options.base, "--config base")
     for name in config.suites:
-        expanded = SuiteExpander(name, config, source, root, machines).cases(name in chosen)
+        expanded = SuiteExpander(name, config, source, root, machines, base).cases(name in chosen)
         cases += expanded if name in chosen else []
     cases = measuring.chained(_selected(cases, options.case))
     strict = config.strict if options.strict is None else options.strict

@@ -44,7 +44,7 @@ def check(suite: Suite, sides: Mapping[str, Reference], place: Place, source: So
     refuse("topology", suite.topology and anyone_has("gpus"), "decides the number of GPUs. Remove `gpus`.")
     refuse(
         "topology",
-        suite.topology[1:] and not (suite.samples_per_step or suite.sweep),
+        (suite.topology[1:] or (suite.topology and suite.sweep)) and not suite.samples_per_step,
         'needs `samples_per_step` to compare speeds, such as "32 * {ranks}".',
     )
     refuse(

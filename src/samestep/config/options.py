@@ -28,6 +28,8 @@ class Options(BaseModel):
     """The reason for replacing baselines that differ."""
     against: str | None = None
     """A git tag or commit whose baselines are used."""
+    base: str | None = None
+    """The branch that this one would be merged into. `rev: baseline` means the baseline's commit there."""
     experiment: str | None = None
     """The row that serving suites get in their tables. Default: the suite's name."""
     name: str | None = None

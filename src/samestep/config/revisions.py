@@ -9,8 +9,6 @@ from samestep.run.checkouts import at_revision
 from samestep.run.job import Job
 
 WORKING_TREE = "current"
-# Where the workflow itself runs in a checkout, it names the project that has the untracked files.
-PROJECT_VARIABLE = "SAMESTEP_PROJECT"
 
 
 def with_working_tree(suite: Suite) -> Suite:
@@ -21,21 +19,25 @@ def with_working_tree(suite: Suite) -> Suite:
     return suite.model_copy(update={"candidates": {WORKING_TREE: candidate}})
 
 
-def apply(job: Job, rev: str | None, root: Path, case_id: str) -> tuple[Job, str]:
+def apply(job: Job, rev: str | None, root: Path, case_id: str, base: str | None) -> tuple[Job, str]:
     """The job in a checkout of the revision, and why it must be skipped, if it must."""
     if not rev:
         return job, ""
     if rev == "baseline":
-        if not (commit := _of_baseline(root, case_id)):
+        if not (
+            commit := (base and _of_baseline(root, case_id, base)) or _of_baseline(root, case_id, "HEAD")
+        ):
             return job, "it runs the commit of the baseline, and none is committed yet"
     elif not (commit := git.commit_of(root, rev)):
         raise TemplateError(git.unknown(rev))
     return at_revision(job, root, commit, root / paths.CHECKOUTS), ""
 
 
-def _of_baseline(root: Path, case_id: str) -> str | None:
+def _of_baseline(root: Path, case_id: str, tip: str) -> str | None:
     """Not the revision in its fingerprint, which lacks the changes that were committed with it."""
-    found = (git.ask(root, "log", "-1", "--format=%H %P", "--", f"{paths.BASELINES}/{case_id}") or "").split()
+    found = (
+        git.ask(root, "log", "-1", "--format=%H %P", tip, "--", f"{paths.BASELINES}/{case_id}") or ""
+    ).split()
     # The first commit of a shallow clone seems to add every file.
     if len(found) == 1 and git.is_shallow(root):
         raise TemplateError("needs the history, and this clone is shallow. Run `git fetch --unshallow`.")

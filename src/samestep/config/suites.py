@@ -15,6 +15,7 @@ from samestep.config.models import Candidate, Checks, Config, Reference, Suite
 from samestep.config.source import Place, Source
 from samestep.config.template import TemplateError, UndefinedError, Value
 from samestep.errors import did_you_mean
+from samestep.run.checkouts import PROJECT_VARIABLE
 from samestep.run.environment import interpreter
 from samestep.run.job import Job
 
@@ -24,10 +25,18 @@ COMMON_VARIABLES = ("seed", "dropout")
 
 
 class SuiteExpander:
-    def __init__(self, name: str, config: Config, source: Source, root: Path, machines: Machines) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: Config,
+        source: Source,
+        root: Path,
+        machines: Machines,
+        base: str | None = None,
+    ) -> None:
         self._name, self._config, self._source, self._root = name, config, source, root
         self._suite = suite = revisions.with_working_tree(config.suites[name])
-        self._machines = machines
+        self._machines, self._base = machines, base
         self._place: Place = ("suites", name)
         self._axes = list(dict.fromkeys(axis for grid in matrix.grids(suite) for axis in grid))
         self._sides: dict[str, Reference] = {REFERENCE: suite.reference, **suite.candidates}
@@ -125,7 +134,7 @@ class SuiteExpander:
         side, suite = self._sides[name], self._suite
         values: dict[str, Value] = {
             **cell,
-            "project": os.environ.get(revisions.PROJECT_VARIABLE, str(self._root)),
+            "project": os.environ.get(PROJECT_VARIABLE, str(self._root)),
         }
         if topology := measuring.topology_of(suite, cell):
             values["ranks"] = str(topology.ranks)
@@ -189,7 +198,9 @@ class SuiteExpander:
         rev, skip = self._text(name, "rev", values), ""
         if will_run:
             with self._blame(name, self._setting(name, "rev")[1], values):
-                job, skip = revisions.apply(job, rev, self._root, f"{self._name}/{matrix.cell_name(cell)}")
+                job, skip = revisions.apply(
+                    job, rev, self._root, f"{self._name}/{matrix.cell_name(cell)}", self._base
+                )
             skip = skip or self._machines.lack(job, suite.loopback)
             if problem := programs.problem(job, self._root):
                 raise self._source.error(self._setting(name, problem[0])[1], problem[1])

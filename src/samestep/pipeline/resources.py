@@ -31,7 +31,9 @@ class Resources:
         """For a step that may run any of the case's sides."""
 
         def wants(wildcards: Any) -> tuple[list[Job], bool]:
-            return [side.job for side in self._plan.cases[wildcards.case].sides if side.is_run], timed
+            case = self._plan.cases[wildcards.case]
+            may_trace = (case.baseline or case.sides[1:]) and case.sides[0].job.step == "optimizer"
+            return [side.job for side in case.sides if side.is_run and (timed or may_trace)], timed
 
         return self._requests(wants)
 

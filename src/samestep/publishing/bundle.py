@@ -16,7 +16,7 @@ from samestep.baselines import pointers
 from samestep.baselines.content import DamageError, NewerFormatError
 from samestep.baselines.store import Store
 from samestep.errors import UserError, did_you_mean
-from samestep.files import to_json
+from samestep.files import ensure_lines, to_json
 from samestep.report.models import Report
 from samestep.stored import Stored
 
@@ -91,7 +91,7 @@ def store(root: Path, name: str | None, bundle: Bundle) -> Path:
     if pointers.pointer_of(file).exists():
         raise UserError(f"{_FOLDER}/{file.name}.dvc: exists, and is never replaced. Choose another name.")
     Store(root).put(content)
-    pointers.prepare_published(root)
+    ensure_lines(file.with_name(".gitignore"), ["/*.zip"])
     pointers.point_to(file, content, None)
     return pointers.pointer_of(file).relative_to(root)
 

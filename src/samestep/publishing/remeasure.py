@@ -1,5 +1,6 @@
 """Runs a published report's workflow again, in a project of its own."""
 
+import contextlib
 import os
 import shutil
 import subprocess
@@ -7,20 +8,26 @@ import sys
 from pathlib import Path
 
 from samestep import git, paths
-from samestep.config.revisions import PROJECT_VARIABLE
+from samestep.baselines import history, pointers
+from samestep.baselines.content import DamageError
+from samestep.baselines.store import OBJECTS, Store
 from samestep.errors import UserError
+from samestep.files import write_atomically
 from samestep.publishing.bundle import CONFIG, Bundle
 from samestep.report.models import Report
-from samestep.run.checkouts import check_out, import_path
+from samestep.run.checkouts import PROJECT_VARIABLE, check_out, import_path
 from samestep.shipped import rules, shipped
 
 
 def remeasure(root: Path, bundle: Bundle, revision: str | None, folder: Path) -> tuple[Report, Path]:
     """The new report, and its project. `revision` takes the place of the published commit."""
     manifest = bundle.manifest
-    commit = git.require_commit(
-        root, revision or manifest.commit, "--rev" if revision else "The published report"
-    )
+    if not revision and not git.commit_of(root, manifest.commit):
+        raise UserError(
+            f"The report's commit, {manifest.commit[:12]}, is not in this clone. Fetch it, or if it was "
+            "squashed or rebased away, name the one that took its place with --rev."
+        )
+    commit = git.require_commit(root, revision or manifest.commit, "--rev")
     shutil.rmtree(folder, ignore_errors=True)  # Or the runs would be taken from last time.
     project = check_out(root, commit, folder)
     for name, meant in manifest.revisions.items():
@@ -30,8 +37,7 @@ def remeasure(root: Path, bundle: Bundle, revision: str | None, folder: Path) ->
     config = project / ".snakemake/published.yaml"
     config.parent.mkdir(parents=True, exist_ok=True)
     config.write_bytes(bundle.files[CONFIG])
-    if (credentials := root / ".dvc/config.local").exists() and (project / ".dvc").is_dir():
-        (project / ".dvc/config.local").symlink_to(credentials)
+    _bring_baselines(root, project, [commit, *filter(None, [manifest.options.get("against")])])
     command = [sys.executable, "-m", "snakemake", paths.REPORT_JSON, "--cores", "8", "--snakefile", rules()]
     command += ["--workflow-profile", str(shipped("profiles/default")), "--configfile", str(config)]
     command += ["--config", *map("=".join, manifest.options.items())] if manifest.options else []
@@ -40,3 +46,14 @@ def remeasure(root: Path, bundle: Bundle, revision: str | None, folder: Path) ->
     if subprocess.run(command, cwd=project, env=env, stdout=sys.stderr).returncode:
         raise UserError(f"The workflow did not run at {commit[:12]}, for the reason above.")
     return Report.read(project / paths.REPORT_JSON), project
+
+
+def _bring_baselines(root: Path, project: Path, commits: list[str]) -> None:
+    """Through today's remote. The commit's own may have moved, or be a path relative to the project."""
+    store = Store(root)
+    for pointer in (each for commit in commits for each in history.at(root, commit)):
+        with contextlib.suppress(DamageError):  # The new report will say so.
+            oid = pointers.md5_in(pointer.text)
+            write_atomically(project / OBJECTS / oid[:2] / oid[2:], store.get(oid, pointer.acceptance.commit))
+    remote = f"[core]\nremote = brought\n['remote \"brought\"']\nurl = ../{paths.BASELINES}/.store\n"
+    write_atomically(project / ".dvc/config.local", remote)

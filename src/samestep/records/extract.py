@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 from samestep.records import serving, telemetry
-from samestep.records.models import Digests, Record, Status, Timing
+from samestep.records.models import Digests, Record, Status, Timing, relative_difference
 
 Json = dict[str, Any]
 _STEPS = {
@@ -40,6 +40,7 @@ def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: i
         losses=[mean(step) for step in zip(*rank_losses, strict=False)],
         rank_losses=rank_losses if len(rank_losses) > 1 else [],
         digests=Digests(**{name: _distinct(trained, name) for name in Digests.model_fields}),
+        repeat_difference=_repeat_difference(runs) if trained else None,
         timing=timing,
         telemetry=used,
         served=served,
@@ -98,6 +99,18 @@ def mean(values: tuple[float, ...]) -> float:
         return values[0]
     shares = [value / len(values) for value in values]
     return math.fsum(shares) if all(map(math.isfinite, shares)) else sum(shares)
+
+
+def _repeat_difference(runs: list[Json]) -> float | None:
+    differences = [
+        max(map(relative_difference, first["losses"], again["losses"]))
+        for run in runs[1:]
+        for first, again in zip(
+            *([trainer["result"] for trainer in each["trainers"]] for each in (runs[0], run)), strict=False
+        )
+        if any(first[name] != again[name] for name in ("losses", *Digests.model_fields))
+    ]
+    return max(differences, default=None)
 
 
 def _distinct(results: list[Json], name: str) -> list[str]:

@@ -94,6 +94,8 @@ class Served(Stored):
     """The largest relative error of a response against the eager model."""
     output_rounding: Number | None
     """How far the eager model is from exact arithmetic."""
+    output_sample: list[Number] = []
+    """Some numbers of the first response, to compare with another side's."""
 
 
 class Digests(Stored):
@@ -143,6 +145,8 @@ class Record(Stored):
     rank_losses: list[list[Number]] = []
     """Each rank's own losses, if there are several ranks."""
     digests: Digests = Digests()
+    repeat_difference: float | None = None
+    """The largest relative difference of a repeat's loss from these. Absent if all have the same bits."""
     timing: Timing | None = None
     """Absent unless the run is `ok` and had the machine to itself."""
     peak_resident_bytes: int | None = None
@@ -173,3 +177,8 @@ class Record(Stored):
             if places and None not in places and len(set(places)) == len(places):
                 return [place or 0 for place in places]
         return list(range(1, len(self.losses) + 1))
+
+
+def relative_difference(expected: float, actual: float) -> float:
+    size = max(abs(expected), abs(actual))
+    return abs(actual / size - expected / size) if size else 0.0

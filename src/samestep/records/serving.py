@@ -24,6 +24,7 @@ class Account(BaseModel):
     m_compile_time: Seconds | None = None
     output_error: float | None = None
     output_rounding: float | None = None
+    output_sample: list[float] = Field([], max_length=1000)
 
 
 class _Line(BaseModel):
@@ -38,7 +39,11 @@ def flaw(run: dict[str, Any]) -> str | None:
     except ValidationError as error:
         problem = error.errors()[0]
         return f"its account has a bad {'.'.join(map(str, problem['loc'][1:])) or 'line'}: {problem['msg']}"
-    return None if account.ended > account.began else "its account has `ended` no later than `began`"
+    if account.ended <= account.began:
+        return "its account has `ended` no later than `began`"
+    if max(account.latencies) > 1.01 * (account.ended - account.began):
+        return "its account has `latencies` that are longer than from `began` to `ended`. All are in seconds"
+    return "its account has a negative `output_error`" if (account.output_error or 0) < 0 else None
 
 
 def window(run: dict[str, Any]) -> tuple[float, float]:

@@ -21,7 +21,7 @@ _MARKS: dict[Outcome, str] = {"fail": "❌", "inconclusive": "❔", "pass": "✔
 
 def to_comment(report: Report) -> str:
     sides = [(case, side) for case in report.cases for side in case.sides]
-    shown = [(case, side) for case, side in sides if side.speed or side.outcome != "pass"]
+    shown = [(case, side) for case, side in sides if side.speed or side.outcome != "pass" or _accepted(side)]
     shown.sort(key=lambda each: (list(_MARKS).index(each[1].outcome), each[1].speed is None))
     blocks = [_text(["Speed stats:", *_devices(report)])]
     for case, side in shown:
@@ -51,9 +51,10 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
     variables = f", {wording.variables(case)}" if case.variables else ""
     if not (check and check.reference and check.candidate):
         found = wording.side_findings(case.run_id(side), side, side.outcome)
-        return [f"{_MARKS[side.outcome]} {name}{variables}: {each.summary}" for each in found]
+        summaries = [each.summary for each in found] or _accepted(side)
+        return [f"{_MARKS[side.outcome]} {name}{variables}: {summary}" for summary in summaries]
     # The gates of a candidate that computes something else can fail it, and never pass it.
-    diverged = any(numerics.verdict == "diverged" for numerics in side.checks())
+    diverged = side.has_diverged
     marks = {
         gate.name: f"{_MARKS[gate.outcome]} "
         for gate in check.gates
@@ -76,7 +77,12 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
                 f"{_MARKS[numerics.outcome]} Numerics against the {other}: {wording.brief(numerics)}"
             )
     lines += [] if side.checks() else ["Numerics: not checked, for lack of an optimizer"]
-    return lines + _notes(check)
+    return lines + [f"It {summary}" for summary in _accepted(side)] + _notes(check)
+
+
+def _accepted(side: SideVerdict) -> list[str]:
+    """It passes, and a reviewer must still see it."""
+    return [check.summary for check in side.checks() if check.reason == "accepted"]
 
 
 def _arithmetic(check: SpeedCheck, side: SideSpeed, variables: str) -> str:

@@ -25,7 +25,7 @@ def scaling_files(report: Report) -> dict[str, str]:
                 point.average_speed, point.median_speed, point.batch_size_per_device, point.speedup
             )
             for point in series.points
-            if point.average_speed and point.median_speed
+            if point.average_speed and point.median_speed and not point.note
         }
     return {f"scaling/{suite}_result.json": to_json(models) for suite, models in suites.items()}
 
@@ -33,7 +33,7 @@ def scaling_files(report: Report) -> dict[str, str]:
 def sweep_files(report: Report) -> dict[str, str]:
     files = {}
     for series in report.sweeps:
-        ran = [point for point in series.points if point.speeds]
+        ran = [point for point in series.points if point.speeds and not point.note]
         totals = [point.total_seconds or 0 for point in ran]
         epochs, sizes = [point.epoch_seconds for point in ran], [point.size for point in ran]
         files[f"sweeps/{series.name}/training.csv"] = training_csv(epochs, sizes, totals)

@@ -50,7 +50,8 @@ def csv_files(report: Report) -> dict[str, str]:
             ]
             # The first has the original's name.
             own = f".{case.run_id(side).replace('/', '.')}" if i else ""
-            files[f"{setting}{own}.csv"] = to_csv([_CSV_COLUMNS, *rows])
+            if side.outcome == "pass":
+                files[f"{setting}{own}.csv"] = to_csv([_CSV_COLUMNS, *rows])
     return files
 
 

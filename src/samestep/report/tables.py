@@ -46,9 +46,10 @@ def run_cells(side: SideVerdict) -> list[str]:
     record = side.record
     if record.status != "ok":
         return [STATUS_WORDS[record.status] + ", which ends the sweep" * side.ends_sweep, "", "", "", ""]
-    checks = (side.against_reference or side.against_eager, side.against_baseline)
+    checks = (("", side.against_reference), ("against eager: ", side.against_eager))
     return [
-        *(wording.brief(check) if check else "" for check in checks),
+        "; ".join(lead + wording.brief(check) for lead, check in checks if check),
+        wording.brief(side.against_baseline) if side.against_baseline else "",
         f"{record.losses[-1]:.9g}" if record.losses else "",
         figure(record.timing.mean_step_seconds * 1000) + _disturbed(side) if record.timing else "",
         wording.speed_brief(side.speed) if side.speed else "",

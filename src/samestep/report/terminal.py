@@ -79,7 +79,7 @@ def baseline_changes(changes: list[Change], applied: bool, accept_command: str) 
         end = ["Nothing to do: these runs have no baselines, or were skipped."]
     else:
         end = [f"Baselines: {counts['add']} added, {counts['replace']} replaced, {counts['keep']} unchanged."]
-        end += ["To keep them: git add baselines && git commit"] if rows else []
+        end += ["To keep them, commit baselines/ together with the code that they show."] if rows else []
     return paragraphs([*blocks, end])
 
 
@@ -88,7 +88,7 @@ def _change(change: Change) -> str:
     assert check
     notes = [f"{brief(check)} against another fingerprint's" if change.side.baseline else ""]
     if change.action == "replace":
-        notes = [brief(check)]
+        notes = [brief(check) if check.outcome != "pass" else "differs from the reference"]
         notes += (
             [f"losses differ by up to {check.largest_difference:.1e}"] if check.largest_difference else []
         )

@@ -15,6 +15,7 @@ _BRIEF = {
     "buffers_differ": "diverged in the buffers",
     "steps_differ": "other step count",
     "not_identical": "equivalent, not identical",
+    "accepted": "differs, accepted",
     "unseeded": "unseeded",
     "nondeterministic": "nondeterministic",
     "dropout_differs": "other dropout masks",
@@ -29,10 +30,11 @@ _BRIEF = {
     "steps_missing": "steps missing",
     "not_finite": "not finite",
     "run_failed": "not compared",
+    "no_room": "out of memory",
     "reference_failed": "not compared",
     "baseline_missing": "missing",
     "baseline_damaged": "not readable",
-    "outputs_differ": "differs from eager",
+    "outputs_differ": "outputs differ",
     "outputs_unchecked": "outputs not checked",
 }
 
@@ -78,7 +80,7 @@ def brief(check: Check) -> str:
     if check.reason == "losses_differ":
         return f"diverged at step {check.step}"
     if check.reason == "outputs_match":
-        return f"{check.verdict} to eager" + (f" ({check.error:.1e})" if check.error else "")
+        return check.verdict + (f" ({check.error:.1e})" if check.error else "")
     if check.reason == "within_tolerance":
         return f"equivalent ({check.largest_difference:.1e})"
     return _BRIEF.get(check.reason, check.verdict)

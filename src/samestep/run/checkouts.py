@@ -4,12 +4,16 @@ Each is a clone that borrows the repository's objects. `git worktree` would leav
 """
 
 import dataclasses
+import filecmp
 import os
 import tempfile
 from pathlib import Path
 
 from samestep import git
 from samestep.run.job import Job
+
+# Where the workflow itself runs in a checkout, it names the project that has the working tree.
+PROJECT_VARIABLE = "SAMESTEP_PROJECT"
 
 
 def check_out(root: Path, commit: str, folder: Path) -> Path:
@@ -54,13 +58,25 @@ def at_revision(job: Job, root: Path, commit: str, folder: Path) -> Job:
 
 def stray_code(job: Job, root: Path, touched: set[tuple[str, str]]) -> str | None:
     """Why a run is not that of its commit. With the working tree's code, it would match the candidate."""
-    if not job.revision or not (top := git.ask(root, "rev-parse", "--show-toplevel")):
+    outer, cwd = os.environ.get(PROJECT_VARIABLE), (root / job.cwd).resolve()
+    commit = job.revision or (outer and git.commit_of(root, "HEAD"))
+    if not commit or not (top := git.ask(Path(outer or root), "rev-parse", "--show-toplevel")):
         return None
-    tracked = {os.path.join(top, name) for name in git.text(Path(top), "ls-files", "-z").split("\0")}
-    used = sorted(tracked & {os.path.realpath(path) for kind, path in touched if kind == "module"})
-    if not used:
-        return None
-    return (
-        f"it is meant to run {job.revision[:12]}, and imported {os.path.relpath(used[0], top)} from the "
-        "working tree. Put that package's folder on its PYTHONPATH, as a relative path"
-    )
+    checkout = next((folder for folder in (cwd, *cwd.parents) if folder.name == commit), None)
+    tracked = set(git.text(Path(top), "ls-files", "-z", "--recurse-submodules").split("\0"))
+    for kind, name in sorted((kind, os.path.relpath(os.path.realpath(path), top)) for kind, path in touched):
+        if name in tracked and kind == "module":
+            return (
+                f"it is meant to run {commit[:12]}, and imported {name} from the working tree. "
+                "Put that package's folder on its PYTHONPATH, as a relative path"
+            )
+        if name in tracked and kind == "read" and checkout and _differ(checkout / name, Path(top, name)):
+            return (
+                f"it is meant to run {commit[:12]}, and read the working tree's {name}, which has changed "
+                "since. Name it by a relative path"
+            )
+    return None
+
+
+def _differ(old: Path, new: Path) -> bool:
+    return old.is_file() and new.is_file() and not filecmp.cmp(old, new, shallow=False)

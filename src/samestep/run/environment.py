@@ -24,9 +24,9 @@ _THREAD_VARIABLES = (
 )  # fmt: skip
 
 _INFLUENTIAL_PREFIXES = (
-    "ATEN_", "CUBLAS", "CUDA_", "CUDNN_", "DNNL_", "GLOO_", "KMP_", "LD_", "MALLOC_", "MKL_", "NCCL_",
-    "NVIDIA_TF32", "OMP_", "ONEDNN_", "OPENBLAS_", "PYTHONHASHSEED", "PYTHONOPTIMIZE", "PYTHONPATH",
-    "PYTORCH_", "TORCH", "TRITON_",
+    "ATEN_", "CUBLAS", "CUDA_", "CUDNN_", "DNNL_", "GLIBC_", "GLOO_", "GOMP_", "KMP_", "LD_", "MALLOC_",
+    "MKL_", "NCCL_", "NVIDIA_TF32", "OMP_", "ONEDNN_", "OPENBLAS_", "PYTHONHASHSEED", "PYTHONOPTIMIZE",
+    "PYTHONPATH", "PYTORCH_", "TORCH", "TRITON_",
 )  # fmt: skip
 
 
@@ -48,7 +48,7 @@ def read_on_import(name: str) -> bool:
     """Whether a variable can take effect when Python starts or torch is imported."""
     if name == "PYTHONPATH" or name.endswith("_CACHE_DIR"):
         return False
-    return name in _THREAD_VARIABLES or name.startswith((*_INFLUENTIAL_PREFIXES, "PYTHON", "GLIBC_", "NPY_"))
+    return name in _THREAD_VARIABLES or name.startswith((*_INFLUENTIAL_PREFIXES, "PYTHON", "NPY_"))
 
 
 def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:

@@ -27,12 +27,14 @@ class Card:
 
 def visible(job: Job) -> list[Card]:
     """Empty also where they are not NVIDIA's."""
-    return [] if job.device == "cpu" else _listed(job.env.get(VARIABLE, os.environ.get(VARIABLE)))
+    own = tuple((name, job.env[name]) for name in (VARIABLE, "CUDA_DEVICE_ORDER") if name in job.env)
+    return [] if job.device == "cpu" else _listed(own)
 
 
 @functools.cache
-def _listed(setting: str | None) -> list[Card]:
-    env = os.environ | ({} if setting is None else {VARIABLE: setting})
+def _listed(variables: tuple[tuple[str, str], ...]) -> list[Card]:
+    env = os.environ | dict(variables)
+    setting = env.get(VARIABLE)
     script = Path(__file__).with_name("list_gpus.py")
     uuids = subprocess.run(
         [sys.executable, "-I", "-S", script], env=env, capture_output=True, text=True

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -42,7 +43,9 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             status, cause = "timeout", f"killed at its time limit of {job.timeout:g} s"
         results = [trainer["result"] for trainer in trainers if trainer["result"]]
         described = results or answers.software()[:1]
-        unmet = _unmet_demand(job, root, described, len(trainers)) or checkouts.stray_code(job, root, touched)
+        served = _served(log) if job.serving else None
+        unmet = _unmet_demand(job, root, described, len(trainers), served)
+        unmet = unmet or checkouts.stray_code(job, root, touched)
         if status == "completed" and unmet:
             status, cause = "misplaced", stage.quote(unmet)
         # The file system's clock, not ours: on a network share the two can differ.
@@ -58,7 +61,7 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             "startup_seconds": _startup(stage, results),
             "resident_bytes": stage.ended.get("resident_bytes"),
             "trainers": trainers,
-            "served": _served(log) if job.serving else None,
+            "served": served,
             "samples": list(map(dataclasses.asdict, sampler.samples())) if sampler else [],
             "gave_up": stage.quote(answers.gave_up()),
             "fingerprint": fingerprint(described[0]["software"], stage.env, git) if described else None,
@@ -78,11 +81,21 @@ def _served(log: Path) -> str:
     return accounts[-1].decode(errors="replace") if accounts else ""
 
 
-def _unmet_demand(job: Job, root: Path, results: list[dict[str, Any]], ranks: int) -> str | None:
+def _unmet_demand(
+    job: Job, root: Path, results: list[dict[str, Any]], ranks: int, served: str | None
+) -> str | None:
     """Two sides that were meant to differ in this would be the same, and pass."""
     named = os.path.realpath(os.path.dirname(interpreter(job.python, root)))
+    # A server's back end may be killed, or not be PyTorch, and then only its account can tell.
+    seen = any(result["software"]["device"] == "cuda" for result in results)
+    if served and "cuda" in job.demands and not (seen or re.search(r'"device": *"cuda', served)):
+        return 'it was not seen to use CUDA. If it did, put "device": "cuda" in its account'
     for result in results:
-        if "cuda" in job.demands and job.step != "batch" and result["software"]["device"] != "cuda":
+        if (
+            "cuda" in job.demands
+            and job.step not in ("batch", "process")
+            and result["software"]["device"] != "cuda"
+        ):
             return f"it trained on {result['software']['device']}, and its `device` is cuda"
         if "python" in job.demands and result["interpreter_folder"] not in (None, named):
             return f"it trained with the Python in {result['interpreter_folder']}, not with {job.python}"

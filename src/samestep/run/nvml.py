@@ -51,7 +51,7 @@ def _ask(function: str, argument: Any) -> Any:
         return None
     try:
         return getattr(library, function)(argument)
-    except library.NVMLError:
+    except (library.NVMLError, library.NVMLLibraryMismatchError):  # The second is an older driver's.
         return None
 
 

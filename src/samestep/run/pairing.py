@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from samestep.run import gpus, memory
+from samestep.run import gpus, memory, sharing
 from samestep.run.job import Job, Step
 from samestep.run.pair import Pair
 from samestep.run.player import Player, SideError, playing, wait_for
@@ -125,11 +125,13 @@ class Pairing:
         return pair
 
     def _start(self, sides: Iterable[int]) -> list[Player]:
+        # Both or neither, and never where the import is part of what is timed.
+        shared = self.step != "process" and all(map(sharing.can_share, self._jobs))
         players = [
             self._alive.enter_context(
                 playing(
                     side,
-                    dataclasses.replace(self._jobs[side], step=self.step),
+                    dataclasses.replace(self._jobs[side], step=self.step, share_import=shared),
                     self._root,
                     self._logs[side],
                     self._lock,
@@ -138,7 +140,7 @@ class Pairing:
             )
             for side in sides
         ]
-        wait_for(players)
+        wait_for(players, self._sample if self.step == "process" and self._cards else None)
         if self.step == "auto":
             self.step = players[0].suggestion or ("optimizer" if players[0].series.turns else "process")
             if self.step != "optimizer":
@@ -177,10 +179,13 @@ class Pairing:
             player.order(steps, core)
             wait_for([player])
             if self._cards and self.device != "cpu":
-                self._sampler.sample(os.getpid())
+                self._sample()
             self.on_turn()
         if player.ended:
             self.ended_early.add(player.side)
+
+    def _sample(self) -> None:
+        self._sampler.sample(os.getpid())
 
     def _turn_size(self, pair: Pair, players: list[Player]) -> int:
         cycle = _cycle(players)

@@ -7,7 +7,7 @@ import select
 import socket
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from samestep.run.stage import Stage, staged
 
 # How long a script that has left its loop may take to show whether it failed.
 _EXIT_SECONDS = 10
+_MEANWHILE_SECONDS = 0.2
 _ENDLESS = 1 << 62
 
 
@@ -139,12 +140,17 @@ def playing(side: int, job: Job, root: Path, log: Path, lock: int, beside: bool)
         yield Player(side, stage, sockets, lock, beside)
 
 
-def wait_for(players: Sequence[Player]) -> None:
+def wait_for(players: Sequence[Player], meanwhile: Callable[[], None] | None = None) -> None:
     """Until each has done its turn and is frozen, or has ended."""
     while busy := [player for player in players if not player.waiting]:
         first = min(busy, key=lambda player: player.deadline)
         owners = {source: player for player in busy for source in player.sources()}
-        ready = select.select(list(owners), [], [], max(0, first.deadline - time.monotonic()))[0]
-        if not ready:
+        left = max(0, first.deadline - time.monotonic())
+        if ready := select.select(list(owners), [], [], min(left, _MEANWHILE_SECONDS) if meanwhile else left)[
+            0
+        ]:
+            owners[ready[0]].receive(ready[0])
+        elif meanwhile and left:
+            meanwhile()
+        else:
             raise first.fail("timeout", "a turn outlasted the time limit")
-        owners[ready[0]].receive(ready[0])

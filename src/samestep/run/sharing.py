@@ -47,9 +47,18 @@ class Forked:
         return reply, None
 
 
-def fork_guard(job: Job, env: dict[str, str], log: int, lock: int) -> Forked | None:
-    """None if the job must start afresh. CUDA does not survive a fork."""
+def can_share(job: Job) -> bool:
+    """CUDA does not survive a fork, and a variable that the importer lacks may be read by some library."""
     if not job.share_import or job.device != "cpu" or job.python or job.nodes > 1 or job.argv[0] not in SHIMS:
+        return False
+    first = [*SHIMS[job.argv[0]], *job.argv[1:], "-"][0]
+    plain = first == "-m" or not first.startswith("-")
+    return plain and all(map(read_on_import, job.env.keys() - {"PYTHONPATH"}))
+
+
+def fork_guard(job: Job, env: dict[str, str], log: int, lock: int) -> Forked | None:
+    """None if the job must start afresh."""
+    if not can_share(job):
         return None
     (their_orders, orders), (replies, their_replies) = os.pipe(), os.pipe()
     connection, answer = socket.socket(socket.AF_UNIX), b""

@@ -48,7 +48,7 @@ class Stage:
             "serving": job.serving,
         }
         (self.folder / probe.SETTINGS).write_text(json.dumps(settings))
-        self._oom_kills, self.started = ending.oom_kills(), time.monotonic()
+        self._oom_kills = ending.oom_kills()
         with self.log.open("wb") as output:
             # The guard shares the machine lock, so that it is held until the last process is gone.
             self.guard = sharing.fork_guard(job, self.env, output.fileno(), lock) or subprocess.Popen(
@@ -59,7 +59,7 @@ class Stage:
                 start_new_session=True,
                 pass_fds=[lock],
             )
-        self.running = True
+        self.running, self.started = True, time.monotonic()  # A shared import is no job's own start-up.
         request = {"args": nodes.command(job), "cwd": str(self.root / job.cwd), "env": self.env}
         assert self.guard.stdin is not None
         self.guard.stdin.write(json.dumps({**request, "scratch": str(self.scratch)}).encode() + b"\n")

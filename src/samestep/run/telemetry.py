@@ -1,5 +1,7 @@
 """Samples what a job uses, from outside it."""
 
+import contextlib
+import dataclasses
 import os
 import time
 from collections.abc import Iterable
@@ -36,7 +38,8 @@ class _Raw:
     at: float
     cpu_seconds: float
     resident_bytes: int
-    processes: int
+    contexts: int
+    """The most of the job's processes that can have used a GPU so far."""
     readings: list[nvml.Reading]
 
 
@@ -46,6 +49,7 @@ class Sampler:
         self._devices = [nvml.Device(card.uuid) for card in cards]
         self._before = [device.processes() or frozenset() for device in self._devices]
         self._own: set[int] = set()
+        self._contexts = 1
         self._raw: list[_Raw] = []
         self._interval, self._due = _FIRST_INTERVAL, 0.0
 
@@ -56,11 +60,13 @@ class Sampler:
         readings = [device.read() for device in self._devices]
         pids = descendants(ancestor)
         self._own.update(pids)
+        if self._devices:
+            self._contexts = max(self._contexts, sum(map(_has_driver_open, pids)))
         states = [status for pid in pids if (status := process_status(pid))]
         ticks = sum(int(field) for status in states for field in status[_TICKS])
         pages = sum(int(status[_RESIDENT_PAGES]) for status in states)
         seconds, resident = ticks / os.sysconf("SC_CLK_TCK"), pages * os.sysconf("SC_PAGE_SIZE")
-        self._raw.append(_Raw(now, seconds, resident, len(pids), readings))
+        self._raw.append(_Raw(now, seconds, resident, self._contexts, readings))
         if len(self._raw) > _MOST_SAMPLES:
             self._raw, self._interval = self._raw[::2], 2 * self._interval
         # On a machine with many processes the search is slow, and must not take a core from the job.
@@ -71,8 +77,10 @@ class Sampler:
         seen = [{pid for raw in self._raw for pid in raw.readings[i].processes or ()} for i in places]
         known = [i for i in places if seen[i] & self._own]
         # In a container NVML may give the host's process ids. Then the job's are those that are new.
-        used = known or [i for i in places if seen[i] - self._before[i]] or [*places]
-        return [self._combine(raw, used, bool(known)) for raw in self._raw]
+        used = known or [i for i in places if seen[i] - self._before[i]]
+        samples = [self._combine(raw, used or [*places], bool(known)) for raw in self._raw]
+        # If the job was never listed, NVML shows no processes here, or the job used no GPU.
+        return samples if used else [dataclasses.replace(sample, neighbours=None) for sample in samples]
 
     def _combine(self, raw: _Raw, used: list[int], ids_are_ours: bool) -> Sample:
         readings = [raw.readings[i] for i in used]
@@ -96,7 +104,16 @@ class Sampler:
             return None
         if ids_are_ours:
             return len(listed - self._own)
-        return len(listed & self._before[place]) + max(0, len(listed - self._before[place]) - raw.processes)
+        return len(listed & self._before[place]) + max(0, len(listed - self._before[place]) - raw.contexts)
+
+
+def _has_driver_open(pid: int) -> bool:
+    with contextlib.suppress(OSError):
+        for entry in list(os.scandir(f"/proc/{pid}/fd")):
+            with contextlib.suppress(OSError):
+                if os.readlink(entry).startswith(("/dev/nvidia", "/dev/dxg")):
+                    return True
+    return False
 
 
 def _total(values: Iterable[int | None]) -> int | None:

@@ -10,14 +10,18 @@ from pathlib import Path
 import yaml
 
 from samestep import git, paths
+from samestep.baselines.pointers import hidden_from_git
 from samestep.config import template
 from samestep.config.load import DEFAULT_FILES
 from samestep.errors import UserError
-from samestep.files import write_atomically, write_together
+from samestep.files import ensure_lines, write_together
 from samestep.shipped import rules, shipped
 
 _TEMPLATES = Path(__file__).with_name("templates")
-_IGNORED = ["/.snakemake/", f"/{paths.RESULTS}/"]
+_OWN_RESULTS = [
+    "calibrated/", "errors/", "logs/", "plots/", "published/", "records/", "runs/", "*verdicts/",
+    "comment.md", "junit.xml", "report.*", "unfetched-baselines.json",
+]  # fmt: skip
 
 
 def set_up(root: Path, command: str | None, github: bool, slurm: bool) -> tuple[list[str], list[str]]:
@@ -69,7 +73,7 @@ def _notes(root: Path, config: str, command: str | None) -> list[str]:
         notes.append(f"{paths.RESULTS}/ has files already. samestep writes its report.* and logs/ there too.")
     if git.ask(root, "rev-parse", "--git-dir") is None:
         notes.append("This is no git repository. Baselines are versioned through one: git init")
-    return notes
+    return notes + hidden_from_git(root)
 
 
 def _has_own_results(root: Path) -> bool:
@@ -77,15 +81,9 @@ def _has_own_results(root: Path) -> bool:
 
 
 def _ignore(root: Path) -> list[str]:
-    file = root / ".gitignore"
-    content = file.read_bytes() if file.exists() else b""
-    present = {line.strip().strip("/") for line in content.decode(errors="replace").splitlines()}
-    wanted = _IGNORED[:1] if _has_own_results(root) else _IGNORED
-    if not (missing := [line for line in wanted if line.strip("/") not in present]):
-        return []
-    separator = b"" if content.endswith(b"\n") or not content else b"\n"
-    write_atomically(file.resolve(), content + separator + "\n".join([*missing, ""]).encode())
-    return [f"added  {' and '.join(missing)} to .gitignore"]
+    results = [f"/{paths.RESULTS}/{name}" for name in (_OWN_RESULTS if _has_own_results(root) else [""])]
+    missing = ensure_lines(root / ".gitignore", ["/.snakemake/", *results])
+    return [f"added  {', '.join(missing)} to .gitignore"] if missing else []
 
 
 def _source() -> str | None:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from samestep.logs.terms import EXACT, Precision
-from samestep.records.models import Record
-from samestep.verify.losses import relative_difference
+from samestep.records.models import Record, relative_difference
 
 Place = tuple[float | None, float | None]
 """An epoch and a step."""

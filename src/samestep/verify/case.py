@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.records.models import STATUS_WORDS, Record
 from samestep.records.trace import Trace, TracePair
-from samestep.verify import losses
+from samestep.verify import losses, serving
 from samestep.verify.curves import compare_records
 from samestep.verify.models import CaseVerdict, Check, Reason, SideVerdict, UsedBaseline
 from samestep.verify.numerics import NO_TRACE, decide
+from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
 from samestep.verify.outcome import Outcome, Remedies, worst
-from samestep.verify.serving import against_eager
+
+_ROUNDED_LOSS = 1e-5
 
 
 @dataclass(frozen=True)
@@ -53,43 +55,69 @@ def judge(
     traces: CaseTraces,
     remedies: Remedies,
 ) -> CaseVerdict:
-    sides = []
-    for side in case.sides:
-        record = records[side.name]
-        reference = baseline = eager = used = None
-        ends_sweep = bool(side.smaller and not side.skip and record.status in ("out_of_memory", "skipped"))
-        compared = not (ends_sweep or side.skip)
-        if compared and side.name != REFERENCE and record.step_is == "optimizer":
-            reference = _against_reference(
-                side, records[REFERENCE], record, traces.against_reference.get(side.name)
-            )
-        if compared and case.has_baseline(side):
-            shelf, pair = shelves[side.name], traces.against_baseline.get(side.name)
-            baseline, used = _against_baseline(case, record, shelf, pair, remedies), shelf.nearest(record)
-        if record.served:
-            eager = against_eager(record.served, side.tolerance or case.tolerance)
-        disturbed = case.measures and record.is_disturbed
-        outcomes = [check.outcome for check in (reference, baseline, eager) if check]
-        # A reference without a baseline has no check of its own. Its candidates' checks judge the case.
-        outcomes.append("pass" if record.status == "ok" or not compared else "fail")
-        outcomes.append("inconclusive" if side.skip or disturbed else "pass")
-        sides.append(
-            SideVerdict(
-                name=side.name,
-                outcome=worst(outcomes),
-                against_reference=reference,
-                against_baseline=baseline,
-                against_eager=eager,
-                record=record,
-                baseline=used,
-                ends_sweep=ends_sweep,
-                disturbed=disturbed,
-            )
-        )
+    sides = [_judge_side(case, side, records, shelves, traces, remedies) for side in case.sides]
     outcome = worst(side.outcome for side in sides)
     return CaseVerdict(
         suite=case.suite, name=case.name, variables=case.variables, outcome=outcome, sides=sides
     )
+
+
+def _judge_side(
+    case: Case,
+    side: Side,
+    records: Mapping[str, Record],
+    shelves: Mapping[str, Shelf],
+    traces: CaseTraces,
+    remedies: Remedies,
+) -> SideVerdict:
+    record, other = records[side.name], records[REFERENCE]
+    reference = baseline = eager = used = None
+    ends_sweep = bool(side.smaller and not side.skip and record.status in ("out_of_memory", "skipped"))
+    compared = not (ends_sweep or side.skip)
+    if ends_sweep and other.status == "ok":
+        summary = "has no memory for a size that the reference runs"
+        reference = _inconclusive("no_room", summary, outcome="fail" if side.speed else "inconclusive")
+    elif compared and side.name != REFERENCE and (record.step_is == "optimizer" or side.job.serving):
+        reference = _against_reference(side, other, record, traces.against_reference.get(side.name))
+        reference = _unless_repeats_differ(reference, [other, record], side.tolerance)
+    if compared and case.has_baseline(side):
+        shelf, pair = shelves[side.name], traces.against_baseline.get(side.name)
+        baseline, used = _against_baseline(case, record, shelf, pair, remedies), shelf.nearest(record)
+        baseline = _unless_repeats_differ(baseline, [record], None)
+        if reference and other.revision:
+            reference = _unless_accepted(reference, baseline, used, remedies)
+    if record.served:
+        eager = serving.against_eager(record.served, side.tolerance or case.tolerance)
+    disturbed = case.measures and record.is_disturbed
+    outcomes = [check.outcome for check in (reference, baseline, eager) if check]
+    # A reference without a baseline has no check of its own. Its candidates' checks judge the case.
+    outcomes.append("pass" if record.status == "ok" or not compared else "fail")
+    outcomes.append("inconclusive" if side.skip or disturbed else "pass")
+    return SideVerdict(
+        name=side.name,
+        outcome=worst(outcomes),
+        against_reference=reference,
+        against_baseline=baseline,
+        against_eager=eager,
+        record=record,
+        baseline=used,
+        ends_sweep=ends_sweep,
+        disturbed=disturbed,
+    )
+
+
+def _unless_repeats_differ(check: Check, records: list[Record], tolerance: float | None) -> Check:
+    """The check is of the first runs. It stands for the repeats only if they are about as close."""
+    apart = [each.repeat_difference for each in records if each.repeat_difference is not None]
+    if check.outcome != "pass" or not apart:
+        return check
+    limit = tolerance or max(10 * (check.largest_difference or 0), _ROUNDED_LOSS)
+    if max(apart) <= limit and (tolerance or check.verdict != "identical"):
+        return check
+    summary = (
+        f"cannot be judged: repeats of one command gave other numbers, with losses {max(apart):.1e} apart"
+    )
+    return _inconclusive("nondeterministic", summary, [MAKE_IT_DETERMINISTIC])
 
 
 def _against_reference(side: Side, reference: Record, record: Record, traces: TracePair | None) -> Check:
@@ -99,6 +127,8 @@ def _against_reference(side: Side, reference: Record, record: Record, traces: Tr
         return _inconclusive(
             "reference_failed", f"not compared with the reference, which {STATUS_WORDS[reference.status]}"
         )
+    if record.served:
+        return serving.against_reference(reference.served, record.served, side.tolerance)
     if reference.log or record.log:
         return compare_records(reference, record, "the reference", side.tolerance)
     if side.tolerance:
@@ -118,6 +148,18 @@ def _against_reference(side: Side, reference: Record, record: Record, traces: Tr
     ]
     words += [f"--seed={job.seed}"] * (job.seed is not None) + ["--deterministic"] * job.deterministic
     return check.model_copy(update={"repeat": shlex.join(words + ["--no-dropout"] * (not job.dropout))})
+
+
+def _unless_accepted(
+    check: Check, against_baseline: Check, used: UsedBaseline | None, remedies: Remedies
+) -> Check:
+    """An intended change differs from an older revision. Its baseline says that it was intended."""
+    if check.outcome != "fail" or against_baseline.outcome != "pass" or not used:
+        return check
+    if not used.reason:
+        return check.model_copy(update={"remedy": remedies.accept})
+    summary = f"{check.summary}, and matches a baseline that was accepted: {used.reason}"
+    return check.model_copy(update={"outcome": "pass", "reason": "accepted", "summary": summary})
 
 
 def _against_baseline(

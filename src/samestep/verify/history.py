@@ -63,7 +63,7 @@ class History(Stored):
 def history_of(run_id: str, accepted: list[Accepted], gaps: list[str]) -> History:
     verdict = None
     if accepted[1:]:
-        old, new = accepted[0], accepted[-1]
+        old, new = accepted[0], max(reversed(accepted), key=lambda each: each.is_current)
         verdict = compare_stored(old.record, old.trace, new.record, new.trace, "the oldest").summary
     versions = [_version(each, [other.record for other in accepted]) for each in accepted]
     return History(run=run_id, versions=versions, against_oldest=verdict, gaps=gaps)

@@ -3,13 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from samestep.records.models import Record
+from samestep.records.models import Record, relative_difference
 from samestep.verify.models import Check, Reason
-
-
-def relative_difference(expected: float, actual: float) -> float:
-    size = max(abs(expected), abs(actual))
-    return abs(actual / size - expected / size) if size else 0.0
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ Reason = Literal[
     "within_rounding",
     "beyond_rounding",
     "not_identical",
+    "accepted",
     "unseeded",
     "nondeterministic",
     "dropout_differs",
@@ -34,6 +35,7 @@ Reason = Literal[
     "too_noisy",
     "run_failed",
     "reference_failed",
+    "no_room",
     "baseline_missing",
     "baseline_damaged",
     "outputs_match",
@@ -129,6 +131,11 @@ class SideVerdict(Stored):
     """It ran out of memory, or a smaller size did. In a sweep that is a result."""
     disturbed: bool = False
     """Its timings are its result, and other processes used its GPUs."""
+
+    @property
+    def has_diverged(self) -> bool:
+        """In a way that was not accepted."""
+        return any(check.verdict == "diverged" and check.reason != "accepted" for check in self.checks())
 
     def checks(self) -> list[Check]:
         return [

@@ -53,14 +53,10 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
         yield "run", STATUS_WORDS[was.status], "not made", "inconclusive", now.cause if now else ""
         return
     if {was.status, now.status} != {"ok"}:
-        same = was.status == now.status
-        yield (
-            "run",
-            STATUS_WORDS[was.status],
-            STATUS_WORDS[now.status],
-            "holds" if same else "differs",
-            now.cause,
-        )
+        # Two failures need not have one cause. But a sweep is meant to run out of memory.
+        standing: Standing = "inconclusive" if was.status == now.status else "differs"
+        standing = "holds" if old.ends_sweep and new.ends_sweep else standing
+        yield "run", STATUS_WORDS[was.status], STATUS_WORDS[now.status], standing, now.cause
         return
     if was.losses:
         yield (

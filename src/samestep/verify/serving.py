@@ -1,6 +1,7 @@
-"""Judges a server's responses against the eager model's."""
+"""Judges a server's responses against the eager model's, and against its reference's."""
 
 import math
+from collections.abc import Iterable
 
 from samestep.records.models import Served
 from samestep.verify.models import Check
@@ -8,28 +9,51 @@ from samestep.verify.models import Check
 # Two ways of rounding are each about as far from the exact result, so about that far from each other.
 _MULTIPLE = 10
 _FP32_ROUNDING = 2**-23
-# Beyond this a limit would let another input's response pass.
-_WIDEST_LIMIT = 0.1
+# Responses to two different requests can be 4% apart.
+_LARGEST_ERROR = 0.01
 
 
 def against_eager(runs: list[Served], tolerance: float | None) -> Check:
-    checks = [_judge(run, tolerance) for run in runs]
+    return _worst(
+        _unchecked("its account has no `output_error`")
+        if run.output_error is None
+        else _judge(run.output_error, run.output_rounding, tolerance, "the eager model's")
+        for run in runs
+    )
+
+
+def against_reference(reference: list[Served], runs: list[Served], tolerance: float | None) -> Check:
+    """Each side's eager model is its own, and may have the wrong weights."""
+
+    def judge(old: Served, new: Served) -> Check:
+        if not (old.output_sample and new.output_sample):
+            return _unchecked("an account has no `output_sample`, to compare the sides by")
+        if old.batch_size != new.batch_size:
+            return _unchecked("the reference has another batch size, and so other requests")
+        same_shape = len(old.output_sample) == len(new.output_sample)
+        distance = math.dist(old.output_sample, new.output_sample) if same_shape else math.inf
+        rounding = max(filter(None, [old.output_rounding, new.output_rounding]), default=None)
+        return _judge(
+            distance / (math.hypot(*old.output_sample) or 1), rounding, tolerance, "the reference's"
+        )
+
+    return _worst(judge(reference[0], run) for run in runs)
+
+
+def _worst(checks: Iterable[Check]) -> Check:
     order = ["identical", "equivalent", "inconclusive", "diverged"]
     return max(checks, key=lambda check: (order.index(check.verdict), check.error or 0))
 
 
-def _judge(run: Served, tolerance: float | None) -> Check:
-    error, rounding = run.output_error, run.output_rounding
-    if error is None:
-        return _unchecked("its account has no `output_error`")
+def _judge(error: float, rounding: float | None, tolerance: float | None, whose: str) -> Check:
     if error == 0:
-        summary = "gave the eager model's outputs, bit for bit"
+        summary = f"gave {whose} outputs, bit for bit"
         return Check(verdict="identical", outcome="pass", reason="outputs_match", summary=summary)
     limit = tolerance or (math.nan if rounding is None else _MULTIPLE * max(rounding, _FP32_ROUNDING))
     if math.isfinite(error) and math.isnan(limit):
         return _unchecked("its account has no `output_rounding`, and the suite no `tolerance`")
-    within = math.isfinite(error) and abs(error) <= limit
-    if within and not tolerance and limit > _WIDEST_LIMIT:
+    within = math.isfinite(error) and error <= limit
+    if within and not tolerance and error > _LARGEST_ERROR:
         return _unchecked(f"rounding of {rounding:.1e} would hide a wrong one. Set a `tolerance`")
     return Check(
         verdict="equivalent" if within else "diverged",
@@ -38,7 +62,7 @@ def _judge(run: Served, tolerance: float | None) -> Check:
         phase=None if within else "forward",
         error=error,
         noise=rounding,
-        summary=f"gave outputs that are off the eager model's by {error:.1e} (the limit is {limit:.1e})",
+        summary=f"gave outputs that are off {whose} by {error:.1e} (the limit is {limit:.1e})",
     )
 
 

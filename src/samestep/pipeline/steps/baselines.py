@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from samestep import paths
-from samestep.baselines import fetch, update
+from samestep.baselines import fetch, pointers, update
 from samestep.errors import EXIT_FAILED, UserError
 from samestep.files import to_json, write_atomically
 from samestep.pipeline.plan import Plan
@@ -50,6 +50,7 @@ def update_baselines(root: Path, plan: Plan) -> int:
     if allowed := update.allowed(changes, plan.options.accept):
         update.apply(root, changes, plan.options.accept)
     close_with(root, terminal.baseline_changes(changes, allowed, plan.remedies.accept))
+    close_with(root, "".join(f"{warning}\n" for warning in pointers.hidden_from_git(root)))
     return 0 if allowed else EXIT_FAILED
 
 

@@ -27,12 +27,11 @@ def publish(root: Path, plan: Plan) -> None:
     report = Report.read(root / paths.REPORT_JSON)
     rendered = render.files(report)
     sides = [side for case in plan.cases.values() for side in case.sides]
-    against = (
-        {"against": git.require_commit(root, plan.options.against, "against")} if plan.options.against else {}
-    )
+    named = plan.options.model_dump(include={"against", "base"}, exclude_none=True)
+    commits = {option: git.require_commit(root, revision, option) for option, revision in named.items()}
     manifest = bundle.Manifest(
         commit=commit,
-        options=plan.options.what_is_run() | against,
+        options=plan.options.what_is_run() | commits,
         revisions={side.rev: side.job.revision for side in sides if side.rev and side.job.revision},
         rendered={path: bundle.sha256(content) for path, content in rendered.items()},
     )
@@ -42,7 +41,8 @@ def publish(root: Path, plan: Plan) -> None:
     close_with(
         root,
         f"Published {pointer}, whose outcome is {report.outcome}.\n"
-        f"To keep it: git add {' '.join(folders)} && git commit\n",
+        f"To keep it: git add {' '.join(folders)} && git commit\n"
+        f"If this branch may be squashed or rebased, keep its commit too: git tag {name} {commit[:12]}\n",
     )
 
 

@@ -36,9 +36,11 @@ jobs:
           pip install "${SAMESTEP:?set it at the top of this workflow}"
 
       - name: Report
+        env:
+          BASE: origin/${{ github.base_ref }}
         run: |
           cd "$PROJECT"
-          snakemake --cores 8 report --config strict=true
+          snakemake --cores 8 report --config strict=true base="$BASE"
 
       - name: Job summary
         id: summary

@@ -23,6 +23,6 @@ def _with_speed(side: SideVerdict, demands: Speed, measurement: Measurement) -> 
     check = judge_speed(measurement, demands, side.record)
     if measurement.failure:
         check = check.model_copy(update={"outcome": "fail"})
-    if any(numerics.verdict == "diverged" for numerics in side.checks()):
+    if side.has_diverged:
         check = despite_divergence(check)
     return side.model_copy(update={"speed": check, "outcome": worst([side.outcome, check.outcome])})

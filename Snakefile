@@ -3,3 +3,7 @@ import samestep
 
 
 include: samestep.rules()
+
+
+# Snakemake takes no default target from an included file.
+workflow.default_target = "report"

@@ -13,6 +13,7 @@ def trainer(rank=0, ranks=1, losses=(3.0, 2.0, 1.0), **fields):
         "weights": "w",
         "weights_finite": True,
         "buffers": None,
+        "last_step_at": 9.0,
         "memory": {"resident_bytes": 100 + rank, "cuda_bytes": None},
     }
     return {"rank": rank, "local_ranks": ranks, "steps": len(losses), "result": result | fields}
@@ -27,6 +28,8 @@ def extracted(*trainers, timed=True, status="completed"):
         "step": "optimizer",
         "resident_bytes": None,
         "started_at": "then",
+        "served": None,
+        "samples": [],
     }
     run |= {"startup_seconds": 1.0, "trainers": list(trainers), "fingerprint": FINGERPRINT}
     return extract(run, steps=3, timed=timed, warmup=1, samples_per_step=8)

@@ -94,7 +94,7 @@ def test_a_baselines_life(tmp_path):
         output = project.snakemake("report", code=1)
         assert "FAIL  s / reference diverged from its baseline in optimizer at step 1" in output
         assert "Error" not in output
-        assert "plots/errors.1.svg" in (project.root / "results/report.md").read_text()
+        assert "plots/error.1.svg" in (project.root / "results/report.md").read_text()
     assert "would be replaced" in project.snakemake("update_baselines", code=1)
     assert project.git("status", "--porcelain") == " M settings.py\n"
 

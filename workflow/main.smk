@@ -27,10 +27,6 @@ include: "rules/publish.smk"
 include: "rules/reproduce.smk"
 
 
-# Snakemake ignores `default_target:` in an included file.
-workflow.default_target = "report"
-
-
 onstart:
     session.start()
 

@@ -7,9 +7,10 @@ from samestep.records.trace import Obstacle, TracePair
 from samestep.report.models import make_report
 from samestep.run.job import Job
 from samestep.run.pair import Pair, Series
-from samestep.verify.case import CaseTraces, Shelf, judge
+from samestep.verify.case import CaseTraces, judge
 from samestep.verify.models import UsedBaseline
 from samestep.verify.outcome import Remedies
+from samestep.verify.shelf import Shelf
 from samestep.verify.speed.case import with_speed
 
 FINGERPRINT = {

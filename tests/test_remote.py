@@ -77,6 +77,20 @@ def test_a_second_clone_pulls_and_verifies(clone, capsys):
     assert "1 file fetched" in clone.call("dvc", "fetch", "--recursive", "baselines")
 
 
+def test_what_was_stored_before_a_move_to_another_remote_still_counts(tmp_path):
+    origin = Project(tmp_path / "origin", "")
+    promote(origin.root, record(), cases=["old"])
+    origin.call("dvc", "remote", "add", "--default", "team", str(tmp_path / "team"))
+    promote(origin.root, record(), cases=["new"])
+    origin.commit()
+    origin.git("clone", "--quiet", ".", str(tmp_path / "clone"))
+    assert upkeep.verify(tmp_path / "clone", older_too=True) == (2, [])
+
+    shutil.copytree(tmp_path / "clone/baselines/.store", tmp_path / "team", dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / "clone/baselines/.store")
+    assert upkeep.verify(tmp_path / "clone", older_too=False) == (2, [])
+
+
 @pytest.mark.parametrize("state", ["missing", "corrupt"])
 def test_a_bad_object_is_named_and_the_good_working_copy_is_kept(clone, bucket, capsys, state):
     [stored] = bucket.objects.all()

@@ -8,17 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from projects import Project, tool, trained
-from records import record, timed, verdict
+from records import REMEDIES, record, timed, verdict
 
 from samestep.baselines import update
+from samestep.config.cases import Case, Side
 from samestep.config.load import load
 from samestep.errors import UserError
 from samestep.run.checkouts import PROJECT_VARIABLE, check_out, stray_code
 from samestep.run.job import Job
 from samestep.run.launcher import launch
 from samestep.verify.bisection import narrow
-from samestep.verify.case import Shelf
-from samestep.verify.models import UsedBaseline
+from samestep.verify.case import CaseTraces, judge
+from samestep.verify.models import Check, UsedBaseline
+from samestep.verify.shelf import Shelf
 
 CONFIG = "{share_import: true, suites: {s: {command: python train.py, steps: 4, reference: {rev: REV}}}}"
 SCRIPT = """
@@ -123,6 +125,63 @@ def test_only_a_reason_lets_a_side_differ_from_a_revision():
     unexplained = judged(old, None)
     change = update.changes([unexplained], {})[-1]
     assert (unexplained.sides[1].outcome, change.action, change.outdates_others) == ("fail", "replace", False)
+
+
+def test_a_reason_is_spent_once_the_revision_has_its_baseline(tmp_path):
+    project = Project(
+        tmp_path, CONFIG.replace("REV", "main").replace("steps: 4", "steps: 4, tolerance: 1e-6")
+    )
+    project.commit()
+    project.git("checkout", "--quiet", "-b", "topic")
+    project.edit("settings.py", "0.1", "0.2")
+    project.snakemake("update_baselines", "--config", "accept=raised")
+    project.commit()
+    project.snakemake("update_baselines", "--config", "threads=2")
+    project.commit()
+    assert "PASS" in project.snakemake("report", "--config", "threads=2")
+
+    project.git("checkout", "--quiet", "-B", "main")
+    project.edit("settings.py", "0.2", "0.1")
+    project.snakemake("update_baselines", "--config", "accept=that was a bug")
+    project.commit()
+    project.git("checkout", "--quiet", "-B", "topic")
+    project.git("revert", "--no-edit", "HEAD")
+    project.snakemake("report", code=1)
+    side = project.sides()["s/current"]
+    assert [side[f"against_{other}"]["outcome"] for other in ("reference", "baseline")] == ["fail", "pass"]
+
+
+@pytest.mark.parametrize(("demand", "outcome"), [("identical", "fail"), ("equivalent", "pass")])
+def test_a_reason_does_not_excuse_other_bits_than_its_baselines(demand, outcome, monkeypatch):
+    def decide(expected, actual, other, traces, demand):
+        if expected.revision:
+            return Check(verdict="diverged", outcome="fail", reason="not_identical", summary="")
+        return Check(verdict="equivalent", outcome="pass", reason="within_rounding", summary="")
+
+    monkeypatch.setattr("samestep.verify.case.decide", decide)
+    case = Case(
+        "s",
+        "c",
+        {},
+        [Side("reference", Job([], 3), rev="v1"), Side("new", Job([], 3), numerics=demand)],
+        1,
+        True,
+    )
+    records = {"reference": record(revision="a" * 40), "new": record()}
+    stored = Shelf([UsedBaseline(path="x", reason="meant", record=record())])
+    assert judge(case, records, {"new": stored}, CaseTraces(), REMEDIES).outcome == outcome
+
+
+def test_a_case_without_a_baseline_on_the_base_runs_the_base(tmp_path):
+    project = Project(tmp_path, CONFIG.replace("REV", "baseline"))
+    project.commit()
+    base = project.git("rev-parse", "HEAD").strip()
+    (project.root / "baselines/s/default").mkdir(parents=True)
+    project.write("baselines/s/default/current.log.json.dvc", "")
+    project.commit()
+    assert load(tmp_path, given={"base": base}).cases[0].sides[0].job.revision == base
+    with pytest.raises(UserError, match="base: is empty"):
+        load(tmp_path, given={"base": ""})
 
 
 def test_a_revision_that_cannot_be_known_is_refused(tmp_path):

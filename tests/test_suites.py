@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import os
+import shlex
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from jobs import REPOSITORY, processes_in, run, wait_until
 from projects import TRAIN, Project, trained
-from records import REMEDIES, record, verdict
+from records import REMEDIES, record, shelf, verdict
 
 from samestep.config.cases import Case, Side, Speed
 from samestep.config.machines import Node, parse_nodes
@@ -19,6 +20,8 @@ from samestep.pipeline.resources import slurm_resources
 from samestep.records.extract import extract
 from samestep.run.job import Job, Topology
 from samestep.verify.case import CaseTraces, judge
+from samestep.verify.models import Check
+from samestep.verify.replication import replicate
 from samestep.verify.serving import against_eager, against_reference
 
 SERVE = ["python", str(REPOSITORY / "workloads/serve.py"), "--model", "convnet", "--image-size", "16"]
@@ -145,6 +148,7 @@ def account(folder, demands=(), **fields):
         ({"output_error": 1e-3}, "inconclusive"),
         ({"output_error": 0.5, "output_rounding": 0.2}, "inconclusive"),
         ({"output_error": 1e-3, "output_rounding": math.nan}, "inconclusive"),
+        ({"output_error": 1e-3, "output_rounding": math.inf}, "inconclusive"),
         ({"output_error": 1e-3, "output_rounding": 5e-4}, "pass"),
         ({"output_error": 1e-3, "output_rounding": 1e-6}, "fail"),
     ],
@@ -189,6 +193,23 @@ def test_a_candidate_that_agrees_with_its_own_eager_model_must_agree_with_the_re
     assert against_reference(old, new, None).outcome == outcome
 
 
+def test_every_repeat_of_the_reference_counts_and_so_does_a_response_of_zeros(tmp_path):
+    first, second, zeros, tiny = (
+        account(tmp_path, output_error=0, output_rounding=1e-6, output_sample=each).served
+        for each in ([3, 4], [3, 5], [0, 0], [3e-7, 4e-7])
+    )
+    assert against_reference(first + second, first, None).outcome == "fail"
+    assert against_reference(zeros, tiny, None).outcome == "fail"
+
+
+def test_a_published_response_holds_only_if_it_is_given_again(tmp_path):
+    old, *later = (
+        {"run": verdict(account(tmp_path, output_error=0, output_rounding=1e-6, output_sample=each)).sides[0]}
+        for each in ([3, 4], [3, 4.000001], [9, -1], [])
+    )
+    assert [replicate(old, new).outcome for new in later] == ["pass", "fail", "inconclusive"]
+
+
 def test_a_server_that_must_use_cuda_has_to_show_it(tmp_path):
     statuses = [account(tmp_path, ["cuda"], device=device).status for device in ("cpu", "cuda")]
     assert statuses == ["misplaced", "ok"]
@@ -199,6 +220,39 @@ def test_a_candidate_that_needs_more_memory_than_its_reference_is_no_pass(speed,
     sides = [Side("reference", Job([], 3), smaller="r"), Side("new", Job([], 3), smaller="n", speed=speed)]
     records = {"reference": record(), "new": record(status="out_of_memory")}
     assert judge(Case("s", "c", {}, sides, 1, False), records, {}, CaseTraces(), REMEDIES).outcome == outcome
+
+
+def test_a_size_that_its_baseline_ran_must_still_fit(tmp_path):
+    suite = "{command: 'python train.py {batch_size}', sweep: {first: 2, last: 4, epoch_samples: 16}}"
+    project = Project(tmp_path, f"{{share_import: true, suites: {{s: {suite}}}}}")
+    assert "2 added" in project.snakemake("update_baselines")
+    project.commit()
+    project.edit("train.py", "import settings", "import settings\nif sys.argv[1] == '4': raise MemoryError")
+    assert "has no memory for a size that its baseline ran" in project.snakemake("report")
+    assert project.report()["outcome"] == "inconclusive"
+    project.call(*shlex.split(project.report()["cases"][1]["sides"][0]["against_baseline"]["remedy"]))
+    assert "PASS: 1 of 1" in project.snakemake("report")
+
+
+@pytest.mark.parametrize(("share", "count"), [(0.5, 0), (0.99, 1), (2, 1)])
+def test_a_baseline_from_a_machine_with_more_memory_need_not_fit(share, count):
+    there = record().fingerprint
+    hardware = there.hardware.model_copy(update={"memory_bytes": int(there.memory * share)})
+    assert (
+        len(shelf(record()).without_roomier(there.model_copy(update={"hardware": hardware})).baselines)
+        == count
+    )
+
+
+@pytest.mark.parametrize(("reference_strays", "outcome"), [(None, "inconclusive"), (1e-7, "pass")])
+def test_close_losses_excuse_a_repeat_only_where_bits_are_expected_to_vary(
+    reference_strays, outcome, monkeypatch
+):
+    equivalent = Check(verdict="equivalent", outcome="pass", reason="within_rounding", summary="")
+    monkeypatch.setattr("samestep.verify.case.decide", lambda *_: equivalent)
+    assert (
+        verdict(record(repeat_difference=reference_strays), record(repeat_difference=0.0)).outcome == outcome
+    )
 
 
 def test_repeats_that_stray_from_the_first_run_make_it_inconclusive(tmp_path):

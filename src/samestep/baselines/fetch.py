@@ -9,8 +9,8 @@ from samestep.baselines import pointers
 from samestep.baselines.content import DamageError, NewerFormatError, decode, is_sealed
 from samestep.baselines.store import RemoteError, Store
 from samestep.files import write_atomically
-from samestep.verify.case import Shelf
 from samestep.verify.models import UsedBaseline
+from samestep.verify.shelf import Shelf
 
 
 def fetch(root: Path, run_ids: Iterable[str], checkout: Path | None = None) -> dict[str, str]:

@@ -55,6 +55,12 @@ def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]
     return [Pointer(path, texts.get(blob, b""), acceptance) for path, blob, acceptance in changes]
 
 
+def has_had(root: Path, revision: str, home: Path, path: str) -> bool:
+    """Whether the version of a baseline that `home` points to is the revision's, or an ancestor's."""
+    oid = pointers.expected_md5(home / path).encode()
+    return any(oid in each.text for each in committed(root, path.rpartition("/")[0], revision))
+
+
 def at(root: Path, revision: str | None) -> list[Pointer]:
     """Those of a commit, or of the working tree."""
     if revision is None:

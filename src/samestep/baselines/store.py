@@ -33,26 +33,35 @@ class Store:
 
     def get(self, oid: str, commit: str | None = None) -> bytes:
         """`commit` is that of the pointer, if it is not the working tree's."""
-        for folder in (_CACHED, OBJECTS):  # Without DVC, which takes seconds to import.
-            with contextlib.suppress(OSError):
-                if md5(found := (self._root / folder / oid[:2] / oid[2:]).read_bytes()) == oid:
-                    return found
-        if kept := self.in_git(oid, commit):
+        # Without DVC, which takes seconds to import.
+        if kept := self._in_folder(oid, _CACHED) or self._in_project(oid, commit):
             return kept
-        content = self.from_remote(oid)
+        content = self._from_remote(oid)
         with contextlib.suppress(OSError):
             self._databases[0].add_bytes(oid, content)
         return content
 
-    def in_git(self, oid: str, commit: str | None) -> bytes | None:
-        """The store inside the project may have had an object that it lacks now."""
+    def stored(self, oid: str, commit: str | None = None) -> bytes:
+        """The copy that a new clone would get."""
+        return self._in_project(oid, commit) or self._from_remote(oid)
+
+    def _in_folder(self, oid: str, folder: str) -> bytes | None:
+        with contextlib.suppress(OSError):
+            if md5(found := (self._root / folder / oid[:2] / oid[2:]).read_bytes()) == oid:
+                return found
+        return None
+
+    def _in_project(self, oid: str, commit: str | None) -> bytes | None:
+        """The store inside the project counts after a move to another remote, and as it was at a commit."""
+        if found := self._in_folder(oid, OBJECTS):
+            return found
         with contextlib.suppress(git.GitError):
             path = f"{commit}:./{OBJECTS}/{oid[:2]}/{oid[2:]}"
             if commit and md5(content := git.run(self._root, "cat-file", "blob", path)) == oid:
                 return content
         return None
 
-    def from_remote(self, oid: str) -> bytes:
+    def _from_remote(self, oid: str) -> bytes:
         remote = self._databases[1]
         with self._reaching(remote, "read"):
             content = _read(remote, oid)
@@ -64,7 +73,7 @@ class Store:
     def check(self, oid: str) -> None:
         """A good working copy would hide a bad stored one until the next clone. Local remotes only."""
         if self._databases[1].fs.protocol == "local":
-            self.from_remote(oid)
+            self.stored(oid)
 
     def put(self, content: bytes) -> None:
         oid = md5(content)

@@ -23,6 +23,12 @@ class Change:
     evidence: Evidence | None = None
 
     @property
+    def standing_reason(self) -> str | None:
+        """What lets it differ from a revision now. Another fingerprint's baseline needs that too."""
+        check, baseline = self.side.against_reference, self.side.baseline
+        return baseline.reason if baseline and check and check.reason == "accepted" else None
+
+    @property
     def outdates_others(self) -> bool:
         """Whether other fingerprints' baselines go too: they show what the side no longer computes."""
         check = self.side.against_baseline
@@ -41,7 +47,7 @@ def changes(cases: Iterable[CaseVerdict], traces: Mapping[str, Evidence]) -> lis
         # To differ from an older revision is what an accepted change does.
         is_history = bool(reference.revision) or reference.status == "skipped"
         for side in case.sides:
-            if side.against_baseline or (side.outcome == "fail" and not is_history):
+            if (side.against_baseline and not side.ends_sweep) or (side.outcome == "fail" and not is_history):
                 evidence = traces.get(case.run_id(side))
                 planned.append(Change(case.run_id(side), side, _action(side, evidence, is_history), evidence))
     return planned
@@ -75,7 +81,7 @@ def apply(root: Path, planned: list[Change], accept: str | None) -> None:
     for change in planned:
         if change.action != "keep":
             record = change.side.record.model_copy(update={"log_tail": []})
-            reason = accept
+            reason = accept or change.standing_reason
             trace = change.evidence if isinstance(change.evidence, Trace) else None
             contents.append(encode(Baseline(run=change.run_id, reason=reason, record=record, trace=trace)))
             file = root / (path := pointers.baseline_path(change.run_id, record.fingerprint))

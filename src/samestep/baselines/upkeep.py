@@ -82,7 +82,7 @@ def _read(store: Store, pointer: history.Pointer) -> Baseline:
 
 
 def verify(root: Path, older_too: bool) -> tuple[int, list[str]]:
-    """How many were read from the remote itself, and what is wrong. It also fetches the working copies."""
+    """How many stored copies were read, and what is wrong. It also fetches the working copies."""
     store, current = Store(root), history.at(root, None)
     older = history.committed(root, paths.BASELINES) if older_too else []
     versions = {(each.path, each.text): each for each in (*older, *current)}.values()
@@ -90,7 +90,7 @@ def verify(root: Path, older_too: bool) -> tuple[int, list[str]]:
     for each in versions:
         try:
             oid = pointers.md5_in(each.text)
-            decode(store.in_git(oid, each.acceptance.commit) or store.from_remote(oid))
+            decode(store.stored(oid, each.acceptance.commit))
         except DamageError as error:
             when = f", as of {commit[:12]}," if (commit := each.acceptance.commit) else ""
             damage.append(f"{each.path}{when} {error}.")

@@ -29,7 +29,7 @@ def add_parser(commands: Any) -> None:
     action("history", _history, "show each version, who accepted it, and the drift").add_argument(
         "prefix", nargs="?", default="", metavar="SUITE[/CASE[/SIDE]]"
     )
-    action("verify", _verify, "read each baseline from the remote, and check it").add_argument(
+    action("verify", _verify, "check the stored copy of each baseline").add_argument(
         "--history", action="store_true", help="older versions too"
     )
     prune = action("prune", _prune, "remove the baselines that no config and no commit needs")

@@ -24,9 +24,7 @@ def apply(job: Job, rev: str | None, root: Path, case_id: str, base: str | None)
     if not rev:
         return job, ""
     if rev == "baseline":
-        if not (
-            commit := (base and _of_baseline(root, case_id, base)) or _of_baseline(root, case_id, "HEAD")
-        ):
+        if not (commit := _of_baseline(root, case_id, base or "HEAD") or base):
             return job, "it runs the commit of the baseline, and none is committed yet"
     elif not (commit := git.commit_of(root, rev)):
         raise TemplateError(git.unknown(rev))

@@ -46,6 +46,11 @@ class Fingerprint(Stored):
     hardware: Hardware
     git: Git | None
 
+    @property
+    def memory(self) -> int:
+        """The device's, in bytes."""
+        return (self.gpu or self.hardware).memory_bytes
+
     def numeric(self) -> dict[str, str]:
         """Two runs that agree on these are expected to round alike.
 

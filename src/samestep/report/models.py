@@ -42,9 +42,8 @@ class Report(Stored):
 def make_report(judged: list[tuple[Case, CaseVerdict]], **fields: Any) -> Report:
     cases, unfitting = list[CaseVerdict](), list[CaseVerdict]()
     for _, case in judged:
-        (unfitting if all(side.ends_sweep and not side.disturbed for side in case.sides) else cases).append(
-            case
-        )
+        is_no_news = case.outcome == "pass" and all(side.ends_sweep for side in case.sides)
+        (unfitting if is_no_news else cases).append(case)
     outcomes = [side.outcome for case in cases for side in case.sides]
     return Report(
         samestep_version=__version__,

@@ -87,6 +87,8 @@ def _change(change: Change) -> str:
     check = change.side.against_baseline
     assert check
     notes = [f"{brief(check)} against another fingerprint's" if change.side.baseline else ""]
+    if (other := change.side.against_reference) and other.outcome == "fail":
+        notes.append("differs from the reference")
     if change.action == "replace":
         notes = [brief(check) if check.outcome != "pass" else "differs from the reference"]
         notes += (

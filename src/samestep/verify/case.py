@@ -6,38 +6,16 @@ from dataclasses import dataclass, field
 
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.records.models import STATUS_WORDS, Record
-from samestep.records.trace import Trace, TracePair
+from samestep.records.trace import TracePair
 from samestep.verify import losses, serving
 from samestep.verify.curves import compare_records
 from samestep.verify.models import CaseVerdict, Check, Reason, SideVerdict, UsedBaseline
 from samestep.verify.numerics import NO_TRACE, decide
 from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
 from samestep.verify.outcome import Outcome, Remedies, worst
+from samestep.verify.shelf import Shelf
 
 _ROUNDED_LOSS = 1e-5
-
-
-@dataclass(frozen=True)
-class Shelf:
-    """A side's baselines, one for each numeric fingerprint, and what is wrong with the unreadable ones."""
-
-    baselines: list[UsedBaseline] = field(default_factory=list)
-    damage: list[str] = field(default_factory=list)
-    traces: dict[str, Trace] = field(default_factory=dict)
-    """By path, for the baselines that have one."""
-
-    def nearest(self, record: Record) -> UsedBaseline | None:
-        """That of the run's own fingerprint, or else the most alike that has a trace."""
-
-        def remoteness(baseline: UsedBaseline) -> tuple[bool, int]:
-            count = len(baseline.differences(record))
-            return count > 0 and baseline.path not in self.traces, count
-
-        return (
-            None
-            if self.damage or record.status != "ok"
-            else min(self.baselines, key=remoteness, default=None)
-        )
 
 
 @dataclass(frozen=True)
@@ -79,13 +57,22 @@ def _judge_side(
         reference = _inconclusive("no_room", summary, outcome="fail" if side.speed else "inconclusive")
     elif compared and side.name != REFERENCE and (record.step_is == "optimizer" or side.job.serving):
         reference = _against_reference(side, other, record, traces.against_reference.get(side.name))
-        reference = _unless_repeats_differ(reference, [other, record], side.tolerance)
+        reference = _unless_repeats_differ(reference, [other, record], other, side.tolerance)
     if compared and case.has_baseline(side):
         shelf, pair = shelves[side.name], traces.against_baseline.get(side.name)
         baseline, used = _against_baseline(case, record, shelf, pair, remedies), shelf.nearest(record)
-        baseline = _unless_repeats_differ(baseline, [record], None)
-        if reference and other.revision:
-            reference = _unless_accepted(reference, baseline, used, remedies)
+        if used:
+            baseline = _unless_repeats_differ(baseline, [record], used.record, None)
+        if (
+            used
+            and reference
+            and other.revision
+            and (reference.outcome, baseline.outcome) == ("fail", "pass")
+        ):
+            holds = used.path not in shelf.spent and _is_close_enough(side, record, used, baseline)
+            reference = _accepted(reference, used.reason if holds else None, remedies)
+    elif ends_sweep and record.status == "out_of_memory" and side.name in shelves:
+        baseline = _outgrown(shelves[side.name])
     if record.served:
         eager = serving.against_eager(record.served, side.tolerance or case.tolerance)
     disturbed = case.measures and record.is_disturbed
@@ -106,13 +93,19 @@ def _judge_side(
     )
 
 
-def _unless_repeats_differ(check: Check, records: list[Record], tolerance: float | None) -> Check:
+def _unless_repeats_differ(
+    check: Check, records: list[Record], expected: Record, tolerance: float | None
+) -> Check:
     """The check is of the first runs. It stands for the repeats only if they are about as close."""
     apart = [each.repeat_difference for each in records if each.repeat_difference is not None]
     if check.outcome != "pass" or not apart:
         return check
     limit = tolerance or max(10 * (check.largest_difference or 0), _ROUNDED_LOSS)
-    if max(apart) <= limit and (tolerance or check.verdict != "identical"):
+    # Close losses can hide a bug, so they count only where other bits are to be expected.
+    rounds_freely = expected.repeat_difference is not None or any(
+        each.fingerprint and each.fingerprint.gpu for each in records
+    )
+    if max(apart) <= limit and (tolerance or (rounds_freely and check.verdict != "identical")):
         return check
     summary = (
         f"cannot be judged: repeats of one command gave other numbers, with losses {max(apart):.1e} apart"
@@ -150,16 +143,26 @@ def _against_reference(side: Side, reference: Record, record: Record, traces: Tr
     return check.model_copy(update={"repeat": shlex.join(words + ["--no-dropout"] * (not job.dropout))})
 
 
-def _unless_accepted(
-    check: Check, against_baseline: Check, used: UsedBaseline | None, remedies: Remedies
-) -> Check:
+def _is_close_enough(side: Side, record: Record, used: UsedBaseline, passed: Check) -> bool:
+    """A side that must be identical must be so to its baseline, where bits can be compared."""
+    has_bits = not (side.tolerance or record.log or used.differences(record))
+    return passed.verdict == "identical" or not (side.numerics == "identical" and has_bits)
+
+
+def _accepted(failed: Check, reason: str | None, remedies: Remedies) -> Check:
     """An intended change differs from an older revision. Its baseline says that it was intended."""
-    if check.outcome != "fail" or against_baseline.outcome != "pass" or not used:
-        return check
-    if not used.reason:
-        return check.model_copy(update={"remedy": remedies.accept})
-    summary = f"{check.summary}, and matches a baseline that was accepted: {used.reason}"
-    return check.model_copy(update={"outcome": "pass", "reason": "accepted", "summary": summary})
+    if not reason:
+        return failed.model_copy(update={"remedy": remedies.accept})
+    summary = f"{failed.summary}, and matches a baseline that was accepted: {reason}"
+    return failed.model_copy(update={"outcome": "pass", "reason": "accepted", "summary": summary})
+
+
+def _outgrown(shelf: Shelf) -> Check | None:
+    if not shelf.baselines:
+        return None
+    remedy = shlex.join(["git", "rm", *(f"{each.path}.dvc" for each in shelf.baselines)])
+    summary = "has no memory for a size that its baseline ran"
+    return _inconclusive("no_room", summary, ["If that is intended, give the baseline up."], remedy)
 
 
 def _against_baseline(

@@ -5,6 +5,7 @@ from typing import Literal
 
 from samestep.records.models import STATUS_WORDS, Record
 from samestep.stored import Stored
+from samestep.verify import serving
 from samestep.verify.models import Check, SideVerdict
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.speed import phrases
@@ -12,6 +13,7 @@ from samestep.verify.speed.models import SpeedCheck
 
 Standing = Literal["holds", "differs", "inconclusive", "context"]
 _OUTCOMES: dict[Standing, Outcome] = {"holds": "pass", "differs": "fail", "inconclusive": "inconclusive"}
+_STANDINGS = {outcome: standing for standing, outcome in _OUTCOMES.items()}
 
 
 class Figure(Stored):
@@ -71,6 +73,8 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
     ):
         if a and a.verdict != "inconclusive":
             yield name, a.verdict, b.verdict if b else "", _verdict(a, b, was, now), ""
+    if was.served and was.served[0].output_sample:
+        yield _response(was, now)
     if old.speed and old.speed.interval:
         figure = phrases.figure(new.speed) if new.speed and new.speed.relative else "not timed"
         yield "relative speed", phrases.figure(old.speed), figure, *_speed(old.speed, new.speed)
@@ -80,6 +84,16 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
     if was.served and now.served:
         rates = (sum(run.throughput for run in each.served) / len(each.served) for each in (was, now))
         yield "samples/s", f"{next(rates):.1f}", f"{next(rates):.1f}", "context", ""
+
+
+def _response(was: Record, now: Record) -> _Row:
+    """Shown by its first number."""
+    published = f"{was.served[0].output_sample[0]:.9g}"
+    if not (now.served and now.served[0].output_sample):
+        return "response", published, "", "inconclusive", "the new run gave no `output_sample`"
+    check = serving.against_reference(was.served, now.served, None)
+    measured = f"{now.served[0].output_sample[0]:.9g}"
+    return "response", published, measured, _STANDINGS[check.outcome], check.verdict
 
 
 def _losses(old: SideVerdict, new: SideVerdict) -> tuple[Standing, str]:

@@ -33,11 +33,10 @@ def against_reference(reference: list[Served], runs: list[Served], tolerance: fl
         same_shape = len(old.output_sample) == len(new.output_sample)
         distance = math.dist(old.output_sample, new.output_sample) if same_shape else math.inf
         rounding = max(filter(None, [old.output_rounding, new.output_rounding]), default=None)
-        return _judge(
-            distance / (math.hypot(*old.output_sample) or 1), rounding, tolerance, "the reference's"
-        )
+        size = math.hypot(*old.output_sample) or math.hypot(*new.output_sample) or 1
+        return _judge(distance / size, rounding, tolerance, "the reference's")
 
-    return _worst(judge(reference[0], run) for run in runs)
+    return _worst(judge(old, new) for old in reference for new in runs)
 
 
 def _worst(checks: Iterable[Check]) -> Check:
@@ -50,8 +49,8 @@ def _judge(error: float, rounding: float | None, tolerance: float | None, whose:
         summary = f"gave {whose} outputs, bit for bit"
         return Check(verdict="identical", outcome="pass", reason="outputs_match", summary=summary)
     limit = tolerance or (math.nan if rounding is None else _MULTIPLE * max(rounding, _FP32_ROUNDING))
-    if math.isfinite(error) and math.isnan(limit):
-        return _unchecked("its account has no `output_rounding`, and the suite no `tolerance`")
+    if math.isfinite(error) and not math.isfinite(limit):
+        return _unchecked("its account has no finite `output_rounding`, and the suite no `tolerance`")
     within = math.isfinite(error) and error <= limit
     if within and not tolerance and error > _LARGEST_ERROR:
         return _unchecked(f"rounding of {rounding:.1e} would hide a wrong one. Set a `tolerance`")

@@ -5,17 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from samestep import paths
-from samestep.baselines import fetch
+from samestep.baselines import fetch, history
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.pipeline import proofs, runs
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.traces import tracing_of
 from samestep.records.extract import extract
+from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
 from samestep.tracing import Tracing
-from samestep.verify.case import CaseTraces, Shelf, judge
+from samestep.verify.case import CaseTraces, judge
 from samestep.verify.models import CaseVerdict
 from samestep.verify.numerics import needs_traces
+from samestep.verify.shelf import Shelf
 
 
 def verify_case(root: Path, plan: Plan, case_id: str) -> None:
@@ -57,7 +59,7 @@ def judge_case(
 ) -> CaseVerdict:
     damage = json.loads((root / paths.UNFETCHED).read_bytes())["damage"]
     shelves = {
-        side.name: fetch.read_shelf(root / plan.baselines_from, case.run_id(side), damage)
+        side.name: _shelf(root, plan, case, side, records, damage)
         for side in case.sides
         if case.has_baseline(side)
     }
@@ -70,3 +72,17 @@ def judge_case(
         if baseline and baseline.path in shelf.traces and needs_traces(baseline.record, record):
             traces.against_baseline[side.name] = tracing.against(shelf.traces[baseline.path], named)
     return judge(case, records, shelves, traces, plan.remedies)
+
+
+def _shelf(
+    root: Path, plan: Plan, case: Case, side: Side, records: dict[str, Record], damage: dict[str, str]
+) -> Shelf:
+    home = root / plan.baselines_from
+    shelf = fetch.read_shelf(home, case.run_id(side), damage)
+    if revision := records[REFERENCE].revision:
+        reasoned = [each.path for each in shelf.baselines if each.reason]
+        shelf.spent.update(path for path in reasoned if history.has_had(root, revision, home, path))
+    # A run that ran out of memory left no fingerprint.
+    smaller = side.smaller if records[side.name].status == "out_of_memory" else None
+    here = runs.read(root, smaller)["fingerprint"] if smaller else None
+    return shelf.without_roomier(Fingerprint.model_validate(here)) if here else shelf

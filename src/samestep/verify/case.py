@@ -107,9 +107,8 @@ def _unless_repeats_differ(
     )
     if max(apart) <= limit and (tolerance or (rounds_freely and check.verdict != "identical")):
         return check
-    summary = (
-        f"cannot be judged: repeats of one command gave other numbers, with losses {max(apart):.1e} apart"
-    )
+    how = f"losses {max(apart):.1e} apart" if max(apart) else "the same losses but another final state"
+    summary = f"cannot be judged: repeats of one command gave other numbers, with {how}"
     return _inconclusive("nondeterministic", summary, [MAKE_IT_DETERMINISTIC])
 
 

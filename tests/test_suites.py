@@ -230,7 +230,11 @@ def test_a_size_that_its_baseline_ran_must_still_fit(tmp_path):
     project.edit("train.py", "import settings", "import settings\nif sys.argv[1] == '4': raise MemoryError")
     assert "has no memory for a size that its baseline ran" in project.snakemake("report")
     assert project.report()["outcome"] == "inconclusive"
-    project.call(*shlex.split(project.report()["cases"][1]["sides"][0]["against_baseline"]["remedy"]))
+    project.call(
+        *shlex.split(
+            project.report()["cases"][1]["sides"][0]["against_baseline"]["details"][0].partition(": ")[2]
+        )
+    )
     assert "PASS: 1 of 1" in project.snakemake("report")
 
 

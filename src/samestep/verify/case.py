@@ -159,9 +159,9 @@ def _accepted(failed: Check, reason: str | None, remedies: Remedies) -> Check:
 def _outgrown(shelf: Shelf) -> Check | None:
     if not shelf.baselines:
         return None
-    remedy = shlex.join(["git", "rm", *(f"{each.path}.dvc" for each in shelf.baselines)])
+    command = shlex.join(["git", "rm", *(f"{each.path}.dvc" for each in shelf.baselines)])
     summary = "has no memory for a size that its baseline ran"
-    return _inconclusive("no_room", summary, ["If that is intended, give the baseline up."], remedy)
+    return _inconclusive("no_room", summary, [f"If that is intended: {command}"])
 
 
 def _against_baseline(

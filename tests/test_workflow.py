@@ -1,6 +1,7 @@
 """The whole workflow, as a user drives it."""
 
 import json
+import re
 import subprocess
 import sys
 import sysconfig
@@ -122,7 +123,8 @@ def test_a_baseline_verifies_on_another_fingerprint_and_identical_can_be_demande
     project.edit("config.yaml", "steps: 4", "steps: 4, env: {ATEN_CPU_CAPABILITY: default}")
     assert "PASS: 1 of 1" in project.snakemake("report", "--config", "threads=2")
     assert project.sides()["s/reference"]["against_baseline"]["verdict"] == "equivalent"
-    assert "What an equivalence rules out" in (tmp_path / "results/report.md").read_text()
+    errors = (tmp_path / "results/report.md").read_text().partition("## Error against noise")[2]
+    assert re.search(r"\| s / reference against baseline \| \d\.\de-\d+ \|", errors)
     assert "\ntrace " not in project.snakemake("report", "--config", "threads=2")
 
 

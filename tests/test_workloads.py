@@ -33,5 +33,16 @@ def test_accumulation_checkpointing_and_compile_keep_the_language_models_loss(tm
 def test_all_44_cells(tmp_path):
     project = Project(tmp_path, "")
     project.snakemake("report", "--configfile", "workflow/presets/mixed-precision-cpu.yaml")
-    checks = [case["sides"][1]["against_reference"] for case in project.report()["cases"]]
-    assert [check["outcome"] for check in checks] == ["pass"] * 44
+    cases = project.report()["cases"]
+    assert len(cases) == 44
+    for case in cases:
+        cell, (reference, extension) = case["variables"], case["sides"]
+        if cell["level"] == "O3" and cell["bn"] != "True":
+            expected = "inconclusive", "too_noisy"  # With every weight in fp16, rounding drowns the updates.
+        elif cell["level"] == "O3" or cell["adam"] == "True":
+            expected = "equivalent", "within_rounding"
+        else:
+            expected = "identical", "bitwise"
+        check = extension["against_reference"]
+        assert (check["verdict"], check["reason"]) == expected, case["name"]
+        assert extension["record"]["losses"] == pytest.approx(reference["record"]["losses"], rel=1e-3)

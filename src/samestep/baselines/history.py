@@ -55,10 +55,11 @@ def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]
     return [Pointer(path, texts.get(blob, b""), acceptance) for path, blob, acceptance in changes]
 
 
-def has_had(root: Path, revision: str, home: Path, path: str) -> bool:
-    """Whether the version of a baseline that `home` points to is the revision's, or an ancestor's."""
-    oid = pointers.expected_md5(home / path).encode()
-    return any(oid in each.text for each in committed(root, path.rpartition("/")[0], revision))
+def had_by(root: Path, revision: str, home: Path, case_id: str, baselines: list[str]) -> set[str]:
+    """Those of a case's baselines whose version in `home` is the revision's, or an ancestor's."""
+    past = committed(root, f"{paths.BASELINES}/{case_id}", revision) if baselines else []
+    oids = {path: pointers.expected_md5(home / path).encode() for path in baselines}
+    return {path for path, oid in oids.items() if any(oid in each.text for each in past)}
 
 
 def at(root: Path, revision: str | None) -> list[Pointer]:

@@ -146,9 +146,8 @@ def _options(given: Mapping[str, str]) -> Options:
         raise UserError(
             '--config accept: give the reason, which is stored: accept="raised the learning rate".'
         )
-    for key in ("base", "against"):
+    revision = "Name a branch, tag or commit."
+    for key, advice in {"base": revision, "against": revision, "experiment": "Give the row a name."}.items():
         if key in given and not given[key].strip():
-            raise UserError(f"--config {key}: is empty. Name a branch, tag or commit.")
-    if options.experiment is not None and not options.experiment.strip():
-        raise UserError("--config experiment: is empty. Give the row a name.")
+            raise UserError(f"--config {key}: is empty. {advice}")
     return options

@@ -86,15 +86,16 @@ def baseline_changes(changes: list[Change], applied: bool, accept_command: str) 
 def _change(change: Change) -> str:
     check = change.side.against_baseline
     assert check
-    notes = [f"{brief(check)} against another fingerprint's" if change.side.baseline else ""]
-    if (other := change.side.against_reference) and other.outcome == "fail":
-        notes.append("differs from the reference")
     if change.action == "replace":
         notes = [brief(check) if check.outcome != "pass" else "differs from the reference"]
         notes += (
             [f"losses differ by up to {check.largest_difference:.1e}"] if check.largest_difference else []
         )
         notes += ["any for other fingerprints go too"] * change.outdates_others
+    else:
+        notes = [f"{brief(check)} against another fingerprint's" if change.side.baseline else ""]
+        if (other := change.side.against_reference) and other.outcome == "fail":
+            notes.append("differs from the reference")
     if isinstance(change.evidence, Obstacle):
         notes.append(f"without a trace: it {change.evidence.summary}")
     return ", ".join(filter(None, notes))

@@ -81,7 +81,7 @@ def _shelf(
     shelf = fetch.read_shelf(home, case.run_id(side), damage)
     if revision := records[REFERENCE].revision:
         reasoned = [each.path for each in shelf.baselines if each.reason]
-        shelf.spent.update(path for path in reasoned if history.has_had(root, revision, home, path))
+        shelf.spent.update(history.had_by(root, revision, home, case.id, reasoned))
     # A run that ran out of memory left no fingerprint.
     smaller = side.smaller if records[side.name].status == "out_of_memory" else None
     here = runs.read(root, smaller)["fingerprint"] if smaller else None

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torchvision
 
-from samestep.files import to_json
+from samestep.common.files import to_json
 from samestep.records.extract_trace import extract_trace
 from samestep.records.trace import Trace
 from samestep.run.job import Job, OpenLoop

@@ -4,7 +4,7 @@ from snakemake.utils import min_version
 
 min_version("9.0")
 
-from samestep import paths
+from samestep.common import paths
 from samestep.pipeline.resources import WHOLE_MACHINE
 from samestep.pipeline.session import Session
 

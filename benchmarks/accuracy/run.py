@@ -15,11 +15,11 @@ from typing import Any
 from cases import BUGS, HARMLESS, TO_BF16, Case
 
 from samestep.adhoc.numerics import judge_runs
-from samestep.files import digest, to_json, write_atomically
+from samestep.common.files import digest, to_json, write_atomically
+from samestep.measure.tracing import Named, Tracing
 from samestep.records.extract import extract
 from samestep.run.job import Job
 from samestep.run.launcher import launch
-from samestep.tracing import Named, Tracing
 from samestep.verify.models import Check
 
 HERE, STEPS = Path(__file__).parent, 12

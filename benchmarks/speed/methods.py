@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from samestep import timing
 from samestep.config.cases import Speed
+from samestep.measure import timing
 from samestep.run.job import Job
 from samestep.run.pairing import STEADY_ALLOCATOR
 

@@ -11,7 +11,7 @@ import methods
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.pairing import Pairing, Settings
-from samestep.run.player import playing, wait_for
+from samestep.run.timed_process import start_timed, wait_for
 
 # It takes the probe's hooks out and puts them back, every 20 steps.
 EMPTY_STEPS = """
@@ -36,10 +36,10 @@ print(*(each / 20000 for each in seconds))
 
 def probe_cost(scratch: Path, lock: int) -> None:
     job, log = Job([sys.executable, "-c", EMPTY_STEPS], 10), scratch / "empty.log"
-    with playing(0, job, scratch, log, lock, beside=True) as player:
-        wait_for([player])
-        player.order(10**6)
-        wait_for([player])
+    with start_timed(0, job, scratch, log, lock, beside=True) as process:
+        wait_for([process])
+        process.order(10**6)
+        wait_for([process])
     bare, probed = (float(word) * 1e6 for word in log.read_text().split()[-2:])
     print(f"An empty step: {bare:.1f} µs, and {probed:.1f} µs with the probe ({probed - bare:+.1f} µs).")
 
@@ -48,19 +48,19 @@ def shift(scratch: Path, lock: int, rounds: int = 150, steps: int = 8) -> None:
     """One process runs so many steps without a break, then as many in turns with another, and so on."""
     job, shifts = Job(methods.WORK, 10, env=methods.ENV), []
     with (
-        playing(0, job, scratch, scratch / "a.log", lock, beside=True) as player,
-        playing(1, job, scratch, scratch / "b.log", lock, beside=True) as other,
+        start_timed(0, job, scratch, scratch / "a.log", lock, beside=True) as process,
+        start_timed(1, job, scratch, scratch / "b.log", lock, beside=True) as other,
     ):
-        wait_for([player, other])
+        wait_for([process, other])
         pairing = Pairing([job, job], scratch, [], lock, Settings())
         for i in range(rounds):
             # The first step of the long turn follows a break too, and is left out.
-            pairing._turn(player, 1 + steps, i)
-            unbroken = sum(player.series.turns[-1][1:])
+            pairing._turn(process, 1 + steps, i)
+            unbroken = sum(process.series.turns[-1][1:])
             for _ in range(steps):
                 for side in pairing._shuffled():
-                    pairing._turn([player, other][side], 1, i)
-            shifts.append(math.log(sum(map(sum, player.series.turns[-steps:])) / unbroken))
+                    pairing._turn([process, other][side], 1, i)
+            shifts.append(math.log(sum(map(sum, process.series.turns[-steps:])) / unbroken))
     mean, error = statistics.fmean(shifts), statistics.stdev(shifts) / math.sqrt(rounds)
     print(f"Turns of one step of {unbroken / steps * 1e3:.0f} ms shift it by {mean:+.1%} ± {2 * error:.1%}.")
 

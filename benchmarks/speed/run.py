@@ -19,11 +19,11 @@ from typing import Any
 import methods
 from neighbour import neighbour
 
+from samestep.common.files import write_atomically
 from samestep.config.cases import Speed
-from samestep.files import write_atomically
+from samestep.measure.timing import wants_more
 from samestep.records.measurement import Measurement
 from samestep.run.pair import Pair, Series
-from samestep.timing import wants_more
 from samestep.verify.speed.verdict import judge_speed
 
 

@@ -4,9 +4,9 @@ The public surface is the workflow's targets, the config, the `samestep` command
 the names in `__all__`. The modules of this package are internal.
 """
 
+from samestep.common.shipped import rules
+from samestep.common.timers import RunTimer, TrainingTimer
 from samestep.logs.api import read_log
-from samestep.shipped import rules
-from samestep.timers import RunTimer, TrainingTimer
 
 __all__ = ["RunTimer", "TrainingTimer", "read_log", "rules"]
 __version__ = "0.1.0"

@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from samestep import git
 from samestep.adhoc.comparison import compare
+from samestep.common import git
+from samestep.common.errors import UserError
+from samestep.common.stored import Stored
 from samestep.config.cases import Speed
-from samestep.errors import UserError
 from samestep.run.checkouts import at_revision
-from samestep.run.job import Job, Step
-from samestep.stored import Stored
+from samestep.run.job import Job, StepKind
 from samestep.verify.bisection import narrow
 from samestep.verify.models import Check
 from samestep.verify.outcome import Outcome
@@ -77,7 +77,7 @@ class Bisector:
     job: Job
     speed: Speed | None
     """None for numerics. With no `at_least`, one is taken from how slow BAD is."""
-    step_is: Step | None
+    step_is: StepKind | None
     may_shorten: bool
     on_trial: Callable[[Trial], None]
 

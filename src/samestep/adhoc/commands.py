@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from samestep.common.errors import UserError
 from samestep.config import programs, template
-from samestep.errors import UserError
 from samestep.run.job import Job
 
 

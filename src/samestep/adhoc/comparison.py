@@ -4,15 +4,15 @@ import dataclasses
 from pathlib import Path
 from typing import Literal
 
-from samestep import timing
 from samestep.adhoc.numerics import compare_numerics
+from samestep.common.stored import Stored
 from samestep.config.cases import Speed
+from samestep.measure import timing
 from samestep.records.measurement import SIDES, Measurement
 from samestep.records.models import Record
 from samestep.report.progress import Progress
 from samestep.report.text import say
-from samestep.run.job import Job, Step
-from samestep.stored import Stored
+from samestep.run.job import Job, StepKind
 from samestep.verify.models import Check
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.speed.models import SpeedCheck
@@ -41,7 +41,7 @@ def compare(
     logs: Path,
     numerics: bool,
     speed: Speed | None,
-    step_is: Step | None,
+    step_is: StepKind | None,
     may_shorten: bool,
 ) -> Comparison:
     numbers = old = new = timed = None

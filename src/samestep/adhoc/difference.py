@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from samestep.common.stored import Stored
 from samestep.logs.model import Log
 from samestep.logs.throughput import Window
 from samestep.records.extract_log import logged_of
-from samestep.stored import Stored
 from samestep.verify import curves
 from samestep.verify.alignment import Curve, align
 from samestep.verify.models import Check

@@ -9,15 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from samestep.measure.tracing import Named, Tracing, trace_label
 from samestep.records.extract import extract
 from samestep.records.models import STATUS_WORDS, Record
 from samestep.run import memory
 from samestep.run.job import Job
 from samestep.run.launcher import launch
-from samestep.tracing import Named, Tracing, trace_label
 from samestep.verify.models import Check
 from samestep.verify.numerics import decide, needs_traces
-from samestep.verify.openloop.verdict import FEWEST_STEPS, judge_traces
+from samestep.verify.openloop.verdict import MIN_TRACED_STEPS, judge_traces
 
 OTHER = "the reference"
 
@@ -31,7 +31,12 @@ def compare_numerics(
     runs = runner.launch_all([*jobs.items()])
     steps = reference.steps
     done = {min((trainer["steps"] for trainer in run["trainers"]), default=0) for run in runs}
-    if may_shorten and len(done) == 1 and FEWEST_STEPS <= min(done) < steps and all(map(_completed, runs)):
+    if (
+        may_shorten
+        and len(done) == 1
+        and MIN_TRACED_STEPS <= min(done) < steps
+        and all(map(_completed, runs))
+    ):
         steps = min(done)
         say(f"Both commands end after {steps} steps, so those are compared.")
     old, new = (extract(run, steps, timed=False, warmup=0, samples_per_step=None) for run in runs)

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 
-from samestep.files import digest, to_json
+from samestep.common.files import digest, to_json
+from samestep.common.stored import Stored
 from samestep.records.models import Record
 from samestep.records.trace import Trace
-from samestep.stored import Stored
 
 FORMAT_VERSION = 1
 

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from samestep import git
 from samestep.baselines import pointers
 from samestep.baselines.content import DamageError, NewerFormatError, decode, is_sealed
 from samestep.baselines.store import RemoteError, Store
-from samestep.files import write_atomically
+from samestep.common import git
+from samestep.common.files import write_atomically
 from samestep.verify.models import UsedBaseline
 from samestep.verify.shelf import Shelf
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from samestep import git, paths
 from samestep.baselines import pointers
 from samestep.baselines.content import Baseline, DamageError, decode
 from samestep.baselines.store import Store
-from samestep.errors import UserError
+from samestep.common import git, paths
+from samestep.common.errors import UserError
 from samestep.verify.history import Acceptance, Accepted, History, history_of
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from samestep import git, paths
 from samestep.baselines.content import DamageError
-from samestep.files import ensure_lines, write_atomically
+from samestep.common import git, paths
+from samestep.common.files import ensure_lines, write_atomically
 from samestep.records.fingerprint import Fingerprint
 
 _BASELINE = re.compile(rf"{paths.BASELINES}/([^/.][^/]*/[^/]+/[^/.]+)\.(\w+)\.json")

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from samestep import git, paths
 from samestep.baselines.content import DamageError
 from samestep.baselines.pointers import md5
-from samestep.errors import UserError
+from samestep.common import git, paths
+from samestep.common.errors import UserError
 
 OBJECTS = f"{paths.BASELINES}/.store/files/md5"
 """Of the remote inside the project."""

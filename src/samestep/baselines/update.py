@@ -8,8 +8,8 @@ from typing import Literal
 from samestep.baselines import pointers
 from samestep.baselines.content import Baseline, encode
 from samestep.baselines.store import Store
-from samestep.files import write_together
-from samestep.records.trace import Evidence, Obstacle, Trace
+from samestep.common.files import write_together
+from samestep.records.trace import Obstacle, Trace, TraceResult
 from samestep.verify.models import CaseVerdict, SideVerdict
 
 Action = Literal["keep", "add", "replace", "refuse"]
@@ -20,7 +20,7 @@ class Change:
     run_id: str
     side: SideVerdict
     action: Action
-    evidence: Evidence | None = None
+    evidence: TraceResult | None = None
 
     @property
     def standing_reason(self) -> str | None:
@@ -39,7 +39,7 @@ class Change:
         )
 
 
-def changes(cases: Iterable[CaseVerdict], traces: Mapping[str, Evidence]) -> list[Change]:
+def changes(cases: Iterable[CaseVerdict], traces: Mapping[str, TraceResult]) -> list[Change]:
     """`traces` are the calibrated ones of the runs to promote."""
     planned = []
     for case in cases:
@@ -53,7 +53,7 @@ def changes(cases: Iterable[CaseVerdict], traces: Mapping[str, Evidence]) -> lis
     return planned
 
 
-def _action(side: SideVerdict, evidence: Evidence | None, reference_is_history: bool) -> Action:
+def _action(side: SideVerdict, evidence: TraceResult | None, reference_is_history: bool) -> Action:
     check = side.against_baseline
     if not check or side.record.status != "ok" or check.reason == "baseline_damaged":
         return "refuse"

@@ -11,10 +11,10 @@ from samestep.claims import formula
 from samestep.claims.fetch import Unavailable, fetched
 from samestep.claims.models import Claims, Figure, load
 from samestep.claims.verdicts import CheckedClaims, CheckedFigure, Reproduction, Verdict, verdict_of
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.logs.model import Log
 from samestep.logs.read import chosen_format, read
-from samestep.logs.terms import Reading
+from samestep.logs.terms import LogOptions
 from samestep.verify.outcome import Outcome, worst
 
 Say = Callable[[str], None]
@@ -41,7 +41,7 @@ class _Checker:
     def __init__(self, root: Path, name: str, claims: Claims, corpus: Path | None) -> None:
         self._root, self._name, self._claims = root, name, claims
         self._copy = corpus / claims.logs.in_corpus if corpus and claims.logs.in_corpus else None
-        self._reading = Reading(claims.logs.format, claims.logs.pattern)
+        self._reading = LogOptions(claims.logs.format, claims.logs.pattern)
         self._folder = self._copy or (root / name).parent / os.path.expanduser(claims.logs.folder)
         self._logs: dict[str, Log] = {}
         try:
@@ -106,11 +106,11 @@ class _Checker:
         runs = {log.name: formula.of_run(figure, log) for log in logs}
         value = formula.aggregated(figure, list(runs.values()))
         if figure.scaling_file:
-            [scaling] = self._read(figure.scaling_file, 1, Reading("mlperf-scaling"))
+            [scaling] = self._read(figure.scaling_file, 1, LogOptions("mlperf-scaling"))
             value *= float(scaling.summary.get("scaling_factor", math.nan))
         return value, runs
 
-    def _read(self, pattern: str, count: int, reading: Reading) -> list[Log]:
+    def _read(self, pattern: str, count: int, reading: LogOptions) -> list[Log]:
         pattern = self._claims.logs.renamed.get(pattern, pattern) if self._copy else pattern
         names = sorted(
             name

@@ -6,11 +6,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from samestep import git, paths
 from samestep.baselines import pointers
 from samestep.baselines.content import DamageError
 from samestep.claims.models import Logs
-from samestep.files import digest, write_atomically
+from samestep.common import git, paths
+from samestep.common.files import digest, write_atomically
 
 _TIMEOUT = 1800
 

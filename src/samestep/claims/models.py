@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from samestep.common.errors import did_you_mean
 from samestep.config.models import Text
 from samestep.config.source import Place, Source
 from samestep.config.validation import refusal
-from samestep.errors import did_you_mean
 
 
 def _inside(path: str) -> str:

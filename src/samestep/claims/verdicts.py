@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 from typing import Literal
 
-from samestep.stored import Number, Stored
+from samestep.common.stored import Number, Stored
 from samestep.verify.outcome import Outcome
 
 Verdict = Literal["reproduced", "truncated", "different", "unavailable"]

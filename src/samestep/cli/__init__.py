@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from samestep import __version__
 from samestep.cli import baselines, bisect, compare, compat, diff, init, published, read, step
-from samestep.errors import EXIT_BAD_INPUT, UserError, explain
+from samestep.common.errors import EXIT_BAD_INPUT, UserError, explain
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _print_schema(args: argparse.Namespace) -> int:
-    from samestep.files import to_json
+    from samestep.common.files import to_json
     from samestep.report.models import schema
 
     print(to_json(schema()), end="")

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
-from samestep.errors import EXIT_CODES, UserError
-from samestep.files import to_json
+from samestep.common import paths
+from samestep.common.errors import EXIT_CODES, UserError
+from samestep.common.files import to_json
 from samestep.report.text import paragraphs, plural
 
 
@@ -59,18 +59,18 @@ def _show(args: argparse.Namespace, fields: dict[str, Any], text: list[list[str]
 
 
 def _list(root: Path, args: argparse.Namespace) -> Answer:
-    from samestep.baselines import upkeep
+    from samestep.baselines import maintenance
     from samestep.report import baseline_text
 
-    found = upkeep.listing(root, args.revision)
+    found = maintenance.listing(root, args.revision)
     return {"baselines": [each.model_dump() for each in found]}, [baseline_text.listing(found)], "pass"
 
 
 def _diff(root: Path, args: argparse.Namespace) -> Answer:
-    from samestep.baselines import upkeep
+    from samestep.baselines import maintenance
     from samestep.report import baseline_text
 
-    found = upkeep.differences(root, args.old, args.new)
+    found = maintenance.differences(root, args.old, args.new)
     changes = [each.model_dump(exclude={"numerics": {"phases"}}) for each in found]
     return {"changes": changes}, [baseline_text.differences(found)], "pass"
 
@@ -92,9 +92,9 @@ def _history(root: Path, args: argparse.Namespace) -> Answer:
 
 
 def _verify(root: Path, args: argparse.Namespace) -> Answer:
-    from samestep.baselines import upkeep
+    from samestep.baselines import maintenance
 
-    count, damage = upkeep.verify(root, args.history)
+    count, damage = maintenance.verify(root, args.history)
     outcome = "fail" if damage else "pass" if count else "inconclusive"
     end = f"{plural(len(damage), 'problem')} in" if damage else "no damage in"
     last = (
@@ -106,14 +106,14 @@ def _verify(root: Path, args: argparse.Namespace) -> Answer:
 
 
 def _prune(root: Path, args: argparse.Namespace) -> Answer:
-    from samestep.baselines import pointers, upkeep
+    from samestep.baselines import maintenance, pointers
     from samestep.config.load import every_case
     from samestep.run.locks import lock_project
 
     lock_project(root / paths.LOCK)  # An update stores its objects before their pointers.
     cases = [case for file in args.configfile or [None] for case in every_case(root, file)]
     wanted = {case.run_id(side) for case in cases for side in case.sides if case.has_baseline(side)}
-    unwanted, orphans = upkeep.unwanted(root, wanted, args.fingerprint), upkeep.orphans(root)
+    unwanted, orphans = maintenance.unwanted(root, wanted, args.fingerprint), maintenance.orphans(root)
     listed = [f"{path}.dvc" for path in unwanted] + [str(file.relative_to(root)) for file in orphans]
     end = (
         f"{plural(len(listed), 'file')} would be removed. To do it, add --yes."

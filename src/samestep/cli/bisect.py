@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from samestep.cli import jobs
-from samestep.errors import EXIT_INCONCLUSIVE, UserError
+from samestep.common.errors import EXIT_INCONCLUSIVE, UserError
 
 if TYPE_CHECKING:
     from samestep.adhoc.bisect import Bisection, Commit, Trial
@@ -30,7 +30,7 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from samestep.adhoc.bisect import Bisector, commits_between
-    from samestep.files import to_json
+    from samestep.common.files import to_json
     from samestep.report.text import paragraphs, say, spelt
     from samestep.run.checkouts import check_out
 

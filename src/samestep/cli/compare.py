@@ -7,7 +7,7 @@ from typing import Any
 
 from samestep.cli import jobs
 from samestep.cli.arguments import image_format
-from samestep.errors import EXIT_CODES
+from samestep.common.errors import EXIT_CODES
 
 
 def add_parser(commands: Any) -> None:
@@ -28,7 +28,7 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from samestep.adhoc.comparison import compare
-    from samestep.files import to_json, write_atomically
+    from samestep.common.files import to_json, write_atomically
     from samestep.report import terminal
     from samestep.report.text import say
 

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
 from samestep.cli.arguments import between
-from samestep.errors import EXIT_CODES, UserError
+from samestep.common import paths
+from samestep.common.errors import EXIT_CODES, UserError
 
 
 def add_parser(commands: Any) -> None:
@@ -64,8 +64,8 @@ def _add_dlperf(tools: Any) -> None:
 
 
 def _run_dlperf(args: argparse.Namespace) -> int:
+    from samestep.common.files import to_json, write_atomically
     from samestep.compat import dlperf
-    from samestep.files import to_json, write_atomically
     from samestep.report.text import spelt
 
     if args.warmup_batches >= args.train_batches:

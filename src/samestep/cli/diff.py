@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from samestep.cli.arguments import add_log_arguments, image_format, positive
-from samestep.errors import EXIT_CODES, UserError
+from samestep.common.errors import EXIT_CODES, UserError
 
 if TYPE_CHECKING:
     from samestep.adhoc.difference import Difference
@@ -43,9 +43,9 @@ def add_parser(commands: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from samestep.adhoc.difference import difference
-    from samestep.files import to_json, write_atomically
+    from samestep.common.files import to_json, write_atomically
     from samestep.logs.read import read
-    from samestep.logs.terms import Reading
+    from samestep.logs.terms import LogOptions
     from samestep.logs.throughput import Window
 
     paths = [args.reference, *args.repeat, *args.candidates]
@@ -55,7 +55,8 @@ def run(args: argparse.Namespace) -> int:
         args.loss[:1] * len(args.repeat) + args.loss if args.loss[1:] else (args.loss or [None]) * len(paths)
     )
     logs = [
-        read(path, Reading(args.format, args.pattern, name)) for path, name in zip(paths, names, strict=True)
+        read(path, LogOptions(args.format, args.pattern, name))
+        for path, name in zip(paths, names, strict=True)
     ]
     references, candidates = logs[: -len(args.candidates)], logs[-len(args.candidates) :]
     if twice := {path.resolve() for path in args.repeat} & {path.resolve() for path in args.candidates}:

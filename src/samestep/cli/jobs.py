@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from samestep.cli.arguments import between, positive
-from samestep.errors import UserError
-from samestep.run.job import Job, Step
+from samestep.common.errors import UserError
+from samestep.run.job import Job, StepKind
 
 if TYPE_CHECKING:
     from samestep.config.cases import Speed
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser, at_least: str) -> None:
     )
     parser.add_argument("--share-import", action="store_true", help="run on CPU, and import torch only once")
     group = parser.add_argument_group("speed")
-    group.add_argument("--step-is", choices=get_args(Step), help="what a step is; default: found out")
+    group.add_argument("--step-is", choices=get_args(StepKind), help="what a step is; default: found out")
     group.add_argument(
         "--at-least", type=positive(1000), metavar="X", help=f"the lowest relative speed; {at_least}"
     )

@@ -5,9 +5,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
-from samestep.errors import EXIT_CODES
-from samestep.files import to_json
+from samestep.common import paths
+from samestep.common.errors import EXIT_CODES
+from samestep.common.files import to_json
 from samestep.report.text import aligned, label, paragraphs, plural
 
 

@@ -25,13 +25,13 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from samestep.files import to_json
+    from samestep.common.files import to_json
     from samestep.logs.read import read
-    from samestep.logs.terms import Reading
+    from samestep.logs.terms import LogOptions
     from samestep.logs.throughput import Window, disagreements, throughput
     from samestep.report import log_tables
 
-    log, window = read(args.file, Reading(args.format, args.pattern, args.loss)), Window(*args.steps)
+    log, window = read(args.file, LogOptions(args.format, args.pattern, args.loss)), Window(*args.steps)
     chosen = window.of(log.training)
     measured = throughput(chosen, args.samples_per_step)
     warnings = log.warnings + disagreements(log, chosen, measured)

@@ -9,9 +9,9 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
-from samestep.errors import EXIT_FAILED, UserError, explain
-from samestep.files import write_atomically
+from samestep.common import paths
+from samestep.common.errors import EXIT_FAILED, UserError, explain
+from samestep.common.files import write_atomically
 from samestep.run.locks import machine_lock
 
 

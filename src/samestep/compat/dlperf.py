@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.logs.read import read
 from samestep.report.exports import dlperf_entry
 from samestep.report.text import say, spelt

@@ -6,7 +6,7 @@ import math
 import re
 from pathlib import Path
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.report.inference_tables import MAIN, PERCENTILES, Repeats, Setting
 
 _NAME = re.compile(r"output_([1-9][0-9]*)_(true|false)(\..*)?", re.IGNORECASE)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from samestep.logs.terms import Reading
+from samestep.logs.terms import LogOptions
 from samestep.run.job import Job
 
 REFERENCE = "reference"
@@ -36,7 +36,7 @@ class LogSource:
 
     files: str | None
     """A glob pattern. Absent for the output of the side's command."""
-    reading: Reading
+    reading: LogOptions
     steps: int | None
     """How many count, if not all."""
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from samestep import git
+from samestep.common import git
+from samestep.common.errors import UserError, did_you_mean
 from samestep.config import measuring
 from samestep.config.cases import Case, Side
 from samestep.config.machines import Machines
@@ -18,7 +19,6 @@ from samestep.config.options import Options
 from samestep.config.source import Source
 from samestep.config.suites import SuiteExpander
 from samestep.config.validation import complaint, validate
-from samestep.errors import UserError, did_you_mean
 
 # The first is for a project whose config.yaml is its own.
 DEFAULT_FILES = ("samestep.yaml", "config.yaml")

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from samestep.common.errors import UserError
 from samestep.config import speed
 from samestep.config.cases import LogSource
 from samestep.config.models import Reference, Suite
 from samestep.config.source import Place, Source
-from samestep.errors import UserError
-from samestep.logs.terms import Reading
+from samestep.logs.terms import LogOptions
 
 _KEYS = ("log_format", "log_pattern", "log_loss")
 
@@ -45,7 +45,7 @@ def check(suite: Suite, sides: Mapping[str, Reference], place: Place, source: So
             from samestep.logs.read import chosen_format  # It imports numpy.
 
             try:
-                chosen_format(Reading(**{key.removeprefix("log_"): getattr(owner, key)}))
+                chosen_format(LogOptions(**{key.removeprefix("log_"): getattr(owner, key)}))
             except UserError as error:
                 raise source.error((*here, key), f"is refused. {error}") from None
     if kinds != {"probe"} and suite.step_is != "optimizer":
@@ -58,6 +58,6 @@ def check(suite: Suite, sides: Mapping[str, Reference], place: Place, source: So
             )
 
 
-def _reading(suite: Suite, side: Reference) -> Reading:
+def _reading(suite: Suite, side: Reference) -> LogOptions:
     owner = side if side.log_format or side.log_pattern else suite
-    return Reading(owner.log_format, owner.log_pattern, side.log_loss or suite.log_loss)
+    return LogOptions(owner.log_format, owner.log_pattern, side.log_loss or suite.log_loss)

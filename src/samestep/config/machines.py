@@ -6,7 +6,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.run import gpus
 from samestep.run.environment import has_cuda
 from samestep.run.job import Job

@@ -4,12 +4,12 @@ import itertools
 import math
 import re
 
+from samestep.common.errors import did_you_mean
+from samestep.common.files import digest
 from samestep.config.cases import Cell
 from samestep.config.models import Config, Grid, Suite
 from samestep.config.source import Place, Source
 from samestep.config.validation import as_written
-from samestep.errors import did_you_mean
-from samestep.files import digest
 
 MAX_CASES = 10_000
 _NAME_LENGTH = 100

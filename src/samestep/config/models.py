@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from samestep.config.cases import Device, Numerics
-from samestep.run.job import Step
+from samestep.run.job import StepKind
 
 
 def _text(value: Any) -> str:
@@ -178,7 +178,7 @@ class Suite(Launch, Checks):
     """The changed sides, by name."""
     steps: int = Field(10, ge=2, le=1_000_000)
     """Optimizer steps to record, warm-up included. The job is stopped after them."""
-    step_is: Step = "optimizer"
+    step_is: StepKind = "optimizer"
     """What a step is. Only an optimizer's have numerics, so any other turns `speed` on and `baseline` off."""
     warmup: int = Field(1, ge=0)
     """The first steps, whose time is reported apart."""

@@ -7,8 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from samestep.common.errors import did_you_mean
 from samestep.config.template import SHELLS, TemplateError, inline_script
-from samestep.errors import did_you_mean
 from samestep.run.dependencies import declared_inputs
 from samestep.run.environment import SHIMS, interpreter
 from samestep.run.job import Job

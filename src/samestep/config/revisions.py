@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from samestep import git, paths
+from samestep.common import git, paths
 from samestep.config.models import Candidate, Suite
 from samestep.config.template import TemplateError
 from samestep.run.checkouts import at_revision

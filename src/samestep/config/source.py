@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 
 Place = tuple[str | int, ...]
 

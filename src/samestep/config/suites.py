@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from samestep.common.errors import did_you_mean
 from samestep.config import logs, matrix, measuring, programs, revisions, speed, template
 from samestep.config.cases import REFERENCE, Case, Cell, Side
 from samestep.config.machines import Machines
 from samestep.config.models import Candidate, Checks, Config, Reference, Suite
 from samestep.config.source import Place, Source
 from samestep.config.template import TemplateError, UndefinedError, Value
-from samestep.errors import did_you_mean
 from samestep.run.checkouts import PROJECT_VARIABLE
 from samestep.run.environment import interpreter
 from samestep.run.job import Job

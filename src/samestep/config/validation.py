@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from samestep.common.errors import UserError, did_you_mean
 from samestep.config.models import CaseGates, Config, SpeedKeys, Suite, Sweep
 from samestep.config.source import Place, Source
-from samestep.errors import UserError, did_you_mean
 
 _EXPECTED = {
     "int": "a whole number",

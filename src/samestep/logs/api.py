@@ -24,15 +24,15 @@ def read_log(
     """
     import pandas
 
-    from samestep.errors import UserError
+    from samestep.common.errors import UserError
     from samestep.logs.model import CORE
     from samestep.logs.read import read
-    from samestep.logs.terms import Reading
+    from samestep.logs.terms import LogOptions
 
     if part not in ("training", "validation", "averages"):
         raise ValueError(f"part must be training, validation or averages, not {part!r}")
     try:
-        log = read(Path(path), Reading(format, pattern, loss))
+        log = read(Path(path), LogOptions(format, pattern, loss))
     except UserError as error:
         raise ValueError(str(error)) from None
     table = getattr(log, part)

@@ -2,7 +2,7 @@
 
 import re
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.logs.collector import Collector
 from samestep.logs.kinds import LONGEST_PREFIX, Document, counting_failure, lines_of
 from samestep.logs.parsing import Unparsed

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from samestep.errors import UserError, did_you_mean
+from samestep.common.errors import UserError, did_you_mean
 from samestep.logs import names, pattern, tidy
 from samestep.logs.collector import MAX_COLUMNS, Collector
 from samestep.logs.detect import detect
@@ -13,12 +13,12 @@ from samestep.logs.kinds import MISSHAPEN, Format, known
 from samestep.logs.model import Log, Table
 from samestep.logs.parsing import MAX_DEPTH
 from samestep.logs.source import Source, opened
-from samestep.logs.terms import EXACT, Reading
+from samestep.logs.terms import EXACT, LogOptions
 
 
-def read(path: Path, how: Reading | None = None, name: str | None = None) -> Log:
+def read(path: Path, how: LogOptions | None = None, name: str | None = None) -> Log:
     """`name` is what messages call the file."""
-    how, out = how or Reading(), Collector()
+    how, out = how or LogOptions(), Collector()
     with opened(path, name or str(path)) as source, np.errstate(all="ignore"):
         try:
             found, rivals = (chosen, []) if (chosen := chosen_format(how)) else detect(source)
@@ -29,7 +29,7 @@ def read(path: Path, how: Reading | None = None, name: str | None = None) -> Log
         return _finish(source, found.name, out, how.loss)
 
 
-def chosen_format(how: Reading) -> Format | None:
+def chosen_format(how: LogOptions) -> Format | None:
     if how.pattern:
         return pattern.format_of(how.pattern)
     if how.format and how.format not in known():

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 
 MAX_LINE = 8 << 20
 MAX_DOCUMENT = 256 << 20

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Reading:
+class LogOptions:
     """What the user says of a log."""
 
     format: str | None = None

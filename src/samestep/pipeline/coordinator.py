@@ -4,7 +4,7 @@ import os
 import threading
 import time
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.run.guard import identity, is_alive
 from samestep.run.sharing import OWNER_VARIABLE
 

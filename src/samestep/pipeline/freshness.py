@@ -10,7 +10,7 @@ import json
 from pathlib import Path
 
 from samestep import probe, run
-from samestep.files import digest, file_digest
+from samestep.common.files import digest, file_digest
 from samestep.records.extract import diagnose
 from samestep.run.dependencies import Changes, declared_inputs
 from samestep.run.environment import influential_variables, interpreter

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from samestep import paths
+from samestep.common import paths
+from samestep.common.files import write_atomically
+from samestep.common.stored import Stored
 from samestep.config.cases import Case, Side
 from samestep.config.options import Options
-from samestep.files import write_atomically
-from samestep.stored import Stored
 from samestep.verify.outcome import Outcome, Remedies
 
 

@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from samestep import git, paths
+from samestep.common import git, paths
 from samestep.config.cases import Case, Side
 from samestep.config.load import Request
 from samestep.pipeline import proofs, runs

@@ -11,9 +11,9 @@ import os
 from pathlib import Path
 
 import samestep
-from samestep import git, paths
+from samestep.common import git, paths
+from samestep.common.files import digest, file_digest, to_json, write_atomically
 from samestep.config.cases import Case
-from samestep.files import digest, file_digest, to_json, write_atomically
 from samestep.pipeline.plan import Plan
 
 

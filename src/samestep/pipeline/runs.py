@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
+from samestep.common import paths
+from samestep.common.files import to_json, write_atomically
 from samestep.config.cases import Side
-from samestep.files import to_json, write_atomically
 from samestep.pipeline import freshness
 from samestep.records.extract import diagnose
 from samestep.records.models import Status

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
+from samestep.common import paths
 from samestep.config.cases import Case, Side
+from samestep.measure.tracing import Tracing
 from samestep.pipeline import runs
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.steps import report, verify
 from samestep.records.measurement import Failure, Measurement
-from samestep.tracing import Tracing
 from samestep.verify.models import CaseVerdict
 from samestep.verify.speed.case import with_speed
 

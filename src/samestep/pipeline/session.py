@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
+from samestep.common import paths
+from samestep.common.errors import EXIT_BAD_INPUT, EXIT_FAILED, UserError, explain
+from samestep.common.files import write_atomically
 from samestep.config.load import load
-from samestep.errors import EXIT_BAD_INPUT, EXIT_FAILED, UserError, explain
-from samestep.files import write_atomically
 from samestep.pipeline import coordinator
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.planning import make_plan

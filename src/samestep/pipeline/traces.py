@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
-from samestep.files import digest
+from samestep.common import paths
+from samestep.common.files import digest
+from samestep.measure.tracing import Named, Tracing, trace_label
 from samestep.pipeline import freshness, runs
 from samestep.records.models import Record
 from samestep.report.text import label, say
 from samestep.run.dependencies import Changes
 from samestep.run.job import Job
-from samestep.tracing import Named, Tracing, trace_label
 
 
 def tracing_of(root: Path, case_id: str, records: dict[str, Record]) -> Tracing:

@@ -22,6 +22,6 @@ SOFTWARE = ".software"
 NODE_VARIABLE = "PET_NODE_RANK"
 
 
-def answer_path(folder: str, suffix: str) -> str:
+def output_path(folder: str, suffix: str) -> str:
     """Processes on two nodes can have the same id."""
     return os.path.join(folder, f"{os.getpid()}-{os.environ.get(NODE_VARIABLE, 0)}{suffix}")

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from . import SHIM_VARIABLE, SOFTWARE, answer_path
+from . import SHIM_VARIABLE, SOFTWARE, output_path
 
 _LIBRARIES = (
     "accelerate", "apex", "deepspeed", "flash_attn", "lightning", "numpy", "PIL", "pytorch_lightning",
@@ -60,7 +60,7 @@ def software(device: Any) -> dict[str, Any]:
 
 def describe_server(folder: str) -> None:
     device = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
-    with open(answer_path(folder, SOFTWARE), "w") as file:
+    with open(output_path(folder, SOFTWARE), "w") as file:
         json.dump({"software": software(device), "interpreter_folder": interpreter_folder()}, file)
 
 

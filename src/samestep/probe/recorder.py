@@ -19,7 +19,7 @@ from typing import Any
 
 import torch
 
-from . import PROGRESS, RESULT, answer_path, process, tensors
+from . import PROGRESS, RESULT, output_path, process, tensors
 from .clock import HostClock, clock_for
 from .tensors import parameters_of
 
@@ -177,7 +177,7 @@ class Recorder:
         os.replace(self._path(".partial"), self._path(RESULT))
 
     def _path(self, suffix: str) -> str:
-        return answer_path(self._folder, suffix)
+        return output_path(self._folder, suffix)
 
 
 def identify(optimizer: Any) -> int:

@@ -14,14 +14,14 @@ from .process import device_of
 
 Begin = Callable[[], None]
 """Called once, when the first step starts."""
-Step = Callable[[Any], None]
+OnStep = Callable[[Any], None]
 """Called at the end of each step, with the device that it works on."""
 
 
 class Batches:
     """A step ends when a DataLoader hands over a batch."""
 
-    def __init__(self, begin: Begin, step: Step) -> None:
+    def __init__(self, begin: Begin, step: OnStep) -> None:
         self._original = original = _BaseDataLoaderIter.__next__
         self._begun, self._inside = False, False
         self.samples: int | None = None
@@ -57,7 +57,7 @@ class Forwards:
     Once it is known, only it is watched: a hook on all modules would cost time in every layer.
     """
 
-    def __init__(self, begin: Begin, step: Step) -> None:
+    def __init__(self, begin: Begin, step: OnStep) -> None:
         self._begin, self._step = begin, step
         self._original = original = torch.nn.Module.__call__
         self._called: dict[int, Any] = {}

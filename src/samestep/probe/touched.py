@@ -16,7 +16,7 @@ from collections.abc import Callable
 from importlib.machinery import ExtensionFileLoader, SourceFileLoader
 from typing import Any
 
-from . import TOUCHED, answer_path
+from . import TOUCHED, output_path
 from .patching import Replacement
 
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
@@ -87,7 +87,7 @@ class Touched:
             return
         self._seen.add((kind, path))
         # Opened anew each time: the job may fork, or close descriptors that it does not know.
-        name = answer_path(self._folder, TOUCHED)
+        name = output_path(self._folder, TOUCHED)
         descriptor = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         try:
             os.write(descriptor, json.dumps([kind, path]).encode() + b"\n")

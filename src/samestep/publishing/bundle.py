@@ -11,14 +11,14 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from samestep import paths
 from samestep.baselines import pointers
 from samestep.baselines.content import DamageError, NewerFormatError
 from samestep.baselines.store import Store
-from samestep.errors import UserError, did_you_mean
-from samestep.files import ensure_lines, to_json
+from samestep.common import paths
+from samestep.common.errors import UserError, did_you_mean
+from samestep.common.files import ensure_lines, to_json
+from samestep.common.stored import Stored
 from samestep.report.models import Report
-from samestep.stored import Stored
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"

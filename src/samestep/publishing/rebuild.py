@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from samestep.errors import UserError
-from samestep.files import write_together
+from samestep.common.errors import UserError
+from samestep.common.files import write_together
 from samestep.publishing.bundle import Bundle, sha256
 from samestep.report import render
 

@@ -7,16 +7,16 @@ import subprocess
 import sys
 from pathlib import Path
 
-from samestep import git, paths
 from samestep.baselines import history, pointers
 from samestep.baselines.content import DamageError
 from samestep.baselines.store import OBJECTS, Store
-from samestep.errors import UserError
-from samestep.files import write_atomically
+from samestep.common import git, paths
+from samestep.common.errors import UserError
+from samestep.common.files import write_atomically
+from samestep.common.shipped import rules, shipped
 from samestep.publishing.bundle import CONFIG, Bundle
 from samestep.report.models import Report
 from samestep.run.checkouts import PROJECT_VARIABLE, check_out, import_path
-from samestep.shipped import rules, shipped
 
 
 def remeasure(root: Path, bundle: Bundle, revision: str | None, folder: Path) -> tuple[Report, Path]:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from samestep.common.errors import UserError
 from samestep.config.cases import Side
-from samestep.errors import UserError
 from samestep.logs.model import Log, Table
 from samestep.logs.read import read
 from samestep.logs.throughput import Window, throughput

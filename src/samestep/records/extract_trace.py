@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from samestep.records.extract import diagnose, mean
-from samestep.records.trace import Buffer, Evidence, Obstacle, Parameter, Step, Trace
+from samestep.records.trace import Buffer, Obstacle, Parameter, Trace, TraceResult, TraceStep
 
 Json = dict[str, Any]
 
 
-def extract_trace(run: Json, steps: int) -> Evidence:
+def extract_trace(run: Json, steps: int) -> TraceResult:
     if run["gave_up"]:
         return _obstacle(f"cannot be traced in open loop: {run['gave_up']}")
     status, cause = diagnose(run, steps)
@@ -58,14 +58,14 @@ def _obstacle(summary: str, details: list[str] | None = None) -> Obstacle:
     return Obstacle(reason="not_traceable", summary=summary, details=details or [])
 
 
-def _step(losses: list[float], ranks: list[Json]) -> Step:
+def _step(losses: list[float], ranks: list[Json]) -> TraceStep:
     def total(kind: str) -> dict[str, Any]:
         shared = [name for name in ranks[0][kind] if all(name in rank[kind] for rank in ranks)]
         return {name: sum(np.array(rank[kind][name], float) for rank in ranks) for name in shared}
 
     watched = all(rank["draws"] is not None for rank in ranks)
     clipping = list(map(float, ranks[0]["clipping"]))
-    return Step(
+    return TraceStep(
         loss=mean(tuple(losses)),
         inputs=total("inputs"),
         outputs={name: float(size) for name, size in total("outputs").items()},

@@ -1,7 +1,7 @@
 """Where a run took place, and the part of that which decides how it rounds."""
 
-from samestep.files import digest
-from samestep.stored import Stored
+from samestep.common.files import digest
+from samestep.common.stored import Stored
 
 
 class Hardware(Stored):

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from samestep.common.stored import Stored
 from samestep.records.models import Status
-from samestep.run.job import Step
+from samestep.run.job import StepKind
 from samestep.run.pair import Pair
-from samestep.stored import Stored
 
 SIDES = ("reference", "candidate")
 Method = Literal["turns", "processes", "logs"]
@@ -23,7 +23,7 @@ class Measurement(Stored):
     method: Method = "turns"
     obstacle: str = ""
     """Why the sides could not take turns."""
-    step_is: Step | None = None
+    step_is: StepKind | None = None
     """Absent where the times are those that the commands printed."""
     steady_allocator: bool = False
     ended_early: list[str] = []

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
+from samestep.common.stored import Number, Stored
 from samestep.logs.terms import Precision
 from samestep.records.fingerprint import Fingerprint
-from samestep.run.job import Step
-from samestep.stored import Number, Stored
+from samestep.run.job import StepKind
 
 Status = Literal[
     "ok",
@@ -136,7 +136,7 @@ class Record(Stored):
     """Empty for an existing log, as is the command."""
     steps: int
     """How many steps were asked for."""
-    step_is: Step = "optimizer"
+    step_is: StepKind = "optimizer"
     """Only an optimizer's steps have losses and digests."""
     ranks: int = 0
     """How many processes trained."""

@@ -12,7 +12,7 @@ from samestep.records.models import Served
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Account(BaseModel):
+class ServingSummary(BaseModel):
     batch_size: int = Field(ge=1)
     compile: bool = False
     rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -28,34 +28,34 @@ class Account(BaseModel):
 
 
 class _Line(BaseModel):
-    serving: Account
+    serving: ServingSummary
 
 
 def flaw(run: dict[str, Any]) -> str | None:
     if not run["served"]:
         return 'it printed no line that starts with {"serving": (see docs/suites.md)'
     try:
-        account = _account(run)
+        summary = _summary(run)
     except ValidationError as error:
         problem = error.errors()[0]
         return f"its account has a bad {'.'.join(map(str, problem['loc'][1:])) or 'line'}: {problem['msg']}"
-    if account.ended <= account.began:
+    if summary.ended <= summary.began:
         return "its account has `ended` no later than `began`"
-    if max(account.latencies) > 1.01 * (account.ended - account.began):
+    if max(summary.latencies) > 1.01 * (summary.ended - summary.began):
         return "its account has `latencies` that are longer than from `began` to `ended`. All are in seconds"
-    return "its account has a negative `output_error`" if (account.output_error or 0) < 0 else None
+    return "its account has a negative `output_error`" if (summary.output_error or 0) < 0 else None
 
 
 def window(run: dict[str, Any]) -> tuple[float, float]:
-    account = _account(run)
-    return account.began, account.ended
+    summary = _summary(run)
+    return summary.began, summary.ended
 
 
 def extract(run: dict[str, Any]) -> Served:
-    account = _account(run)
-    latencies = sorted(account.latencies)
+    summary = _summary(run)
+    latencies = sorted(summary.latencies)
     return Served(
-        **account.model_dump(exclude={"latencies", "began", "ended"}),
+        **summary.model_dump(exclude={"latencies", "began", "ended"}),
         requests=len(latencies),
         average_latency=statistics.fmean(latencies),
         min_latency=latencies[0],
@@ -63,7 +63,7 @@ def extract(run: dict[str, Any]) -> Served:
         p50_latency=percentile(latencies, 50),
         p95_latency=percentile(latencies, 95),
         p99_latency=percentile(latencies, 99),
-        throughput=len(latencies) * account.batch_size / (account.ended - account.began),
+        throughput=len(latencies) * summary.batch_size / (summary.ended - summary.began),
         gpu_util=telemetry.summary([run], window(run), None).gpu_percent,
     )
 
@@ -73,5 +73,5 @@ def percentile(ordered: list[float], percent: int) -> float:
     return ordered[math.ceil(len(ordered) * percent / 100) - 1]
 
 
-def _account(run: dict[str, Any]) -> Account:
+def _summary(run: dict[str, Any]) -> ServingSummary:
     return _Line.model_validate_json(run["served"]).serving

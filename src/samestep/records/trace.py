@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
-from samestep.stored import Number, Stored
+from samestep.common.stored import Number, Stored
 
 SKETCH_SIZE = 16
 Array = NDArray[np.float64]
@@ -51,7 +51,7 @@ class Buffer(Stored):
     """Whether it is a weight or buffer of a model that no optimizer holds, such as an EMA."""
 
 
-class Step(Stored):
+class TraceStep(Stored):
     loss: Number
     inputs: dict[str, Floats]
     """For each tensor that the model was given: a sketch, then the sum of squares."""
@@ -84,7 +84,7 @@ class Trace(Stored):
     bits: int
     """Of the mantissa of the coarsest precision that the run computes in."""
     loss_bits: int
-    steps: list[Step]
+    steps: list[TraceStep]
     parameters: dict[str, Parameter]
     """Rank 0's, in the order of forward."""
     other_ranks: dict[int, dict[str, Parameter]] = {}
@@ -109,9 +109,9 @@ class Obstacle(Stored):
     details: list[str] = []
 
 
-Evidence = Trace | Obstacle
+TraceResult = Trace | Obstacle
 
 
 class TracePair(Stored):
-    expected: Evidence
-    actual: Evidence
+    expected: TraceResult
+    actual: TraceResult

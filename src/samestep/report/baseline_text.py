@@ -1,6 +1,6 @@
 """What `samestep baselines list` and `diff` print."""
 
-from samestep.baselines.upkeep import Difference, Listed
+from samestep.baselines.maintenance import Difference, Listed
 from samestep.report.text import aligned, changed, label
 
 

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from samestep import paths
 from samestep.claims.verdicts import Reproduction
+from samestep.common import paths
 from samestep.report.text import aligned, paragraphs
 from samestep.verify.outcome import worst
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from samestep import paths
+from samestep.common import paths
 from samestep.report import wording
 from samestep.report.markdown import fenced
 from samestep.report.models import Report
@@ -50,7 +50,7 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
     name, check = f"{case.suite} {side.name}", side.speed
     variables = f", {wording.variables(case)}" if case.variables else ""
     if not (check and check.reference and check.candidate):
-        found = wording.side_findings(case.run_id(side), side, side.outcome)
+        found = wording.side_notices(case.run_id(side), side, side.outcome)
         summaries = [each.summary for each in found] or _accepted(side)
         return [f"{_MARKS[side.outcome]} {name}{variables}: {summary}" for summary in summaries]
     # The gates of a candidate that computes something else can fail it, and never pass it.

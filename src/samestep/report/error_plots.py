@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from samestep.report.plots import BLUE, FAILED, GREY, SHADE, drawn, shortened
 from samestep.report.wording import brief
-from samestep.verify.models import Check, Reading
+from samestep.verify.models import Check, TensorError
 
 _QUANTITIES = {"forward": "loss", "backward": "gradient", "optimizer": "update"}
 _NAMED_TICKS = 9
@@ -49,7 +49,7 @@ def panels(check: Check) -> list[tuple[str, Callable[[Axes], None]]]:
     return [(brief(check), partial(draw, *each)) for each in wanted if each[0] in check.phases]
 
 
-def _by_step(axes: Axes, phase: str, readings: list[Reading], check: Check) -> None:
+def _by_step(axes: Axes, phase: str, readings: list[TensorError], check: Check) -> None:
     _draw(axes, readings, "-")
     axes.set_title(
         f"{phase}\n{shortened(readings[0].tensor) if readings else 'not observed'}", loc="left", fontsize=9
@@ -60,7 +60,7 @@ def _by_step(axes: Axes, phase: str, readings: list[Reading], check: Check) -> N
         axes.axvline(check.step, color=FAILED, linewidth=0.8, zorder=0)
 
 
-def _by_tensor(axes: Axes, quantity: str, readings: list[Reading], check: Check) -> None:
+def _by_tensor(axes: Axes, quantity: str, readings: list[TensorError], check: Check) -> None:
     _draw(axes, readings, "")
     when = f"at step {check.step}" if check.phase else "median over steps"
     axes.set_title(f"{quantity}s by layer, {when}", loc="left", fontsize=9)
@@ -75,7 +75,7 @@ def _by_tensor(axes: Axes, quantity: str, readings: list[Reading], check: Check)
         axes.axvline(blamed + 1, color=FAILED, linewidth=0.8, zorder=0)
 
 
-def _draw(axes: Axes, readings: list[Reading], line: str) -> None:
+def _draw(axes: Axes, readings: list[TensorError], line: str) -> None:
     """As powers of ten on a linear axis, whose labels need no mathtext."""
     places = range(1, len(readings) + 1)
     errors, noises, limits = (

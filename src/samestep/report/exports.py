@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from samestep.files import to_json
+from samestep.common.files import to_json
+from samestep.common.timers import totals_csv, training_csv
 from samestep.report.models import Report
-from samestep.timers import totals_csv, training_csv
 
 
 def dlperf_entry(average: float, median: float, batch: float, speedup: float | None) -> dict[str, Any]:

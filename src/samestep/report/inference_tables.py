@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from samestep.common.errors import UserError
+from samestep.common.files import to_csv, write_together
 from samestep.config.cases import REFERENCE
-from samestep.errors import UserError
-from samestep.files import to_csv, write_together
 from samestep.report.markdown import escape
 from samestep.report.models import Report
 from samestep.report.text import MISSING, say

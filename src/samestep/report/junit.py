@@ -32,7 +32,7 @@ def _test(case: CaseVerdict, side: SideVerdict, strict: bool) -> ElementTree.Ele
     if side.outcome != "pass":
         # JUnit has no third outcome. What is inconclusive is skipped, and so never counts as passed.
         tag = "skipped" if side.outcome == "inconclusive" and not strict else "failure"
-        found = wording.side_findings(case.run_id(side), side, side.outcome)
+        found = wording.side_notices(case.run_id(side), side, side.outcome)
         message = f"{side.outcome}: {'; '.join(each.summary for each in found)}"
         lines = [line for each in found for line in (each.summary, *each.details, *(each.log_tail or []))]
         ElementTree.SubElement(test, tag, message=spelt(message)).text = "\n".join(map(spelt, lines))

@@ -4,7 +4,7 @@ import re
 
 import jinja2
 
-from samestep import paths
+from samestep.common import paths
 from samestep.report import wording
 from samestep.report.text import plural, spelt
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from samestep.files import to_csv
+from samestep.common.files import to_csv
 from samestep.report.models import Report
 
 

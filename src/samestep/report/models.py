@@ -3,8 +3,8 @@
 from typing import Any, Literal, get_args
 
 from samestep import __version__
+from samestep.common.stored import Stored
 from samestep.config.cases import Case
-from samestep.stored import Stored
 from samestep.verify.history import History
 from samestep.verify.models import CaseVerdict, SideVerdict
 from samestep.verify.outcome import Outcome, worst

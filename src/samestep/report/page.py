@@ -5,7 +5,7 @@ import re
 import jinja2
 from markupsafe import Markup
 
-from samestep import paths
+from samestep.common import paths
 from samestep.report import plots, wording
 from samestep.report.models import Report
 from samestep.report.sections import Section

@@ -1,6 +1,6 @@
 """A report's files. They depend on the report alone, so that a published one can be rebuilt."""
 
-from samestep.files import to_json
+from samestep.common.files import to_json
 from samestep.report import exports, inference_tables
 from samestep.report.comment import to_comment
 from samestep.report.junit import to_junit

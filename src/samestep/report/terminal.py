@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from samestep import paths
 from samestep.baselines.update import Change
+from samestep.common import paths
 from samestep.records.trace import Obstacle
 from samestep.report import tables
 from samestep.report.models import Report
 from samestep.report.text import aligned, label, paragraphs, plural
 from samestep.report.wording import (
-    Finding,
+    Notice,
     brief,
-    findings,
     headline,
-    side_findings,
+    notices,
+    side_notices,
     subject,
 )
 from samestep.verify.models import Check, SideVerdict
@@ -34,8 +34,8 @@ def summary(report: Report) -> str:
         *map(tables.sweep, report.sweeps),
     ]
     blocks = [aligned(rows), *map(table_lines, measured)]
-    blocks += [_finding("INCONCLUSIVE", found) for found in findings(report, "inconclusive")]
-    blocks += [_finding("FAIL", found) for found in findings(report, "fail")]
+    blocks += [_notice("INCONCLUSIVE", found) for found in notices(report, "inconclusive")]
+    blocks += [_notice("FAIL", found) for found in notices(report, "fail")]
     blocks.append(
         [
             f"{report.outcome.upper()}: {headline(report)}",
@@ -47,9 +47,9 @@ def summary(report: Report) -> str:
 
 def comparison(checks: Iterable[Check | SpeedCheck]) -> str:
     found = [
-        (check.outcome.upper(), Finding(["the candidate"], check.summary, check.details)) for check in checks
+        (check.outcome.upper(), Notice(["the candidate"], check.summary, check.details)) for check in checks
     ]
-    return paragraphs([_finding(*each) for each in found])
+    return paragraphs([_notice(*each) for each in found])
 
 
 def baseline_changes(changes: list[Change], applied: bool, accept_command: str) -> str:
@@ -62,12 +62,12 @@ def baseline_changes(changes: list[Change], applied: bool, accept_command: str) 
     blocks = [aligned(rows)] if rows else []
     for change in changes:
         if change.action == "refuse":
-            found = side_findings(change.run_id, change.side, "fail")
+            found = side_notices(change.run_id, change.side, "fail")
             if (check := change.side.against_reference) and check.outcome == "inconclusive":
-                found.append(Finding([change.run_id], check.summary, check.details))
-            blocks += [_finding("FAIL", each) for each in found if not each.remedy]
+                found.append(Notice([change.run_id], check.summary, check.details))
+            blocks += [_notice("FAIL", each) for each in found if not each.remedy]
             if isinstance(obstacle := change.evidence, Obstacle):
-                blocks.append(_finding("FAIL", Finding([change.run_id], obstacle.summary, obstacle.details)))
+                blocks.append(_notice("FAIL", Notice([change.run_id], obstacle.summary, obstacle.details)))
     if counts["refuse"]:
         end = [f"Nothing was changed: {plural(counts['refuse'], 'run')} cannot be promoted."]
     elif not applied:
@@ -111,7 +111,7 @@ def _cells(side: SideVerdict) -> list[str]:
     return [*(cell or "-" * (side.record.status == "ok") for cell in (reference, baseline, step)), speed]
 
 
-def _finding(mark: str, found: Finding) -> list[str]:
+def _notice(mark: str, found: Notice) -> list[str]:
     lines = [*found.details, *(f"| {line}" for line in (found.log_tail or [])[-_LOG_LINES:])]
     if found.log_tail is not None:
         lines.append(f"Log: {paths.RUN_LOG.format(run=found.run_ids[0])}")

@@ -40,7 +40,7 @@ _BRIEF = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class Notice:
     """One thing that kept sides from passing."""
 
     run_ids: list[str]
@@ -106,33 +106,31 @@ def speed_brief(check: SpeedCheck) -> str:
     return "not timed" if check.relative is None else f"{phrases.figure(check)} {speed_word(check)}"
 
 
-def side_findings(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Finding]:
+def side_notices(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Notice]:
     record, found = side.record, []
     if side.disturbed and outcome == "inconclusive":
         hint = "Stop them, or name a free GPU in CUDA_VISIBLE_DEVICES. It is run again next time."
-        found.append(Finding([run_id], "was disturbed: other processes used its GPUs", [hint]))
+        found.append(Notice([run_id], "was disturbed: other processes used its GPUs", [hint]))
     if record.status == "skipped" and not side.ends_sweep and outcome == "inconclusive":
-        found.append(Finding([run_id], f"was skipped: {record.cause}"))
+        found.append(Notice([run_id], f"was skipped: {record.cause}"))
     if record.status not in ("ok", "skipped") and not side.ends_sweep and outcome == "fail":
         summary = f"{STATUS_WORDS[record.status]}: {record.cause}"
         tail = record.log_tail if record.command else None
-        found.append(Finding([run_id], summary, command=record.command, log_tail=tail))
+        found.append(Notice([run_id], summary, command=record.command, log_tail=tail))
     for check in side.checks():
         if check.outcome == outcome and check.reason != "run_failed":
             repeat = record.command if outcome == "fail" and check.reason != "baseline_damaged" else None
-            found.append(
-                Finding([run_id], check.summary, check.details, check.remedy, check.repeat or repeat)
-            )
+            found.append(Notice([run_id], check.summary, check.details, check.remedy, check.repeat or repeat))
     if (speed := side.speed) and speed.outcome == outcome and record.status == "ok":
-        found.append(Finding([run_id], speed.summary, speed.details))
+        found.append(Notice([run_id], speed.summary, speed.details))
     return found
 
 
-def findings(report: Report, outcome: Outcome) -> list[Finding]:
+def notices(report: Report, outcome: Outcome) -> list[Notice]:
     """Sides that are inconclusive for the same reason share a finding."""
-    merged: dict[object, Finding] = {}
+    merged: dict[object, Notice] = {}
     for run_id, side in report.sides():
-        for found in side_findings(run_id, side, outcome):
+        for found in side_notices(run_id, side, outcome):
             key = (found.summary, *found.details, None if outcome == "inconclusive" else run_id)
             if merged.setdefault(key, found) is not found:
                 merged[key].run_ids.append(run_id)
@@ -149,7 +147,7 @@ def traced(report: Report) -> list[tuple[str, str, Check]]:
     ]
 
 
-def subject(finding: Finding) -> str:
+def subject(finding: Notice) -> str:
     """Who a finding is about. Its summary follows."""
     count = len(finding.run_ids)
     return label(finding.run_ids[0]) if count == 1 else f"each of {count} runs"

@@ -9,7 +9,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from samestep import git
+from samestep.common import git
 from samestep.run.job import Job
 
 # Where the workflow itself runs in a checkout, it names the project that has the working tree.

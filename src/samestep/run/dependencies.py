@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from samestep.files import digest, file_digest
+from samestep.common.files import digest, file_digest
 from samestep.run.job import Job
 
 # Larger files, such as checkpoints and data shards, are judged by size and modification time.

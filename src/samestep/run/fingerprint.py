@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from samestep import git
+from samestep.common import git
 
 # Variables that choose among kernels that round differently.
 _KERNEL_VARIABLES = (

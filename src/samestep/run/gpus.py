@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.run import locks, nvml
 from samestep.run.job import Job
 

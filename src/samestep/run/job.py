@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-Step = Literal["optimizer", "batch", "forward", "process"]
+StepKind = Literal["optimizer", "batch", "forward", "process"]
 """A round of the optimizers, a loader's batch, a model's forward, or the whole command."""
 
 
@@ -59,7 +59,7 @@ class Job:
     protected: bool = False
     """Whether it is kept from writing files and reporting to trackers. An open-loop job always is."""
     writable: list[str] = field(default_factory=list)
-    step: Step | Literal["auto"] = "optimizer"
+    step: StepKind | Literal["auto"] = "optimizer"
     """Only a job that takes turns can leave it to the probe."""
     serving: bool = False
     """Whether it prints an account of the requests that it served."""

@@ -11,11 +11,11 @@ from typing import Any
 
 from samestep import probe
 from samestep.run import checkouts, dependencies, gpus
-from samestep.run.answers import Answers
 from samestep.run.environment import interpreter
 from samestep.run.fingerprint import fingerprint, git_state
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
+from samestep.run.probe_output import ProbeOutput
 from samestep.run.stage import Stage, staged
 from samestep.run.telemetry import Sampler
 
@@ -30,19 +30,19 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
         gpus.claimed(job, on_wait) as cards,
         staged(gpus.given(job, cards), root, log) as stage,
     ):
-        root, answers, git = stage.root, Answers(stage.folder, job.nodes), git_state(root / job.cwd)
+        root, output, git = stage.root, ProbeOutput(stage.folder, job.nodes), git_state(root / job.cwd)
         # Ranks on a cluster's several nodes are out of its sight.
         sampler = Sampler(cards) if job.timed and not (job.on_cluster and job.nodes > 1) else None
         started_at = datetime.now(UTC)
         stage.start(lock)
-        _wait(stage, answers, sampler)
+        _wait(stage, output, sampler)
 
-        seconds, trainers, touched = time.monotonic() - stage.started, answers.trainers(), answers.touched()
+        seconds, trainers, touched = time.monotonic() - stage.started, output.trainers(), output.touched()
         status, cause = stage.failure() or ("completed", "")
-        if not stage.ended and not answers.all_stopped():
+        if not stage.ended and not output.all_stopped():
             status, cause = "timeout", f"killed at its time limit of {job.timeout:g} s"
         results = [trainer["result"] for trainer in trainers if trainer["result"]]
-        described = results or answers.software()[:1]
+        described = results or output.software()[:1]
         served = _served(log) if job.serving else None
         unmet = _unmet_demand(job, root, described, len(trainers), served)
         unmet = unmet or checkouts.stray_code(job, root, touched)
@@ -63,7 +63,7 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             "trainers": trainers,
             "served": served,
             "samples": list(map(dataclasses.asdict, sampler.samples())) if sampler else [],
-            "gave_up": stage.quote(answers.gave_up()),
+            "gave_up": stage.quote(output.gave_up()),
             "fingerprint": fingerprint(described[0]["software"], stage.env, git) if described else None,
             "dependencies": dependencies.snapshot(job, root, touched, began),
         }
@@ -107,10 +107,10 @@ def _unmet_demand(
     return None
 
 
-def _wait(stage: Stage, answers: Answers, sampler: Sampler | None) -> None:
+def _wait(stage: Stage, output: ProbeOutput, sampler: Sampler | None) -> None:
     """Until the command ends, its steps are done, or its time is up."""
     while stage.guard.poll() is None and time.monotonic() < stage.started + stage.job.timeout:
-        stopped = answers.all_stopped()
+        stopped = output.all_stopped()
         if sampler:
             sampler.sample(stage.guard.pid)
         # Also after the last step: a `| tee` needs a moment to pass on the last lines.

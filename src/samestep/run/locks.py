@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 
 MACHINE_LOCK_VARIABLE = "SAMESTEP_MACHINE_LOCK"
 

@@ -9,7 +9,7 @@ THROTTLES = {0x4: "power cap", 0x8: "hardware slowdown", 0x20: "heat", 0x40: "he
 
 
 @dataclass(frozen=True)
-class Reading:
+class GpuReading:
     utilisation: int | None
     """In per cent, over the driver's last period of 1/6 s to 1 s."""
     memory_bytes: int | None
@@ -30,10 +30,10 @@ class Device:
         listed = self._get("ComputeRunningProcesses")
         return None if listed is None else frozenset(process.pid for process in listed)
 
-    def read(self) -> Reading:
+    def read(self) -> GpuReading:
         # The older name is the only one that drivers before 535 have.
         events = self._get("CurrentClocksEventReasons")
-        return Reading(
+        return GpuReading(
             utilisation=getattr(self._get("UtilizationRates"), "gpu", None),
             memory_bytes=getattr(self._get("MemoryInfo"), "used", None),
             milliwatts=self._get("PowerUsage"),

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from samestep.run import gpus, memory, sharing
-from samestep.run.job import Job, Step
+from samestep.run.job import Job, StepKind
 from samestep.run.pair import Pair
-from samestep.run.player import Player, SideError, playing, wait_for
 from samestep.run.telemetry import Sampler
+from samestep.run.timed_process import SideError, TimedProcess, start_timed, wait_for
 
 Method = Literal["turns", "processes"]
 
@@ -27,7 +27,7 @@ _CHOOSES_ALLOCATOR = re.compile(r"\b(MALLOC_\w+|LD_PRELOAD|GLIBC_TUNABLES)=")
 _TURN_SECONDS = 0.05
 # A device's queue empties at the end of a turn, and a worker's reads complete between turns.
 _LONG_TURN_SECONDS = 0.3
-_FEWEST_STEPS = 10
+_MIN_STEPS_IN_PAIR = 10
 _FIRST_PAIR_STEPS = 50
 _LEAST_SECONDS = 3.0
 
@@ -59,7 +59,7 @@ class Pairing:
             dataclasses.replace(job, env=env | job.env, deterministic=False, dropout=True, protected=True)
             for job in jobs
         ]
-        self.step: Step | Literal["auto"] = jobs[0].step
+        self.step: StepKind | Literal["auto"] = jobs[0].step
         self.obstacle = "" if how.turns else "turns are switched off"
         """Why the sides cannot take turns."""
         self.device = ""
@@ -88,21 +88,21 @@ class Pairing:
 
     def _in_turns(self) -> Pair:
         if self._warmups and self.device == "cpu":
-            players = self._start(self._shuffled())
+            processes = self._start(self._shuffled())
         elif self._warmups:
             # In turn, so that no autotuner is misled.
-            players = [self._start([side])[0] for side in self._shuffled()]
+            processes = [self._start([side])[0] for side in self._shuffled()]
         else:
             # In turn, for warm-up times that mean something.
-            players = self._start([0])
-            self._check_room(players[0])
+            processes = self._start([0])
+            self._check_room(processes[0])
             try:
-                players += self._start([1])
+                processes += self._start([1])
             except SideError as error:
                 self._give_up_turns(f"the candidate does not run beside the reference ({error.cause})")
-        players.sort(key=lambda player: player.side)
+        processes.sort(key=lambda process: process.side)
         try:
-            return self._play(players, lambda: [players[side] for side in self._shuffled()])
+            return self._play(processes, lambda: [processes[side] for side in self._shuffled()])
         except SideError as error:
             if error.status == "out_of_memory" and not self._warmups:
                 self._give_up_turns("the sides do not fit in memory together")
@@ -117,19 +117,19 @@ class Pairing:
         [follower] = self._start([second])
         for turn in leader.series.turns[1:]:
             self._turn(follower, len(turn))
-        pair = Pair([player.series for player in sorted((leader, follower), key=lambda each: each.side)])
+        pair = Pair([process.series for process in sorted((leader, follower), key=lambda each: each.side)])
         # A command's first run fills the caches.
         pair.warmup = (
             int(not self._warmups) if self.step == "process" else self._warmup(pair, leader, follower)
         )
         return pair
 
-    def _start(self, sides: Iterable[int]) -> list[Player]:
+    def _start(self, sides: Iterable[int]) -> list[TimedProcess]:
         # Both or neither, and never where the import is part of what is timed.
         shared = self.step != "process" and all(map(sharing.can_share, self._jobs))
-        players = [
+        processes = [
             self._alive.enter_context(
-                playing(
+                start_timed(
                     side,
                     dataclasses.replace(self._jobs[side], step=self.step, share_import=shared),
                     self._root,
@@ -140,71 +140,73 @@ class Pairing:
             )
             for side in sides
         ]
-        wait_for(players, self._sample if self.step == "process" and self._cards else None)
+        wait_for(processes, self._sample if self.step == "process" and self._cards else None)
         if self.step == "auto":
-            self.step = players[0].suggestion or ("optimizer" if players[0].series.turns else "process")
+            self.step = processes[0].suggestion or ("optimizer" if processes[0].series.turns else "process")
             if self.step != "optimizer":
                 raise _OtherWay
-        for player in players:
-            if not player.series.turns:
-                raise player.fail("empty", f"it ended without a step of the kind `{self.step}`")
-            if player.about and self.device in ("", "cpu"):
-                self.device = player.about["software"]["device"]
-        return players
+        for process in processes:
+            if not process.series.turns:
+                raise process.fail("empty", f"it ended without a step of the kind `{self.step}`")
+            if process.about and self.device in ("", "cpu"):
+                self.device = process.about["software"]["device"]
+        return processes
 
-    def _play(self, players: list[Player], in_order: Callable[[], list[Player]]) -> Pair:
-        pair, startup = Pair([player.series for player in players], 1), time.monotonic() - self._began
+    def _play(self, processes: list[TimedProcess], in_order: Callable[[], list[TimedProcess]]) -> Pair:
+        pair, startup = Pair([process.series for process in processes], 1), time.monotonic() - self._began
         # More time goes to timing than to starting processes, unless that would leave too few pairs.
         seconds = min(max(1.5 * startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4))
-        seconds *= len(players) / 2
-        steps = max(_FEWEST_STEPS, self._jobs[0].steps)
-        while not any(player.ended for player in players) and time.monotonic() < self._deadline:
-            size, core = self._turn_size(pair, players), self._random.randrange(os.cpu_count() or 1)
-            for player in in_order():
-                self._turn(player, size, core)
-            pair.warmup = self._warmup(pair, *players)
+        seconds *= len(processes) / 2
+        steps = max(_MIN_STEPS_IN_PAIR, self._jobs[0].steps)
+        while not any(process.ended for process in processes) and time.monotonic() < self._deadline:
+            size, core = self._turn_size(pair, processes), self._random.randrange(os.cpu_count() or 1)
+            for process in in_order():
+                self._turn(process, size, core)
+            pair.warmup = self._warmup(pair, *processes)
             # The pair runs on, so that a long warm-up is seen to end. None is found beyond the middle.
             looking = not self._warmups and pair.steps() < _FIRST_PAIR_STEPS
             looking = looking or 2 * pair.find_warmup(1) >= pair.rounds
             if (
                 pair.timed_steps >= steps
-                and sum(map(pair.timed_seconds, range(len(players)))) >= seconds
+                and sum(map(pair.timed_seconds, range(len(processes)))) >= seconds
                 and not (looking and time.monotonic() < self._began + 2 * self._share)
             ):
                 break
         return pair
 
-    def _turn(self, player: Player, steps: int, core: int | None = None) -> None:
-        if not player.ended:
-            player.order(steps, core)
-            wait_for([player])
+    def _turn(self, process: TimedProcess, steps: int, core: int | None = None) -> None:
+        if not process.ended:
+            process.order(steps, core)
+            wait_for([process])
             if self._cards and self.device != "cpu":
                 self._sample()
             self.on_turn()
-        if player.ended:
-            self.ended_early.add(player.side)
+        if process.ended:
+            self.ended_early.add(process.side)
 
     def _sample(self) -> None:
         self._sampler.sample(os.getpid())
 
-    def _turn_size(self, pair: Pair, players: list[Player]) -> int:
-        cycle = _cycle(players)
+    def _turn_size(self, pair: Pair, processes: list[TimedProcess]) -> int:
+        cycle = _cycle(processes)
         wanted = _LONG_TURN_SECONDS if cycle or self.device != "cpu" else _TURN_SECONDS
         later = pair.rounds // 2
-        step = max(pair.seconds(side, later) for side in range(len(players))) / pair.steps(later)
+        step = max(pair.seconds(side, later) for side in range(len(processes))) / pair.steps(later)
         # Turns grow slowly, or a short script would end within the first.
         steps = min(wanted / max(step, 1e-7), pair.steps() / 4)
         return max(1, round(steps / (cycle or 1))) * (cycle or 1)
 
-    def _warmup(self, pair: Pair, *players: Player) -> int:
+    def _warmup(self, pair: Pair, *processes: TimedProcess) -> int:
         # A loader's queue fills during the first step, and the next batches come for free.
-        return pair.find_warmup(max(self._how.warmup, 1 + 2 * _cycle(players), min(self._warmups, default=1)))
+        return pair.find_warmup(
+            max(self._how.warmup, 1 + 2 * _cycle(processes), min(self._warmups, default=1))
+        )
 
-    def _check_room(self, player: Player) -> None:
+    def _check_room(self, process: TimedProcess) -> None:
         # With a half to spare: the other side may need more, and both still grow.
-        if 1.5 * player.freezer.private_bytes() > memory.available_bytes():
+        if 1.5 * process.freezer.private_bytes() > memory.available_bytes():
             self._give_up_turns("the sides do not fit in memory together")
-        if (device := player.about["device_memory"]) and 1.5 * device["held"] > device["free"]:
+        if (device := process.about["device_memory"]) and 1.5 * device["held"] > device["free"]:
             self._give_up_turns("the sides do not fit on the GPU together")
 
     def _give_up_turns(self, obstacle: str) -> NoReturn:
@@ -219,9 +221,9 @@ class _OtherWay(Exception):
     """The pair must begin again, because the way to make it has changed."""
 
 
-def _cycle(players: Iterable[Player]) -> int:
+def _cycle(processes: Iterable[TimedProcess]) -> int:
     """Loader workers deliver in bursts. Turns of whole bursts begin and end in the same state. 0 for none."""
-    workers = [player.about["workers"] for player in players if player.about["workers"]]
+    workers = [process.about["workers"] for process in processes if process.about["workers"]]
     return (math.lcm(*workers) if math.lcm(*workers) <= 32 else max(workers)) if workers else 0
 
 

@@ -10,7 +10,7 @@ import struct
 import subprocess
 import sys
 
-from samestep.files import digest
+from samestep.common.files import digest
 from samestep.run import guard
 from samestep.run.environment import BOOT_FOLDER, SHIMS, read_on_import
 from samestep.run.job import Job

@@ -40,7 +40,7 @@ class _Raw:
     resident_bytes: int
     contexts: int
     """The most of the job's processes that can have used a GPU so far."""
-    readings: list[nvml.Reading]
+    readings: list[nvml.GpuReading]
 
 
 class Sampler:

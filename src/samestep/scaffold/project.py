@@ -9,13 +9,13 @@ from pathlib import Path
 
 import yaml
 
-from samestep import git, paths
 from samestep.baselines.pointers import hidden_from_git
+from samestep.common import git, paths
+from samestep.common.errors import UserError
+from samestep.common.files import ensure_lines, write_together
+from samestep.common.shipped import rules, shipped
 from samestep.config import template
 from samestep.config.load import DEFAULT_FILES
-from samestep.errors import UserError
-from samestep.files import ensure_lines, write_together
-from samestep.shipped import rules, shipped
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _OWN_RESULTS = [

@@ -10,7 +10,7 @@ from samestep.records.models import Record
 from samestep.verify.alignment import Alignment, Curve, Key, Point, align
 from samestep.verify.models import Check, Reason
 
-FEWEST_STEPS = 2
+MIN_SHARED_LOSSES = 2
 # The band reaches so many times the runs' widest spread nearby beyond their highest and their lowest loss.
 BAND_REACH = 3
 BAND_WINDOW = 10
@@ -77,9 +77,11 @@ def compare(expected: Curve, actual: Curve, aligned: Alignment, other: str, tole
         return check(
             "inconclusive", "steps_missing", f"cannot be aligned with {other}: most steps have several losses"
         )
-    if len(points) < FEWEST_STEPS:
+    if len(points) < MIN_SHARED_LOSSES:
         return check(
-            "inconclusive", "too_short", f"has a loss at fewer than {FEWEST_STEPS} of the steps of {other}"
+            "inconclusive",
+            "too_short",
+            f"has a loss at fewer than {MIN_SHARED_LOSSES} of the steps of {other}",
         )
     if aligned.gaps(aligned.only_expected) or aligned.gaps(aligned.only_actual):
         summary = f"agrees with {other} in {len(points):,} losses, but steps are missing"

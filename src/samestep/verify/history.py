@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from samestep.common.stored import Stored
 from samestep.records.models import Record
 from samestep.records.trace import Trace, TracePair
-from samestep.stored import Stored
 from samestep.verify.curves import compare_records
 from samestep.verify.models import Check
 from samestep.verify.numerics import NO_TRACE, decide

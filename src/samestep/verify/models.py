@@ -2,8 +2,8 @@
 
 from typing import Literal
 
+from samestep.common.stored import Number, Stored
 from samestep.records.models import Record
-from samestep.stored import Number, Stored
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed.models import SpeedCheck
 
@@ -44,7 +44,7 @@ Reason = Literal[
 ]
 
 
-class Reading(Stored):
+class TensorError(Stored):
     """All relative to the tensor's size. NaN was not observed."""
 
     tensor: str
@@ -66,9 +66,9 @@ class Resolution(Stored):
 
 class PhaseProfile(Stored):
     resolution: Resolution | None
-    by_step: list[Reading]
+    by_step: list[TensorError]
     """Of the tensor that is blamed, or else the one nearest its limit."""
-    by_tensor: list[Reading]
+    by_tensor: list[TensorError]
     """In the order of forward. At the step of the divergence, or else the median over the steps."""
 
 

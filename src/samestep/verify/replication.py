@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
+from samestep.common.stored import Stored
 from samestep.records.models import STATUS_WORDS, Record
-from samestep.stored import Stored
 from samestep.verify import serving
 from samestep.verify.models import Check, SideVerdict
 from samestep.verify.outcome import Outcome, worst

@@ -5,12 +5,12 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
+from samestep.common.stored import Stored
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.config.matrix import cell_name
 from samestep.config.measuring import without
 from samestep.records.models import STATUS_WORDS, Record
 from samestep.run.job import Topology
-from samestep.stored import Stored
 from samestep.verify.models import CaseVerdict, SideVerdict
 
 _Run = tuple[Case, Side, SideVerdict]

@@ -5,7 +5,7 @@ import pickle
 import warnings
 from typing import IO, Any
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.logs.collector import Collector
 from samestep.logs.kinds import Document
 from samestep.logs.source import Source

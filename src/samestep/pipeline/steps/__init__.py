@@ -5,7 +5,7 @@ A step takes the project's folder and the plan, and may return an exit code.
 
 from pathlib import Path
 
-from samestep import paths
+from samestep.common import paths
 
 # These take the machine's lock themselves. Others share it, to stay out of other projects' timings.
 TIMED = ("run.run_side", "speed.time_case")

@@ -2,22 +2,22 @@
 
 from pathlib import Path
 
-from samestep import paths
 from samestep.baselines import fetch, pointers, update
-from samestep.errors import EXIT_FAILED, UserError
-from samestep.files import to_json, write_atomically
+from samestep.common import paths
+from samestep.common.errors import EXIT_FAILED, UserError
+from samestep.common.files import to_json, write_atomically
+from samestep.common.stored import Stored
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.steps import close_with
 from samestep.pipeline.traces import tracing_of
-from samestep.records.trace import Evidence
+from samestep.records.trace import TraceResult
 from samestep.report import terminal
-from samestep.stored import Stored
 from samestep.verify.models import CaseVerdict
 
 
 class _Calibrated(Stored):
     format_version: int = 1
-    traces: dict[str, Evidence]
+    traces: dict[str, TraceResult]
 
 
 def fetch_baselines(root: Path, plan: Plan) -> None:

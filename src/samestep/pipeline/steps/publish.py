@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from samestep import git, paths
-from samestep.errors import UserError
+from samestep.common import git, paths
+from samestep.common.errors import UserError
 from samestep.pipeline import runs
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.steps import close_with

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from samestep import paths
-from samestep.errors import EXIT_FAILED
-from samestep.files import to_json, write_atomically
+from samestep.common import paths
+from samestep.common.errors import EXIT_FAILED
+from samestep.common.files import to_json, write_atomically
 from samestep.pipeline import proofs
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.steps import close_with

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from samestep import paths
 from samestep.claims.check import check_all
 from samestep.claims.verdicts import Reproduction
-from samestep.errors import EXIT_FAILED
-from samestep.files import write_atomically
+from samestep.common import paths
+from samestep.common.errors import EXIT_FAILED
+from samestep.common.files import write_atomically
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.steps import close_with
 from samestep.report.claims import summary

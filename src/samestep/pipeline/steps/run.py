@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from samestep import paths
+from samestep.common import paths
 from samestep.pipeline import runs
 from samestep.pipeline.plan import Plan
 from samestep.records.extract import diagnose

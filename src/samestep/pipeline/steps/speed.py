@@ -5,9 +5,11 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from samestep import paths, timing
+from samestep.common import paths
+from samestep.common.files import digest
+from samestep.common.stored import Stored
 from samestep.config.cases import Case, Side
-from samestep.files import digest
+from samestep.measure import timing
 from samestep.pipeline import proofs, runs
 from samestep.pipeline.plan import Plan
 from samestep.records.measurement import SIDES, Measurement
@@ -15,7 +17,6 @@ from samestep.records.models import Record
 from samestep.report import progress
 from samestep.report.text import label, say
 from samestep.run.pair import Pair
-from samestep.stored import Stored
 from samestep.verify.models import CaseVerdict
 from samestep.verify.speed.case import with_speed
 

@@ -4,16 +4,16 @@ import json
 from pathlib import Path
 from typing import Any
 
-from samestep import paths
 from samestep.baselines import fetch, history
+from samestep.common import paths
 from samestep.config.cases import REFERENCE, Case, Side
+from samestep.measure.tracing import Tracing
 from samestep.pipeline import proofs, runs
 from samestep.pipeline.plan import Plan
 from samestep.pipeline.traces import tracing_of
 from samestep.records.extract import extract
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
-from samestep.tracing import Tracing
 from samestep.verify.case import CaseTraces, judge
 from samestep.verify.models import CaseVerdict
 from samestep.verify.numerics import needs_traces

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
-from .. import GAVE_UP, answer_path, hooks
+from .. import GAVE_UP, hooks, output_path
 from ..patching import untraced
 from ..recorder import Recorder
 from .precision import bits_of
@@ -61,7 +61,7 @@ class _Hooks:
         return untraced(call)
 
     def _give_up(self, reason: str) -> None:
-        with open(answer_path(self._folder, GAVE_UP), "w") as file:
+        with open(output_path(self._folder, GAVE_UP), "w") as file:
             json.dump(reason, file)
         os._exit(1)
 

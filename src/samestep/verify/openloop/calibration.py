@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samestep.records.trace import Array, Evidence, Noise, Obstacle, Trace
+from samestep.records.trace import Array, Noise, Obstacle, Trace, TraceResult
 from samestep.verify.openloop import gauges
 from samestep.verify.openloop import measures as m
 
@@ -11,7 +11,7 @@ MAKE_IT_DETERMINISTIC = "Try deterministic algorithms: --deterministic, or `dete
 _BOTH = "Look for an unseeded generator (--seed 0), the clock, or nondeterministic kernels (--deterministic)."
 
 
-def calibrate(plain: Trace, repeat: Trace, jitter: Trace) -> Evidence:
+def calibrate(plain: Trace, repeat: Trace, jitter: Trace) -> TraceResult:
     if obstacle := _unseeded(plain, repeat) or _unseeded(plain, jitter):
         return obstacle
     names, steps = list(plain.parameters), len(plain.steps)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from samestep.records.trace import Array, Buffer, Step, Trace
+from samestep.records.trace import Array, Buffer, Trace, TraceStep
 
 
 def norm(sketches: Array) -> Array:
@@ -72,7 +72,7 @@ def same_forward(expected: Trace, actual: Trace) -> Iterator[bool]:
         )
 
 
-def differing_input(expected: Step, actual: Step, bits: int) -> str | None:
+def differing_input(expected: TraceStep, actual: TraceStep, bits: int) -> str | None:
     """Inputs may have been cast to the run's precision, or generated with other rounding."""
     for name in (name for name in expected.inputs if name in actual.inputs):
         old, new = expected.inputs[name], actual.inputs[name]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samestep.records.trace import Array
-from samestep.verify.models import PhaseProfile, Reading, Resolution
+from samestep.verify.models import PhaseProfile, Resolution, TensorError
 from samestep.verify.openloop import measures as m
 from samestep.verify.openloop.comparison import Comparison, Divergence
 from samestep.verify.openloop.gauges import Gauge
@@ -39,11 +39,11 @@ def _seen(gauge: Gauge) -> NDArray[np.bool_]:
     return (gauge.size > 0) & ~np.isnan(gauge.error)
 
 
-def _reading(gauge: Gauge, steps: slice) -> Reading:
+def _reading(gauge: Gauge, steps: slice) -> TensorError:
     def condensed(distances: Array) -> float:
         values = gauge.relative(distances)[steps]
         known = values[~np.isnan(values)]
         return float(f"{np.median(known):.3g}") if known.size else float("nan")
 
     error, noise, limit = map(condensed, (gauge.error, gauge.noise, gauge.limit))
-    return Reading(tensor=gauge.name, error=error, noise=noise, limit=limit)
+    return TensorError(tensor=gauge.name, error=error, noise=noise, limit=limit)

@@ -13,7 +13,7 @@ from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
 from samestep.verify.openloop.comparison import Comparison, Divergence
 from samestep.verify.openloop.profile import profiles
 
-FEWEST_STEPS = 4
+MIN_TRACED_STEPS = 4
 _DROPOUT_OFF = (
     "To compare the rest, turn dropout off on both sides: --no-dropout, or `dropout: false` in a config. "
     "Other random numbers in forward need a generator of their own."
@@ -118,9 +118,10 @@ def _too_little(comparison: Comparison, records: tuple[Record, Record], other: s
     """Why finding no difference does not show that there is none."""
     steps = len(comparison.expected.steps)
     compared = np.array([(gauge.size > 0) & np.isfinite(gauge.error) for gauge in comparison.gradients])
-    if (count := int(compared.any(axis=0).sum())) < FEWEST_STEPS:
+    if (count := int(compared.any(axis=0).sum())) < MIN_TRACED_STEPS:
         why = "" if count == steps else " In the others they overflowed, or there were none."
-        summary = f"has gradients to compare in only {count} of {steps} steps, and {FEWEST_STEPS} are needed"
+        summary = f"has gradients to compare in only {count} of {steps} steps"
+        summary += f", and {MIN_TRACED_STEPS} are needed"
         return _inconclusive("too_short", summary, [f"Run more steps.{why}"])
     for phase, each in (("backward", comparison.gradients), ("optimizer", comparison.updates)):
         limits = np.array([m.median(m.ratio(gauge.limit, gauge.size)) for gauge in each if gauge.size.any()])

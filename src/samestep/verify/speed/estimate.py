@@ -12,7 +12,7 @@ from samestep.verify.speed.interval import interval
 from samestep.verify.speed.models import Gate, SpeedVerdict
 
 ERROR_RATE = 0.05
-FEWEST_STEPS = 6
+MIN_TIMED_STEPS = 6
 """After warm-up, for a pair to count."""
 _MOST_PAIRS = 1000
 _OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "slower": "fail"}
@@ -52,7 +52,7 @@ class Estimate:
 
     @classmethod
     def of(cls, measurement: Measurement, demands: Speed) -> Self:
-        fewest = 1 if measurement.step_is == "process" else FEWEST_STEPS
+        fewest = 1 if measurement.step_is == "process" else MIN_TIMED_STEPS
         pairs = [pair for pair in measurement.pairs if pair.timed_steps >= fewest and not work_differs(pair)]
         next_end = sum(measurement.pair_seconds) + seconds_a_pair(measurement)
         return cls(pairs, demands, next_end > demands.max_seconds or measurement.method == "logs")

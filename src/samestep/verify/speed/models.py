@@ -2,9 +2,9 @@
 
 from typing import Literal
 
+from samestep.common.stored import Stored
 from samestep.records.measurement import Method
-from samestep.run.job import Step
-from samestep.stored import Stored
+from samestep.run.job import StepKind
 from samestep.verify.outcome import Outcome
 
 SpeedVerdict = Literal["faster", "slower", "same", "inconclusive"]
@@ -70,7 +70,7 @@ class SpeedCheck(Stored):
     """About how much more would decide it."""
     method: Method = "turns"
     """Whether the sides took turns, alternated as whole processes, or are known from existing logs."""
-    step_is: Step | None = None
+    step_is: StepKind | None = None
     steady_allocator: bool = False
     summary: str
     details: list[str] = []

@@ -4,7 +4,7 @@ import math
 
 from samestep.records.measurement import Measurement
 from samestep.records.models import STATUS_WORDS
-from samestep.verify.speed.estimate import FEWEST_STEPS, seconds_a_pair, work_differs
+from samestep.verify.speed.estimate import MIN_TIMED_STEPS, seconds_a_pair, work_differs
 from samestep.verify.speed.interval import FEWEST_PAIRS
 from samestep.verify.speed.models import Gate, SideSpeed, SpeedCheck, SpeedReason
 
@@ -84,10 +84,10 @@ def unmeasured(measurement: Measurement) -> tuple[SpeedReason, str, list[str]]:
         what = f"could not be timed: the {failure.side} {STATUS_WORDS[failure.status]}: {failure.cause}"
         return "run_failed", what, [f"| {line}" for line in failure.log_tail[-10:]]
     if measurement.pairs and not measurement.step_is and not measurement.ended_early:
-        return "too_short", f"could not be timed: a log has times for fewer than {FEWEST_STEPS} steps", []
+        return "too_short", f"could not be timed: a log has times for fewer than {MIN_TIMED_STEPS} steps", []
     if not measurement.pairs:
         return "run_failed", "was not timed, because a run failed", []
-    last, needed = measurement.pairs[-1], f"{FEWEST_STEPS} steps after warm-up"
+    last, needed = measurement.pairs[-1], f"{MIN_TIMED_STEPS} steps after warm-up"
     if work_differs(last):
         old, new = (side.samples for side in last.sides)
         what = f"was not timed: its step has {new} samples, and the reference's has {old}"

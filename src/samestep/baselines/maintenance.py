@@ -5,12 +5,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
-from samestep import git, paths
 from samestep.baselines import fetch, history, pointers
 from samestep.baselines.content import Baseline, DamageError, decode, is_sealed
 from samestep.baselines.store import OBJECTS, Store
-from samestep.errors import UserError
-from samestep.stored import Stored
+from samestep.common import git, paths
+from samestep.common.errors import UserError
+from samestep.common.stored import Stored
 from samestep.verify.history import Figures, compare_stored, drift, figures, machine
 from samestep.verify.models import Check
 

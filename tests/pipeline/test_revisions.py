@@ -11,9 +11,9 @@ from projects import Project, tool, trained
 from records import REMEDIES, record, timed, verdict
 
 from samestep.baselines import update
+from samestep.common.errors import UserError
 from samestep.config.cases import Case, Side
 from samestep.config.load import load
-from samestep.errors import UserError
 from samestep.run.checkouts import PROJECT_VARIABLE, check_out, stray_code
 from samestep.run.job import Job
 from samestep.run.launcher import launch

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from records import record, report, shelf, timed, verdict
 
-from samestep.files import write_together
+from samestep.common.files import write_together
 from samestep.report import render
 from samestep.verify.history import Acceptance, Accepted, history_of
 

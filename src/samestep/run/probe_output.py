@@ -7,7 +7,7 @@ from typing import Any
 from samestep import probe
 
 
-class Answers:
+class ProbeOutput:
     def __init__(self, folder: Path, nodes: int = 1) -> None:
         self._folder, self._nodes = folder, nodes
 

@@ -16,10 +16,10 @@ from projects import Project, tool
 from promotions import promote
 from records import record
 
-from samestep.baselines import upkeep
+from samestep.baselines import maintenance
 from samestep.baselines.fetch import fetch, read_shelf
 from samestep.cli import main
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 
 
 @pytest.fixture(scope="module")
@@ -84,11 +84,11 @@ def test_what_was_stored_before_a_move_to_another_remote_still_counts(tmp_path):
     promote(origin.root, record(), cases=["new"])
     origin.commit()
     origin.git("clone", "--quiet", ".", str(tmp_path / "clone"))
-    assert upkeep.verify(tmp_path / "clone", older_too=True) == (2, [])
+    assert maintenance.verify(tmp_path / "clone", older_too=True) == (2, [])
 
     shutil.copytree(tmp_path / "clone/baselines/.store", tmp_path / "team", dirs_exist_ok=True)
     shutil.rmtree(tmp_path / "clone/baselines/.store")
-    assert upkeep.verify(tmp_path / "clone", older_too=False) == (2, [])
+    assert maintenance.verify(tmp_path / "clone", older_too=False) == (2, [])
 
 
 @pytest.mark.parametrize("state", ["missing", "corrupt"])
@@ -122,8 +122,8 @@ import errno, os, shutil, sys
 from pathlib import Path
 from promotions import promote
 from records import record
-from samestep.baselines import upkeep
-from samestep.errors import UserError, explain
+from samestep.baselines import maintenance
+from samestep.common.errors import UserError, explain
 root, cases = Path(sys.argv[2], "project"), "abc"
 shutil.copytree(sys.argv[1], root)
 promote(root, record(), cases=cases)
@@ -140,7 +140,7 @@ for free in range(disk.f_bavail):
         print(explain(error))
     (root / "filler").unlink()
     assert pointers == {path: path.read_bytes() for path in root.rglob("*.json.dvc")}
-    assert upkeep.verify(root, False) == (3, [])
+    assert maintenance.verify(root, False) == (3, [])
 """
 
 
@@ -188,7 +188,7 @@ def test_kills_at_20_random_moments_of_an_update_lose_nothing(tmp_path):
         update.join()
         duration, cut_short = duration or time.monotonic() - began, cut_short + bool(update.exitcode)
         assert stored.items() <= project.files("baselines/.store/**/*").items()
-        assert upkeep.verify(project.root, older_too=False) == (6, [])
+        assert maintenance.verify(project.root, older_too=False) == (6, [])
         promote(project.root, new, "next", cases)
         assert shelf(project, "s/f/reference").baselines[0].record == new
     assert cut_short

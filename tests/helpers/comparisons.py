@@ -7,11 +7,11 @@ import json
 from jobs import REPOSITORY, TORCHRUN
 
 from samestep.adhoc.numerics import judge_runs
-from samestep.files import digest, to_json
+from samestep.common.files import digest, to_json
+from samestep.measure.tracing import Tracing
 from samestep.records.extract import extract
 from samestep.run.job import Job
 from samestep.run.launcher import launch
-from samestep.tracing import Tracing
 
 
 class Comparer:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from samestep.files import to_csv, write_atomically
+from samestep.common.files import to_csv, write_atomically
 
 
 @dataclass

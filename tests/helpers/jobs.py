@@ -8,7 +8,7 @@ from pathlib import Path
 from samestep.run.job import Job
 from samestep.run.launcher import launch
 
-REPOSITORY = Path(__file__).parent.parent
+REPOSITORY = Path(__file__).parent.parent.parent
 TORCHRUN = ["torchrun", "--nproc-per-node", "2", "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"]
 TORCHRUN += ["--local-addr", "127.0.0.1"]
 

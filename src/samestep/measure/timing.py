@@ -12,7 +12,7 @@ from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.pair import Pair
 from samestep.run.pairing import Pairing, Settings
-from samestep.run.player import SideError
+from samestep.run.timed_process import SideError
 from samestep.verify.speed.estimate import Estimate, work_differs
 
 # Pairs are kept short enough for so many to fit in the time allowed, if their start-up lets them.

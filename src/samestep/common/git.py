@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 
 
 class GitError(UserError):

@@ -9,7 +9,7 @@ from records import record, shelf, timed, verdict
 
 from samestep.baselines import content
 from samestep.baselines.content import DamageError, decode
-from samestep.files import to_json
+from samestep.common.files import to_json
 from samestep.publishing import bundle
 from samestep.publishing.rebuild import rebuild
 from samestep.verify.replication import replicate

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep.run.freezer import Freezer
-from samestep.run.job import Job, Step
+from samestep.run.job import Job, StepKind
 from samestep.run.pair import Series
 from samestep.run.stage import Stage, staged
 
@@ -27,7 +27,7 @@ class SideError(Exception):
         self.side, self.status, self.cause, self.log_tail = side, status, cause, log_tail
 
 
-class Player:
+class TimedProcess:
     def __init__(
         self, side: int, stage: Stage, sockets: contextlib.ExitStack, lock: int, beside: bool
     ) -> None:
@@ -35,7 +35,7 @@ class Player:
         self.series = Series()
         self.about: dict[str, Any] = {}
         """What its first rank said of itself."""
-        self.suggestion: Step | None = None
+        self.suggestion: StepKind | None = None
         self.ended = False
         self.waiting = False
         """Whether it has done its turn, or has ended."""
@@ -134,17 +134,19 @@ class Player:
 
 
 @contextlib.contextmanager
-def playing(side: int, job: Job, root: Path, log: Path, lock: int, beside: bool) -> Iterator[Player]:
+def start_timed(
+    side: int, job: Job, root: Path, log: Path, lock: int, beside: bool
+) -> Iterator[TimedProcess]:
     """Starts the side, which runs up to the end of its first step. `beside` prepares it for company."""
     with contextlib.ExitStack() as sockets, staged(job, root, log) as stage:
-        yield Player(side, stage, sockets, lock, beside)
+        yield TimedProcess(side, stage, sockets, lock, beside)
 
 
-def wait_for(players: Sequence[Player], meanwhile: Callable[[], None] | None = None) -> None:
+def wait_for(processes: Sequence[TimedProcess], meanwhile: Callable[[], None] | None = None) -> None:
     """Until each has done its turn and is frozen, or has ended."""
-    while busy := [player for player in players if not player.waiting]:
-        first = min(busy, key=lambda player: player.deadline)
-        owners = {source: player for player in busy for source in player.sources()}
+    while busy := [process for process in processes if not process.waiting]:
+        first = min(busy, key=lambda process: process.deadline)
+        owners = {source: process for process in busy for source in process.sources()}
         left = max(0, first.deadline - time.monotonic())
         if ready := select.select(list(owners), [], [], min(left, _MEANWHILE_SECONDS) if meanwhile else left)[
             0

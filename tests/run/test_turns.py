@@ -13,7 +13,7 @@ from pairs import PACED, one_pair, step_seconds
 
 from samestep.run import memory
 from samestep.run.guard import process_status
-from samestep.run.player import SideError
+from samestep.run.timed_process import SideError
 
 
 def test_warm_up_and_compilation_are_left_out_and_a_recurring_cost_is_not(tmp_path):

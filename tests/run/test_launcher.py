@@ -9,7 +9,7 @@ import threading
 import pytest
 from jobs import REPOSITORY, processes_in, run, wait_until
 
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.run import ending
 from samestep.run.dependencies import Changes
 from samestep.run.fingerprint import git_state

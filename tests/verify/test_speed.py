@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from records import measurement, pair, record
 
 from samestep.config.cases import Speed
+from samestep.measure.timing import wants_more
 from samestep.records.measurement import Failure, Measurement
 from samestep.run.pair import Pair, Series
-from samestep.timing import wants_more
 from samestep.verify.speed.estimate import Estimate, verdict_of
 from samestep.verify.speed.verdict import judge_speed
 

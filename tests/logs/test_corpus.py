@@ -8,7 +8,7 @@ from corpus import CORPUS, MANIFEST, needs_corpus
 
 from samestep.adhoc.difference import difference
 from samestep.logs.read import read
-from samestep.logs.terms import Reading
+from samestep.logs.terms import LogOptions
 from samestep.logs.throughput import Window, throughput
 
 pytestmark = needs_corpus
@@ -164,4 +164,4 @@ def test_a_file_gives_the_expected_values(entry):
 def test_another_column_can_be_the_loss():
     path = CORPUS / "lightning-csv/gan/metrics.csv"
     assert "--loss chooses another: train_gen_loss" in read(path).warnings[0]
-    assert read(path, Reading(loss="train_gen_loss")).training["loss"][0] == -0.1847998946905136
+    assert read(path, LogOptions(loss="train_gen_loss")).training["loss"][0] == -0.1847998946905136

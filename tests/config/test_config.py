@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jobs import REPOSITORY
 
+from samestep.common.errors import UserError
 from samestep.config import template
 from samestep.config.load import load
 from samestep.config.matrix import cell_name
-from samestep.errors import UserError
 
 
 @pytest.fixture

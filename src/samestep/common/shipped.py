@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def shipped(path: str) -> Path:
-    package = Path(__file__).parent
+    package = Path(__file__).parent.parent
     return (package / "data" if (package / "data").is_dir() else package.parent.parent) / path
 
 

@@ -11,7 +11,7 @@ from samples import sample, written
 
 from samestep.claims.check import check_all
 from samestep.claims.verdicts import verdict_of
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 
 SHIPPED = "workflow/claims/*.yaml"
 CLAIM = """

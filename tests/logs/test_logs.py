@@ -17,10 +17,10 @@ from samples import LINES, LOSSES, sample, written
 
 import samestep
 from samestep.cli import main
-from samestep.errors import UserError
+from samestep.common.errors import UserError
 from samestep.logs import dllogger_bulk, source
 from samestep.logs.read import read
-from samestep.logs.terms import Reading
+from samestep.logs.terms import LogOptions
 
 NUMBERS = [float(loss) for loss in LOSSES]
 SAVED = {
@@ -36,7 +36,7 @@ SAVED = {
 @pytest.fixture(scope="module")
 def log_of(tmp_path_factory):
     folder = tmp_path_factory.mktemp("logs")
-    return lambda content, **how: read(written(folder, content), Reading(**how), "a.log")
+    return lambda content, **how: read(written(folder, content), LogOptions(**how), "a.log")
 
 
 def column(log, name, part="training"):

@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from samestep.files import digest
+from samestep.common.files import digest
 from samestep.records.extract_trace import extract_trace
-from samestep.records.trace import Evidence, Obstacle, Trace, TracePair
+from samestep.records.trace import Obstacle, Trace, TracePair, TraceResult
 from samestep.run.job import Job, OpenLoop
 from samestep.verify.openloop.calibration import calibrate
 from samestep.verify.openloop.matching import renames
@@ -27,13 +27,13 @@ class Tracing:
     def __init__(self, launch_all: Callable[[list[Named]], list[dict[str, Any]]]) -> None:
         """`launch_all` may run the jobs that it is given at the same time."""
         self._launch_all = launch_all
-        self._made: dict[str, Evidence] = {}
+        self._made: dict[str, TraceResult] = {}
 
     def between(self, reference: Named, candidate: Named) -> TracePair:
         self._traces([(reference, OpenLoop()), (candidate, OpenLoop())])
         return self.against(self.calibrated(reference), candidate)
 
-    def against(self, expected: Evidence, side: Named) -> TracePair:
+    def against(self, expected: TraceResult, side: Named) -> TracePair:
         if isinstance(expected, Obstacle):
             return TracePair(expected=expected, actual=expected)
         [actual] = self._traces([(side, OpenLoop())])
@@ -45,7 +45,7 @@ class Tracing:
             [actual] = self._traces([(side, OpenLoop(renames=names))])
         return TracePair(expected=expected, actual=actual)
 
-    def calibrated(self, side: Named, names: dict[str, str] | None = None) -> Evidence:
+    def calibrated(self, side: Named, names: dict[str, str] | None = None) -> TraceResult:
         settings = OpenLoop(renames=names or {})
         [plain] = self._traces([(side, settings)])
         if isinstance(plain, Obstacle):
@@ -56,7 +56,7 @@ class Tracing:
             return repeat
         return jitter if isinstance(jitter, Obstacle) else calibrate(plain, repeat, jitter)
 
-    def _traces(self, wanted: list[tuple[Named, OpenLoop]]) -> list[Evidence]:
+    def _traces(self, wanted: list[tuple[Named, OpenLoop]]) -> list[TraceResult]:
         jobs = [
             (name, dataclasses.replace(job, open_loop=how, timed=False, repeats=1))
             for (name, job), how in wanted

@@ -1,0 +1,1 @@
+"""Makes the extra runs that a comparison needs: open-loop traces, and timed pairs."""

@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from samestep.judge.report import Report
 from samestep.report import render
-from samestep.report.models import Report
 
 REPOSITORY = Path(__file__).parent.parent
 SNAKEMAKE = [str(Path(sys.executable).with_name("snakemake")), "--cores", "8", "report"]

@@ -5,17 +5,21 @@ from snakemake.utils import min_version
 min_version("9.0")
 
 from samestep.common import paths
+from samestep.pipeline.invocation import Invocation
 from samestep.pipeline.resources import WHOLE_MACHINE
-from samestep.pipeline.session import Session
 
 # No `configfile:` here, because it would merge a user's suites with the default ones.
-session = Session(workflow)
+invocation = Invocation(workflow)
+project = invocation.rules
 workflow.register_resource("machine", WHOLE_MACHINE)
+
+RUN = "{case}/{side}"
+CASE_SETTINGS = paths.SETTINGS.format(name="{case}")
 
 
 wildcard_constraints:
     case="[^/]+/[^/]+",
-    run="[^/]+/[^/]+/[^/]+",
+    side="[^/+]+",
 
 
 include: "rules/run.smk"
@@ -28,12 +32,12 @@ include: "rules/reproduce.smk"
 
 
 onstart:
-    session.start()
+    invocation.start()
 
 
 onsuccess:
-    session.close(failed=False)
+    invocation.finish(failed=False)
 
 
 onerror:
-    session.close(failed=True)
+    invocation.finish(failed=True)

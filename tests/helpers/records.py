@@ -1,17 +1,18 @@
 """Made-up records, for the code that never sees a real run."""
 
+from samestep.verify.case import CaseTraces, judge
+from samestep.verify.shelf import Shelf
+from samestep.verify.speed.case import with_speed
+
 from samestep.config.cases import Case, Side, Speed
+from samestep.judge.report import make_report
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
 from samestep.records.trace import Obstacle, TracePair
-from samestep.report.models import make_report
 from samestep.run.job import Job
 from samestep.run.pair import Pair, Series
-from samestep.verify.case import CaseTraces, judge
 from samestep.verify.models import UsedBaseline
 from samestep.verify.outcome import Remedies
-from samestep.verify.shelf import Shelf
-from samestep.verify.speed.case import with_speed
 
 FINGERPRINT = {
     "device": "cpu",

@@ -1,48 +1,48 @@
 rule fetch_baselines:
-    """Get the baselines of the current commit from DVC, and note the damaged ones."""
+    """Get a case's baselines from DVC, and note the damaged ones."""
     input:
-        stamp=paths.STAMP,
+        settings=CASE_SETTINGS,
+        outdated=project.rerun_if_outdated(paths.FETCHED),
     output:
-        unfetched=paths.UNFETCHED,
+        baselines=paths.FETCHED,
     log:
-        "results/errors/fetch_baselines.log",
-    priority: 2
+        "results/errors/fetch_baselines/{case}.log",
     localrule: True
-    conda:
-        "../../envs/environment.yaml"
     resources:
         machine=1,
     shell:
-        "samestep step baselines.fetch_baselines --log {log:q}"
+        "samestep step baselines.fetch_baselines --settings {input.settings:q} --output {output:q} "
+        "--errors {log:q}"
 
 
 rule calibrate_case:
     """Make the traces that new baselines will hold, each checked against itself."""
     input:
         verdict=paths.VERDICT,
-        stamp=paths.STAMP,
+        outdated=project.rerun_if_outdated(paths.CALIBRATED),
     output:
         traces=paths.CALIBRATED,
     log:
         "results/errors/calibrate_case/{case}.log",
-    conda:
-        "../../envs/environment.yaml"
     resources:
-        **session.resources.of_case(timed=False),
+        **invocation.resources.of_case(timed=False),
     shell:
-        "samestep step baselines.calibrate_case {wildcards.case:q} --log {log:q}"
+        "samestep step baselines.calibrate_case --verdict {input.verdict:q} --output {output:q} --errors "
+        "{log:q}"
 
 
 rule update_baselines:
     """Promote the current results. The baselines are not outputs, or Snakemake would delete them first."""
     input:
-        traces=session.for_each_case(paths.CALIBRATED),
+        verdicts=project.verdicts,
+        calibrated=project.calibrated,
     log:
         "results/errors/update_baselines.log",
     localrule: True
-    conda:
-        "../../envs/environment.yaml"
     resources:
         machine=1,
+    params:
+        request=project.request,
     shell:
-        "samestep step baselines.update_baselines --log {log:q}"
+        "samestep step baselines.update_baselines --request {params.request:q} --verdicts "
+        "{input.verdicts:q} --calibrated {input.calibrated:q} --errors {log:q}"

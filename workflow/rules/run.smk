@@ -1,16 +1,57 @@
+rule write_settings:
+    """Write down what the config asks of one run, one case or the report."""
+    input:
+        outdated=project.rewrite_if_changed,
+    output:
+        settings=paths.SETTINGS,
+    log:
+        "results/errors/write_settings/{name}.log",
+    priority: 2
+    localrule: True
+    resources:
+        machine=1,
+    params:
+        content=project.content,
+    shell:
+        "printf %s {params.content:q} > {output:q} 2> {log:q}"
+
+
 rule run_side:
     """Run one side of one case under the probe."""
     input:
-        stamp=session.if_stale(paths.RUN, paths.STAMP),
-        smaller=session.smaller_size,
+        settings=paths.SETTINGS.format(name=RUN),
+        smaller=project.smaller_run,
+        outdated=project.rerun_if_run_outdated,
     output:
-        result=paths.RUN,
+        run=paths.RUN.format(run=RUN),
     log:
-        paths.RUN_LOG,
+        paths.RUN_LOG.format(run=RUN),
     priority: 1
-    conda:
-        "../../envs/environment.yaml"
     resources:
-        **session.resources.of_run(),
+        **invocation.resources.of_run(),
+    params:
+        because=project.because,
     shell:
-        "samestep step run.run_side {wildcards.run:q}"
+        "samestep step run.run_side --name {wildcards.case:q}/{wildcards.side:q} --settings "
+        "{input.settings:q} --smaller {input.smaller:q} --output {output:q} --log {log:q} "
+        "--because={params.because:q}"
+
+
+rule extract_record:
+    """Extract a run's losses, digests and timings, from the probe's notes or from its log."""
+    input:
+        settings=CASE_SETTINGS,
+        runs=project.own_run,
+        outdated=project.rerun_if_outdated(paths.RECORD.format(run=RUN)),
+    output:
+        record=paths.RECORD.format(run=RUN),
+    log:
+        "results/errors/extract_record/{case}/{side}.log",
+    localrule: True
+    resources:
+        machine=1,
+    params:
+        printed=paths.RUN_LOG.format(run=RUN),
+    shell:
+        "samestep step extract.extract_record --side {wildcards.side:q} --settings {input.settings:q} "
+        "--runs {input.runs:q} --printed {params.printed:q} --output {output:q} --errors {log:q}"

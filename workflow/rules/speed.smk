@@ -2,14 +2,12 @@ rule time_case:
     """Let each candidate take turns with its reference until its speed is clear."""
     input:
         verdict=paths.VERDICT,
-        stamp=session.if_stale(paths.TIMED_VERDICT, paths.STAMP),
+        outdated=project.rerun_if_outdated(paths.TIMED_VERDICT),
     output:
         verdict=paths.TIMED_VERDICT,
     log:
         "results/errors/time_case/{case}.log",
-    conda:
-        "../../envs/environment.yaml"
     resources:
-        **session.resources.of_case(timed=True),
+        **invocation.resources.of_case(timed=True),
     shell:
-        "samestep step speed.time_case {wildcards.case:q} --log {log:q}"
+        "samestep step speed.time_case --verdict {input.verdict:q} --output {output:q} --errors {log:q}"

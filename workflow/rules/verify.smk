@@ -1,15 +1,38 @@
-rule verify_case:
-    """Extract losses and timings, trace the sides whose bits differ, and compare each with its reference and baseline."""
+rule trace_case:
+    """Run in open loop the sides whose bits differ from their reference's or their baseline's."""
     input:
-        runs=session.run_results,
-        baselines=session.if_stale(paths.VERDICT, paths.UNFETCHED),
+        settings=CASE_SETTINGS,
+        records=project.records,
+        baselines=project.baselines,
+        outdated=project.rerun_if_outdated(paths.TRACES),
+    output:
+        traces=paths.TRACES,
+    log:
+        "results/errors/trace_case/{case}.log",
+    resources:
+        **invocation.resources.of_case(timed=False),
+    shell:
+        "samestep step verify.trace_case --settings {input.settings:q} --records {input.records:q} "
+        "--baselines {input.baselines:q} --output {output:q} --errors {log:q}"
+
+
+rule verify_case:
+    """Judge each side's numbers. It only reads files."""
+    input:
+        settings=CASE_SETTINGS,
+        records=project.records,
+        smaller=project.smaller_records,
+        baselines=project.baselines,
+        traces=project.traces,
+        outdated=project.rerun_if_outdated(paths.VERDICT),
     output:
         verdict=paths.VERDICT,
     log:
         "results/errors/verify_case/{case}.log",
-    conda:
-        "../../envs/environment.yaml"
+    localrule: True
     resources:
-        **session.resources.of_case(timed=False),
+        machine=1,
     shell:
-        "samestep step verify.verify_case {wildcards.case:q} --log {log:q}"
+        "samestep step verify.verify_case --settings {input.settings:q} --records {input.records:q} "
+        "--smaller {input.smaller:q} --baselines {input.baselines:q} --traces {input.traces:q} --output "
+        "{output:q} --errors {log:q}"

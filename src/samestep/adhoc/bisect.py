@@ -111,9 +111,7 @@ class Bisector:
         job = at_revision(self.job, self.root, commit.commit, self.scratch)
         jobs, logs = [self._reference, job], self.scratch / "logs"
         [check] = compare(jobs, self.root, logs, not speed, speed, self.step_is, self.may_shorten).checks()
-        # A commit that does not run is no evidence of a slowdown.
-        outcome = "inconclusive" if speed and check.reason == "run_failed" else check.outcome
-        self._trials.append(Trial(**commit.model_dump(), standing=_STANDINGS[outcome], check=check))
+        self._trials.append(Trial(**commit.model_dump(), standing=_STANDINGS[check.outcome], check=check))
         self.on_trial(self._trials[-1])
         shutil.rmtree(self.scratch / commit.commit, ignore_errors=True)
-        return outcome
+        return check.outcome

@@ -1,22 +1,28 @@
-"""Both verdicts on two jobs."""
+"""Runs two jobs, traces and times them as needed, and has the judge decide."""
 
 import dataclasses
 from pathlib import Path
 from typing import Literal
 
-from samestep.adhoc.numerics import compare_numerics
+from samestep.adhoc.runner import Runner
 from samestep.common.stored import Stored
-from samestep.config.cases import Speed
+from samestep.config.cases import Case, Side, Speed
+from samestep.judge.case import judge
+from samestep.judge.evidence import Evidence
+from samestep.judge.pair import CANDIDATE, pair_case
 from samestep.measure import timing
+from samestep.measure.tracing import Tracing
+from samestep.records.extract import extract
 from samestep.records.measurement import SIDES, Measurement
 from samestep.records.models import Record
 from samestep.report.progress import Progress
 from samestep.report.text import say
 from samestep.run.job import Job, StepKind
+from samestep.run.result import Run
 from samestep.verify.models import Check
+from samestep.verify.openloop.verdict import MIN_TRACED_STEPS
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.speed.models import SpeedCheck
-from samestep.verify.speed.verdict import despite_divergence, judge_speed
 
 
 class Comparison(Stored):
@@ -44,19 +50,52 @@ def compare(
     step_is: StepKind | None,
     may_shorten: bool,
 ) -> Comparison:
-    numbers = old = new = timed = None
+    """With `may_shorten`, scripts that both end by themselves after fewer steps are compared over those."""
+    evidence, steps = Evidence({}), jobs[0].steps
     if numerics:
-        numbers, old, new = compare_numerics(jobs[0], jobs[1], root, logs, may_shorten, say)
-        if speed and old and old.status == "empty":
-            hint = "For a command that does not train, give --only speed."
-            numbers = numbers.model_copy(update={"details": [*numbers.details, hint]})
-    if speed:
-        died = any(each and each.status in ("crashed", "timeout", "out_of_memory") for each in (old, new))
-        jobs = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]
-        timed = judge_speed(Measurement() if died else _measure(jobs, root, logs, speed), speed)
-        if numbers and numbers.verdict == "diverged":
-            timed = despite_divergence(timed)
-    return Comparison(numerics=numbers, speed=timed, reference=old, candidate=new)
+        runner = Runner(root, logs)
+        runs = runner.launch_all([*zip(SIDES, jobs, strict=True)])
+        steps = _steps_taken(runs, steps) if may_shorten else steps
+        records = [extract(run, steps, timed=False, warmup=0, samples_per_step=None) for run in runs]
+        runner.allow_parallel(records)
+        evidence = traced(case_of(jobs, steps), records, Tracing(runner.launch_all))
+    died = any(each.status in ("crashed", "timeout", "out_of_memory") for each in evidence.records.values())
+    if speed and not died:
+        timed = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]
+        evidence = dataclasses.replace(evidence, measurements={CANDIDATE: _measure(timed, root, logs, speed)})
+    judged = judge(case_of(jobs, steps, speed), evidence).sides[1]
+    old, new = map(evidence.records.get, SIDES)
+    check = _with_output(judged.against_reference, old, new, bool(speed)) if old and new else None
+    return Comparison(numerics=check, speed=judged.speed, reference=old, candidate=new)
+
+
+def case_of(jobs: list[Job], steps: int, speed: Speed | None = None) -> Case:
+    old, new = (dataclasses.replace(job, steps=steps) for job in jobs)
+    return pair_case(Side(SIDES[0], old), Side(CANDIDATE, new, speed=speed))
+
+
+def traced(case: Case, records: list[Record], tracing: Tracing) -> Evidence:
+    evidence = Evidence(dict(zip(SIDES, records, strict=True)))
+    return dataclasses.replace(evidence, traces=tracing.for_case(case, evidence))
+
+
+def _steps_taken(runs: list[Run], asked: int) -> int:
+    done = {min((trainer["steps"] for trainer in run["trainers"]), default=0) for run in runs}
+    completed = all(run["status"] == "completed" for run in runs)
+    if completed and len(done) == 1 and MIN_TRACED_STEPS <= min(done) < asked:
+        say(f"Both commands end after {min(done)} steps, so those are compared.")
+        return min(done)
+    return asked
+
+
+def _with_output(check: Check | None, old: Record, new: Record, is_timed: bool) -> Check | None:
+    """Quotes the output of a run that failed, because its log is not kept."""
+    if not check or check.verdict != "inconclusive" or check.reason not in ("reference_failed", "run_failed"):
+        return check
+    details = [f"| {line}" for line in (new if old.status == "ok" else old).log_tail[-10:]]
+    if is_timed and old.status == "empty":
+        details.append("For a command that does not train, give --only speed.")
+    return check.model_copy(update={"details": details})
 
 
 def _measure(jobs: list[Job], root: Path, logs: Path, demands: Speed) -> Measurement:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from samestep.common.stored import Stored
+from samestep.judge.pair import judge_pair
 from samestep.logs.model import Log
 from samestep.logs.throughput import Window
-from samestep.records.extract_log import logged_of
+from samestep.records.extract_log import record_of
+from samestep.records.models import Record
 from samestep.verify import curves
 from samestep.verify.alignment import Curve, align
 from samestep.verify.models import Check
@@ -51,23 +53,22 @@ def difference(
     tolerance: float | None,
     shift: int | None,
 ) -> tuple[Difference, list[curves.Compared]]:
-    reference, expected = _described(references, window)
-    judged, drawn = [], []
+    reference, old = _described(references, window)
+    judged, drawn, expected = [], [], Curve.of(old)
     for log in candidates:
-        by = _shift(references[0], log) if shift is None else shift
-        file, actual = _described([log], window.moved(-by))
-        aligned = align(expected, actual, by)
+        by = _shift(references[0], log) if shift is None and window != Window() else shift
+        file, new = _described([log], window.moved(-(by or 0)))
+        aligned = align(expected, actual := Curve.of(new), by)
+        relative = reference.step_time / file.step_time if reference.step_time and file.step_time else None
         judged.append(
             Candidate(
                 **file.model_dump(),
-                numerics=curves.compare(expected, actual, aligned, "the reference", tolerance),
+                numerics=judge_pair(old, new, tolerance=tolerance, shift=aligned.shift),
                 compared=len(aligned.points),
                 missing=len(aligned.only_expected),
                 extra=len(aligned.only_actual),
                 shift=aligned.shift,
-                relative_speed=reference.step_time
-                and file.step_time
-                and reference.step_time / file.step_time,
+                relative_speed=relative,
             )
         )
         drawn.append(curves.Compared(log.name, expected, actual, aligned, tolerance))
@@ -82,19 +83,21 @@ def difference(
     return result, drawn
 
 
-def _shift(reference: Log, candidate: Log) -> int:
-    """From the whole logs: a window would hide where each starts to count."""
-    return align(_described([reference], Window())[1], _described([candidate], Window())[1]).shift
+def _shift(*logs: Log) -> int:
+    """Found from the whole logs, because a window would hide where each starts to count."""
+    old, new = (Curve.of(record_of([log], [log.training], warmup=1)) for log in logs)
+    return align(old, new).shift
 
 
-def _described(logs: Sequence[Log], window: Window) -> tuple[File, Curve]:
-    logged, losses = logged_of(logs, [window.of(log.training) for log in logs], warmup=1)
-    steps, seconds = (sum(part) for part in zip((0, 0.0), *logged.step_times, strict=True))
+def _described(logs: Sequence[Log], window: Window) -> tuple[File, Record]:
+    record = record_of(logs, [window.of(log.training) for log in logs], warmup=1)
+    assert record.log
+    steps, seconds = (sum(part) for part in zip((0, 0.0), *record.log.step_times, strict=True))
     file = File(
         file=logs[0].name,
-        format=logged.format,
-        losses=len(losses),
+        format=record.log.format,
+        losses=record.steps,
         step_time=seconds / steps if steps else None,
-        warnings=logged.warnings,
+        warnings=record.log.warnings,
     )
-    return file, Curve(logged.places, losses, logged.precision, logged.repeats)
+    return file, record

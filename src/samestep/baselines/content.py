@@ -1,11 +1,10 @@
-"""What a baseline file holds, and the seal that tells an edit from another version."""
+"""What a baseline file holds."""
 
-import json
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import ValidationError
 
-from samestep.common.files import digest, to_json
+from samestep.common.files import sealed, unsealed
 from samestep.common.stored import Stored
 from samestep.records.models import Record
 from samestep.records.trace import Trace
@@ -30,23 +29,19 @@ class Baseline(Stored):
     """suite/case/side"""
     reason: str | None
     """Why it replaced an earlier one."""
+    accepted_as: str | None = None
+    """The hash of the baseline whose reason this one took over, on being added for another fingerprint."""
     record: Record
     trace: Trace | None = None
     """Calibrated. Absent if the run cannot be traced."""
 
 
 def encode(baseline: Baseline) -> bytes:
-    fields = json.loads(to_json(baseline.model_dump()))
-    return to_json({**fields, "seal": digest(fields)}).encode()
-
-
-def is_sealed(content: bytes) -> bool:
-    """Whether samestep wrote this, as opposed to a person or a failing disk."""
-    return _unseal(content) is not None
+    return sealed(baseline.model_dump()).encode()
 
 
 def decode(content: bytes) -> Baseline:
-    fields = _unseal(content)
+    fields = unsealed(content)
     if fields is None:
         raise DamageError("was edited: its content does not match its seal")
     if (version := fields.get("format_version")) != FORMAT_VERSION:
@@ -57,18 +52,10 @@ def decode(content: bytes) -> Baseline:
         problem = error.errors()[0]
         raise DamageError(f"has a bad {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
     record = baseline.record
-    placed = record.fingerprint or record.log
-    if record.status != "ok" or not placed or not 0 < len(record.losses) == record.steps:
+    if (
+        record.status != "ok"
+        or not (record.fingerprint or record.log)
+        or not (record.steps and record.is_complete)
+    ):
         raise DamageError("does not hold a complete run")
     return baseline
-
-
-def _unseal(content: bytes) -> dict[str, Any] | None:
-    try:
-        fields = json.loads(content)
-    except (ValueError, RecursionError):
-        return None
-    if not isinstance(fields, dict):
-        return None
-    seal = fields.pop("seal", None)
-    return fields if seal == digest(fields) else None

@@ -1,72 +1,82 @@
-"""Brings the working copies of baselines in line with their pointers, and reads them."""
+"""Reads the baselines that a side is judged against, and finds the waivers that their reasons give."""
 
 import shlex
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from samestep.baselines import pointers
-from samestep.baselines.content import DamageError, NewerFormatError, decode, is_sealed
+from samestep.baselines import history, pointers
+from samestep.baselines.content import DamageError, NewerFormatError, decode
+from samestep.baselines.history import Pointer
 from samestep.baselines.store import RemoteError, Store
-from samestep.common import git
-from samestep.common.files import write_atomically
-from samestep.verify.models import UsedBaseline
-from samestep.verify.shelf import Shelf
+from samestep.common import paths
+from samestep.common.files import unsealed, write_atomically
+from samestep.config.cases import Case, Side
+from samestep.verify.baselines import Baselines, SideBaselines, StoredBaseline, Waiver
 
 
-def fetch(root: Path, run_ids: Iterable[str], checkout: Path | None = None) -> dict[str, str]:
-    """What is wrong with each baseline that could not be fetched, by path. They may be another commit's."""
-    home = checkout or root
-    store, damage, commit = Store(root), {}, None if home == root else git.commit_of(home, "HEAD")
-    for path in (path for run_id in run_ids for path in pointers.tracked(home, run_id)):
+def fetch_side(root: Path, store: Store, case: Case, side: Side, commit: str | None) -> SideBaselines:
+    """`commit` has the baselines to use in place of the working tree's."""
+    run_id = case.run_id(side)
+    current = fetch(root, store, run_id, commit) if case.has_baseline(side) else Baselines()
+    reasoned = [(each, each.reason) for each in current.versions if each.reason]
+    waivers = []
+    for revision in filter(None, {case.sides[0].job.revision, side.base} if reasoned else ()):
+        # A reason that the revision has in its history was for an earlier change.
+        past = b"".join(
+            each.text for each in history.committed(root, f"{paths.BASELINES}/{case.id}", revision)
+        )
+        waivers += [
+            Waiver(reason=reason, from_digest=revision, to_digest=each.digest)
+            for each, reason in reasoned
+            if not any(str(digest).encode() in past for digest in (each.digest, each.accepted_as))
+        ]
+    on_base = fetch(root, store, run_id, side.base) if side.base else Baselines()
+    return SideBaselines(current=current, on_base=on_base, waivers=waivers)
+
+
+def fetch(root: Path, store: Store, run_id: str, commit: str | None = None) -> Baselines:
+    """The baselines of a run at a commit, or else in the working tree, whose copies it brings up to date."""
+    versions, damage = [], []
+    for pointer in history.at(root, commit, run_id):
         try:
-            oid, present = pointers.expected_md5(home / path), _content(home / path)
-            if home == root:
-                store.check(oid)
-            # An edited copy stays, to be reported: overwriting it would hide the edit and lose it.
-            if present is None or (pointers.md5(present) != oid and is_sealed(present)):
-                write_atomically(home / path, store.get(oid, commit))
+            versions.append(_read(root, store, pointer))
+        except (NewerFormatError, _EditedError) as error:
+            damage.append(f"{pointer.path} {error}.")
         except DamageError as error:
-            damage[path] = _explain(path, error)
+            advice = "Restore it with git or `dvc push`, or delete its .dvc file to give it up."
+            damage.append(f"{pointer.path} {error}. {advice}")
         except RemoteError as error:
-            damage[path] = str(error)
-    return damage
+            damage.append(str(error))
+    return Baselines(versions=versions, damage=damage)
 
 
-def read_shelf(root: Path, run_id: str, unfetched: Mapping[str, str]) -> Shelf:
-    shelf = Shelf()
-    for path in pointers.tracked(root, run_id):
-        if path in unfetched:
-            shelf.damage.append(unfetched[path])
-            continue
-        try:
-            content = _content(root / path) or b""
-            if pointers.md5(content) != pointers.expected_md5(root / path):
-                shelf.damage.append(
-                    f"{path} was edited or damaged: it does not match its .dvc file. "
-                    f"To get the stored one back: rm {shlex.quote(path)}"
-                )
-                continue
-            baseline = decode(content)
-            if path != (home := pointers.baseline_path(baseline.run, baseline.record.fingerprint)):
-                raise DamageError(f"is the baseline of another run or fingerprint, {home}")
-        except DamageError as error:
-            shelf.damage.append(_explain(path, error))
-        else:
-            shelf.baselines.append(UsedBaseline(path=path, reason=baseline.reason, record=baseline.record))
-            shelf.traces.update({path: baseline.trace} if baseline.trace else {})
-    return shelf
+class _EditedError(DamageError):
+    pass
 
 
-def _explain(path: str, error: DamageError) -> str:
-    if isinstance(error, NewerFormatError):
-        return f"{path} {error}."
-    return f"{path} {error}. Restore it with git or `dvc push`, or delete its .dvc file to give it up."
+def _read(root: Path, store: Store, pointer: Pointer) -> StoredBaseline:
+    digest, commit = pointers.md5_in(pointer.text), pointer.acceptance.commit
+    baseline = decode(
+        store.get(digest, commit) if commit else _working_copy(root, store, pointer.path, digest)
+    )
+    if pointer.path != (home := pointers.baseline_path(baseline.run, baseline.record.fingerprint)):
+        raise DamageError(f"is the baseline of another run or fingerprint, {home}")
+    accepted_as = (baseline.accepted_as or digest) if baseline.reason else None
+    return StoredBaseline(**dict(baseline) | {"accepted_as": accepted_as}, path=pointer.path, digest=digest)
 
 
-def _content(file: Path) -> bytes | None:
+def _working_copy(root: Path, store: Store, path: str, digest: str) -> bytes:
+    store.check(digest)
     try:
-        return file.read_bytes()
+        content = (root / path).read_bytes()
     except FileNotFoundError:
-        return None
+        content = None
     except OSError as error:
         raise DamageError(f"cannot be read: {error.strerror}") from None
+    if content is not None and pointers.md5(content) == digest:
+        return content
+    # A sealed copy is that of another commit. An edited one is left, or the edit would be hidden and lost.
+    if content is not None and unsealed(content) is None:
+        advice = f"To get the stored one back, run `rm {shlex.quote(path)}`"
+        raise _EditedError(f"was edited or damaged: it does not match its .dvc file. {advice}")
+    write_atomically(root / path, content := store.get(digest))
+    return content

@@ -25,24 +25,14 @@ class Pointer:
 
 
 def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]:
-    """Oldest first. A merge counts only where it has what none of its parents has."""
+    """Every version of the folder's pointers, oldest first. A merge counts only if it made a new version."""
     if not git.commit_of(root, "HEAD"):
         return []
     flags = ["--reverse", "--topo-order", "--full-history", "-c", "--raw", "--root", "--no-abbrev"]
     flags += ["--no-renames", "--no-show-signature", "--format=%x00%H %aI %aN"]
     prefix, changes = git.text(root, "rev-parse", "--show-prefix"), []
-    log = git.text(
-        root,
-        "-c",
-        "core.quotePath=false",
-        "-c",
-        "diff.relative=false",
-        "log",
-        *flags,
-        revisions,
-        "--",
-        f"{folder}/*.dvc",
-    )
+    settings = ["-c", "core.quotePath=false", "-c", "diff.relative=false"]
+    log = git.text(root, *settings, "log", *flags, revisions, "--", f"{folder}/*.dvc")
     for entry in log.split("\0")[1:]:
         header, *lines = entry.split("\n")
         commit, date, author = header.split(" ", 2)
@@ -55,34 +45,27 @@ def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]
     return [Pointer(path, texts.get(blob, b""), acceptance) for path, blob, acceptance in changes]
 
 
-def had_by(root: Path, revision: str, home: Path, case_id: str, baselines: list[str]) -> set[str]:
-    """Those of a case's baselines whose version in `home` is the revision's, or an ancestor's."""
-    past = committed(root, f"{paths.BASELINES}/{case_id}", revision) if baselines else []
-    oids = {path: pointers.expected_md5(home / path).encode() for path in baselines}
-    return {path for path, oid in oids.items() if any(oid in each.text for each in past)}
-
-
-def at(root: Path, revision: str | None) -> list[Pointer]:
-    """Those of a commit, or of the working tree."""
+def at(root: Path, revision: str | None, run_id: str | None = None) -> list[Pointer]:
+    """The pointers of a commit, or of the working tree. With `run_id`, only those of that run."""
     if revision is None:
-        return [
-            Pointer(path, pointers.pointer_of(root / path).read_bytes(), Acceptance())
-            for path in pointers.every(root)
-        ]
+        found = pointers.tracked(root, run_id) if run_id else pointers.every(root)
+        return [Pointer(path, pointers.text_of(root / path), Acceptance()) for path in found]
     commit = git.require_commit(root, revision, "REV")
-    listing = git.text(root, "ls-tree", "-r", commit, "--", paths.BASELINES)
-    entries = (line.split(maxsplit=3)[2:] for line in listing.splitlines())
+    folder = f"{paths.BASELINES}/{(run_id or '').rpartition('/')[0]}"
+    entries = (
+        line.split(maxsplit=3)[2:]
+        for line in git.text(root, "ls-tree", "-r", commit, "--", folder).splitlines()
+    )
     blobs = {path.removesuffix(".dvc"): blob for blob, path in entries if path.endswith(".dvc")}
-    texts = git.blobs(root, [*blobs.values()])
-    return [
-        Pointer(path, texts[blob], Acceptance(commit))
-        for path, blob in blobs.items()
-        if pointers.is_baseline(path)
+    wanted = [
+        path for path in blobs if pointers.is_baseline(path) and run_id in (None, pointers.run_of(path))
     ]
+    texts = git.blobs(root, [blobs[path] for path in wanted])
+    return [Pointer(path, texts.get(blobs[path], b""), Acceptance(commit)) for path in wanted]
 
 
 def histories(root: Path, store: Store, run_ids: Iterable[str] | None = None) -> list[History]:
-    """Of the runs that have or had a baseline. None stands for all."""
+    """The history of each of these runs that has or had a baseline. Without `run_ids`, of all runs."""
     by_run: dict[str, list[Pointer]] = defaultdict(list)
     present = at(root, None)
     latest: dict[str, bytes] = {}
@@ -96,9 +79,8 @@ def histories(root: Path, store: Store, run_ids: Iterable[str] | None = None) ->
     last = {(pointer.path, pointer.text): pointer for own in by_run.values() for pointer in own}
     current = {last.get((pointer.path, pointer.text)) for pointer in present}
     wanted = sorted(by_run) if run_ids is None else [run_id for run_id in run_ids if run_id in by_run]
-    shallow = [
-        "This clone is shallow: older versions are missing, and the first author may be wrong."
-    ] * git.is_shallow(root)
+    warning = "This clone is shallow: older versions are missing, and the first author may be wrong."
+    shallow = [warning] if git.is_shallow(root) else []
     found = []
     for run_id in wanted:
         versions, gaps = [], [*shallow]

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Literal
 
 from samestep.baselines import fetch, history, pointers
-from samestep.baselines.content import Baseline, DamageError, decode, is_sealed
+from samestep.baselines.content import Baseline, DamageError, decode
 from samestep.baselines.store import OBJECTS, Store
 from samestep.common import git, paths
 from samestep.common.errors import UserError
+from samestep.common.files import unsealed
 from samestep.common.stored import Stored
-from samestep.verify.history import Figures, compare_stored, drift, figures, machine
+from samestep.judge.pair import judge_pair
+from samestep.verify.history import Figures, drift, figures, machine, stored_traces
 from samestep.verify.models import Check
 
 
@@ -67,11 +69,14 @@ def _difference(path: str, old: Baseline | None, new: Baseline | None) -> Differ
         reason=new.reason if new else None,
         old=figures(old.record) if old else None,
         new=figures(new.record) if new else None,
-        numerics=compare_stored(old.record, old.trace, new.record, new.trace, "the old one")
-        if old and new
-        else None,
+        numerics=_judged(old, new) if old and new else None,
         drift=drift(new.record, [old.record]) if old and new else None,
     )
+
+
+def _judged(old: Baseline, new: Baseline) -> Check:
+    check = judge_pair(old.record, new.record, traces=stored_traces(old.trace, new.trace))
+    return check.model_copy(update={"summary": check.summary.replace("the reference", "the old one")})
 
 
 def _read(store: Store, pointer: history.Pointer) -> Baseline:
@@ -95,8 +100,8 @@ def verify(root: Path, older_too: bool) -> tuple[int, list[str]]:
             when = f", as of {commit[:12]}," if (commit := each.acceptance.commit) else ""
             damage.append(f"{each.path}{when} {error}.")
     run_ids = sorted({pointers.run_of(each.path) for each in current})
-    unfetched, named = fetch.fetch(root, run_ids), {line.split()[0] for line in damage}
-    local = [line for run_id in run_ids for line in fetch.read_shelf(root, run_id, unfetched).damage]
+    named = {line.split()[0] for line in damage}
+    local = [line for run_id in run_ids for line in fetch.fetch(root, store, run_id).damage]
     return len(versions), damage + [line for line in local if line.split()[0] not in named]
 
 
@@ -129,5 +134,5 @@ def orphans(root: Path) -> list[Path]:
         return []  # A pointer with a merge conflict names objects too.
     files = sorted((root / OBJECTS).glob("??/*"))
     return [
-        file for file in files if file.parent.name + file.name not in used and is_sealed(file.read_bytes())
+        file for file in files if file.parent.name + file.name not in used and unsealed(file.read_bytes())
     ]

@@ -15,7 +15,7 @@ _BASELINE = re.compile(rf"{paths.BASELINES}/([^/.][^/]*/[^/]+/[^/.]+)\.(\w+)\.js
 
 
 def baseline_path(run_id: str, fingerprint: Fingerprint | None) -> str:
-    """A run that is known from its log has no fingerprint."""
+    """The fingerprint is None for a run that is known from its log."""
     return f"{paths.BASELINES}/{run_id}.{fingerprint.short_id() if fingerprint else 'log'}.json"
 
 
@@ -47,22 +47,35 @@ def md5(content: bytes) -> str:
     return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
-def expected_md5(file: Path) -> str:
+def text_of(file: Path) -> bytes:
+    """The content of a file's pointer. It is empty if that cannot be read, which `md5_in` then reports."""
     try:
-        return md5_in(pointer_of(file).read_bytes())
-    except OSError as error:
-        raise DamageError(f"has a .dvc file that cannot be read: {error.strerror}") from None
+        return pointer_of(file).read_bytes()
+    except OSError:
+        return b""
+
+
+def expected_md5(file: Path) -> str:
+    return md5_in(text_of(file))
 
 
 def md5_in(pointer: bytes) -> str:
-    try:
-        # BaseLoader, or a hash that is all digits would be read as a number.
-        value = yaml.load(pointer, Loader=yaml.BaseLoader)["outs"][0]["md5"]
-    except (yaml.YAMLError, LookupError, TypeError, RecursionError):
-        value = None
-    if not isinstance(value, str) or not re.fullmatch(r"[0-9a-f]{32}", value):
+    if not re.fullmatch(r"[0-9a-f]{32}", value := _field(pointer, "md5") or ""):
         raise DamageError("has a .dvc file that cannot be read, or that holds a merge conflict")
     return value
+
+
+def reason_in(pointer: bytes) -> str | None:
+    return _field(pointer, "desc")
+
+
+def _field(pointer: bytes, name: str) -> str | None:
+    try:
+        # BaseLoader, or a hash that is all digits would be read as a number.
+        value = yaml.load(pointer, Loader=yaml.BaseLoader)["outs"][0][name]
+    except (yaml.YAMLError, LookupError, TypeError, RecursionError):
+        return None
+    return value if isinstance(value, str) else None
 
 
 def point_to(file: Path, content: bytes, reason: str | None, **more: object) -> None:
@@ -79,7 +92,7 @@ def pointer_text(file: Path, content: bytes, reason: str | None, **more: object)
 
 
 def forget(file: Path) -> None:
-    """The stored copy stays, for older commits."""
+    """Removes a baseline from the working tree. The stored copy stays, for older commits."""
     pointer_of(file).unlink()
     file.unlink(missing_ok=True)
 
@@ -91,7 +104,7 @@ def prepare_folder(root: Path) -> None:
 
 
 def hidden_from_git(root: Path) -> list[str]:
-    """Warnings. A pattern such as `.*` would leave a clone without its baselines."""
+    """Warns if an ignore pattern such as `.*` would leave a clone without its baselines."""
     needed = [".dvc/config", f"{paths.BASELINES}/.store/files", f"{paths.BASELINES}/s/c/side.log.json.dvc"]
     return [
         f"Git ignores files such as {path}, which a clone needs. To see why: git check-ignore -v {path}"

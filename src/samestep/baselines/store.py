@@ -18,7 +18,7 @@ from samestep.common import git, paths
 from samestep.common.errors import UserError
 
 OBJECTS = f"{paths.BASELINES}/.store/files/md5"
-"""Of the remote inside the project."""
+"""Where the remote that lies inside the project keeps its objects."""
 _CACHED = ".dvc/cache/files/md5"
 
 
@@ -52,7 +52,7 @@ class Store:
         return None
 
     def _in_project(self, oid: str, commit: str | None) -> bytes | None:
-        """The store inside the project counts after a move to another remote, and as it was at a commit."""
+        """From the store inside the project, now or at the commit, even if another remote is the default."""
         if found := self._in_folder(oid, OBJECTS):
             return found
         with contextlib.suppress(git.GitError):
@@ -71,8 +71,8 @@ class Store:
         return content
 
     def check(self, oid: str) -> None:
-        """A good working copy would hide a bad stored one until the next clone. Local remotes only."""
-        if self._databases[1].fs.protocol == "local":
+        """Raises if a local remote's copy is bad. A good working copy would hide that."""
+        if not self._in_folder(oid, OBJECTS) and self._databases[1].fs.protocol == "local":
             self.stored(oid)
 
     def put(self, content: bytes) -> None:

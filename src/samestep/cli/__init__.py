@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _print_schema(args: argparse.Namespace) -> int:
     from samestep.common.files import to_json
-    from samestep.report.models import schema
+    from samestep.judge.report import schema
 
     print(to_json(schema()), end="")
     return 0

@@ -38,7 +38,7 @@ def add_parser(commands: Any) -> None:
     prune.add_argument("--yes", action="store_true", help="do it; without, it only lists them")
 
 
-Answer = tuple[dict[str, Any], list[list[str]], str]
+Output = tuple[dict[str, Any], list[list[str]], str]
 """The JSON, the text's paragraphs, and the outcome."""
 
 
@@ -58,7 +58,7 @@ def _show(args: argparse.Namespace, fields: dict[str, Any], text: list[list[str]
     return EXIT_CODES[outcome]
 
 
-def _list(root: Path, args: argparse.Namespace) -> Answer:
+def _list(root: Path, args: argparse.Namespace) -> Output:
     from samestep.baselines import maintenance
     from samestep.report import baseline_text
 
@@ -66,7 +66,7 @@ def _list(root: Path, args: argparse.Namespace) -> Answer:
     return {"baselines": [each.model_dump() for each in found]}, [baseline_text.listing(found)], "pass"
 
 
-def _diff(root: Path, args: argparse.Namespace) -> Answer:
+def _diff(root: Path, args: argparse.Namespace) -> Output:
     from samestep.baselines import maintenance
     from samestep.report import baseline_text
 
@@ -75,7 +75,7 @@ def _diff(root: Path, args: argparse.Namespace) -> Answer:
     return {"changes": changes}, [baseline_text.differences(found)], "pass"
 
 
-def _history(root: Path, args: argparse.Namespace) -> Answer:
+def _history(root: Path, args: argparse.Namespace) -> Output:
     from samestep.baselines.history import histories
     from samestep.baselines.store import Store
     from samestep.report import tables, terminal
@@ -91,7 +91,7 @@ def _history(root: Path, args: argparse.Namespace) -> Answer:
     return {"history": [each.model_dump() for each in found]}, text, outcome
 
 
-def _verify(root: Path, args: argparse.Namespace) -> Answer:
+def _verify(root: Path, args: argparse.Namespace) -> Output:
     from samestep.baselines import maintenance
 
     count, damage = maintenance.verify(root, args.history)
@@ -105,14 +105,14 @@ def _verify(root: Path, args: argparse.Namespace) -> Answer:
     return {"outcome": outcome, "checked": count, "damage": damage}, [damage, [last]], outcome
 
 
-def _prune(root: Path, args: argparse.Namespace) -> Answer:
+def _prune(root: Path, args: argparse.Namespace) -> Output:
     from samestep.baselines import maintenance, pointers
-    from samestep.config.load import every_case
+    from samestep.config.load import every_case, runs_with_baselines
     from samestep.run.locks import lock_project
 
     lock_project(root / paths.LOCK)  # An update stores its objects before their pointers.
     cases = [case for file in args.configfile or [None] for case in every_case(root, file)]
-    wanted = {case.run_id(side) for case in cases for side in case.sides if case.has_baseline(side)}
+    wanted = runs_with_baselines(cases)
     unwanted, orphans = maintenance.unwanted(root, wanted, args.fingerprint), maintenance.orphans(root)
     listed = [f"{path}.dvc" for path in unwanted] + [str(file.relative_to(root)) for file in orphans]
     end = (

@@ -45,16 +45,16 @@ def _rebuild(args: argparse.Namespace) -> int:
         lines.append(
             f"Today's samestep or matplotlib renders the others differently than samestep {version} did."
         )
-        lines.append(f"They are the stored copies: {', '.join(other[:5])}{', ...' * bool(other[5:])}")
+        lines.append(f"They are the stored copies: {', '.join(other[:5])}{', ...' if other[5:] else ''}")
     print(paragraphs([[*lines, f"Report: {into / 'report.html'}"]]), end="")
     return 0
 
 
 def _remeasure(args: argparse.Namespace) -> int:
+    from samestep.judge.replication import replicate
     from samestep.publishing import bundle
     from samestep.publishing.remeasure import remeasure
     from samestep.run.locks import lock_project
-    from samestep.verify.replication import replicate
 
     root = Path.cwd()
     published = bundle.load(root, args.name)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 EXIT_FAILED = 1
 EXIT_BAD_INPUT = 2
 EXIT_INCONCLUSIVE = 3
-EXIT_CODES = {"pass": 0, "fail": EXIT_FAILED, "inconclusive": EXIT_INCONCLUSIVE}
+EXIT_CODES = {"pass": 0, "measured": 0, "fail": EXIT_FAILED, "inconclusive": EXIT_INCONCLUSIVE}
 
 
 class UserError(Exception):

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import glob
 import hashlib
 import io
 import json
@@ -62,9 +63,32 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
+def sealed(fields: Mapping[str, Any]) -> str:
+    """JSON with a digest of its own content, which shows later edits and damage."""
+    plain = _spell_non_finite(dict(fields))
+    return to_json({**plain, "seal": digest(json.loads(json.dumps(plain)))})
+
+
+def unsealed(content: bytes) -> dict[str, Any] | None:
+    """The fields that `sealed` was given, or None if the content is not as it was written."""
+    with contextlib.suppress(ValueError, RecursionError):
+        fields = json.loads(content)
+        if isinstance(fields, dict) and fields.pop("seal", None) == digest(fields):
+            return fields
+    return None
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def matching_files(root: Path, pattern: str) -> list[str]:
+    """The file of that name, or else those that it matches as a glob pattern."""
+    pattern = os.path.expanduser(pattern)
+    return (
+        [pattern] if (root / pattern).exists() else sorted(glob.glob(pattern, root_dir=root, recursive=True))
+    )
 
 
 def ensure_lines(path: Path, wanted: Iterable[str]) -> list[str]:

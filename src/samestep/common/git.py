@@ -62,6 +62,11 @@ def unknown(name: str) -> str:
     return f"names {name!r}, which is no commit here. A shallow clone may need `git fetch --unshallow`."
 
 
+def fork_point(folder: Path, base: str, head: str = "HEAD") -> str:
+    """The commit at which `head` left `base`, or `base` itself if the history does not tell."""
+    return ask(folder, "merge-base", base, head) or base
+
+
 def blobs(folder: Path, ids: list[str]) -> dict[str, bytes]:
     output, found, at = run(folder, "cat-file", "--batch", given="\n".join([*ids, ""]).encode()), {}, 0
     for name in ids:

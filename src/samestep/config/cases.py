@@ -16,7 +16,7 @@ Numerics = Literal["identical", "equivalent"]
 
 @dataclass(frozen=True)
 class Speed:
-    """A candidate's gates, and how it is timed. The config's keys explain them."""
+    """A candidate's speed gates, and how it is timed. config/models.py describes each field."""
 
     at_least: float = 0.0
     budget_ms: float | None = None
@@ -58,6 +58,12 @@ class Side:
     """Why it cannot be run here."""
     smaller: str | None = None
     """In a sweep, the run of the size before."""
+    base: str | None = None
+    """A commit of the base branch that has other baselines for this run than the working tree."""
+
+    @property
+    def has_losses(self) -> bool:
+        return bool(self.log) or self.job.step == "optimizer"
 
     @property
     def is_run(self) -> bool:
@@ -82,6 +88,8 @@ class Case:
     swept: str | None = None
     """The variable that its suite doubles."""
     epochs: int = 1
+    must_run: bool = True
+    """Whether a failed run fails the case. Outside a project it only leaves the question open."""
 
     @property
     def measures(self) -> bool:
@@ -89,7 +97,7 @@ class Case:
         return bool(self.scales or self.swept or self.sides[0].job.serving)
 
     def has_baseline(self, side: Side) -> bool:
-        """Another revision is history, and needs none."""
+        """A side that runs an older revision has none."""
         return self.baseline and not side.rev and not side.skip
 
     @property

@@ -3,13 +3,13 @@
 import dataclasses
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import SkipValidation, ValidationError
 
 from samestep.common import git
 from samestep.common.errors import UserError, did_you_mean
+from samestep.common.stored import Stored
 from samestep.config import measuring
 from samestep.config.cases import Case, Side
 from samestep.config.machines import Machines
@@ -22,24 +22,32 @@ from samestep.config.validation import complaint, validate
 
 # The first is for a project whose config.yaml is its own.
 DEFAULT_FILES = ("samestep.yaml", "config.yaml")
+_NO_REASONS = ("", "1", "0", "true", "false", "yes", "no")
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Stored):
+    """What one invocation of the workflow asks for."""
+
     file: str
     is_default: bool
     options: Options
     strict: bool
-    cases: list[Case]
+    cases: SkipValidation[list[Case]] = []
     claims: list[str]
     corpus: str | None
+    with_baselines: set[str] = set()
+    """The runs that the config checks against a baseline, whether or not they were selected."""
 
     def command(self, target: str, **options: str) -> str:
         """The command line for another target on the same cases."""
         words = ["snakemake", "--cores", "8", target]
         if not self.is_default:
             words += ["--configfile", shlex.quote(self.file)]
-        options = self.options.what_is_run() | options
+        options = (
+            self.options.what_is_run()
+            | self.options.model_dump(include={"base"}, exclude_none=True)
+            | options
+        )
         if options:
             words += ["--config", *(f"{key}={shlex.quote(value)}" for key, value in options.items())]
         return " ".join(words)
@@ -50,10 +58,14 @@ def default_file(root: Path) -> Path:
 
 
 def every_case(root: Path, file: Path | None) -> list[Case]:
-    """Whether or not this machine could run them."""
+    """All the cases of a config, whether or not this machine could run them."""
     config, source = _read(root, file)
     expanders = (SuiteExpander(name, config, source, root, Machines()) for name in config.suites)
     return [case for expander in expanders for case in expander.cases(will_run=False)]
+
+
+def runs_with_baselines(cases: list[Case]) -> set[str]:
+    return {case.run_id(side) for case in cases for side in case.sides if case.has_baseline(side)}
 
 
 def _read(root: Path, file: Path | None) -> tuple[Config, Source]:
@@ -81,21 +93,23 @@ def load(
     overrides = options.model_dump(include={"threads", "python"}, exclude_none=True)
     suites = {name: suite.model_copy(update=overrides) for name, suite in config.suites.items()}
     config = config.model_copy(update={"suites": suites, "device": options.device or config.device})
-    cases, machines = [], Machines(on_cluster)
+    cases, with_baselines, machines = [], set(), Machines(on_cluster)
     base = options.base and git.require_commit(root, options.base, "--config base")
     for name in config.suites:
         expanded = SuiteExpander(name, config, source, root, machines, base).cases(name in chosen)
         cases += expanded if name in chosen else []
+        with_baselines |= runs_with_baselines(expanded)
     cases = measuring.chained(_selected(cases, options.case))
     strict = config.strict if options.strict is None else options.strict
     return Request(
-        source.name,
-        root / source.name == default_file(root),
-        options,
-        strict,
-        _sharing_error_rate(cases),
-        config.claims,
-        options.corpus or config.corpus,
+        file=source.name,
+        is_default=root / source.name == default_file(root),
+        options=options,
+        strict=strict,
+        cases=_sharing_error_rate(cases),
+        claims=config.claims,
+        corpus=options.corpus or config.corpus,
+        with_baselines=with_baselines,
     )
 
 
@@ -114,7 +128,7 @@ def _selected(cases: list[Case], wanted: str | None) -> list[Case]:
 
 
 def _sharing_error_rate(cases: list[Case]) -> list[Case]:
-    """Or a report of many comparisons would raise a false alarm in one of them."""
+    """Divides the error rate among the speed comparisons, so that false alarms do not add up."""
     count = sum(1 + bool(side.speed.budget_ms) for case in cases for side in case.sides if side.speed)
 
     def share(side: Side) -> Side:
@@ -134,15 +148,7 @@ def _options(given: Mapping[str, str]) -> Options:
     except ValidationError as error:
         problem = error.errors()[0]
         raise UserError(f"--config {problem['loc'][0]}: {complaint(dict(problem))}") from None
-    if options.accept is not None and options.accept.strip().lower() in (
-        "",
-        "1",
-        "0",
-        "true",
-        "false",
-        "yes",
-        "no",
-    ):
+    if options.accept is not None and options.accept.strip().lower() in _NO_REASONS:
         raise UserError(
             '--config accept: give the reason, which is stored: accept="raised the learning rate".'
         )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from samestep.logs import names
-from samestep.logs.model import CORE, Column, Table
+from samestep.logs.model import CORE, Column, Ending, Table
 from samestep.logs.parsing import Unparsed, Values, is_number
 from samestep.logs.prefix import seconds_of
 from samestep.logs.terms import EXACT, Precision
@@ -88,6 +88,7 @@ class Collector:
     def __init__(self) -> None:
         self.tables = {part: Columns() for part in ("training", "validation", "averages")}
         self.summary: dict[str, float | str] = {}
+        self.ending: Ending | None = None
         self.rows: list[dict[str, Any]] = []
         self.warnings: list[str] = []
         self.not_numbers: set[str] = set()

@@ -44,6 +44,15 @@ class Table:
             yield {**{name: lists[name][i] for name in CORE}, "values": values}
 
 
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended. Only samestep's own records say so."""
+
+    status: str
+    cause: str
+    digests: dict[str, list[str]]
+
+
 @dataclass
 class Log:
     name: str
@@ -60,3 +69,4 @@ class Log:
     precision: Precision
     unparsed: int
     warnings: list[str]
+    ending: Ending | None = None

@@ -64,7 +64,7 @@ def _finish(source: Source, format_name: str, out: Collector, asked: str | None)
     averages = tidy.tidied(tables.get("averages", Table()), [])
     return Log(
         source.name, format_name, training, validation, averages, out.summary, out.rows, loss, precision,
-        out.unparsed, warnings,
+        out.unparsed, warnings, out.ending,
     )  # fmt: skip
 
 

@@ -2,12 +2,16 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 from samestep.common.files import digest
+from samestep.config.cases import REFERENCE, Case
+from samestep.judge.evidence import Evidence
+from samestep.judge.obligations import obligations
 from samestep.records.extract_trace import extract_trace
 from samestep.records.trace import Obstacle, Trace, TracePair, TraceResult
 from samestep.run.job import Job, OpenLoop
+from samestep.run.result import Run
+from samestep.verify.numerics import needs_traces
 from samestep.verify.openloop.calibration import calibrate
 from samestep.verify.openloop.matching import renames
 
@@ -16,7 +20,7 @@ Named = tuple[str, Job]
 
 
 def trace_label(job: Job) -> str:
-    """Follows the name of a run."""
+    """The words that follow a run's name in a line of progress."""
     if not job.open_loop:
         return ""
     kind = {"plain": "", "repeat": ", repeated", "jitter": ", jittered"}[job.open_loop.kind]
@@ -24,10 +28,25 @@ def trace_label(job: Job) -> str:
 
 
 class Tracing:
-    def __init__(self, launch_all: Callable[[list[Named]], list[dict[str, Any]]]) -> None:
+    def __init__(self, launch_all: Callable[[list[Named]], list[Run]]) -> None:
         """`launch_all` may run the jobs that it is given at the same time."""
         self._launch_all = launch_all
         self._made: dict[str, TraceResult] = {}
+
+    def for_case(self, case: Case, evidence: Evidence) -> dict[str, TracePair]:
+        """The traces that the case's obligations need, by their keys."""
+        pairs = {}
+        for obligation in obligations(case):
+            side = obligation.side
+            record, named = evidence.record(side.name), (side.name, side.job)
+            if obligation.kind == "reference" and not obligation.tolerance:
+                if needs_traces(evidence.record(REFERENCE), record):
+                    pairs[obligation.key] = self.between((REFERENCE, case.sides[0].job), named)
+            elif baselines := evidence.baselines_for(obligation):
+                baseline = baselines.nearest(record)
+                if baseline and baseline.trace and needs_traces(baseline.record, record):
+                    pairs[obligation.key] = self.against(baseline.trace, named)
+        return pairs
 
     def between(self, reference: Named, candidate: Named) -> TracePair:
         self._traces([(reference, OpenLoop()), (candidate, OpenLoop())])

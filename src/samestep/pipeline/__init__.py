@@ -1,1 +1,1 @@
-"""What the Snakemake rules call: a plan made once, and the steps that carry it out."""
+"""What the Snakemake rules call: their inputs and resources, and the steps that they run."""

@@ -1,4 +1,4 @@
-"""Ties a step's life to Snakemake's. After a kill -9 of Snakemake alone, its jobs would run on."""
+"""Ends a step when Snakemake is gone. After a kill -9 of Snakemake alone, its jobs would run on."""
 
 import os
 import threading

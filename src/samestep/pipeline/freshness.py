@@ -1,27 +1,38 @@
-"""Decides which runs must be made again.
+"""Says from their content whether a step's result is out of date.
 
-Snakemake's own triggers cannot: they miss imported modules and upgraded packages, forget parameters when
-.snakemake/ is deleted, and rerun on a mere change of modification time. So each run carries its own proof.
+Snakemake cannot see this by itself: it misses imported modules and upgraded packages, and forgets `params`
+when .snakemake/ is deleted.
 """
 
 import dataclasses
 import functools
-import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from samestep import probe, run
-from samestep.common.files import digest, file_digest
-from samestep.records.extract import diagnose
+from samestep.common.files import digest, file_digest, unsealed
 from samestep.run.dependencies import Changes, declared_inputs
 from samestep.run.environment import influential_variables, interpreter
 from samestep.run.fingerprint import gpu_inventory, hardware
 from samestep.run.job import Job
 
-RUN_FORMAT_VERSION = 1
+
+def why_outdated(file: Path, changes: Changes, now: Mapping[str, str] | None = None) -> str | None:
+    """`now` are the conditions that a run would be made under today."""
+    try:
+        stored = unsealed(file.read_bytes())
+    except OSError:
+        return "it has no result yet"
+    if stored is None:
+        return "its result is damaged"
+    for subject, state in stored.get("conditions", {}).items():
+        if (now or {}).get(subject) != state:
+            return f"{subject} changed"
+    return stored.get("retry") or changes.first(stored.get("dependencies", []))
 
 
 def conditions(job: Job, root: Path) -> dict[str, str]:
-    """Digests of all that is known to shape a run before it starts, by what to call a change of it."""
+    """A digest of each thing that shapes a run and is known before it starts, by its name in a message."""
     settings = {**dataclasses.asdict(job), "timeout": None}
     inputs = [path.removeprefix(str(root)) for path in declared_inputs(job.inputs, root / job.cwd)]
     python = Path(interpreter(job.python, root))
@@ -36,46 +47,9 @@ def conditions(job: Job, root: Path) -> dict[str, str]:
     }
 
 
-def why_outdated(
-    file: Path,
-    job: Job,
-    root: Path,
-    changes: Changes,
-    origin: str = "",
-    may_run_out: bool = False,
-    needs_quiet: bool = False,
-) -> str | None:
-    """`origin` names what the run follows from. With `may_run_out`, a lack of memory is a result."""
-    try:
-        stored = json.loads(file.read_bytes())
-        for subject, state in conditions(job, root).items():
-            if stored["conditions"].get(subject) != state:
-                return f"{subject} changed"
-        if stored["seal"] != seal(stored):
-            return "its result is damaged"
-        if stored["origin"] != origin:
-            return "the run before it changed"
-        if diagnose(stored, job.steps)[0] not in ("ok", *("out_of_memory", "skipped") * may_run_out):
-            return "it failed last time"
-        if needs_quiet and any(
-            sample["neighbours"] for run in (stored, *stored["repeats"]) for sample in run["samples"]
-        ):
-            return "it was disturbed last time"
-        return changes.first(stored["dependencies"])
-    except FileNotFoundError:
-        return "it has no result yet"
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return "its result is damaged"
-
-
 def _environment(job: Job) -> dict[str, str]:
-    """SLURM names each job's GPUs itself."""
-    given = ("CUDA_VISIBLE_DEVICES",) * job.on_cluster
-    return {name: value for name, value in influential_variables().items() if name not in given}
-
-
-def seal(stored: dict[str, object]) -> str:
-    return digest({name: value for name, value in stored.items() if name != "seal"})
+    # SLURM names each job's GPUs itself.
+    return influential_variables() | ({"CUDA_VISIBLE_DEVICES": ""} if job.on_cluster else {})
 
 
 @functools.cache

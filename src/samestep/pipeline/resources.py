@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from samestep.pipeline.plan import Plan
+from samestep.pipeline.rules import Rules
 from samestep.run import gpus
 from samestep.run.job import Job
 
@@ -17,31 +17,27 @@ _SLURM_KEYS = ("slurm_extra", "nodes", "tasks", "mpi", "cpus_per_task", "gres", 
 
 
 class Resources:
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, rules: Rules, on_cluster: bool) -> None:
+        self._rules, self._on_cluster = rules, on_cluster
 
     def of_run(self) -> Requests:
         def wants(wildcards: Any) -> tuple[list[Job], bool]:
-            job = self._plan.side(wildcards.run)[1].job
+            job = self._rules.run(f"{wildcards.case}/{wildcards.side}").job
             return [job], job.timed
 
         return self._requests(wants)
 
     def of_case(self, timed: bool) -> Requests:
         """For a step that may run any of the case's sides."""
-
-        def wants(wildcards: Any) -> tuple[list[Job], bool]:
-            case = self._plan.cases[wildcards.case]
-            may_trace = (case.baseline or case.sides[1:]) and case.sides[0].job.step == "optimizer"
-            return [side.job for side in case.sides if side.is_run and (timed or may_trace)], timed
-
-        return self._requests(wants)
+        return self._requests(
+            lambda each: ([side.job for side in self._rules.case(each).sides if side.is_run], timed)
+        )
 
     def _requests(self, wants: Callable[[Any], tuple[list[Job], bool]]) -> Requests:
         def ask(key: str, wildcards: Any) -> Any:
             return slurm_resources(*wants(wildcards)).get(key)
 
-        if self._plan.on_cluster:
+        if self._on_cluster:
             return {key: functools.partial(ask, key) for key in _SLURM_KEYS}
         return {"machine": lambda wildcards: machine_share(*wants(wildcards))}
 

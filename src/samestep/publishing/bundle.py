@@ -18,7 +18,7 @@ from samestep.common import paths
 from samestep.common.errors import UserError, did_you_mean
 from samestep.common.files import ensure_lines, to_json
 from samestep.common.stored import Stored
-from samestep.report.models import Report
+from samestep.judge.report import Report
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"

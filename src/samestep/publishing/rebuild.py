@@ -10,7 +10,8 @@ from samestep.report import render
 
 def rebuild(bundle: Bundle, into: Path) -> list[str]:
     """Writes every file as it was published. Returns those that today's rendering would not have given."""
-    again = render.files(bundle.report())
+    # report.json holds the records themselves, to which a later samestep may have added fields.
+    again = render.files(bundle.report()) | {"report.json": bundle.files["report.json"]}
     other = [
         name for name, known in bundle.manifest.rendered.items() if sha256(again.get(name, b"")) != known
     ]

@@ -14,8 +14,8 @@ from samestep.common import git, paths
 from samestep.common.errors import UserError
 from samestep.common.files import write_atomically
 from samestep.common.shipped import rules, shipped
+from samestep.judge.report import Report
 from samestep.publishing.bundle import CONFIG, Bundle
-from samestep.report.models import Report
 from samestep.run.checkouts import PROJECT_VARIABLE, check_out, import_path
 
 
@@ -37,7 +37,8 @@ def remeasure(root: Path, bundle: Bundle, revision: str | None, folder: Path) ->
     config = project / ".snakemake/published.yaml"
     config.parent.mkdir(parents=True, exist_ok=True)
     config.write_bytes(bundle.files[CONFIG])
-    _bring_baselines(root, project, [commit, *filter(None, [manifest.options.get("against")])])
+    base = git.fork_point(root, manifest.options["base"], commit) if "base" in manifest.options else None
+    _bring_baselines(root, project, [commit, *filter(None, [manifest.options.get("against"), base])])
     command = [sys.executable, "-m", "snakemake", paths.REPORT_JSON, "--cores", "8", "--snakefile", rules()]
     command += ["--workflow-profile", str(shipped("profiles/default")), "--configfile", str(config)]
     command += ["--config", *map("=".join, manifest.options.items())] if manifest.options else []
@@ -49,7 +50,7 @@ def remeasure(root: Path, bundle: Bundle, revision: str | None, folder: Path) ->
 
 
 def _bring_baselines(root: Path, project: Path, commits: list[str]) -> None:
-    """Through today's remote. The commit's own may have moved, or be a path relative to the project."""
+    """Copies them from today's remote. The commit's own may have moved, or be a relative path."""
     store = Store(root)
     for pointer in (each for commit in commits for each in history.at(root, commit)):
         with contextlib.suppress(DamageError):  # The new report will say so.

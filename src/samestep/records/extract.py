@@ -1,21 +1,18 @@
-"""From what the launcher saw to a record, which says whether the run is evidence at all."""
+"""Turns what the launcher saw of a run into a record."""
 
 import itertools
 import math
-from typing import Any
+from typing import Any, cast
 
 from samestep.records import serving, telemetry
-from samestep.records.models import Digests, Record, Status, Timing, relative_difference
-
-Json = dict[str, Any]
-_STEPS = {
-    "optimizer": "a step of a torch.optim optimizer",
-    "batch": "a DataLoader's batch",
-    "forward": "a forward through a module with weights",
-}
+from samestep.records.fingerprint import Fingerprint
+from samestep.records.models import Digests, Record, Timing, relative_difference
+from samestep.records.status import diagnose
+from samestep.run.job import StepKind
+from samestep.run.result import Run
 
 
-def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: int | None) -> Record:
+def extract(run: Run, steps: int, timed: bool, warmup: int, samples_per_step: int | None) -> Record:
     results = [trainer["result"] for trainer in run["trainers"] if trainer["result"]]
     status, cause = diagnose(run, steps)
     trained = results if run["step"] == "optimizer" else []
@@ -35,7 +32,7 @@ def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: i
         log_tail=run["log_tail"],
         started_at=run["started_at"],
         steps=steps,
-        step_is=run["step"],
+        step_is=cast(StepKind, run["step"]),
         ranks=len(run["trainers"]),
         losses=[mean(step) for step in zip(*rank_losses, strict=False)],
         rank_losses=rank_losses if len(rank_losses) > 1 else [],
@@ -46,49 +43,11 @@ def extract(run: Json, steps: int, timed: bool, warmup: int, samples_per_step: i
         served=served,
         peak_resident_bytes=_peak(results, "resident_bytes") or run["resident_bytes"],
         peak_cuda_bytes=_peak(results, "cuda_bytes"),
-        fingerprint=run["fingerprint"],
+        fingerprint=Fingerprint.model_validate(run["fingerprint"]) if run["fingerprint"] else None,
     )
 
 
-def diagnose(run: Json, steps: int) -> tuple[Status, str]:
-    """The run's status, and the cause if it is not ok."""
-    trainers = run["trainers"]
-    done = min((trainer["steps"] for trainer in trainers), default=0)
-    if run["status"] != "completed":
-        counted = run["step"] != "process" and run["status"] not in ("skipped", "cancelled")
-        return run["status"], run["cause"] + f" (after {done} of {steps} steps)" * counted
-    if run["step"] == "process":
-        flaw = None if run["served"] is None else serving.flaw(run)
-        return ("unreadable", flaw) if flaw else ("ok", "")
-    if not trainers:
-        return "empty", (
-            f"it ended without {_STEPS[run['step']]}. If it did take one, its Python did not load "
-            "the probe: see docs/probe.md"
-        )
-    if len({trainer["rank"] for trainer in trainers}) < len(trainers):
-        return "unobserved", f"{len(trainers)} processes trained, and they are not the ranks of one job"
-    if done < steps:
-        return "short", f"it ended after {done} of {steps} steps"
-    results = [trainer["result"] for trainer in trainers if trainer["result"]]
-    if len(results) < (ranks := max(len(trainers), *(trainer["local_ranks"] for trainer in trainers))):
-        return "unobserved", f"only {len(results)} of {ranks} ranks left a result"
-    return _diagnose_numbers(results, steps) if run["step"] == "optimizer" else ("ok", "")
-
-
-def _diagnose_numbers(results: list[Json], steps: int) -> tuple[Status, str]:
-    for step, losses in enumerate(zip(*(result["losses"] for result in results), strict=False), 1):
-        if None in losses:
-            return "unobserved", f"no scalar loss was passed to backward in step {step}"
-        if bad := [loss for loss in map(float, losses) if not math.isfinite(loss)]:
-            return "nonfinite", f"the loss is {bad[0]} at step {step}"
-    if not all(result["weights_finite"] for result in results):
-        return "nonfinite", f"the weights or buffers are not finite after step {steps}"
-    if any(result["weights"] == result["initial_weights"] for result in results):
-        return "untrained", f"no weight changed in {steps} steps, so they say nothing about training"
-    return "ok", ""
-
-
-def _rank_losses(results: list[Json]) -> list[list[float]]:
+def _rank_losses(results: list[Any]) -> list[list[float]]:
     """Up to the first step without a loss."""
     observed = (itertools.takewhile(lambda loss: loss is not None, result["losses"]) for result in results)
     return [list(map(float, losses)) for losses in observed]
@@ -101,7 +60,7 @@ def mean(values: tuple[float, ...]) -> float:
     return math.fsum(shares) if all(map(math.isfinite, shares)) else sum(shares)
 
 
-def _repeat_difference(runs: list[Json]) -> float | None:
+def _repeat_difference(runs: list[Run]) -> float | None:
     differences = [
         max(map(relative_difference, first["losses"], again["losses"]))
         for run in runs[1:]
@@ -113,15 +72,15 @@ def _repeat_difference(runs: list[Json]) -> float | None:
     return max(differences, default=None)
 
 
-def _distinct(results: list[Json], name: str) -> list[str]:
+def _distinct(results: list[Any], name: str) -> list[str]:
     return sorted({result[name] for result in results} - {None})
 
 
-def _peak(results: list[Json], name: str) -> int | None:
+def _peak(results: list[Any], name: str) -> int | None:
     return max(filter(None, (result["memory"][name] for result in results)), default=None)
 
 
-def _timing(runs: list[Json], warmup: int, samples_per_step: int | None) -> Timing:
+def _timing(runs: list[Run], warmup: int, samples_per_step: int | None) -> Timing:
     # One rank's steps, not each step's slowest: ranks take turns being late, which would count twice.
     slowest = [
         max(
@@ -140,5 +99,5 @@ def _timing(runs: list[Json], warmup: int, samples_per_step: int | None) -> Timi
     )
 
 
-def _timed_window(result: Json, warmup: int) -> tuple[float, float]:
+def _timed_window(result: Any, warmup: int) -> tuple[float, float]:
     return result["last_step_at"] - sum(result["seconds"][warmup:]), result["last_step_at"]

@@ -1,6 +1,5 @@
 """From logs to a record, for a side that the probe does not see."""
 
-import glob
 import math
 import os
 from collections.abc import Sequence
@@ -8,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from samestep.common.errors import UserError
+from samestep.common.files import matching_files
 from samestep.config.cases import Side
 from samestep.logs.model import Log, Table
 from samestep.logs.read import read
 from samestep.logs.throughput import Window, throughput
 from samestep.records.models import Logged, Record, Timing
+from samestep.records.status import STATUS_WORDS
 
 
 def extract_log(root: Path, side: Side, warmup: int, run: Record | None, output: str) -> Record:
@@ -23,32 +24,25 @@ def extract_log(root: Path, side: Side, warmup: int, run: Record | None, output:
     if record.status != "ok":
         return record
     try:
-        names = _matching(root, side.log.files) if side.log.files else [output]
+        names = matching_files(root, side.log.files) if side.log.files else [output]
         logs = [read(root / name, side.log.reading, os.path.basename(name)) for name in names]
+        if not logs:
+            raise UserError(f"no file matches {side.log.files}")
     except UserError as error:
         return record.model_copy(update={"status": "unreadable", "cause": str(error)})
     tables = [_first_steps(log.training, side.log.steps) for log in logs]
-    logged, losses = logged_of(logs, tables, warmup)
-    update: dict[str, Any] = {"log": logged, "losses": losses, "steps": len(losses)}
-    if flaw := next(
-        filter(None, (_flaw(*each, side.log.steps) for each in zip(logs, tables, strict=True))), None
-    ):
-        update["status"], update["cause"] = flaw
-    elif logged.step_times:
-        mean = logged.step_times[0][1] / logged.step_times[0][0]
-        rate = side.samples_per_step / mean if side.samples_per_step else None
-        update["timing"] = Timing(
-            startup_seconds=None,
-            warmup_seconds=[],
-            step_seconds=[],
-            mean_step_seconds=mean,
-            samples_per_second=rate,
-        )
+    logged = record_of(logs, tables, warmup, side.samples_per_step)
+    update = {name: getattr(logged, name) for name in logged.model_fields_set - {"command", "started_at"}}
+    flaws = (_flaw(log, table, side.log.steps) for log, table in zip(logs, tables, strict=True))
+    if flaw := next(filter(None, flaws), None):
+        update |= {"status": flaw[0], "cause": flaw[1], "timing": None}
     return record.model_copy(update=update)
 
 
-def logged_of(logs: Sequence[Log], tables: Sequence[Table], warmup: int) -> tuple[Logged, list[float]]:
-    """Of repeated runs, with the first one's losses. `tables` are the parts of their records that count."""
+def record_of(
+    logs: Sequence[Log], tables: Sequence[Table], warmup: int, samples_per_step: int | None = None
+) -> Record:
+    """One record of repeated runs, with the first one's losses. `tables` are the parts that count."""
     known = [_with_losses(table) for table in tables]
     places = list(zip(known[0]["epoch"].tolist(), known[0]["step"].tolist(), strict=True))
     # Without steps, the records of repeated runs correspond by their order.
@@ -71,7 +65,34 @@ def logged_of(logs: Sequence[Log], tables: Sequence[Table], warmup: int) -> tupl
         step_times=[times for table in tables if (times := _step_times(table, warmup))[0]],
         warnings=[f"{log.name}: {warning}" for log in logs for warning in log.warnings],
     )
-    return logged, known[0]["loss"].tolist()
+    fields: dict[str, Any] = {"status": "ok", "losses": known[0]["loss"].tolist(), "steps": len(places)}
+    if logged.step_times:
+        mean = logged.step_times[0][1] / logged.step_times[0][0]
+        rate = samples_per_step / mean if samples_per_step else None
+        fields["timing"] = Timing(
+            startup_seconds=None,
+            warmup_seconds=[],
+            step_seconds=[],
+            mean_step_seconds=mean,
+            samples_per_second=rate,
+        )
+    return Record(command="", started_at="", log=logged, **fields | _ending(logs, tables))
+
+
+def _ending(logs: Sequence[Log], tables: Sequence[Table]) -> dict[str, Any]:
+    """The status and the final weights of stored records, unless the part that counts stops earlier."""
+    endings = [
+        log.ending
+        for log, table in zip(logs, tables, strict=True)
+        if log.ending and table["line"][-1:].tolist() == log.training["line"][-1:].tolist()
+    ]
+    if failed := next((each for each in endings if each.status != "ok"), None):
+        return {
+            "status": failed.status if failed.status in STATUS_WORDS else "crashed",
+            "cause": failed.cause,
+        }
+    # Several runs stand for a band of results, and not for one final state.
+    return {"digests": endings[0].digests} if len(endings) == len(logs) == 1 else {}
 
 
 def step_times(output: Path, side: Side, warmup: int) -> tuple[int, float]:
@@ -84,7 +105,7 @@ def step_times(output: Path, side: Side, warmup: int) -> tuple[int, float]:
 
 
 def _with_losses(table: Table) -> Table:
-    """A loss without a step, among others that have one, is a total."""
+    """The rows that have a loss. If most have a step, those without one are totals and are left out."""
     table = table.take(~table["loss"].mask)
     return table.take(~table["step"].mask) if 2 * table["step"].count() > len(table) else table
 
@@ -103,17 +124,6 @@ def _first_steps(table: Table, steps: int | None) -> Table:
         return table.take(slice(steps))
     beyond = (table["step"] >= steps + min(1, table["step"].compressed()[0])).filled(False)
     return table.take(slice(beyond.argmax())) if beyond.any() else table
-
-
-def _matching(root: Path, pattern: str) -> list[str]:
-    pattern = os.path.expanduser(pattern)
-    if not (
-        names := [pattern]
-        if (root / pattern).exists()
-        else sorted(glob.glob(pattern, root_dir=root, recursive=True))
-    ):
-        raise UserError(f"no file matches {pattern}")
-    return names
 
 
 def _flaw(log: Log, table: Table, steps: int | None) -> tuple[str, str] | None:

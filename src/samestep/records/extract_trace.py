@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from samestep.records.extract import diagnose, mean
+from samestep.records.extract import mean
+from samestep.records.status import diagnose
 from samestep.records.trace import Buffer, Obstacle, Parameter, Trace, TraceResult, TraceStep
+from samestep.run.result import Run
 
 Json = dict[str, Any]
 
 
-def extract_trace(run: Json, steps: int) -> TraceResult:
+def extract_trace(run: Run, steps: int) -> TraceResult:
     if run["gave_up"]:
         return _obstacle(f"cannot be traced in open loop: {run['gave_up']}")
     status, cause = diagnose(run, steps)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from samestep.common.stored import Stored
-from samestep.records.models import Status
+from samestep.records.status import Status
 from samestep.run.job import StepKind
 from samestep.run.pair import Pair
 

@@ -1,42 +1,13 @@
 """The record of a run. Reports and baselines hold it, so its fields are only ever added to."""
 
+import math
 from typing import Literal
 
 from samestep.common.stored import Number, Stored
 from samestep.logs.terms import Precision
 from samestep.records.fingerprint import Fingerprint
+from samestep.records.status import Status
 from samestep.run.job import StepKind
-
-Status = Literal[
-    "ok",
-    "crashed",
-    "timeout",
-    "out_of_memory",
-    "empty",
-    "short",
-    "nonfinite",
-    "unobserved",
-    "untrained",
-    "misplaced",
-    "unreadable",
-    "skipped",
-    "cancelled",
-]
-STATUS_WORDS: dict[Status, str] = {
-    "ok": "ok",
-    "crashed": "crashed",
-    "timeout": "timed out",
-    "out_of_memory": "ran out of memory",
-    "empty": "did not train",
-    "short": "ended early",
-    "nonfinite": "is not finite",
-    "unobserved": "could not be observed",
-    "untrained": "did not train",
-    "misplaced": "ran elsewhere",
-    "unreadable": "could not be read",
-    "skipped": "was skipped",
-    "cancelled": "was cancelled",
-}
 
 
 class Timing(Stored):
@@ -159,7 +130,7 @@ class Record(Stored):
     """The commit that ran in place of the working tree."""
     fingerprint: Fingerprint | None = None
     log: Logged | None = None
-    """Such a run has no digests and no fingerprint, and its `losses` are those that were printed."""
+    """Such a run has no fingerprint, and its `losses` are those that were printed."""
 
     @property
     def is_disturbed(self) -> bool:
@@ -169,6 +140,17 @@ class Record(Stored):
     def peak_bytes(self) -> int | None:
         """On the GPU if it used one."""
         return self.peak_cuda_bytes or self.peak_resident_bytes
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it holds all that a comparison reads, such as each step's loss and the final weights."""
+        if self.step_is != "optimizer":
+            return True
+        if self.log:
+            return {len(self.losses), len(self.log.places), *map(len, self.log.repeats)} == {self.steps}
+        curves = [self.losses, *self.rank_losses]
+        whole = all(0 < len(each) == self.steps and all(map(math.isfinite, each)) for each in curves)
+        return whole and bool(self.digests.weights) and self.ranks == (len(self.rank_losses) or 1)
 
     def loss_steps(self) -> list[float]:
         """The step of each loss, or its epoch, or else its number."""

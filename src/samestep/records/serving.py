@@ -1,13 +1,14 @@
-"""The account that a server's command prints: one line of JSON, described in docs/suites.md."""
+"""The summary that a server's command prints: one line of JSON, described in docs/suites.md."""
 
 import math
 import statistics
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
 from samestep.records import telemetry
 from samestep.records.models import Served
+from samestep.run.result import Run
 
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -31,27 +32,29 @@ class _Line(BaseModel):
     serving: ServingSummary
 
 
-def flaw(run: dict[str, Any]) -> str | None:
+def flaw(run: Run) -> str | None:
     if not run["served"]:
         return 'it printed no line that starts with {"serving": (see docs/suites.md)'
     try:
         summary = _summary(run)
     except ValidationError as error:
         problem = error.errors()[0]
-        return f"its account has a bad {'.'.join(map(str, problem['loc'][1:])) or 'line'}: {problem['msg']}"
+        return (
+            f"its summary line has a bad {'.'.join(map(str, problem['loc'][1:])) or 'line'}: {problem['msg']}"
+        )
     if summary.ended <= summary.began:
-        return "its account has `ended` no later than `began`"
+        return "its summary line has `ended` no later than `began`"
     if max(summary.latencies) > 1.01 * (summary.ended - summary.began):
-        return "its account has `latencies` that are longer than from `began` to `ended`. All are in seconds"
-    return "its account has a negative `output_error`" if (summary.output_error or 0) < 0 else None
+        return "its summary line has `latencies` longer than from `began` to `ended`. All are in seconds"
+    return "its summary line has a negative `output_error`" if (summary.output_error or 0) < 0 else None
 
 
-def window(run: dict[str, Any]) -> tuple[float, float]:
+def window(run: Run) -> tuple[float, float]:
     summary = _summary(run)
     return summary.began, summary.ended
 
 
-def extract(run: dict[str, Any]) -> Served:
+def extract(run: Run) -> Served:
     summary = _summary(run)
     latencies = sorted(summary.latencies)
     return Served(
@@ -73,5 +76,5 @@ def percentile(ordered: list[float], percent: int) -> float:
     return ordered[math.ceil(len(ordered) * percent / 100) - 1]
 
 
-def _summary(run: dict[str, Any]) -> ServingSummary:
-    return _Line.model_validate_json(run["served"]).serving
+def _summary(run: Run) -> ServingSummary:
+    return _Line.model_validate_json(run["served"] or "").serving

@@ -4,6 +4,7 @@ import statistics
 from typing import Any
 
 from samestep.records.models import Telemetry
+from samestep.run.result import Run
 
 # The kernel counts CPU time in hundredths of a second. NVML averages use and power over up to a second.
 _CPU_SECONDS = 0.15
@@ -13,9 +14,9 @@ Sample = dict[str, Any]
 
 
 def summary(
-    runs: list[dict[str, Any]], window: tuple[float, float] | None, samples_per_second: float | None
+    runs: list[Run], window: tuple[float, float] | None, samples_per_second: float | None
 ) -> Telemetry:
-    """Of the first run's window. A neighbour counts at any time of any run: a window may hold no sample."""
+    """The figures are from the first run's window. Other processes on the GPU count at any time."""
     everything = [sample for run in runs for sample in run["samples"]]
     neighbours = max(_known(everything, "neighbours"), default=None)
     if not window:

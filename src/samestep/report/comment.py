@@ -3,9 +3,9 @@
 from collections import Counter
 
 from samestep.common import paths
+from samestep.judge.report import Report
 from samestep.report import wording
 from samestep.report.markdown import fenced
-from samestep.report.models import Report
 from samestep.report.text import spelt
 from samestep.verify.models import CaseVerdict, SideVerdict
 from samestep.verify.outcome import Outcome
@@ -16,14 +16,23 @@ from samestep.verify.speed.models import SideSpeed, SpeedCheck
 LIMIT = 65_536
 _FRAME = 1000
 _LONGEST_LINE = 400
-_MARKS: dict[Outcome, str] = {"fail": "❌", "inconclusive": "❔", "pass": "✔️"}
+_MOST_CHANGES = 30
+_PROBLEMS = ("fail", "inconclusive")
+_MARKS: dict[Outcome, str] = {"fail": "❌", "inconclusive": "❔", "pass": "✔️", "measured": "📏"}
 
 
 def to_comment(report: Report) -> str:
     sides = [(case, side) for case in report.cases for side in case.sides]
-    shown = [(case, side) for case, side in sides if side.speed or side.outcome != "pass" or _accepted(side)]
+    shown = [
+        (case, side) for case, side in sides if side.speed or _accepted(side) or side.outcome in _PROBLEMS
+    ]
     shown.sort(key=lambda each: (list(_MARKS).index(each[1].outcome), each[1].speed is None))
-    blocks = [_text(["Speed stats:", *_devices(report)])]
+    changes = wording.baseline_changes(report)
+    if changes[_MOST_CHANGES:]:
+        changes[_MOST_CHANGES:] = [
+            f"and {len(changes) - _MOST_CHANGES} more, which {paths.REPORT_MARKDOWN} lists"
+        ]
+    blocks = [_text([*changes, *([""] if changes else []), "Speed stats:", *_devices(report)])]
     for case, side in shown:
         if len(fenced("\n\n".join([*blocks, block := _text(_block(case, side))])).encode()) > LIMIT - _FRAME:
             break
@@ -71,7 +80,8 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
         if gate.name == "memory_mib":
             peak = "n/a" if gate.measured is None else f"{gate.measured:.0f}MiB"
             lines.append(f"{marks.get(gate.name, '')}Peak memory: {peak}, limit {gate.limit:g}MiB")
-    for other, numerics in (("reference", side.against_reference), ("baseline", side.against_baseline)):
+    named = {"reference": side.against_reference, "baseline": side.against_baseline, **side.other_checks}
+    for other, numerics in named.items():
         if numerics:
             lines.append(
                 f"{_MARKS[numerics.outcome]} Numerics against the {other}: {wording.brief(numerics)}"
@@ -81,7 +91,7 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
 
 
 def _accepted(side: SideVerdict) -> list[str]:
-    """It passes, and a reviewer must still see it."""
+    """The differences that were accepted. They pass, but a reviewer must see them."""
     return [check.summary for check in side.checks() if check.reason == "accepted"]
 
 
@@ -104,7 +114,7 @@ def _notes(check: SpeedCheck) -> list[str]:
     if check.candidate and check.candidate.compiles:
         payoff = f", which pays off after {check.payoff_steps} steps" if check.payoff_steps else ""
         notes.append(f"Compiling takes {check.candidate.warmup_seconds:.1f}s{payoff}")
-    return notes + ["Alternated as whole processes"] * (check.method == "processes")
+    return notes + (["Alternated as whole processes"] if check.method == "processes" else [])
 
 
 def _text(lines: list[str]) -> str:

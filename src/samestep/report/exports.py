@@ -5,7 +5,7 @@ from typing import Any
 
 from samestep.common.files import to_json
 from samestep.common.timers import totals_csv, training_csv
-from samestep.report.models import Report
+from samestep.judge.report import Report
 
 
 def dlperf_entry(average: float, median: float, batch: float, speedup: float | None) -> dict[str, Any]:

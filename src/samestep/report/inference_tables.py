@@ -10,8 +10,8 @@ from pathlib import Path
 from samestep.common.errors import UserError
 from samestep.common.files import to_csv, write_together
 from samestep.config.cases import REFERENCE
+from samestep.judge.report import Report
 from samestep.report.markdown import escape
-from samestep.report.models import Report
 from samestep.report.text import MISSING, say
 from samestep.verify.models import CaseVerdict, SideVerdict
 

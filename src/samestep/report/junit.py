@@ -2,10 +2,13 @@
 
 from xml.etree import ElementTree
 
+from samestep.judge.outcomes import is_error
+from samestep.judge.report import Report
 from samestep.report import wording
-from samestep.report.models import Report
 from samestep.report.text import spelt
 from samestep.verify.models import CaseVerdict, SideVerdict
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def to_junit(report: Report) -> str:
@@ -15,12 +18,7 @@ def to_junit(report: Report) -> str:
             suites[case.suite] = ElementTree.SubElement(top, "testsuite", name=case.suite)
         suites[case.suite].extend([_test(case, side, report.strict) for side in case.sides])
     for group in (top, *suites.values()):
-        for name, tag in (
-            ("tests", "testcase"),
-            ("failures", "failure"),
-            ("errors", "error"),
-            ("skipped", "skipped"),
-        ):
+        for name, tag in _COUNTED.items():
             group.set(name, str(len(group.findall(f".//{tag}"))))
     ElementTree.indent(top)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(top, encoding="unicode")}\n'
@@ -30,10 +28,10 @@ def _test(case: CaseVerdict, side: SideVerdict, strict: bool) -> ElementTree.Ele
     name = spelt(f"{side.name} [{wording.variables(case)}]" if case.variables else side.name)
     test = ElementTree.Element("testcase", classname=case.suite, name=name)
     if side.outcome != "pass":
-        # JUnit has no third outcome. What is inconclusive is skipped, and so never counts as passed.
-        tag = "skipped" if side.outcome == "inconclusive" and not strict else "failure"
+        # JUnit has no other outcome. What is inconclusive or only measured is skipped, and not passed.
+        tag = "failure" if is_error(side.outcome, strict) else "skipped"
         found = wording.side_notices(case.run_id(side), side, side.outcome)
-        message = f"{side.outcome}: {'; '.join(each.summary for each in found)}"
+        message = f"{side.outcome}: {'; '.join(each.summary for each in found) or 'nothing was checked'}"
         lines = [line for each in found for line in (each.summary, *each.details, *(each.log_tail or []))]
         ElementTree.SubElement(test, tag, message=spelt(message)).text = "\n".join(map(spelt, lines))
     return test

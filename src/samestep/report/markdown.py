@@ -8,7 +8,7 @@ from samestep.common import paths
 from samestep.report import wording
 from samestep.report.text import plural, spelt
 
-_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔"}
+_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔", "measured": "📏"}
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|@|(?<=www)\.")
 
 
@@ -38,7 +38,7 @@ def template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"fenced": fenced, "raw": _Raw}
+    environment.filters |= {"fenced": fenced, "raw": _Raw, "spelt": spelt}
     return environment.get_template(
         name, globals={"marks": _MARKS, "plural": plural, "wording": wording, "paths": paths}
     )

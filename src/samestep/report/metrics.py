@@ -3,7 +3,7 @@
 from typing import Any
 
 from samestep.common.files import to_csv
-from samestep.report.models import Report
+from samestep.judge.report import Report
 
 
 def summary(report: Report) -> dict[str, Any]:

@@ -6,13 +6,13 @@ import jinja2
 from markupsafe import Markup
 
 from samestep.common import paths
+from samestep.judge.report import Report
 from samestep.report import plots, wording
-from samestep.report.models import Report
 from samestep.report.sections import Section
 from samestep.report.text import label, spelt
 
 # A shape and a word, so that no verdict rests on colour.
-_MARKS = {"pass": "✓ pass", "fail": "✕ fail", "inconclusive": "? inconclusive"}
+_MARKS = {"pass": "✓ pass", "fail": "✕ fail", "inconclusive": "? inconclusive", "measured": "≈ measured"}
 _THEMED = {
     "#ffffff": "none",
     "#000000": "currentColor",
@@ -34,7 +34,11 @@ def to_page(report: Report, sections: list[Section]) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"inline": _inline, "label": label}
+    environment.filters |= {
+        "inline": _inline,
+        "label": label,
+        "sentence": lambda text: text[0].upper() + text[1:],
+    }
     return environment.get_template("report.html.jinja").render(
         report=report,
         sections=sections,

@@ -1,11 +1,11 @@
 """A report's files. They depend on the report alone, so that a published one can be rebuilt."""
 
 from samestep.common.files import to_json
+from samestep.judge.report import Report
 from samestep.report import exports, inference_tables
 from samestep.report.comment import to_comment
 from samestep.report.junit import to_junit
 from samestep.report.markdown import template
-from samestep.report.models import Report
 from samestep.report.page import to_page
 from samestep.report.sections import sections
 

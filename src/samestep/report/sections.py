@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from matplotlib.axes import Axes
 
+from samestep.judge.report import Report
 from samestep.records.fingerprint import Fingerprint
 from samestep.report import error_plots, loss_plots, series_plots, tables, wording
-from samestep.report.models import Report
 from samestep.report.plots import panel
 from samestep.report.tables import Row, Table
 from samestep.report.text import label, plural

@@ -4,9 +4,10 @@ import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from samestep.records.models import STATUS_WORDS, Telemetry
+from samestep.judge.report import Report
+from samestep.records.models import Telemetry
+from samestep.records.status import STATUS_WORDS
 from samestep.report import wording
-from samestep.report.models import Report
 from samestep.report.text import MISSING, changed, figure, label, mebibytes, percent, plural
 from samestep.verify.history import History
 from samestep.verify.models import SideVerdict

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from samestep.records.models import STATUS_WORDS
-from samestep.report.models import Report
+from samestep.judge.report import Report
+from samestep.records.status import STATUS_WORDS
 from samestep.report.text import label, plural
 from samestep.verify.models import CaseVerdict, Check, SideVerdict
 from samestep.verify.outcome import Outcome
@@ -36,6 +36,7 @@ _BRIEF = {
     "baseline_damaged": "not readable",
     "outputs_differ": "outputs differ",
     "outputs_unchecked": "outputs not checked",
+    "no_evidence": "no evidence",
 }
 
 
@@ -64,14 +65,26 @@ def variables(case: CaseVerdict) -> str:
 
 
 def headline(report: Report) -> str:
-    """Follows the outcome."""
-    counts, total = report.counts, sum(report.counts.values())
+    """The words that follow the report's outcome."""
+    counts, measured = report.counts, report.counts.get("measured", 0)
+    checked = plural(sum(counts.values()) - measured, "run")
+    if report.outcome == "measured":
+        return f"{plural(measured, 'run')} measured. Nothing was checked."
+    more = f" {measured} more {'was' if measured == 1 else 'were'} only measured." if measured else ""
     if report.outcome == "pass":
-        return f"{counts['pass']} of {plural(total, 'run')} passed."
-    return (
-        f"of {plural(total, 'run')}, {counts['fail']} failed, {counts['inconclusive']} inconclusive, "
-        f"{counts['pass']} passed."
-    )
+        return f"{counts['pass']} of {checked} passed.{more}"
+    parts = f"{counts['fail']} failed, {counts['inconclusive']} inconclusive, {counts['pass']} passed"
+    return f"of {checked}, {parts}.{more}"
+
+
+def baseline_changes(report: Report) -> list[str]:
+    """What this branch did to its base's baselines, with the reasons. A reviewer must see that first."""
+    lines = [
+        f"{each.change}: {label(each.run)} ({each.fingerprint}), "
+        + (f"with the reason: {each.reason}" if each.reason else "with no reason given")
+        for each in report.baseline_changes
+    ]
+    return [f"Baselines that differ from those of {report.base}:", *lines] if lines else []
 
 
 def brief(check: Check) -> str:
@@ -127,11 +140,11 @@ def side_notices(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Notic
 
 
 def notices(report: Report, outcome: Outcome) -> list[Notice]:
-    """Sides that are inconclusive for the same reason share a finding."""
+    """Sides that are inconclusive for the same reason share a notice."""
     merged: dict[object, Notice] = {}
     for run_id, side in report.sides():
         for found in side_notices(run_id, side, outcome):
-            key = (found.summary, *found.details, None if outcome == "inconclusive" else run_id)
+            key = (found.summary, *found.details, found.remedy if outcome == "inconclusive" else run_id)
             if merged.setdefault(key, found) is not found:
                 merged[key].run_ids.append(run_id)
     return list(merged.values())
@@ -147,7 +160,7 @@ def traced(report: Report) -> list[tuple[str, str, Check]]:
     ]
 
 
-def subject(finding: Notice) -> str:
-    """Who a finding is about. Its summary follows."""
-    count = len(finding.run_ids)
-    return label(finding.run_ids[0]) if count == 1 else f"each of {count} runs"
+def subject(notice: Notice) -> str:
+    """Who a notice is about. Its summary continues the sentence."""
+    count = len(notice.run_ids)
+    return label(notice.run_ids[0]) if count == 1 else f"each of {count} runs"

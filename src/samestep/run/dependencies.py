@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from samestep.common.files import digest, file_digest
+from samestep.common.files import digest, file_digest, matching_files
 from samestep.run.job import Job
 
 # Larger files, such as checkpoints and data shards, are judged by size and modification time.
@@ -61,9 +61,9 @@ def snapshot(job: Job, root: Path, touched: set[tuple[str, str]], started_ns: in
     own = written | busy
     edited = {path for _, path in found if path not in own and _modified_since(path, started_ns)}
     entries = [
-        [kind, path, _CHANGED_DURING_RUN if path in edited else _state(kind, path)] for kind, path in found
+        [kind, path, _CHANGED_DURING_RUN if path in edited else state_of(kind, path)] for kind, path in found
     ]
-    entries += [["packages", path, _state("packages", path)] for path in seen["packages"]]
+    entries += [["packages", path, state_of("packages", path)] for path in seen["packages"]]
     return sorted([kind, _relative(path, root), state] for kind, path, state in entries)
 
 
@@ -72,7 +72,7 @@ class Changes:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._state = functools.cache(_state)
+        self._state = functools.cache(state_of)
 
     def first(self, entries: list[list[str]]) -> str | None:
         for kind, path, state in entries:
@@ -81,7 +81,7 @@ class Changes:
         return None
 
 
-def _state(kind: str, path: str) -> str:
+def state_of(kind: str, path: str) -> str:
     try:
         if kind == "packages":
             return digest(sorted(name for name in os.listdir(path) if name.endswith(("-info", ".pth"))))
@@ -89,6 +89,8 @@ def _state(kind: str, path: str) -> str:
             return digest(sorted(set(os.listdir(path)) - {"__pycache__"}))
         if kind == "files":
             return digest(sorted(entry.name for entry in os.scandir(path) if entry.is_file()))
+        if kind == "pattern":
+            return digest([(name, state_of("file", name)) for name in matching_files(Path(), path)])
         if not os.path.isfile(path):
             return "missing"
         status = os.stat(path)

@@ -16,6 +16,7 @@ from samestep.run.fingerprint import fingerprint, git_state
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.probe_output import ProbeOutput
+from samestep.run.result import Run
 from samestep.run.stage import Stage, staged
 from samestep.run.telemetry import Sampler
 
@@ -23,7 +24,7 @@ _POLL_SECONDS = 0.1
 _SERVED = b'{"serving":'
 
 
-def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda: None) -> dict[str, Any]:
+def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda: None) -> Run:
     """The job's output goes to `log`. `on_wait` is called if another job has the machine."""
     with (
         machine_lock(job.timed, on_wait) as lock,

@@ -11,7 +11,7 @@ class ProbeOutput:
     def __init__(self, folder: Path, nodes: int = 1) -> None:
         self._folder, self._nodes = folder, nodes
 
-    def trainers(self) -> list[dict[str, Any]]:
+    def trainers(self) -> list[Any]:
         """Each process that reached an optimizer: its rank, its steps so far, and its result if any."""
         trainers = []
         for path in self._folder.glob(f"*{probe.PROGRESS}"):

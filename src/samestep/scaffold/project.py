@@ -19,8 +19,8 @@ from samestep.config.load import DEFAULT_FILES
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _OWN_RESULTS = [
-    "calibrated/", "errors/", "logs/", "plots/", "published/", "records/", "runs/", "*verdicts/",
-    "comment.md", "junit.xml", "report.*", "unfetched-baselines.json",
+    "calibrated/", "errors/", "logs/", "plots/", "published/", "records/", "runs/", "steps/",
+    "*verdicts/", "comment.md", "junit.xml", "report.*",
 ]  # fmt: skip
 
 
@@ -77,7 +77,7 @@ def _notes(root: Path, config: str, command: str | None) -> list[str]:
 
 
 def _has_own_results(root: Path) -> bool:
-    return any((root / paths.RESULTS).glob("*")) and not (root / paths.PLAN).exists()
+    return any((root / paths.RESULTS).glob("*")) and not (root / paths.LOCK).exists()
 
 
 def _ignore(root: Path) -> list[str]:

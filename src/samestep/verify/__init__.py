@@ -1,1 +1,1 @@
-"""Pure functions from records to verdicts: no I/O, no torch."""
+"""Pure functions that compare two runs and say what they saw. They decide no pass or fail."""

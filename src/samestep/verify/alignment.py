@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -27,6 +28,14 @@ class Curve:
             return cls(log.places, record.losses, log.precision, log.repeats)
         return cls([(None, step) for step in range(1, len(record.losses) + 1)], record.losses)
 
+    def repeated(self) -> Iterator["Curve"]:
+        """Each further run, as a curve of its own."""
+        for losses in self.repeats:
+            known = [
+                (place, loss) for place, loss in zip(self.places, losses, strict=True) if loss is not None
+            ]
+            yield Curve([place for place, _ in known], [loss for _, loss in known], self.precision)
+
     def has(self, part: int) -> bool:
         return all(place[part] is not None for place in self.places)
 
@@ -39,11 +48,11 @@ class Curve:
 
     @property
     def start(self) -> int:
-        """NaNs before the first number stand for steps that a resumed run did not take."""
+        """The index of the first number. A resumed run logs NaN for the steps that it did not take."""
         return next((i for i, loss in enumerate(self.losses) if not math.isnan(loss)), 0)
 
     def indexed(self, parts: tuple[int, ...], shift: int = 0) -> dict[Key, int]:
-        """Of a step that comes twice the last counts, since a restart replaces what came before it."""
+        """Each step's index. If a step comes twice, as after a restart, the later one counts."""
         start = self.start
         keys = ([place[part] or 0 for part in parts] or [i + 1] for i, place in enumerate(self.places))
         return {(*key[:-1], key[-1] + shift): i for i, key in enumerate(keys) if i >= start}
@@ -144,7 +153,7 @@ def _shared_parts(*curves: Curve) -> tuple[int, ...] | None:
 
 
 def _shift(old: dict[Key, int], new: dict[Key, int]) -> int:
-    """Some programs count from 0 and some from 1."""
+    """What to add to the new steps if one program counts from 0 and the other from 1."""
     if not old or not new or {min(old)[-1], min(new)[-1]} != {0, 1}:
         return 0
     shift = int(min(old)[-1] - min(new)[-1])

@@ -4,11 +4,11 @@ import math
 import statistics
 from array import array
 from dataclasses import dataclass
-from typing import Any
 
+from samestep.config.cases import Numerics
 from samestep.records.models import Record
 from samestep.verify.alignment import Alignment, Curve, Key, Point, align
-from samestep.verify.models import Check, Reason
+from samestep.verify.models import Finding, Reason, gravest, unknown
 
 MIN_SHARED_LOSSES = 2
 # The band reaches so many times the runs' widest spread nearby beyond their highest and their lowest loss.
@@ -16,90 +16,105 @@ BAND_REACH = 3
 BAND_WINDOW = 10
 _VAGUE = 0.1
 
+Limits = list[tuple[float, float]]
 
-def compare_records(expected: Record, actual: Record, other: str, tolerance: float | None) -> Check:
+
+def compare_records(
+    expected: Record, actual: Record, other: str, tolerance: float | None, demand: Numerics, shift: int | None
+) -> Finding:
+    """Each of the actual side's logs is compared, and the gravest finding counts."""
     old, new = Curve.of(expected), Curve.of(actual)
-    curves = [new, *(Curve(*_present(new, repeat), new.precision) for repeat in new.repeats)]
-    checks = [compare(old, curve, align(old, curve), other, tolerance) for curve in curves]
-    return max(
-        checks, key=lambda check: ["identical", "equivalent", "inconclusive", "diverged"].index(check.verdict)
-    )
+
+    def against(curve: Curve) -> Finding:
+        runs = (new, *new.repeated())
+        return gravest(compare(curve, each, align(curve, each, shift), other, tolerance) for each in runs)
+
+    found = against(old)
+    # A band allows for the spread of the expected logs. A tolerance, or identity, must hold for each.
+    for_each = found.agrees if tolerance else found.verdict == demand == "identical"
+    if for_each and any(against(repeat).verdict == "diverged" for repeat in old.repeated()):
+        summary = f"agrees with the first log of {other}, but not with all: those logs differ too much"
+        return unknown("nondeterministic", summary, _rule(old, tolerance))
+    return found
 
 
-def compare(expected: Curve, actual: Curve, aligned: Alignment, other: str, tolerance: float | None) -> Check:
-    """`other` is what to call the expected run. A tolerance goes before a band, and that before equality."""
-    points, notes = aligned.points, _notes(aligned, other)
+def compare(
+    expected: Curve, actual: Curve, aligned: Alignment, other: str, tolerance: float | None
+) -> Finding:
+    """Judges by the tolerance if there is one, or else by the band of repeats, or else by equality."""
+    points, rule = aligned.points, _rule(expected, tolerance)
     finite = [point for point in points if math.isfinite(point.expected) and math.isfinite(point.actual)]
     largest = max((point.relative for point in finite), default=None)
+    limits = bounds(expected, actual, aligned, tolerance)
+    found = _divergence(expected, aligned, limits, other, tolerance) or _doubt(
+        expected, actual, aligned, limits, other, tolerance
+    )
+    if not found and all(
+        abs(each.actual - each.expected) <= _slack(expected, actual, each) for each in points
+    ):
+        summary = f"is identical to {other} in {len(points):,} losses, as printed"
+        found = Finding(verdict="identical", reason="as_printed", summary=summary)
+    elif not found:
+        summary = f"is equivalent to {other}: {len(points):,} losses within {largest:.1e}"
+        reason: Reason = "within_tolerance" if tolerance else "within_band"
+        found = Finding(verdict="equivalent", reason=reason, summary=summary, details=[rule])
+    details = found.details + _notes(aligned, other)
+    return found.model_copy(update={"largest_difference": largest, "details": details})
 
-    def check(verdict: Any, reason: Reason, summary: str, *details: str, at: Point | None = None) -> Check:
-        outcome: Any = {"diverged": "fail", "inconclusive": "inconclusive"}.get(verdict, "pass")
-        step = int(at.key[-1]) if at and aligned.parts != (0,) else None
-        return Check(
-            verdict=verdict, outcome=outcome, reason=reason, step=step, largest_difference=largest,
-            summary=summary, details=[*details, *notes],
-        )  # fmt: skip
 
-    if aligned.parts is None and expected.losses and actual.losses:
-        return check(
-            "inconclusive", "steps_missing", f"cannot be aligned with {other}: they count different things"
-        )
-    limits, rule = bounds(expected, actual, aligned, tolerance), _rule(expected, tolerance)
-    for point, (low, high) in zip(points, limits, strict=True):
+def _divergence(
+    expected: Curve, aligned: Alignment, limits: Limits, other: str, tolerance: float | None
+) -> Finding | None:
+    for point, (low, high) in zip(aligned.points, limits, strict=True):
         if math.isfinite(point.expected) and not low <= point.actual <= high:
+            place = aligned.name(point.key)
             if (
                 expected.repeats
                 and not tolerance
                 and all(each[point.index] is None for each in expected.repeats)
             ):
-                summary = f"cannot be judged: no repeat of {other} has {aligned.name(point.key)}"
-                return check("inconclusive", "steps_missing", summary)
-            loss = f"Loss is {point.actual!r}, not {point.expected!r} (off by {point.relative:.1e})."
-            summary = f"diverged from {other} at {aligned.name(point.key)}"
-            return check(
-                "diverged", "losses_differ", summary, loss.replace(" (off by nan)", ""), rule, at=point
+                return unknown("steps_missing", f"cannot be judged: no repeat of {other} has {place}")
+            off = "" if math.isnan(point.relative) else f" (off by {point.relative:.1e})"
+            return Finding(
+                verdict="diverged",
+                reason="losses_differ",
+                step=None if aligned.parts == (0,) else int(point.key[-1]),
+                summary=f"diverged from {other} at {place}",
+                details=[
+                    f"Loss is {point.actual!r}, not {point.expected!r}{off}.",
+                    _rule(expected, tolerance),
+                ],
             )
     if bad := aligned.not_finite[0]:
-        return check(
-            "inconclusive", "not_finite", f"cannot be judged: {other} is not finite at {aligned.name(bad)}"
-        )
+        return unknown("not_finite", f"cannot be judged: {other} is not finite at {aligned.name(bad)}")
     if bad := aligned.not_finite[1]:
-        return check(
-            "diverged", "not_finite", f"diverged from {other}: it is not finite at {aligned.name(bad)}"
-        )
+        summary = f"diverged from {other}: it is not finite at {aligned.name(bad)}"
+        return Finding(verdict="diverged", reason="not_finite", summary=summary)
+    return None
+
+
+def _doubt(
+    expected: Curve, actual: Curve, aligned: Alignment, limits: Limits, other: str, tolerance: float | None
+) -> Finding | None:
+    """Why finding no divergence does not show that there is none."""
+    points, rule = aligned.points, _rule(expected, tolerance)
     if not expected.losses or not actual.losses:
-        return check(
-            "inconclusive",
-            "too_short",
-            f"cannot be judged: {'it' if expected.losses else other} has no training loss",
+        return unknown(
+            "too_short", f"cannot be judged: {'it' if expected.losses else other} has no training loss"
         )
+    if aligned.parts is None:
+        return unknown("steps_missing", f"cannot be aligned with {other}: they count different things")
     if aligned.superseded >= max(len(points), 3):
-        return check(
-            "inconclusive", "steps_missing", f"cannot be aligned with {other}: most steps have several losses"
-        )
+        return unknown("steps_missing", f"cannot be aligned with {other}: most steps have several losses")
     if len(points) < MIN_SHARED_LOSSES:
-        return check(
-            "inconclusive",
-            "too_short",
-            f"has a loss at fewer than {MIN_SHARED_LOSSES} of the steps of {other}",
-        )
+        return unknown("too_short", f"has a loss at fewer than {MIN_SHARED_LOSSES} of the steps of {other}")
     if aligned.gaps(aligned.only_expected) or aligned.gaps(aligned.only_actual):
         summary = f"agrees with {other} in {len(points):,} losses, but steps are missing"
-        return check("inconclusive", "steps_missing", summary, rule)
+        return unknown("steps_missing", summary, rule)
     size = statistics.median(abs(point.expected) for point in points)
     if not tolerance and statistics.median(high - low for low, high in limits) > 2 * _VAGUE * size:
-        return check(
-            "inconclusive",
-            "too_noisy",
-            f"cannot be told from {other}: a tenth of the loss would not show",
-            rule,
-        )
-    if all(abs(point.actual - point.expected) <= _slack(expected, actual, point) for point in points):
-        return check(
-            "identical", "as_printed", f"is identical to {other} in {len(points):,} losses, as printed"
-        )
-    summary = f"is equivalent to {other}: {len(points):,} losses within {largest:.1e}"
-    return check("equivalent", "within_tolerance" if tolerance else "within_band", summary, rule)
+        return unknown("too_noisy", f"cannot be told from {other}: a tenth of the loss would not show", rule)
+    return None
 
 
 @dataclass(frozen=True)
@@ -113,9 +128,7 @@ class Compared:
     tolerance: float | None
 
 
-def bounds(
-    expected: Curve, actual: Curve, aligned: Alignment, tolerance: float | None
-) -> list[tuple[float, float]]:
+def bounds(expected: Curve, actual: Curve, aligned: Alignment, tolerance: float | None) -> Limits:
     """The lowest and the highest loss that passes, at each point."""
     runs = [
         [
@@ -141,7 +154,7 @@ def bounds(
 
 
 def _slack(expected: Curve, actual: Curve, point: Point) -> float:
-    """What printing can have made of one number. At the same precision it prints the same."""
+    """How far apart two logs can print the same loss. That is zero if they print with the same precision."""
     old, new = (curve.precision.unit(point.expected) for curve in (expected, actual))
     if old == new:
         return 0.0
@@ -174,19 +187,11 @@ def _notes(aligned: Alignment, other: str) -> list[str]:
                 else f"at {aligned.name(gaps[0])}"
             )
             return [f"{who} lacks {len(gaps):,} of the losses, {span}."]
-        return [f"{who} logs less often, so {len(keys):,} losses were not compared."] * bool(keys)
+        return [f"{who} logs less often, so {len(keys):,} losses were not compared."] if keys else []
 
-    shifted = [f"Its steps were shifted by {aligned.shift:+}."] * bool(aligned.shift)
-    shifted += [f"{aligned.superseded:,} losses of steps that came again were passed over."] * bool(
-        aligned.superseded
-    )
+    notes = [f"Its steps were shifted by {aligned.shift:+}."] if aligned.shift else []
+    if aligned.superseded:
+        notes.append(f"{aligned.superseded:,} losses of steps that came again were passed over.")
     return (
-        shifted
-        + lacks("It", aligned.only_expected)
-        + lacks(other[0].upper() + other[1:], aligned.only_actual)
+        notes + lacks("It", aligned.only_expected) + lacks(other[0].upper() + other[1:], aligned.only_actual)
     )
-
-
-def _present(curve: Curve, losses: list[float | None]) -> tuple[list[Any], list[float]]:
-    known = [(place, loss) for place, loss in zip(curve.places, losses, strict=True) if loss is not None]
-    return [place for place, _ in known], [loss for _, loss in known]

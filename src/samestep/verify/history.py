@@ -1,18 +1,17 @@
 """A run's baselines over time, and how far they have drifted from the oldest. Reports hold these."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from samestep.common.stored import Stored
 from samestep.records.models import Record
 from samestep.records.trace import Trace, TracePair
-from samestep.verify.curves import compare_records
-from samestep.verify.models import Check
-from samestep.verify.numerics import NO_TRACE, decide
+from samestep.verify.numerics import NO_TRACE, compare_runs
 
 
 @dataclass(frozen=True)
 class Acceptance:
-    """The commit of a baseline. Empty until there is one."""
+    """The commit that added a baseline. The fields are empty if it is not committed yet."""
 
     commit: str | None = None
     date: str | None = None
@@ -60,23 +59,28 @@ class History(Stored):
     """What of it could not be read."""
 
 
+class BaselineChange(Stored):
+    """What this branch did to a baseline that its base branch has."""
+
+    run: str
+    fingerprint: str
+    change: Literal["added", "replaced", "removed", "no longer checked"]
+    reason: str | None
+
+
 def history_of(run_id: str, accepted: list[Accepted], gaps: list[str]) -> History:
     verdict = None
     if accepted[1:]:
         old, new = accepted[0], max(reversed(accepted), key=lambda each: each.is_current)
-        verdict = compare_stored(old.record, old.trace, new.record, new.trace, "the oldest").summary
+        verdict = compare_runs(
+            old.record, new.record, "the oldest", stored_traces(old.trace, new.trace)
+        ).summary
     versions = [_version(each, [other.record for other in accepted]) for each in accepted]
     return History(run=run_id, versions=versions, against_oldest=verdict, gaps=gaps)
 
 
-def compare_stored(
-    old: Record, old_trace: Trace | None, new: Record, new_trace: Trace | None, other: str
-) -> Check:
-    """Baselines hold their traces, so nothing needs to run."""
-    if old.log or new.log:
-        return compare_records(old, new, other, None)
-    traces = TracePair(expected=old_trace or NO_TRACE, actual=new_trace or NO_TRACE)
-    return decide(old, new, other, traces, "equivalent")
+def stored_traces(old: Trace | None, new: Trace | None) -> TracePair:
+    return TracePair(expected=old or NO_TRACE, actual=new or NO_TRACE)
 
 
 def figures(record: Record) -> Figures:
@@ -105,7 +109,7 @@ def machine(record: Record) -> str:
 def _hardware(record: Record) -> str | None:
     if not (known := record.fingerprint):
         return None
-    threads = f"{known.threads} thread{'s' * (known.threads > 1)}"
+    threads = f"{known.threads} thread{'s' if known.threads > 1 else ''}"
     return known.gpu.name if known.gpu else f"{known.hardware.cpu}, {known.instruction_set}, {threads}"
 
 

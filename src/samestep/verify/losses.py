@@ -1,10 +1,10 @@
-"""Compares the losses and final weights of two ordinary runs that are ok."""
+"""Compares the losses and final weights of two ordinary runs, which must be complete."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from samestep.records.models import Record, relative_difference
-from samestep.verify.models import Check, Reason
+from samestep.verify.models import Finding, Reason, unknown
 
 
 @dataclass(frozen=True)
@@ -27,67 +27,57 @@ class _Pair:
         return f"Loss{where} is {self.actual!r}, not {self.expected!r} (off by {self.relative:.1e})."
 
 
-def compare(expected: Record, actual: Record, other: str, tolerance: float | None = None) -> Check:
-    """`other` is what to call the expected run. Without a tolerance only the same bits pass."""
-    for record in (expected, actual):
-        if record.status != "ok" or not 0 < len(record.losses) == record.steps:
-            raise ValueError(
-                f"a run that is {record.status}, with {len(record.losses)} losses, is no evidence"
-            )
+def compare(expected: Record, actual: Record, other: str, tolerance: float | None = None) -> Finding:
+    """`other` is what to call the expected run. Without a tolerance, any other bit is a divergence."""
+    if expected.steps != actual.steps:
+        summary = f"has {actual.steps} steps, and {other} has {expected.steps}"
+        return unknown("steps_differ", summary, "Runs of different lengths are not compared.")
     pairs = list(_pairs(expected, actual))
     largest = max(pair.relative for pair in pairs)
-    first = next((pair for pair in pairs if pair.differs), None)
-    offending = next((pair for pair in pairs if pair.relative > tolerance), None) if tolerance else first
-
-    def diverged(reason: Reason, summary: str, details: list[str], step: int | None = None) -> Check:
-        return Check(
-            verdict="diverged",
-            outcome="fail",
-            reason=reason,
-            step=step,
-            largest_difference=largest,
-            summary=f"diverged from {other} {summary}",
-            details=details + _hints(expected, actual),
-        )
-
-    if expected.steps != actual.steps:
-        return Check(
-            verdict="inconclusive",
-            outcome="fail",
-            reason="steps_differ",
-            summary=f"has {actual.steps} steps, and {other} has {expected.steps}",
-            details=["Runs of different lengths are not compared."],
-        )
-    if offending:
+    if first := next(
+        (each for each in pairs if (each.relative > tolerance if tolerance else each.differs)), None
+    ):
         limit = [f"The tolerance is {tolerance:g}."] if tolerance else []
-        return diverged(
-            "losses_differ", f"at step {offending.step}", [str(offending), *limit], offending.step
+        found = _diverged(
+            "losses_differ", f"{other} at step {first.step}", expected, actual, str(first), *limit
         )
-    same_weights = expected.digests.weights == actual.digests.weights
-    if not first and same_weights and expected.digests.buffers == actual.digests.buffers:
-        return Check(
-            verdict="identical",
-            outcome="pass",
-            reason="bitwise",
-            largest_difference=0,
-            summary=f"is identical to {other}",
-        )
-    if tolerance:
-        return Check(
+        return found.model_copy(update={"step": first.step, "largest_difference": largest})
+    state = final_state(expected, actual, other)
+    if tolerance and (state or any(pair.differs for pair in pairs)):
+        return Finding(
             verdict="equivalent",
-            outcome="pass",
             reason="within_tolerance",
             largest_difference=largest,
             summary=f"is equivalent to {other}: losses within {largest:.1e} (tolerance {tolerance:g})",
             details=["Only the losses were judged. The final weights and buffers were not."],
         )
-    if not same_weights:
-        details = [
-            f"All {actual.steps} losses are identical, so the change is small, or came in the last step."
-        ]
-        return diverged("weights_differ", f"in the weights after step {actual.steps}", details)
-    details = ["Losses and weights are identical. Buffers, such as batch-norm statistics, are not."]
-    return diverged("buffers_differ", f"in the buffers after step {actual.steps}", details)
+    return state or Finding(
+        verdict="identical", reason="bitwise", largest_difference=0, summary=f"is identical to {other}"
+    )
+
+
+def final_state(expected: Record, actual: Record, other: str) -> Finding | None:
+    """For runs with the same losses: the divergence in their final weights or buffers, if there is one."""
+    when = f"after step {actual.loss_steps()[-1]:.0f}"
+    if expected.digests.weights != actual.digests.weights:
+        hint = f"All {actual.steps} losses are identical, so the change is small, or came in the last step."
+        return _diverged("weights_differ", f"{other} in the weights {when}", expected, actual, hint)
+    if expected.digests.buffers != actual.digests.buffers:
+        hint = "Losses and weights are identical. Buffers, such as batch-norm statistics, are not."
+        return _diverged("buffers_differ", f"{other} in the buffers {when}", expected, actual, hint)
+    return None
+
+
+def _diverged(reason: Reason, where: str, expected: Record, actual: Record, *details: str) -> Finding:
+    if expected.digests.initial_weights != actual.digests.initial_weights:
+        details += ("The weights differed before step 1: another seed, no seed, or another model or dtype.",)
+    return Finding(
+        verdict="diverged",
+        reason=reason,
+        largest_difference=0,
+        summary=f"diverged from {where}",
+        details=[*details, *setting_hints(expected, actual)],
+    )
 
 
 def _pairs(expected: Record, actual: Record) -> Iterator[_Pair]:
@@ -99,13 +89,6 @@ def _pairs(expected: Record, actual: Record) -> Iterator[_Pair]:
                 yield _Pair(i + 1, rank, old[i], new[i])
         else:
             yield _Pair(i + 1, None, expected.losses[i], actual.losses[i])
-
-
-def _hints(expected: Record, actual: Record) -> list[str]:
-    early = "The weights differed before step 1: another seed, no seed, or another model or dtype."
-    return [early] * (expected.digests.initial_weights != actual.digests.initial_weights) + setting_hints(
-        expected, actual
-    )
 
 
 def setting_hints(expected: Record, actual: Record) -> list[str]:

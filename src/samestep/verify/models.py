@@ -1,5 +1,6 @@
-"""Verdicts. Reports hold them, so their fields are only ever added to."""
+"""Findings and verdicts. Reports hold them, so fields are added and never removed."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from samestep.common.stored import Number, Stored
@@ -41,11 +42,12 @@ Reason = Literal[
     "outputs_match",
     "outputs_differ",
     "outputs_unchecked",
+    "no_evidence",
 ]
 
 
 class TensorError(Stored):
-    """All relative to the tensor's size. NaN was not observed."""
+    """The figures are relative to the tensor's size. NaN means that it was not observed."""
 
     tensor: str
     error: Number
@@ -72,12 +74,10 @@ class PhaseProfile(Stored):
     """In the order of forward. At the step of the divergence, or else the median over the steps."""
 
 
-class Check(Stored):
-    """One side's numbers, against its reference's or its baseline's."""
+class Finding(Stored):
+    """What a comparison of one side's numbers with another run's showed."""
 
     verdict: Verdict
-    outcome: Outcome
-    """Whether the verdict meets what the config demands."""
     reason: Reason
     step: int | None = None
     """The first step that diverges, or that differs where the same bits are demanded. Steps count from 1."""
@@ -92,18 +92,43 @@ class Check(Stored):
     """The largest relative difference in any step's loss, in ordinary training."""
     phases: dict[str, PhaseProfile] = {}
     """What open loop measured of forward, backward and optimizer."""
+    other_fingerprint: bool = False
+    """Whether it was compared with a baseline from a machine or a torch that rounds differently."""
     summary: str
+    """Continues a sentence whose subject is the side."""
     details: list[str] = []
-    remedy: str | None = None
-    """A command that resolves it."""
     repeat: str | None = None
     """A command that shows the divergence again."""
+
+    @property
+    def agrees(self) -> bool:
+        return self.verdict in ("identical", "equivalent")
+
+
+def unknown(reason: Reason, summary: str, *details: str) -> Finding:
+    return Finding(verdict="inconclusive", reason=reason, summary=summary, details=[*details])
+
+
+def gravest(findings: Iterable[Finding]) -> Finding:
+    order = ["identical", "equivalent", "inconclusive", "diverged"]
+    return max(findings, key=lambda each: (order.index(each.verdict), each.error or 0))
+
+
+class Check(Finding):
+    """A finding, with its outcome."""
+
+    outcome: Outcome
+    """Whether the verdict meets what the config demands."""
+    remedy: str | None = None
+    """A command that resolves it."""
 
 
 class UsedBaseline(Stored):
     path: str
     reason: str | None
     """Why it replaced an earlier one."""
+    accepted_as: str | None = None
+    """The hash of the baseline that was first given this reason."""
     record: Record
 
     def differences(self, record: Record) -> list[str]:
@@ -116,13 +141,15 @@ class UsedBaseline(Stored):
 class SideVerdict(Stored):
     name: str
     outcome: Outcome
-    """The worst of its checks, and `fail` if the run failed."""
+    """The worst of its checks. It is `fail` if the run failed, and `measured` if nothing was checked."""
     against_reference: Check | None
     """Absent for the reference itself, and in a suite without an optimizer."""
     against_baseline: Check | None
     """Absent if the suite turns baselines off."""
     against_eager: Check | None = None
     """A server's responses, against the eager model's."""
+    other_checks: dict[str, Check] = {}
+    """By kind. `base` is against the baseline of the branch that this one would be merged into."""
     speed: SpeedCheck | None = None
     """Absent unless the config asks for it."""
     record: Record
@@ -134,13 +161,12 @@ class SideVerdict(Stored):
 
     @property
     def has_diverged(self) -> bool:
-        """In a way that was not accepted."""
+        """Whether a check found a divergence that was not accepted."""
         return any(check.verdict == "diverged" and check.reason != "accepted" for check in self.checks())
 
     def checks(self) -> list[Check]:
-        return [
-            check for check in (self.against_reference, self.against_eager, self.against_baseline) if check
-        ]
+        named = (self.against_reference, self.against_eager, self.against_baseline)
+        return [*filter(None, named), *self.other_checks.values()]
 
 
 class CaseVerdict(Stored):

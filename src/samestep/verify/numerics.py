@@ -1,53 +1,116 @@
-"""The two tiers: runs with the same bits are identical, and others are judged by their traces."""
+"""Compares the numbers of any two runs, by the best method that their evidence allows.
+
+Logs are compared by their printed losses. Other runs are identical if they have the same bits, and are
+otherwise compared by their open-loop traces, or by their losses if a tolerance is given.
+"""
+
+import math
 
 from samestep.config.cases import Numerics
 from samestep.records.models import Record
+from samestep.records.status import STATUS_WORDS
 from samestep.records.trace import Obstacle, Trace, TracePair
-from samestep.verify import losses
-from samestep.verify.models import Check
+from samestep.verify import curves, losses
+from samestep.verify.models import Finding, unknown
 from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
 from samestep.verify.openloop.verdict import judge_traces
 
 NO_TRACE = Obstacle(
     reason="not_traceable", summary="has other bits, and could not be traced when it was made"
 )
-"""Stands in for a baseline's."""
+UNREPEATABLE = ("unseeded", "nondeterministic")
+_NO_TRACES = TracePair(expected=NO_TRACE, actual=NO_TRACE)
+_TRAINED_WRONGLY = ("nonfinite", "untrained")
+_ROUNDED_LOSS = 1e-5
 
 
 def needs_traces(expected: Record, actual: Record) -> bool:
-    both_ok = expected.status == actual.status == "ok" and actual.step_is == "optimizer"
-    both_ok = both_ok and not (expected.log or actual.log)
-    return (
-        both_ok and expected.steps == actual.steps and losses.compare(expected, actual, "").outcome != "pass"
-    )
+    if expected.status != "ok" or expected.log or actual.log or expected.steps != actual.steps:
+        return False
+    if actual.status != "ok":
+        return actual.status in _TRAINED_WRONGLY
+    return actual.step_is == "optimizer" and not losses.compare(expected, actual, "").agrees
 
 
-def decide(expected: Record, actual: Record, other: str, traces: TracePair | None, demand: Numerics) -> Check:
-    """`other` is what to call the expected run."""
-    bits = losses.compare(expected, actual, other)
-    if not needs_traces(expected, actual):
-        return bits
-    if traces is None:
-        raise ValueError("runs that differ cannot be judged without their traces")
-    check = judge_traces(traces, (expected, actual), other)
-    details = check.details + (losses.setting_hints(expected, actual) if check.verdict == "diverged" else [])
-    check = check.model_copy(update={"largest_difference": bits.largest_difference, "details": details})
-    if (
-        demand == "equivalent"
-        or check.verdict == "diverged"
-        or check.reason in ("unseeded", "nondeterministic")
-    ):
-        return check
+def compare_runs(
+    expected: Record,
+    actual: Record,
+    other: str,
+    traces: TracePair | None = None,
+    demand: Numerics = "equivalent",
+    tolerance: float | None = None,
+    shift: int | None = None,
+) -> Finding:
+    """`other` is what to call the expected run. `shift` is added to the steps of an actual log."""
+    if expected.status != "ok":
+        summary = f"cannot be judged: {other} {STATUS_WORDS[expected.status]}: {expected.cause}"
+        return unknown("reference_failed", summary)
+    if actual.status in _TRAINED_WRONGLY:
+        return _trained_wrongly(expected, actual, other, traces or _NO_TRACES)
+    if actual.status != "ok":
+        return unknown("run_failed", f"{STATUS_WORDS[actual.status]}: {actual.cause}")
+    if expected.log or actual.log:
+        found = curves.compare_records(expected, actual, other, tolerance, demand, shift)
+        if found.verdict == "identical" and expected.digests.weights and actual.digests.weights:
+            found = (None if tolerance else losses.final_state(expected, actual, other)) or found
+    elif tolerance or not needs_traces(expected, actual):
+        found = losses.compare(expected, actual, other, tolerance)
+    else:
+        found = _by_traces(expected, actual, other, traces or _NO_TRACES, demand)
+    if found.verdict == "equivalent" and demand == "identical":
+        where = f": it differs from step {found.step}" if found.step else ""
+        summary = f"is equivalent to {other}, but must be identical{where}"
+        return found.model_copy(update={"reason": "not_identical", "summary": summary})
+    return _unless_repeats_differ(found, expected, actual, tolerance)
+
+
+def _by_traces(expected: Record, actual: Record, other: str, traces: TracePair, demand: Numerics) -> Finding:
+    bits, found = losses.compare(expected, actual, other), judge_traces(traces, (expected, actual), other)
+    hints = losses.setting_hints(expected, actual) if found.verdict == "diverged" else []
+    update = {"largest_difference": bits.largest_difference, "details": found.details + hints}
+    found = found.model_copy(update=update)
+    if demand == "equivalent" or found.verdict == "diverged" or found.reason in UNREPEATABLE:
+        return found
     if isinstance(traces.expected, Trace) and traces.expected.noise and not traces.expected.noise.repeatable:
         summary = f"must be identical to {other}, which is not even identical to itself"
-        update = {"verdict": "inconclusive", "outcome": "inconclusive", "reason": "nondeterministic"}
-        return check.model_copy(update={**update, "summary": summary, "details": [MAKE_IT_DETERMINISTIC]})
-    if check.verdict == "inconclusive":
-        return bits.model_copy(
-            update={"details": [*bits.details, f"Whether that is rounding is not known. It {check.summary}."]}
-        )
-    where = f"from step {bits.step}" if bits.step else "in its final state"
-    summary = f"is equivalent to {other}, but must be identical: it differs {where}"
-    return check.model_copy(
-        update={"outcome": "fail", "reason": "not_identical", "step": bits.step, "summary": summary}
-    )
+        return unknown("nondeterministic", summary, MAKE_IT_DETERMINISTIC)
+    if found.verdict == "inconclusive":
+        doubt = f"Whether that is rounding is not known. It {found.summary}."
+        return bits.model_copy(update={"details": [*bits.details, doubt]})
+    return found.model_copy(update={"step": bits.step})
+
+
+def _trained_wrongly(expected: Record, actual: Record, other: str, traces: TracePair) -> Finding:
+    """The expected run trained and the actual one did not. That is a divergence, which traces may locate."""
+    traced = judge_traces(traces, (expected, expected), other)
+    if traced.verdict == "diverged":
+        return traced.model_copy(update={"details": [*traced.details, f"In real training, {actual.cause}."]})
+    if traced.reason in UNREPEATABLE:
+        return traced
+    steps = zip(actual.loss_steps(), actual.losses, strict=True)
+    step = next((int(step) for step, loss in steps if not math.isfinite(loss)), None)
+    summary = f"diverged from {other}: {actual.cause}"
+    return Finding(verdict="diverged", reason="run_failed", step=step, summary=summary)
+
+
+def _unless_repeats_differ(
+    found: Finding, expected: Record, actual: Record, tolerance: float | None
+) -> Finding:
+    """The finding compares the first runs. It holds for their repeats only if those are about as close."""
+    apart = [each.repeat_difference for each in (expected, actual) if each.repeat_difference is not None]
+    if not (found.agrees and apart):
+        return found
+    first = found.largest_difference or 0
+    if tolerance:
+        # The two runs that are furthest apart may be a repeat of each side.
+        holds = first + sum(apart) <= tolerance
+    else:
+        # Close losses can hide a bug, so they count only where other bits are to be expected.
+        bits_vary = expected.repeat_difference is not None or (actual.fingerprint and actual.fingerprint.gpu)
+        close = max(apart) <= max(10 * first, _ROUNDED_LOSS)
+        holds = bool(bits_vary) and close and found.verdict != "identical"
+    if holds:
+        return found
+    how = f"losses {max(apart):.1e} apart" if max(apart) else "the same losses but another final state"
+    summary = f"cannot be judged: repeats of one command gave other numbers, with {how}"
+    return unknown("nondeterministic", summary, MAKE_IT_DETERMINISTIC)

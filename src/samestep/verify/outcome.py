@@ -1,24 +1,16 @@
-"""Whether a check meets what is demanded of it."""
+"""The outcomes, and their order. Only judge/outcomes.py turns a finding into one."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-Outcome = Literal["pass", "inconclusive", "fail"]
+Outcome = Literal["measured", "pass", "inconclusive", "fail"]
+"""What is `measured` ran well and was checked for nothing."""
 
 
 def gravity(outcome: Outcome) -> int:
-    return ("pass", "inconclusive", "fail").index(outcome)
+    return get_args(Outcome).index(outcome)
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
-    """With nothing to judge, that is inconclusive."""
+    """The worst of no outcomes is inconclusive."""
     return max(outcomes, key=gravity, default="inconclusive")
-
-
-@dataclass(frozen=True)
-class Remedies:
-    """The commands that make a baseline, and that replace one."""
-
-    make: str
-    accept: str

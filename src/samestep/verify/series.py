@@ -9,7 +9,8 @@ from samestep.common.stored import Stored
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.config.matrix import cell_name
 from samestep.config.measuring import without
-from samestep.records.models import STATUS_WORDS, Record
+from samestep.records.models import Record
+from samestep.records.status import STATUS_WORDS
 from samestep.run.job import Topology
 from samestep.verify.models import CaseVerdict, SideVerdict
 
@@ -99,11 +100,8 @@ def _groups(
         if axis := axis_of(case):
             rest = cell_name(without(case.variables, axis))
             for side, outcome in zip(case.sides, verdict.sides, strict=True):
-                parts = [
-                    case.suite,
-                    *[rest] * (len(case.variables) > 1),
-                    *[side.name] * (side.name != REFERENCE),
-                ]
+                parts = [case.suite, rest] if len(case.variables) > 1 else [case.suite]
+                parts += [] if side.name == REFERENCE else [side.name]
                 groups[".".join(parts)].append((case, side, outcome))
     return groups
 
@@ -131,7 +129,7 @@ def _note(record: Record) -> str:
     notes = [] if record.status == "ok" else [STATUS_WORDS[record.status]]
     if record.status == "skipped":
         notes = [f"skipped: {record.cause}"]
-    return ", ".join(notes + ["disturbed by other processes on its GPUs"] * record.is_disturbed)
+    return ", ".join([*notes, "disturbed by other processes on its GPUs"] if record.is_disturbed else notes)
 
 
 def _scaled(run: _Run, base: float | None) -> ScalingPoint:

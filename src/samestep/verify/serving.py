@@ -1,10 +1,9 @@
 """Judges a server's responses against the eager model's, and against its reference's."""
 
 import math
-from collections.abc import Iterable
 
 from samestep.records.models import Served
-from samestep.verify.models import Check
+from samestep.verify.models import Finding, gravest, unknown
 
 # Two ways of rounding are each about as far from the exact result, so about that far from each other.
 _MULTIPLE = 10
@@ -13,21 +12,21 @@ _FP32_ROUNDING = 2**-23
 _LARGEST_ERROR = 0.01
 
 
-def against_eager(runs: list[Served], tolerance: float | None) -> Check:
-    return _worst(
-        _unchecked("its account has no `output_error`")
+def against_eager(runs: list[Served], tolerance: float | None) -> Finding:
+    return gravest(
+        _unchecked("its summary line has no `output_error`")
         if run.output_error is None
         else _judge(run.output_error, run.output_rounding, tolerance, "the eager model's")
         for run in runs
     )
 
 
-def against_reference(reference: list[Served], runs: list[Served], tolerance: float | None) -> Check:
-    """Each side's eager model is its own, and may have the wrong weights."""
+def against_reference(reference: list[Served], runs: list[Served], tolerance: float | None) -> Finding:
+    """A side that agrees with its own eager model may still have the wrong weights. This finds that."""
 
-    def judge(old: Served, new: Served) -> Check:
+    def judge(old: Served, new: Served) -> Finding:
         if not (old.output_sample and new.output_sample):
-            return _unchecked("an account has no `output_sample`, to compare the sides by")
+            return _unchecked("a summary line has no `output_sample`, to compare the sides by")
         if old.batch_size != new.batch_size:
             return _unchecked("the reference has another batch size, and so other requests")
         same_shape = len(old.output_sample) == len(new.output_sample)
@@ -36,27 +35,21 @@ def against_reference(reference: list[Served], runs: list[Served], tolerance: fl
         size = math.hypot(*old.output_sample) or math.hypot(*new.output_sample) or 1
         return _judge(distance / size, rounding, tolerance, "the reference's")
 
-    return _worst(judge(old, new) for old in reference for new in runs)
+    return gravest(judge(old, new) for old in reference for new in runs)
 
 
-def _worst(checks: Iterable[Check]) -> Check:
-    order = ["identical", "equivalent", "inconclusive", "diverged"]
-    return max(checks, key=lambda check: (order.index(check.verdict), check.error or 0))
-
-
-def _judge(error: float, rounding: float | None, tolerance: float | None, whose: str) -> Check:
+def _judge(error: float, rounding: float | None, tolerance: float | None, whose: str) -> Finding:
     if error == 0:
         summary = f"gave {whose} outputs, bit for bit"
-        return Check(verdict="identical", outcome="pass", reason="outputs_match", summary=summary)
+        return Finding(verdict="identical", reason="outputs_match", summary=summary)
     limit = tolerance or (math.nan if rounding is None else _MULTIPLE * max(rounding, _FP32_ROUNDING))
     if math.isfinite(error) and not math.isfinite(limit):
-        return _unchecked("its account has no finite `output_rounding`, and the suite no `tolerance`")
+        return _unchecked("its summary line has no finite `output_rounding`, and the suite no `tolerance`")
     within = math.isfinite(error) and error <= limit
     if within and not tolerance and error > _LARGEST_ERROR:
         return _unchecked(f"rounding of {rounding:.1e} would hide a wrong one. Set a `tolerance`")
-    return Check(
+    return Finding(
         verdict="equivalent" if within else "diverged",
-        outcome="pass" if within else "fail",
         reason="outputs_match" if within else "outputs_differ",
         phase=None if within else "forward",
         error=error,
@@ -65,6 +58,5 @@ def _judge(error: float, rounding: float | None, tolerance: float | None, whose:
     )
 
 
-def _unchecked(why: str) -> Check:
-    summary = f"gave outputs that cannot be judged: {why}"
-    return Check(verdict="inconclusive", outcome="inconclusive", reason="outputs_unchecked", summary=summary)
+def _unchecked(why: str) -> Finding:
+    return unknown("outputs_unchecked", f"gave outputs that cannot be judged: {why}")

@@ -4,6 +4,7 @@ import re
 
 from samestep.logs.collector import Collector
 from samestep.logs.kinds import Document
+from samestep.logs.model import Ending
 from samestep.logs.parsing import from_json
 from samestep.logs.source import Source
 from samestep.logs.terms import EXACT, Precision
@@ -18,6 +19,7 @@ def _read(source: Source, out: Collector) -> None:
     seconds = [] if logged else timing.get("warmup_seconds", []) + timing.get("step_seconds", [])
     out.precision = Precision(**logged["precision"]) if logged else EXACT
     out.summary["status"] = record["status"]
+    out.ending = Ending(record["status"], record["cause"], record["digests"])
     if record["status"] != "ok":
         out.warnings.append(f"The run failed: {record['cause']}.")
     for i, loss in enumerate(record["losses"]):

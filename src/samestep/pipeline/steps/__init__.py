@@ -1,6 +1,6 @@
 """What the rules run, each in a process of its own: `samestep step MODULE.FUNCTION`.
 
-A step takes the project's folder and the plan, and may return an exit code.
+A step runs in the project's folder. Its parameters are its flags, and it may return an exit code.
 """
 
 from pathlib import Path
@@ -11,7 +11,7 @@ from samestep.common import paths
 TIMED = ("run.run_side", "speed.time_case")
 
 
-def close_with(root: Path, text: str) -> None:
-    """Snakemake's handlers print it, so that it comes last."""
-    with (root / paths.CLOSING).open("a") as file:
+def close_with(text: str) -> None:
+    """Leaves text for Snakemake's handlers to print, so that it comes last."""
+    with Path(paths.CLOSING).open("a") as file:
         file.write(text)

@@ -1,58 +1,79 @@
-"""Fetches baselines, and promotes results to new ones."""
+"""Fetches a case's baselines, and promotes results to new ones."""
 
 from pathlib import Path
 
-from samestep.baselines import fetch, pointers, update
+from pydantic import TypeAdapter
+
+from samestep.baselines import pointers, update
+from samestep.baselines.fetch import fetch_side
+from samestep.baselines.store import OBJECTS, Store
 from samestep.common import paths
 from samestep.common.errors import EXIT_FAILED, UserError
-from samestep.common.files import to_json, write_atomically
-from samestep.common.stored import Stored
-from samestep.pipeline.plan import Plan
+from samestep.config.load import Request
+from samestep.judge import promotion
+from samestep.pipeline import step_files
+from samestep.pipeline.results import CaseResult
+from samestep.pipeline.settings import CaseSettings
 from samestep.pipeline.steps import close_with
-from samestep.pipeline.traces import tracing_of
-from samestep.records.trace import TraceResult
-from samestep.report import terminal
-from samestep.verify.models import CaseVerdict
+from samestep.records.trace import Obstacle, TraceResult
 
 
-class _Calibrated(Stored):
-    format_version: int = 1
-    traces: dict[str, TraceResult]
-
-
-def fetch_baselines(root: Path, plan: Plan) -> None:
-    run_ids = [
-        case.run_id(side) for case in plan.cases.values() for side in case.sides if case.has_baseline(side)
+def fetch_baselines(settings: Path, output: Path) -> None:
+    asked, root = CaseSettings.read(settings), Path.cwd()
+    store, folder = Store(root), Path(paths.BASELINES, asked.case.id)
+    sides = {side.name: fetch_side(root, store, asked.case, side, asked.against) for side in asked.case.sides}
+    digests = [each.digest for own in sides.values() for each in own.current.versions]
+    files = [
+        *folder.glob("*"),
+        ".dvc/config",
+        ".dvc/config.local",
+        *(f"{OBJECTS}/{d[:2]}/{d[2:]}" for d in digests),
     ]
-    damage = fetch.fetch(root, run_ids, root / plan.baselines_from)
-    write_atomically(root / paths.UNFETCHED, to_json({"format_version": 1, "damage": damage}))
+    is_damaged = any(own.current.damage or own.on_base.damage for own in sides.values())
+    step_files.write(
+        output,
+        {"sides": {name: own.model_dump() for name, own in sides.items()}},
+        retry="a baseline could not be read" if is_damaged else "",
+        read=[("folder", str(folder)), *(("file", str(file)) for file in files)],
+    )
 
 
-def calibrate_case(root: Path, plan: Plan, case_id: str) -> None:
-    verdict = _verdict(root, case_id)
-    changes = update.changes([verdict], {})
-    wanted = not plan.options.against and update.allowed(changes, plan.options.accept)
-    tracing = tracing_of(root, case_id, verdict.records())
+def calibrate_case(verdict: Path, output: Path) -> None:
+    from samestep.pipeline.steps.verify import tracing_of
+
+    result = CaseResult.load(verdict)
+    tracing, jobs = (
+        tracing_of(result.case.id, result.verdict.records()),
+        {each.name: each.job for each in result.case.sides},
+    )
     traces = {
-        each.run_id: tracing.calibrated((each.side.name, plan.side(each.run_id)[1].job))
-        for each in changes
-        if wanted and each.action != "keep" and not each.side.record.log
+        each.run_id: tracing.calibrated((each.side.name, jobs[each.side.name]))
+        for each in promotion.changes(result.verdict, {})
+        if each.action in ("add", "replace") and not each.side.record.log
     }
-    _Calibrated(traces=traces).write(root / paths.CALIBRATED.format(case=case_id))
+    retry = "a trace failed" if any(isinstance(each, Obstacle) for each in traces.values()) else ""
+    step_files.write(
+        output, {"traces": {run_id: each.model_dump() for run_id, each in traces.items()}}, retry
+    )
 
 
-def update_baselines(root: Path, plan: Plan) -> int:
-    if plan.options.against:
+def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path]) -> int:
+    from samestep.report import promotions
+
+    asked, cases = Request.model_validate_json(request), [CaseResult.load(file).verdict for file in verdicts]
+    if asked.options.against:
         raise UserError("--config against: an update replaces the current baselines. Leave the option out.")
-    calibrated = (_Calibrated.read(root / paths.CALIBRATED.format(case=case_id)) for case_id in plan.cases)
-    traces = {run_id: trace for case in calibrated for run_id, trace in case.traces.items()}
-    changes = update.changes([_verdict(root, case_id) for case_id in plan.cases], traces)
-    if allowed := update.allowed(changes, plan.options.accept):
-        update.apply(root, changes, plan.options.accept)
-    close_with(root, terminal.baseline_changes(changes, allowed, plan.remedies.accept))
-    close_with(root, "".join(f"{warning}\n" for warning in pointers.hidden_from_git(root)))
+    stored = {
+        run_id: trace for file in calibrated for run_id, trace in step_files.read(file)["traces"].items()
+    }
+    traces, accept = TypeAdapter(dict[str, TraceResult]).validate_python(stored), asked.options.accept
+    # Among several suites that were not named, nothing says which of them the reason is meant for.
+    may_waive = not accept or bool(asked.options.suite) or len({case.suite for case in cases}) == 1
+    changes = [each for case in cases for each in promotion.changes(case, traces, may_waive)]
+    if allowed := promotion.allowed(changes, accept):
+        update.apply(Path.cwd(), changes, accept, may_waive)
+    suites = dict.fromkeys(each.run_id.partition("/")[0] for each in changes if each.action == "replace")
+    command = asked.command("update_baselines", suite=",".join(suites), accept="the reason")
+    close_with(promotions.summary(changes, allowed, command, given_reason=bool(accept) and may_waive))
+    close_with("".join(f"{warning}\n" for warning in pointers.hidden_from_git(Path.cwd())))
     return 0 if allowed else EXIT_FAILED
-
-
-def _verdict(root: Path, case_id: str) -> CaseVerdict:
-    return CaseVerdict.read(root / paths.VERDICT.format(case=case_id))

@@ -1,54 +1,51 @@
 """Renders the report, and gives the last words."""
 
+import re
 from pathlib import Path
 
-from samestep.common import paths
 from samestep.common.errors import EXIT_FAILED
 from samestep.common.files import to_json, write_atomically
-from samestep.pipeline import proofs
-from samestep.pipeline.plan import Plan
+from samestep.judge.outcomes import is_error
+from samestep.judge.report import Report, make_report
+from samestep.pipeline import step_files
+from samestep.pipeline.results import CaseResult
 from samestep.pipeline.steps import close_with
 from samestep.report import metrics, terminal
-from samestep.report.models import Report, make_report
-from samestep.verify.models import CaseVerdict
+
+_OWN_PLOT = re.compile(r"(speed|serving|scaling|sweeps|losses|error|history)\.\d+\.svg")
 
 
-def render_report(root: Path, plan: Plan) -> None:
+def render_report(settings: Path, verdicts: list[Path], folder: Path, rendered: Path) -> None:
+    """`rendered` lists what was written, so that a plot or a table that goes missing is drawn again."""
     # Only this step should pay for importing matplotlib.
     from samestep.baselines.history import histories
     from samestep.baselines.store import Store
+    from samestep.pipeline.settings import ReportSettings
     from samestep.report import inference_tables, render
 
-    judged = [(case, CaseVerdict.read(root / plan.final_verdict(case))) for case in plan.cases.values()]
+    asked, store = ReportSettings.read(settings), Store(Path.cwd())
+    judged = [(each.case, each.verdict) for each in map(CaseResult.load, verdicts)]
     run_ids = [case.run_id(side) for case, _ in judged for side in case.sides if case.has_baseline(side)]
-    store, options = Store(root), plan.options
-    report = make_report(
-        judged,
-        config_file=plan.config_file,
-        selection=", ".join(filter(None, [options.suite, options.case])) or None,
-        strict=plan.strict,
-        against=options.against,
-        history=histories(root, store, run_ids),
-    )
-    files = {f"{paths.RESULTS}/{name}": content for name, content in render.files(report).items()}
-    # Only what an earlier report wrote: the folder may hold files of the user's too.
-    for old in proofs.outputs(root, paths.REPORT_JSON) - files.keys():
-        if old.endswith(".svg"):
-            (root / old).unlink(missing_ok=True)
-    for path, content in files.items():
-        write_atomically(root / path, content)
-    tables = inference_tables.add_report(root / paths.RESULTS, report, options.experiment)
-    written = dict.fromkeys([paths.REPORT_JSON, *files, *(f"{paths.RESULTS}/{name}" for name in tables)])
-    proofs.keep(root, "" if store.unreachable else proofs.of_report(root, plan), [*written])
+    fields = asked.model_dump(exclude={"experiment", "state"})
+    report = make_report(judged, history=histories(Path.cwd(), store, run_ids), **fields)
+    files = render.files(report)
+    # The folder may hold files of the user's too.
+    for old in (each for each in folder.glob("plots/*") if _OWN_PLOT.fullmatch(each.name)):
+        old.unlink()
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    names = [*files, *inference_tables.add_report(folder, report, asked.experiment)]
+    retry = "the remote was out of reach" if store.unreachable else ""
+    step_files.write(rendered, {}, retry, read=[("file", str(folder / name)) for name in names])
 
 
-def write_metrics(root: Path, plan: Plan) -> None:
-    report = Report.read(root / paths.REPORT_JSON)
-    write_atomically(root / paths.METRICS, to_json(metrics.summary(report)))
-    write_atomically(root / paths.METRICS_LOSSES, metrics.losses(report))
+def write_metrics(report: Path, summary: Path, losses: Path) -> None:
+    judged = Report.read(report)
+    write_atomically(summary, to_json(metrics.summary(judged)))
+    write_atomically(losses, metrics.losses(judged))
 
 
-def conclude(root: Path, plan: Plan) -> int:
-    report = Report.read(root / paths.REPORT_JSON)
-    close_with(root, terminal.summary(report))
-    return EXIT_FAILED if plan.fails_on(report.outcome) else 0
+def conclude(report: Path) -> int:
+    judged = Report.read(report)
+    close_with(terminal.summary(judged))
+    return EXIT_FAILED if is_error(judged.outcome, judged.strict) else 0

@@ -1,41 +1,87 @@
-"""Makes the ordinary runs."""
+"""Makes an ordinary run. It avoids pydantic, whose import would add 0.2 s while the machine is reserved."""
 
+import json
 import os
+import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from samestep.common import paths
-from samestep.pipeline import runs
-from samestep.pipeline.plan import Plan
-from samestep.records.extract import diagnose
-from samestep.records.models import STATUS_WORDS
+from samestep.pipeline import freshness, runs, step_files
+from samestep.records.status import STATUS_WORDS, diagnose
 from samestep.report.text import label, say
-from samestep.run.job import Job
+from samestep.run.dependencies import state_of
+from samestep.run.job import Job, Topology
+from samestep.run.result import Run, not_started
+
+TOTAL_VARIABLE = "SAMESTEP_RUNS_TO_MAKE"
+_OUT_OF_ROOM = ("out_of_memory", "skipped")
 
 
-def run_side(root: Path, plan: Plan, run_id: str) -> None:
+@dataclass(frozen=True)
+class RunSettings:
+    job: Job
+    smaller: str | None
+    """In a sweep, the run of the size before."""
+    output_is_read: bool
+    needs_quiet: bool
+    """Whether its timings are a result, so that other processes on its GPUs spoil it."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        fields = json.loads(path.read_bytes())
+        topology = fields["job"]["topology"] and Topology(**fields["job"]["topology"])
+        return cls(**fields | {"job": Job(**fields["job"] | {"topology": topology})})
+
+    @staticmethod
+    def essence(content: str) -> str:
+        """The content of its file, without the parts that cannot change a successful run."""
+        return re.sub(r'"timeout": [\d.e+-]+|"smaller": (null|"[^"]*")', "", content)
+
+    def conditions(self, root: Path) -> dict[str, str]:
+        own = {
+            "how it is read": f"{self.output_is_read}, {self.needs_quiet}",
+            "its sweep": str(bool(self.smaller)),
+        }
+        return freshness.conditions(self.job, root) | own
+
+
+def run_side(settings: Path, smaller: Path | None, output: Path, log: Path, name: str, because: str) -> None:
     """A job that fails is a result like any other, so that the report is still made."""
-    side = plan.side(run_id)[1]
-    job, origin = side.job, runs.sweep_origin(root, side)
-    if origin:
-        runs.store(root, run_id, job, runs.unmade(job, "skipped", "a smaller size ran out of memory"), origin)
-        outcome = STATUS_WORDS["skipped"]
+    asked = RunSettings.read(settings)
+    job, conditions = asked.job, asked.conditions(Path.cwd())
+    if smaller and step_files.read(smaller)["status"] in _OUT_OF_ROOM:
+        run, summary = (
+            not_started(job.step, "skipped", "a smaller size ran out of memory"),
+            STATUS_WORDS["skipped"],
+        )
     else:
-        say(f"start  {label(run_id)}, because {plan.outdated.get(run_id, 'it was forced')}")
-        run = runs.make(root, run_id, job)
-        seconds = sum(each["wall_seconds"] for each in (run, *run["repeats"]))
-        status = diagnose(run, job.steps)[0]
-        outcome = f"{_work(job) if status == 'ok' else STATUS_WORDS[status]} in {seconds:.1f} s"
-    count = f"{_count_finished(root)}/{len(plan.outdated)}" if run_id in plan.outdated else "done"
-    say(f"{count:<6} {label(run_id)}: {outcome}")
+        say(f"start  {label(name)}, because {because}")
+        run = runs.make(job, log.absolute())
+        summary = _summary(run, job)
+    status = diagnose(run, job.steps)[0]
+    samples = [sample for each in (run, *run.get("repeats", [])) for sample in each["samples"]]
+    retry = "" if status == "ok" or (smaller and status in _OUT_OF_ROOM) else "it failed last time"
+    if asked.needs_quiet and any(sample["neighbours"] for sample in samples):
+        retry = retry or "it was disturbed last time"
+    if asked.output_is_read:
+        run["dependencies"].append(["file", str(log), state_of("file", str(log))])
+    if status == "ok":
+        del conditions["its sweep"]  # Only running out of memory means something else outside a sweep.
+    step_files.write(output, {**run, "conditions": conditions}, retry)
+    say(f"{_count_finished():<6} {label(name)}: {summary}")
 
 
-def _work(job: Job) -> str:
-    return ("ok" if job.step == "process" else f"{job.steps} steps") + f", {job.repeats} times," * (
-        job.repeats > 1
-    )
+def _summary(run: Run, job: Job) -> str:
+    seconds = sum(each["wall_seconds"] for each in (run, *run.get("repeats", [])))
+    if (status := diagnose(run, job.steps)[0]) != "ok":
+        return f"{STATUS_WORDS[status]} in {seconds:.1f} s"
+    work = "ok" if job.step == "process" else f"{job.steps} steps"
+    return f"{work}{f', {job.repeats} times,' if job.repeats > 1 else ''} in {seconds:.1f} s"
 
 
-def _count_finished(root: Path) -> int:
-    with (root / paths.PROGRESS).open("ab", buffering=0) as file:
+def _count_finished() -> str:
+    with Path(paths.PROGRESS).open("ab", buffering=0) as file:
         file.write(b".")
-        return os.lseek(file.fileno(), 0, os.SEEK_CUR)
+        return f"{os.lseek(file.fileno(), 0, os.SEEK_CUR)}/{os.environ.get(TOTAL_VARIABLE, '?')}"

@@ -1,45 +1,36 @@
 """Times a case's candidates, and keeps their pairs for as long as the ordinary runs stand."""
 
 import dataclasses
+import os
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from samestep.common import paths
-from samestep.common.files import digest
-from samestep.common.stored import Stored
+from samestep.common.files import digest, unsealed
 from samestep.config.cases import Case, Side
+from samestep.judge.case import with_speed
 from samestep.measure import timing
-from samestep.pipeline import proofs, runs
-from samestep.pipeline.plan import Plan
-from samestep.records.measurement import SIDES, Measurement
+from samestep.pipeline import runs, step_files
+from samestep.pipeline.results import CaseResult
+from samestep.records.measurement import SIDES, Failure, Measurement
 from samestep.records.models import Record
 from samestep.report import progress
 from samestep.report.text import label, say
 from samestep.run.pair import Pair
-from samestep.verify.models import CaseVerdict
-from samestep.verify.speed.case import with_speed
 
 
-class _Kept(Stored):
-    format_version: int = 1
-    origin: str
-    measurement: Measurement
-
-
-def time_case(root: Path, plan: Plan, case_id: str) -> None:
-    case, verdict = plan.cases[case_id], CaseVerdict.read(root / paths.VERDICT.format(case=case_id))
-    made = {side.name: _measure(root, case, side, verdict.records()) for side in case.sides if side.speed}
-    with_speed(case, verdict, made).write(root / plan.final_verdict(case))
-    if all(map(_stands, made.values())):
-        proofs.keep(root, proofs.of_timed_verdict(root, case), [plan.final_verdict(case)])
+def time_case(verdict: Path, output: Path) -> None:
+    result = CaseResult.load(verdict)
+    case, records = result.case, result.verdict.records()
+    made = {side.name: _measure(case, side, records) for side in case.sides if side.speed}
+    retry = "" if all(map(_stands, made.values())) else "it failed or was disturbed"
+    CaseResult(case=case, verdict=with_speed(case, result.verdict, made)).save(output, retry)
 
 
 def _stands(measurement: Measurement) -> bool:
     return not (measurement.failure or measurement.is_disturbed)
 
 
-def _measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> Measurement:
+def _measure(case: Case, side: Side, records: dict[str, Record]) -> Measurement:
     sides, demands, run_id = [case.sides[0], side], side.speed, case.run_id(side)
     assert demands
     if any(records[each.name].status != "ok" for each in sides):
@@ -56,12 +47,14 @@ def _measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> 
         [demands.turns, demands.steady_allocator, demands.warmup],
         [each.log and dataclasses.asdict(each.log) for each in sides],
     )
-    file = root / paths.RUN.format(run=f"{run_id}+speed")
+    file = Path(paths.RUN.format(run=f"{run_id}+speed"))
     earlier = _earlier(file, origin)
     if not timing.wants_more(earlier, demands):
         return earlier
+    if cause := os.environ.get(runs.CANCELLED_VARIABLE):
+        return Measurement(failure=Failure(side="pair", status="cancelled", cause=cause, log_tail=[]))
     say(f"time   {label(run_id)}, for at most {demands.max_seconds:g} s")
-    logs = [root / paths.RUN_LOG.format(run=f"{run_id}+speed-{name}") for name in SIDES]
+    logs = [runs.log_of(f"{run_id}+speed-{name}") for name in SIDES]
 
     def from_logs() -> Pair:
         from samestep.records.extract_log import step_times
@@ -71,11 +64,13 @@ def _measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> 
     with runs.cleaning_up(*logs):
         measurement = timing.measure(
             jobs,
-            root,
+            Path.cwd(),
             logs,
             demands,
             earlier,
-            on_pair=lambda so_far: _Kept(origin=origin, measurement=so_far).write(file),
+            on_pair=lambda so_far: step_files.write(
+                file, {"origin": origin, "measurement": so_far.model_dump()}
+            ),
             on_wait=runs.say_waiting,
             from_logs=from_logs if all(printed) else None,
         )
@@ -84,8 +79,6 @@ def _measure(root: Path, case: Case, side: Side, records: dict[str, Record]) -> 
 
 
 def _earlier(file: Path, origin: str) -> Measurement:
-    try:
-        kept = _Kept.read(file)
-    except (OSError, ValidationError):
-        return Measurement()
-    return kept.measurement if kept.origin == origin and _stands(kept.measurement) else Measurement()
+    kept = unsealed(file.read_bytes()) if file.exists() else None
+    earlier = Measurement.model_validate(kept["measurement"]) if kept and kept["origin"] == origin else None
+    return earlier if earlier and _stands(earlier) else Measurement()

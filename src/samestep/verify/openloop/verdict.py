@@ -6,7 +6,7 @@ import numpy as np
 
 from samestep.records.models import Record
 from samestep.records.trace import Obstacle, Trace, TracePair
-from samestep.verify.models import Check, Reason
+from samestep.verify.models import Finding, unknown
 from samestep.verify.openloop import gauges, matching
 from samestep.verify.openloop import measures as m
 from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
@@ -20,27 +20,25 @@ _DROPOUT_OFF = (
 )
 
 
-def judge_traces(pair: TracePair, records: tuple[Record, Record], other: str) -> Check:
+def judge_traces(pair: TracePair, records: tuple[Record, Record], other: str) -> Finding:
     """`records` are the ordinary runs, the expected one first. `other` is what to call that one."""
     expected, actual = pair.expected, pair.actual
     if isinstance(expected, Obstacle):
-        return _inconclusive(
-            expected.reason, f"cannot be judged: {other} {expected.summary}", expected.details
-        )
+        return unknown(expected.reason, f"cannot be judged: {other} {expected.summary}", *expected.details)
     if isinstance(actual, Obstacle):
-        return _inconclusive(actual.reason, actual.summary, actual.details)
+        return unknown(actual.reason, actual.summary, *actual.details)
     if expected.version != actual.version or not expected.noise or len(expected.steps) != len(actual.steps):
-        return _inconclusive("not_traceable", f"cannot be judged: the trace of {other} was made another way")
+        return unknown("not_traceable", f"cannot be judged: the trace of {other} was made another way")
     if not np.isfinite(expected.losses()).all() or not np.isfinite(expected.noise.losses).all():
         advice = "The signal drove its weights too far. Try fewer steps."
-        return _inconclusive("not_traceable", f"cannot be judged: {other} overflows in open loop", [advice])
+        return unknown("not_traceable", f"cannot be judged: {other} overflows in open loop", advice)
     with np.errstate(all="ignore"):
         return _other_parameters(expected, actual, other) or _judge(
             Comparison(expected, actual), records, other
         )
 
 
-def _other_parameters(expected: Trace, actual: Trace, other: str) -> Check | None:
+def _other_parameters(expected: Trace, actual: Trace, other: str) -> Finding | None:
     shared = matching.shared_parameters(expected, actual)
     lost, gained = (matching.trained_only_in(trace, shared) for trace in (expected, actual))
     if shared and not lost and not gained:
@@ -54,42 +52,41 @@ def _other_parameters(expected: Trace, actual: Trace, other: str) -> Check | Non
     # Parameters that were merged or split compute the same first loss, but cannot share a signal.
     if bool(lost) == bool(gained) and loss.error[0] <= loss.peak_limit[0]:
         summary = f"has the same first loss as {other}, but parameters that do not pair up with its own"
-        return _inconclusive("parameters_differ", summary, details)
+        return unknown("parameters_differ", summary, *details)
     tensor = next(iter(gained + lost), None)
     summary = f"diverged from {other} in init at step 1"
-    fields: dict[str, Any] = {
-        "phase": "init",
-        "step": 1,
-        "tensor": tensor,
-        "summary": summary,
-        "details": details,
-    }
-    return Check(verdict="diverged", outcome="fail", reason="beyond_rounding", **fields)
+    return Finding(
+        verdict="diverged",
+        reason="beyond_rounding",
+        phase="init",
+        step=1,
+        tensor=tensor,
+        summary=summary,
+        details=details,
+    )
 
 
-def _judge(comparison: Comparison, records: tuple[Record, Record], other: str) -> Check:
+def _judge(comparison: Comparison, records: tuple[Record, Record], other: str) -> Finding:
     # A loss that is off by a varying factor, with gradients that agree, is neither right nor wrong.
     loosely_scaled = comparison.loss_ratios is not None and comparison.loss.first_excess() is not None
     early, late = comparison.before_optimizer(not loosely_scaled), comparison.in_optimizer()
     by_masks = early is not None and early.phase != "data" and comparison.masks_differ(early.step)
-    found = [each for each in (None if by_masks else early, late) if each]
-    divergence = comparison.initial() or min(found, key=lambda each: each.step, default=None)
+    seen = [each for each in (None if by_masks else early, late) if each]
+    divergence = comparison.initial() or min(seen, key=lambda each: each.step, default=None)
     # A copy follows the buffers too, which other masks would move.
     divergence = divergence or (None if by_masks else comparison.in_copy())
     divergence = divergence or _in_real_update(comparison, records)
     shown = profiles(comparison, divergence)
     if divergence:
-        check = _diverged(divergence, other)
+        found = _diverged(divergence, other)
     elif by_masks:
-        check = _inconclusive("dropout_differs", f"draws other dropout masks than {other}", [_DROPOUT_OFF])
+        found = unknown("dropout_differs", f"draws other dropout masks than {other}", _DROPOUT_OFF)
     elif loosely_scaled:
         summary = f"has the gradients and updates of {other}, but a loss that is scaled by a varying factor"
-        check = _inconclusive(
-            "loss_scaled", summary, ["To have the loss checked, divide it before backward."]
-        )
+        found = unknown("loss_scaled", summary, "To have the loss checked, divide it before backward.")
     else:
-        check = _too_little(comparison, records, other) or _equivalent(comparison, shown, other)
-    return check.model_copy(update={"phases": shown})
+        found = _too_little(comparison, records, other) or _equivalent(comparison, shown, other)
+    return found.model_copy(update={"phases": shown})
 
 
 def _in_real_update(comparison: Comparison, records: tuple[Record, Record]) -> Divergence | None:
@@ -114,7 +111,7 @@ def _in_real_update(comparison: Comparison, records: tuple[Record, Record]) -> D
     return Divergence(0, "optimizer", "loss", gauge, "loss after one real update", [hint])
 
 
-def _too_little(comparison: Comparison, records: tuple[Record, Record], other: str) -> Check | None:
+def _too_little(comparison: Comparison, records: tuple[Record, Record], other: str) -> Finding | None:
     """Why finding no difference does not show that there is none."""
     steps = len(comparison.expected.steps)
     compared = np.array([(gauge.size > 0) & np.isfinite(gauge.error) for gauge in comparison.gradients])
@@ -122,16 +119,16 @@ def _too_little(comparison: Comparison, records: tuple[Record, Record], other: s
         why = "" if count == steps else " In the others they overflowed, or there were none."
         summary = f"has gradients to compare in only {count} of {steps} steps"
         summary += f", and {MIN_TRACED_STEPS} are needed"
-        return _inconclusive("too_short", summary, [f"Run more steps.{why}"])
+        return unknown("too_short", summary, f"Run more steps.{why}")
     for phase, each in (("backward", comparison.gradients), ("optimizer", comparison.updates)):
         limits = np.array([m.median(m.ratio(gauge.limit, gauge.size)) for gauge in each if gauge.size.any()])
         if not limits.size or np.mean(limits >= 1) > 0.5:
             summary = f"shows no difference from {other}, but rounding drowns most of the {phase} phase"
             advice = "Even a missing gradient or update would not show. Compare in a finer precision."
-            return _inconclusive("too_noisy", summary, [advice])
+            return unknown("too_noisy", summary, advice)
     if comparison.lone_buffers:
         summary = f"agrees with {other}, but only one of them updates the buffer {comparison.lone_buffers[0]}"
-        return _inconclusive("parameters_differ", summary)
+        return unknown("parameters_differ", summary)
     unmoved = not any(
         np.nansum(g.error) for g in [comparison.loss, *comparison.gradients, *comparison.updates]
     )
@@ -141,7 +138,7 @@ def _too_little(comparison: Comparison, records: tuple[Record, Record], other: s
             f"has the same trace as {other}, yet another loss at step {np.argmax(apart) + 1} of real training"
         )
         advice = "The change acts only on real gradients or trained weights, which open loop replaces."
-        return _inconclusive("outside_trace", summary, [advice])
+        return unknown("outside_trace", summary, advice)
     return None
 
 
@@ -149,15 +146,14 @@ def _repeatable(comparison: Comparison) -> bool:
     return all(trace.noise.repeatable for trace in (comparison.expected, comparison.actual) if trace.noise)
 
 
-def _diverged(divergence: Divergence, other: str) -> Check:
+def _diverged(divergence: Divergence, other: str) -> Finding:
     gauge, step = divergence.evidence, divergence.step
     error, noise = (float(gauge.relative(distances)[step]) for distances in (gauge.error, gauge.noise))
     subject = divergence.what if gauge.name == "loss" else f"{gauge.name}: {divergence.what}"
     subject += f" on rank {gauge.rank}" if gauge.rank else ""
     how = f"off by {error:.1e} (rounding explains {noise:.1e})" if np.isfinite(error) else "is not finite"
-    return Check(
+    return Finding(
         verdict="diverged",
-        outcome="fail",
         reason="beyond_rounding",
         step=step + 1,
         phase=divergence.phase,
@@ -169,7 +165,7 @@ def _diverged(divergence: Divergence, other: str) -> Check:
     )
 
 
-def _equivalent(comparison: Comparison, shown: dict[str, Any], other: str) -> Check:
+def _equivalent(comparison: Comparison, shown: dict[str, Any], other: str) -> Finding:
     words = {
         "forward": "in the loss",
         "backward": "in a typical gradient",
@@ -191,12 +187,4 @@ def _equivalent(comparison: Comparison, shown: dict[str, Any], other: str) -> Ch
     if not _repeatable(comparison):
         details.append(f"It does not repeat bit for bit, though within rounding. {MAKE_IT_DETERMINISTIC}")
     summary = f"is equivalent to {other}: the differences are rounding"
-    return Check(
-        verdict="equivalent", outcome="pass", reason="within_rounding", summary=summary, details=details
-    )
-
-
-def _inconclusive(reason: Reason, summary: str, details: list[str] | None = None) -> Check:
-    return Check(
-        verdict="inconclusive", outcome="inconclusive", reason=reason, summary=summary, details=details or []
-    )
+    return Finding(verdict="equivalent", reason="within_rounding", summary=summary, details=details)

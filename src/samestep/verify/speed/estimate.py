@@ -13,7 +13,7 @@ from samestep.verify.speed.models import Gate, SpeedVerdict
 
 ERROR_RATE = 0.05
 MIN_TIMED_STEPS = 6
-"""After warm-up, for a pair to count."""
+"""A pair counts only if it has this many steps after warm-up."""
 _MOST_PAIRS = 1000
 _OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "slower": "fail"}
 
@@ -21,12 +21,12 @@ Interval = tuple[float, float] | None
 
 
 def work_differs(pair: Pair) -> bool:
-    """A step of half the samples is quicker, and no faster."""
+    """Whether the sides' steps hold different numbers of samples, so that their times do not compare."""
     return len({side.samples for side in pair.sides} - {None}) > 1
 
 
 def seconds_a_pair(measurement: Measurement) -> float:
-    """What another would take. The first is longer than the rest."""
+    """How long one more pair would take. The first pair takes longer than the rest, and is left out."""
     seconds = measurement.pair_seconds
     return statistics.fmean(seconds[1:]) if seconds[1:] else sum(seconds) / 2
 

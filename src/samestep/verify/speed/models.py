@@ -40,13 +40,13 @@ class SideSpeed(Stored):
     """Whether torch.compile made a graph."""
 
 
-class SpeedCheck(Stored):
+class SpeedFinding(Stored):
     """A candidate's speed against its reference's."""
 
     verdict: SpeedVerdict
-    outcome: Outcome
-    """The worst of the gates. A speed-up with diverged numerics does not pass."""
     reason: SpeedReason
+    failed_side: str | None = None
+    """The side that crashed while it was being timed, if one did."""
     relative: float | None = None
     """The reference's time over the candidate's."""
     interval: tuple[float, float] | None = None
@@ -74,3 +74,10 @@ class SpeedCheck(Stored):
     steady_allocator: bool = False
     summary: str
     details: list[str] = []
+
+
+class SpeedCheck(SpeedFinding):
+    """A finding on speed, with its outcome."""
+
+    outcome: Outcome
+    """The worst of the gates. A speed-up with diverged numerics does not pass."""

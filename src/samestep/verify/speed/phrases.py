@@ -3,10 +3,10 @@
 import math
 
 from samestep.records.measurement import Measurement
-from samestep.records.models import STATUS_WORDS
+from samestep.records.status import STATUS_WORDS
 from samestep.verify.speed.estimate import MIN_TIMED_STEPS, seconds_a_pair, work_differs
 from samestep.verify.speed.interval import FEWEST_PAIRS
-from samestep.verify.speed.models import Gate, SideSpeed, SpeedCheck, SpeedReason
+from samestep.verify.speed.models import Gate, SideSpeed, SpeedFinding, SpeedReason
 
 _STEPS = {"batch": "a loader's batch", "forward": "a model's forward", "process": "the whole command"}
 _VERDICTS = {
@@ -24,11 +24,11 @@ def span(bounds: tuple[float, float]) -> str:
     return f"{math.floor(bounds[0] * 1000) / 1000:.3f} to {math.ceil(bounds[1] * 1000) / 1000:.3f}"
 
 
-def figure(check: SpeedCheck) -> str:
+def figure(check: SpeedFinding) -> str:
     return f"{check.relative:.3f}x ({span(check.interval) if check.interval else 'no interval yet'})"
 
 
-def confidence(check: SpeedCheck) -> str:
+def confidence(check: SpeedFinding) -> str:
     return f"{math.floor(check.confidence * 1e4 + 1e-6) / 100:g}%"
 
 
@@ -37,10 +37,10 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:.{max(1, 3 - math.floor(math.log10(max(seconds * 1000, 1e-3))))}f}"
 
 
-def summary(check: SpeedCheck) -> str:
+def summary(check: SpeedFinding) -> str:
     missed = [each.name for each in check.gates if each.outcome == "fail"]
     if missed and not (check.verdict == "slower" and missed == ["at_least"]):
-        return f"misses its {' and '.join(missed)} gate{'s' * (len(missed) > 1)}, at {figure(check)}"
+        return f"misses its {' and '.join(missed)} gate{'s' if missed[1:] else ''}, at {figure(check)}"
     return f"{_VERDICTS[check.verdict]}: {figure(check)}"
 
 
@@ -50,13 +50,13 @@ def gate(checked: Gate) -> str:
     return f"{checked.name}: {checked.limit:g} is {met}, with {measured} measured."
 
 
-def details(check: SpeedCheck, measurement: Measurement) -> list[str]:
+def details(check: SpeedFinding, measurement: Measurement) -> list[str]:
     old, new, pairs = check.reference, check.candidate, len(check.pair_relatives)
     assert old
     assert new
     lines = [
         f"{milliseconds(new.step_seconds)} ms a step against {milliseconds(old.step_seconds)}, over "
-        f"{check.steps} steps in {pairs} pair{'s' * (pairs > 1)} of processes. "
+        f"{check.steps} steps in {pairs} pair{'s' if pairs > 1 else ''} of processes. "
         f"Confidence {confidence(check)}, margin {check.margin * 100:g}%."
     ]
     lines += [gate(each) for each in check.gates if (each.name, each.limit) != ("at_least", 1)]
@@ -109,7 +109,7 @@ def least_seconds(measurement: Measurement) -> int:
     return math.ceil((FEWEST_PAIRS + 1) * seconds_a_pair(measurement))
 
 
-def _undecided(check: SpeedCheck) -> str:
+def _undecided(check: SpeedFinding) -> str:
     if check.seconds_needed is None:
         return "It lies so near a threshold that more time may not decide it. Move the margin or the gate."
     about = "About" if check.interval else "At least"
@@ -117,8 +117,8 @@ def _undecided(check: SpeedCheck) -> str:
     return f"{about} {more} s more are needed, after {check.seconds:.0f} s. {_MORE_TIME}"
 
 
-def _warmup(check: SpeedCheck, old: SideSpeed, new: SideSpeed) -> str:
+def _warmup(check: SpeedFinding, old: SideSpeed, new: SideSpeed) -> str:
     what = "Warm-up and compilation" if old.compiles or new.compiles else "Warm-up"
-    steps = f"{check.warmup_steps} step{'s' * (check.warmup_steps != 1)}"
+    steps = f"{check.warmup_steps} step{'' if check.warmup_steps == 1 else 's'}"
     line = f"{what}, left out: {new.warmup_seconds:.1f} s against {old.warmup_seconds:.1f} s, in {steps}."
     return line + (f" That pays off after {check.payoff_steps:,} steps." if check.payoff_steps else "")

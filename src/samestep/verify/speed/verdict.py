@@ -1,4 +1,4 @@
-"""Judges a measurement against a candidate's gates."""
+"""What a measurement says of a candidate's speed, and of each of its gates."""
 
 import math
 from typing import Any
@@ -7,13 +7,13 @@ from samestep.config.cases import Speed
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
 from samestep.run.pair import Pair
-from samestep.verify.outcome import Outcome, worst
+from samestep.verify.outcome import Outcome
 from samestep.verify.speed import phrases
 from samestep.verify.speed.estimate import ERROR_RATE, Estimate, seconds_a_pair
-from samestep.verify.speed.models import Gate, SideSpeed, SpeedCheck
+from samestep.verify.speed.models import Gate, SideSpeed, SpeedFinding
 
 
-def judge_speed(measurement: Measurement, demands: Speed, record: Record | None = None) -> SpeedCheck:
+def compare_speed(measurement: Measurement, demands: Speed, record: Record | None = None) -> SpeedFinding:
     """`record` is the candidate's ordinary run, for the memory gate."""
     estimate, memory = Estimate.of(measurement, demands), _memory_gates(demands, record)
     fields: dict[str, Any] = {
@@ -24,9 +24,9 @@ def judge_speed(measurement: Measurement, demands: Speed, record: Record | None 
     }
     if measurement.failure or not estimate.pairs:
         reason, summary, details = phrases.unmeasured(measurement)
-        return SpeedCheck(
+        return SpeedFinding(
             verdict="inconclusive",
-            outcome=worst(["inconclusive", *(gate.outcome for gate in memory)]),
+            failed_side=measurement.failure.side if measurement.failure else None,
             reason=reason,
             gates=memory,
             seconds_needed=phrases.least_seconds(measurement) if reason == "too_few_pairs" else None,
@@ -41,9 +41,8 @@ def judge_speed(measurement: Measurement, demands: Speed, record: Record | None 
         fields["seconds_needed"] = more * seconds_a_pair(measurement)
     if verdict == "faster" and (debt := new.warmup_seconds - old.warmup_seconds) > 0:
         fields["payoff_steps"] = math.ceil(debt / (old.step_seconds - new.step_seconds))
-    check = SpeedCheck(
+    check = SpeedFinding(
         verdict=verdict,
-        outcome=worst(["pass" if clear else "inconclusive", *(gate.outcome for gate in gates)]),
         reason="measured" if clear else "too_noisy" if bounds else "too_few_pairs",
         relative=estimate.relative,
         interval=bounds,
@@ -61,7 +60,7 @@ def judge_speed(measurement: Measurement, demands: Speed, record: Record | None 
     return _disturbed(check, memory) if measurement.is_disturbed else check
 
 
-def _disturbed(check: SpeedCheck, memory: list[Gate]) -> SpeedCheck:
+def _disturbed(check: SpeedFinding, memory: list[Gate]) -> SpeedFinding:
     """Waiting for a neighbour's kernels adds to both sides' times, and makes them look alike."""
     gates = [
         gate if gate in memory else gate.model_copy(update={"outcome": "inconclusive"})
@@ -69,7 +68,6 @@ def _disturbed(check: SpeedCheck, memory: list[Gate]) -> SpeedCheck:
     ]
     update = {
         "verdict": "inconclusive",
-        "outcome": worst(["inconclusive", *(gate.outcome for gate in memory)]),
         "reason": "disturbed",
         "summary": f"ran at {phrases.figure(check)}, which is disturbed: other processes used its GPU",
         "details": ["Stop them, or name a free GPU in CUDA_VISIBLE_DEVICES."],
@@ -77,12 +75,11 @@ def _disturbed(check: SpeedCheck, memory: list[Gate]) -> SpeedCheck:
     return check.model_copy(update={**update, "gates": gates, "seconds_needed": None, "payoff_steps": None})
 
 
-def despite_divergence(check: SpeedCheck) -> SpeedCheck:
-    """Computing something else in less time is no win."""
-    if check.relative is None or check.outcome == "fail":
+def despite_divergence(check: SpeedFinding) -> SpeedFinding:
+    """The speed of a candidate that computes something else does not count. A missed gate still does."""
+    if check.relative is None or any(gate.outcome == "fail" for gate in check.gates):
         return check
-    update = {"outcome": "inconclusive", "reason": "numerics_diverged", "payoff_steps": None}
-    update["seconds_needed"] = None
+    update = {"reason": "numerics_diverged", "payoff_steps": None, "seconds_needed": None}
     summary = f"ran at {phrases.figure(check)}, which does not count: its numerics diverged"
     return check.model_copy(update={**update, "summary": summary, "details": []})
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from samestep.common.stored import Stored
-from samestep.records.models import STATUS_WORDS, Record
-from samestep.verify import serving
+from samestep.judge.pair import judge_pair
+from samestep.records.models import Record
+from samestep.records.status import STATUS_WORDS
 from samestep.verify.models import Check, SideVerdict
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.speed import phrases
@@ -71,10 +72,21 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
         ("numerics", old.against_reference, new.against_reference),
         ("outputs", old.against_eager, new.against_eager),
     ):
-        if a and a.verdict != "inconclusive":
+        if a and (a.verdict != "inconclusive" or (b and b.outcome == "fail")):
             yield name, a.verdict, b.verdict if b else "", _verdict(a, b, was, now), ""
+    before, after = _outcomes(old), _outcomes(new)
+    for name in before | after:
+        first, second = before.get(name, "inconclusive"), after.get(name, "inconclusive")
+        # What was not shown then is no published figure, but it must not fail now.
+        if first != "inconclusive" or second == "fail":
+            standing = (
+                "inconclusive" if second == "inconclusive" else "holds" if first == second else "differs"
+            )
+            yield name, before.get(name, ""), after.get(name, ""), standing, ""
     if was.served and was.served[0].output_sample:
-        yield _response(was, now)
+        check, sample = judge_pair(was, now), now.served[0].output_sample if now.served else []
+        published, measured = f"{was.served[0].output_sample[0]:.9g}", f"{sample[0]:.9g}" if sample else ""
+        yield "response", published, measured, _STANDINGS[check.outcome], check.verdict
     if old.speed and old.speed.interval:
         figure = phrases.figure(new.speed) if new.speed and new.speed.relative else "not timed"
         yield "relative speed", phrases.figure(old.speed), figure, *_speed(old.speed, new.speed)
@@ -86,33 +98,46 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
         yield "samples/s", f"{next(rates):.1f}", f"{next(rates):.1f}", "context", ""
 
 
-def _response(was: Record, now: Record) -> _Row:
-    """Shown by its first number."""
-    published = f"{was.served[0].output_sample[0]:.9g}"
-    if not (now.served and now.served[0].output_sample):
-        return "response", published, "", "inconclusive", "the new run gave no `output_sample`"
-    check = serving.against_reference(was.served, now.served, None)
-    measured = f"{now.served[0].output_sample[0]:.9g}"
-    return "response", published, measured, _STANDINGS[check.outcome], check.verdict
+def _outcomes(side: SideVerdict) -> dict[str, Outcome]:
+    """Of the checks against baselines and of the speed gates, by name."""
+    checks = {"baseline": side.against_baseline, **side.other_checks}
+    found = {f"{name} check": check.outcome for name, check in checks.items() if check}
+    if side.speed and side.speed.failed_side:
+        found["timing"] = side.speed.outcome
+    return found | {f"{gate.name} gate": gate.outcome for gate in (side.speed.gates if side.speed else [])}
 
 
 def _losses(old: SideVerdict, new: SideVerdict) -> tuple[Standing, str]:
-    if old.record.losses == new.record.losses:
+    """Judges the whole record: each step's loss on each rank, and the final weights."""
+    was, now = old.record, new.record
+    logs = [(each.losses, each.log.places, each.log.repeats) for each in (was, now) if each.log]
+    if logs[1:] and logs[0] == logs[1] and was.digests == now.digests:
+        return "holds", "every step, as printed"
+    # Without the repeats, whose spread was never part of the published losses.
+    once = {"repeat_difference": None}
+    check = judge_pair(was.model_copy(update=once), now.model_copy(update=once), "identical")
+    if check.reason == "bitwise":
         return "holds", "every step, bit for bit"
-    if not (differences := _other_machine(old.record, new.record)):
-        return "differs", "with the same fingerprint"
+    if not (differences := _other_machine(was, now)):
+        return _STANDINGS[check.outcome], f"it {check.summary}".replace("the reference", "the published run")
     checks = [side.against_baseline for side in (old, new)]
-    if all(check and check.outcome == "pass" for check in checks) and old.baseline == new.baseline:
+    if all(check and check.outcome == "pass" for check in checks) and _baseline_record(
+        old
+    ) == _baseline_record(new):
         return "holds", "to rounding: both runs pass against one baseline"
     if checks[0] and checks[0].outcome == "pass" and checks[1] and checks[1].verdict == "diverged":
         return "differs", "it diverges from the baseline that the published run met"
     return "inconclusive", f"it had {', '.join(differences)}, and no baseline links the two"
 
 
+def _baseline_record(side: SideVerdict) -> Record | None:
+    return side.baseline.record if side.baseline else None
+
+
 def _verdict(old: Check, new: Check | None, was: Record, now: Record) -> Standing:
     if not new or new.verdict == "inconclusive":
         return "inconclusive"
-    if (old.verdict == "diverged") != (new.verdict == "diverged"):
+    if (old.verdict == "diverged") != (new.verdict == "diverged") or old.outcome != new.outcome == "fail":
         return "differs"
     if (old.verdict, new.verdict) != ("identical", "equivalent"):
         return "holds"

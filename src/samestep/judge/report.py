@@ -1,11 +1,11 @@
-"""report.json. docs/report.schema.json is generated from this."""
+"""The verdict on all cases, which is report.json. docs/report.schema.json is generated from this."""
 
 from typing import Any, Literal, get_args
 
 from samestep import __version__
 from samestep.common.stored import Stored
 from samestep.config.cases import Case
-from samestep.verify.history import History
+from samestep.verify.history import BaselineChange, History
 from samestep.verify.models import CaseVerdict, SideVerdict
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.series import Scaling, Sweep, scaling, sweeps
@@ -33,16 +33,20 @@ class Report(Stored):
     scaling: list[Scaling] = []
     sweeps: list[Sweep] = []
     history: list[History] = []
+    base: str | None = None
+    """The branch that this one would be merged into, if one was named."""
+    baseline_changes: list[BaselineChange] = []
+    """How the baselines differ from that branch's."""
 
     def sides(self) -> list[tuple[str, SideVerdict]]:
-        """Each with its run's name."""
+        """Each side of each case, with the name of its run."""
         return [(case.run_id(side), side) for case in self.cases for side in case.sides]
 
 
 def make_report(judged: list[tuple[Case, CaseVerdict]], **fields: Any) -> Report:
     cases, unfitting = list[CaseVerdict](), list[CaseVerdict]()
     for _, case in judged:
-        is_no_news = case.outcome == "pass" and all(side.ends_sweep for side in case.sides)
+        is_no_news = case.outcome == "measured" and all(side.ends_sweep for side in case.sides)
         (unfitting if is_no_news else cases).append(case)
     outcomes = [side.outcome for case in cases for side in case.sides]
     return Report(

@@ -1,0 +1,45 @@
+"""Launches the runs of one comparison, two at a time where the machine has room."""
+
+import dataclasses
+import itertools
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from samestep.measure.tracing import Named, trace_label
+from samestep.records.models import Record
+from samestep.report.text import say
+from samestep.run import memory
+from samestep.run.job import Job
+from samestep.run.launcher import launch
+from samestep.run.result import Run
+
+
+class Runner:
+    def __init__(self, root: Path, logs: Path) -> None:
+        self._root, self._logs = root, logs
+        self._numbers = itertools.count()
+        self._parallel = False
+
+    def allow_parallel(self, records: list[Record]) -> None:
+        """Only for single processes on CPU. Ranks would share a port, and jobs on a GPU its memory."""
+        alone = all(r.ranks == 1 and r.fingerprint and r.fingerprint.device == "cpu" for r in records)
+        free = memory.available_bytes()
+        largest = max(record.peak_resident_bytes or free for record in records)
+        self._parallel = alone and len(os.sched_getaffinity(0)) > 1 and 4 * largest < free
+
+    def launch_all(self, jobs: list[Named]) -> list[Run]:
+        if not self._parallel:
+            return [self._launch(*job) for job in jobs]
+        # Idle OpenMP threads would otherwise spin on the cores that the other job needs.
+        calm = [dataclasses.replace(job, env={"OMP_WAIT_POLICY": "PASSIVE", **job.env}) for _, job in jobs]
+        pool = ThreadPoolExecutor(2)
+        try:
+            return list(pool.map(self._launch, [name for name, _ in jobs], calm))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _launch(self, name: str, job: Job) -> Run:
+        say(f"running the {name}{trace_label(job)}")
+        log = self._logs / f"{next(self._numbers)}.log"
+        return launch(job, self._root, log, on_wait=lambda: say("waiting for a timed job on this machine"))

@@ -1,0 +1,54 @@
+"""Compares the working tree's baselines with those of the branch that it would be merged into."""
+
+import dataclasses
+from collections.abc import Collection
+from pathlib import Path
+
+from samestep.baselines import history, pointers
+from samestep.config.cases import Case, Side
+from samestep.verify.history import BaselineChange
+
+
+class BaseBranch:
+    def __init__(self, root: Path, commit: str) -> None:
+        self._commit = commit
+        self._old, self._new = (
+            {each.path: each.text for each in history.at(root, at)} for at in (commit, None)
+        )
+        self._changed = sorted({path for path, _ in self._old.items() ^ self._new.items()})
+        self._runs, self._changed_runs = (
+            set(map(pointers.run_of, each)) for each in (self._old, self._changed)
+        )
+
+    def bind(self, case: Case) -> Case:
+        """Holds each side to the base's baselines, unless it is checked against the same ones anyway."""
+
+        def bound(side: Side) -> Side:
+            run_id = case.run_id(side)
+            is_covered = case.has_baseline(side) and run_id not in self._changed_runs
+            applies = run_id in self._runs and side.has_losses and not side.rev and not is_covered
+            return dataclasses.replace(side, base=self._commit) if applies else side
+
+        return dataclasses.replace(case, sides=[*map(bound, case.sides)])
+
+    def changes(self, checked: Collection[str], suites: Collection[str]) -> list[BaselineChange]:
+        """`checked` are the runs that the config gives a baseline. `suites` are those it has or had."""
+        reasons = {path: pointers.reason_in(self._new[path]) for path in self._changed if path in self._new}
+        by_run = {pointers.run_of(path): reason for path, reason in reasons.items() if reason}
+        found = []
+        for path in sorted({*self._old, *self._changed}):
+            run_id = pointers.run_of(path)
+            fields = {
+                "run": run_id,
+                "fingerprint": pointers.fingerprint_of(path),
+                "reason": reasons.get(path),
+            }
+            if path not in self._new:
+                fields |= {"change": "removed", "reason": by_run.get(run_id)}
+            elif path in self._changed:
+                fields["change"] = "replaced" if path in self._old else "added"
+            elif run_id not in checked and run_id.partition("/")[0] in suites:
+                fields["change"] = "no longer checked"
+            if "change" in fields:
+                found.append(BaselineChange.model_validate(fields))
+        return sorted(found, key=lambda each: each.change == "added")

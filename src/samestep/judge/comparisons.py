@@ -1,0 +1,151 @@
+"""For each kind of obligation, the function that finds what the evidence shows."""
+
+import shlex
+from collections.abc import Callable
+from typing import Literal
+
+from samestep.config.cases import REFERENCE
+from samestep.judge.evidence import Evidence
+from samestep.judge.obligations import Kind, Obligation
+from samestep.records.measurement import Measurement
+from samestep.records.models import Record
+from samestep.run.job import Job
+from samestep.verify import serving
+from samestep.verify.baselines import Baselines
+from samestep.verify.models import Finding, unknown
+from samestep.verify.numerics import compare_runs
+from samestep.verify.speed.models import SpeedFinding
+from samestep.verify.speed.verdict import compare_speed
+
+RunFinding = Literal["ran", "ends_sweep", "skipped", "disturbed", "failed"]
+"""A run that ends a sweep has run out of memory as it was meant to, and has nothing to compare."""
+AnyFinding = Finding | SpeedFinding | RunFinding | None
+"""None means that the evidence is missing."""
+_NOT_RUN = unknown("run_failed", "not compared, because the run failed")
+
+
+def compare(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    return _COMPARISONS[obligation.kind](obligation, evidence)
+
+
+def _run(obligation: Obligation, evidence: Evidence) -> RunFinding:
+    side, record = obligation.side, evidence.record(obligation.side.name)
+    if side.skip:
+        return "skipped"
+    if side.smaller and record.status in ("out_of_memory", "skipped"):
+        return "ends_sweep"
+    if record.status != "ok":
+        return "failed"
+    return "disturbed" if obligation.case.measures and record.is_disturbed else "ran"
+
+
+def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    expected, actual = evidence.record(REFERENCE), evidence.record(obligation.side.name)
+    if _run(obligation, evidence) == "ends_sweep":
+        return _outgrown_by_reference(evidence)
+    if obligation.side.job.serving and expected.status == actual.status == "ok":
+        if not (expected.served and actual.served):
+            return None
+        return serving.against_reference(expected.served, actual.served, obligation.tolerance)
+    traces, demand, tolerance = evidence.traces.get(obligation.key), obligation.demand, obligation.tolerance
+    found = compare_runs(expected, actual, "the reference", traces, demand, tolerance, evidence.shift)
+    if found.reason == "beyond_rounding":
+        return found.model_copy(update={"repeat": _repeat_command(expected, actual, obligation.side.job)})
+    return found
+
+
+def _outgrown_by_reference(evidence: Evidence) -> Finding | RunFinding:
+    if evidence.record(REFERENCE).status != "ok":
+        return "ends_sweep"
+    return unknown("no_room", "has no memory for a size that the reference runs")
+
+
+def _repeat_command(expected: Record, actual: Record, job: Job) -> str:
+    flags = {
+        f"--steps={job.steps}": True,
+        f"--seed={job.seed}": job.seed is not None,
+        f"--threads={job.threads}": (job.threads or 1) > 1,
+        "--deterministic": job.deterministic,
+        "--no-dropout": not job.dropout,
+    }
+    words = [flag for flag, wanted in flags.items() if wanted] + [
+        f"--writable={path}" for path in job.writable
+    ]
+    return shlex.join(["samestep", "compare", expected.command, actual.command, "--only", "numerics", *words])
+
+
+def _baseline(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    record, baselines = evidence.record(obligation.side.name), evidence.baselines_for(obligation)
+    other = "its baseline" if obligation.kind == "baseline" else "the base branch's baseline"
+    if baselines is None:
+        return None
+    # Damage to any of them counts, or it would go unnoticed until the one machine that uses it.
+    if baselines.damage:
+        return unknown(
+            "baseline_damaged", f"cannot be judged: {other} is damaged or out of reach", *baselines.damage
+        )
+    if _run(obligation, evidence) == "ends_sweep":
+        return _outgrown_baselines(obligation, evidence, baselines)
+    if record.status != "ok":
+        return _NOT_RUN
+    if not (baseline := baselines.nearest(record)):
+        return unknown("baseline_missing", "has no baseline")
+    is_log = bool(record.log or baseline.record.log)
+    differences = [] if is_log else baseline.differences(record)
+    found = compare_runs(
+        baseline.record,
+        record,
+        other,
+        evidence.traces.get(obligation.key),
+        "equivalent" if differences else obligation.demand,
+        obligation.tolerance if is_log else None,
+    )
+    hints = (
+        [f"The baseline had {', '.join(differences)}."]
+        if differences and found.verdict == "inconclusive"
+        else []
+    )
+    return found.model_copy(update={"other_fingerprint": bool(differences), "details": found.details + hints})
+
+
+def _outgrown_baselines(
+    obligation: Obligation, evidence: Evidence, baselines: Baselines
+) -> Finding | RunFinding:
+    # A run that ran out of memory left no fingerprint, so that of the size before describes the machine.
+    smaller = evidence.smaller.get(obligation.side.name)
+    must_fit = [
+        each for each in baselines.versions if each.must_fit_on(smaller.fingerprint if smaller else None)
+    ]
+    # No new baseline could carry a reason for this, so the base branch's are only listed as removed.
+    if not must_fit or obligation.kind == "base" or evidence.record(obligation.side.name).status == "skipped":
+        return "ends_sweep"
+    command = shlex.join(["git", "rm", *(f"{each.path}.dvc" for each in must_fit)])
+    return unknown(
+        "no_room", "has no memory for a size that its baseline ran", f"If that is intended: {command}"
+    )
+
+
+def _eager(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    record = evidence.record(obligation.side.name)
+    if record.status != "ok":
+        return _NOT_RUN
+    return serving.against_eager(record.served, obligation.tolerance) if record.served else None
+
+
+def _speed(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    side = obligation.side
+    assert side.speed
+    if _run(obligation, evidence) == "ends_sweep":
+        return _outgrown_by_reference(evidence) if not side.has_losses else "ends_sweep"
+    measurement = evidence.measurements.get(side.name, Measurement())
+    return compare_speed(measurement, side.speed, evidence.records.get(side.name))
+
+
+_COMPARISONS: dict[Kind, Callable[[Obligation, Evidence], AnyFinding]] = {
+    "run": _run,
+    "baseline": _baseline,
+    "reference": _reference,
+    "base": _baseline,
+    "eager": _eager,
+    "speed": _speed,
+}

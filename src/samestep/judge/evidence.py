@@ -1,0 +1,38 @@
+"""All that is known of a case's runs. Any part may be missing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from samestep.judge.obligations import Obligation
+from samestep.records.measurement import Measurement
+from samestep.records.models import Record
+from samestep.records.trace import TracePair
+from samestep.verify.baselines import Baselines, SideBaselines
+
+_NO_RECORD = Record(command="", status="unobserved", cause="it left no record", started_at="", steps=0)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The mappings are by the side's name, except that `traces` is by the obligation's key."""
+
+    records: Mapping[str, Record]
+    baselines: Mapping[str, SideBaselines] = field(default_factory=dict)
+    traces: Mapping[str, TracePair] = field(default_factory=dict)
+    measurements: Mapping[str, Measurement] = field(default_factory=dict)
+    smaller: Mapping[str, Record] = field(default_factory=dict)
+    """In a sweep, the records of the size before."""
+    shift: int | None = None
+    """What to add to the steps of a candidate's log, if the user said."""
+
+    def record(self, side: str) -> Record:
+        """A record that is missing or incomplete counts as that of a failed run."""
+        record = self.records.get(side, _NO_RECORD)
+        if record.status == "ok" and not record.is_complete:
+            return record.model_copy(update={"status": "unobserved", "cause": "its record is incomplete"})
+        return record
+
+    def baselines_for(self, obligation: Obligation) -> Baselines | None:
+        """Those that the obligation compares with, if it compares with any and they were fetched."""
+        stored = self.baselines.get(obligation.side.name)
+        return {"baseline": stored.current, "base": stored.on_base}.get(obligation.kind) if stored else None

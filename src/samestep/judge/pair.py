@@ -1,0 +1,35 @@
+"""Judges two records that belong to no suite, as a suite's reference and candidate would be judged."""
+
+from samestep.config.cases import REFERENCE, Case, Numerics, Side
+from samestep.judge.case import judge
+from samestep.judge.evidence import Evidence
+from samestep.records.models import Record
+from samestep.records.trace import TracePair
+from samestep.run.job import Job
+from samestep.verify.models import Check
+
+CANDIDATE = "candidate"
+
+
+def pair_case(reference: Side, candidate: Side) -> Case:
+    return Case("", "", {}, [reference, candidate], warmup=1, baseline=False, must_run=False)
+
+
+def judge_pair(
+    old: Record,
+    new: Record,
+    demand: Numerics = "equivalent",
+    tolerance: float | None = None,
+    traces: TracePair | None = None,
+    shift: int | None = None,
+) -> Check:
+    job = Job([], old.steps, serving=bool(old.served))
+    case = pair_case(Side(REFERENCE, job), Side(CANDIDATE, job, numerics=demand, tolerance=tolerance))
+    known = {f"{CANDIDATE}/reference": traces} if traces else {}
+    check = (
+        judge(case, Evidence({REFERENCE: old, CANDIDATE: new}, traces=known, shift=shift))
+        .sides[1]
+        .against_reference
+    )
+    assert check
+    return check.model_copy(update={"repeat": None})

@@ -1,0 +1,69 @@
+"""The one rule that says what an update does with each run's baseline, whatever its fingerprint."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from samestep.records.trace import Obstacle, TraceResult
+from samestep.verify.models import CaseVerdict, Check, SideVerdict
+
+Action = Literal["keep", "add", "replace", "refuse"]
+"""To replace takes a reason. One refusal stops the whole update."""
+
+
+@dataclass(frozen=True)
+class Change:
+    run_id: str
+    side: SideVerdict
+    action: Action
+    trace: TraceResult | None = None
+
+    @property
+    def outdates_others(self) -> bool:
+        """Whether the baselines of other fingerprints go too, since they show the old numbers."""
+        check = self.side.against_baseline
+        if self.action != "replace" or not check or check.agrees:
+            return False
+        return check.outcome == "fail" or not check.other_fingerprint
+
+
+def unaccepted(side: SideVerdict) -> list[Check]:
+    """The checks against a revision or a base branch that a reason would make pass."""
+    return [check for check in side.checks() if check.remedy and check is not side.against_baseline]
+
+
+def changes(case: CaseVerdict, traces: Mapping[str, TraceResult], may_waive: bool = True) -> Iterator[Change]:
+    """`traces` are the calibrated ones, by run.
+
+    Without `may_waive`, the reason at hand may be meant for another suite. It then accepts no difference from
+    a revision or a base branch, unless the side's own baseline shows the change too.
+    """
+    reference = case.sides[0].record
+    # An intended change differs from an older revision, so that is no ground for refusing it.
+    is_old = bool(reference.revision) or reference.status == "skipped"
+    for side in case.sides:
+        if (side.against_baseline and not side.ends_sweep) or (side.outcome == "fail" and not is_old):
+            trace = traces.get(case.run_id(side))
+            yield Change(case.run_id(side), side, _action(side, trace, is_old, may_waive), trace)
+
+
+def _action(side: SideVerdict, trace: TraceResult | None, reference_is_old: bool, may_waive: bool) -> Action:
+    own, reference = side.against_baseline, side.against_reference
+    if not own or side.record.status != "ok" or own.reason in ("baseline_damaged", "no_evidence"):
+        return "refuse"
+    if reference and reference.outcome != "pass" and not reference_is_old:
+        return "refuse"
+    if isinstance(trace, Obstacle) and trace.reason != "not_traceable":
+        return "refuse"
+    if side.baseline and own.outcome != "pass":
+        return "replace"
+    is_new = not side.baseline or bool(side.baseline.differences(side.record))
+    # A first baseline may differ from a revision without a reason. The report fails until it has one.
+    if may_waive and any(check is not reference or not is_new for check in unaccepted(side)):
+        return "replace"
+    return "add" if is_new else "keep"
+
+
+def allowed(planned: list[Change], accept: str | None) -> bool:
+    actions = {change.action for change in planned}
+    return "refuse" not in actions and (accept is not None or "replace" not in actions)

@@ -1,0 +1,28 @@
+"""The models of the files that several steps read."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from samestep.common.stored import Stored
+from samestep.config.cases import Case
+from samestep.pipeline import step_files
+from samestep.records.models import Record
+from samestep.verify.models import CaseVerdict
+
+
+class CaseResult(Stored):
+    case: Case
+    verdict: CaseVerdict
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.model_validate(step_files.read(path))
+
+    def save(self, path: Path, retry: str = "") -> None:
+        step_files.write(path, self.model_dump(), retry)
+
+
+def read_records(files: Iterable[Path]) -> dict[str, Record]:
+    """By the side's name, which is the file's."""
+    return {file.stem: Record.model_validate(step_files.read(file)) for file in files}

@@ -1,0 +1,94 @@
+"""The small files that tell the steps what the config asks for: one for each run and case, and the report's.
+
+Snakemake reruns all that follows from one of them when its content changes.
+"""
+
+import functools
+from pathlib import Path
+
+import yaml
+
+import samestep
+from samestep.baselines.base_branch import BaseBranch
+from samestep.common import git, paths
+from samestep.common.files import digest, file_digest
+from samestep.common.stored import Stored
+from samestep.config.cases import Case, Side
+from samestep.config.load import Request
+from samestep.judge.case import Remedies
+from samestep.verify.history import BaselineChange
+
+REPORT = "report"
+
+
+class CaseSettings(Stored):
+    case: Case
+    remedies: Remedies
+    against: str | None
+    """The commit whose baselines are used in place of the working tree's."""
+    code: str
+
+
+class ReportSettings(Stored):
+    config_file: str
+    """Only the name, if it lies outside the project, where its path would tell a user's name."""
+    selection: str | None
+    strict: bool
+    against: str | None
+    base: str | None
+    baseline_changes: list[BaselineChange]
+    experiment: str | None
+    state: str
+    """A digest of the list of cases, and of the history of the baselines."""
+
+
+class Settings:
+    """Works them out from a request. That only reads from the disk."""
+
+    def __init__(self, root: Path, request: Request) -> None:
+        self._root, self.request, options = root, request, request.options
+        self.against = options.against and git.require_commit(root, options.against, "--config against")
+        self._fork = options.base and git.fork_point(
+            root, git.require_commit(root, options.base, "--config base")
+        )
+        self._base = BaseBranch(root, self._fork) if self._fork else None
+        self.cases = {case.id: self._base.bind(case) if self._base else case for case in request.cases}
+
+    def side(self, run_id: str) -> Side:
+        case_id, _, name = run_id.rpartition("/")
+        return next(side for side in self.cases[case_id].sides if side.name == name)
+
+    def of_case(self, case_id: str) -> CaseSettings:
+        case, command = self.cases[case_id], functools.partial(self.request.command, "update_baselines")
+        remedies = Remedies(make=command(), accept=command(suite=case.suite, accept="the reason"))
+        return CaseSettings(case=case, remedies=remedies, against=self.against, code=_code_digest())
+
+    def of_report(self) -> ReportSettings:
+        root, request, options, file = self._root, self.request, self.request.options, Path(self.request.file)
+        history = git.ask(root, "log", "-1", "--format=%H", "--", paths.BASELINES), git.is_shallow(root)
+        return ReportSettings(
+            config_file=file.name if file.is_absolute() else request.file,
+            selection=", ".join(filter(None, [options.suite, options.case])) or None,
+            strict=request.strict,
+            against=options.against,
+            base=options.base,
+            baseline_changes=self._base.changes(request.with_baselines, self._suites()) if self._base else [],
+            experiment=options.experiment,
+            state=digest([*self.cases], history),
+        )
+
+    def _suites(self) -> set[str]:
+        """The selected suites, and those that the config had on the base branch."""
+        text = git.ask(self._root, "show", f"{self._fork}:./{self.request.file}") or ""
+        try:
+            earlier = set(yaml.load(text, Loader=yaml.BaseLoader)["suites"])
+        except (yaml.YAMLError, LookupError, TypeError):
+            earlier = set()
+        return earlier | {case.suite for case in self.cases.values()}
+
+
+@functools.cache
+def _code_digest() -> str:
+    """Of samestep's own source, so that an upgrade judges everything again."""
+    files = sorted(Path(samestep.__file__).parent.rglob("*"))
+    return digest([file_digest(file) for file in files if file.suffix in (".py", ".jinja", ".css", ".js")])

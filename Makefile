@@ -18,7 +18,6 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/snakefmt --check Snakefile workflow
-	$(BIN)/snakemake --lint
 
 test-slow: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt

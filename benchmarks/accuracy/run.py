@@ -14,8 +14,9 @@ from typing import Any
 
 from cases import BUGS, HARMLESS, TO_BF16, Case
 
-from samestep.adhoc.numerics import judge_runs
+from samestep.adhoc.comparison import case_of, traced
 from samestep.common.files import digest, to_json, write_atomically
+from samestep.judge.case import judge
 from samestep.measure.tracing import Named, Tracing
 from samestep.records.extract import extract
 from samestep.run.job import Job
@@ -80,8 +81,9 @@ def attempt(trial: Trial, runs: Runs) -> Check:
     case = trial.case
     both = case.both.split() + ["bf16"] * (trial.precision == "bf16" and case not in TO_BF16)
     sides = [("reference", job(case.model, both)), ("candidate", job(case.model, both + case.change.split()))]
-    old, new = (extract(run, STEPS, False, 0, None) for run in runs.launch_all(sides))
-    check = judge_runs(old, new, sides, Tracing(runs.launch_all))
+    records = [extract(run, STEPS, False, 0, None) for run in runs.launch_all(sides)]
+    pair = case_of([job for _, job in sides], STEPS)
+    check = judge(pair, traced(pair, records, Tracing(runs.launch_all))).sides[1].against_reference
     evidence = f"{check.tensor} {check.error:.1e}/{check.noise:.1e}" if check.error else ""
     print(f"{trial!s:<50} {case.phase or 'harmless':<10} {check.summary}  {evidence}", flush=True)
     return check

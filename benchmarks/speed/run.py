@@ -24,7 +24,7 @@ from samestep.config.cases import Speed
 from samestep.measure.timing import wants_more
 from samestep.records.measurement import Measurement
 from samestep.run.pair import Pair, Series
-from samestep.verify.speed.verdict import judge_speed
+from samestep.verify.speed.verdict import compare_speed
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def trials() -> Iterator[tuple[Change, str, int]]:
 def judged(change: Change, method: str, raw: Any) -> dict[str, Any]:
     truth = 1 / (1 + change.slower)
     if method == "paired":
-        check = judge_speed(Measurement.model_validate(raw), Speed(at_least=1, max_seconds=change.budget))
+        check = compare_speed(Measurement.model_validate(raw), Speed(at_least=1, max_seconds=change.budget))
         low, high = check.interval or (math.nan, math.nan)
         found = {"verdict": check.verdict, "seconds": check.seconds, "relative": check.relative}
         found |= {"covers": low <= truth <= high, "reach": math.log(high / low) / 2}
@@ -99,7 +99,7 @@ def replayed(pool: Iterator[tuple[Pair, float]], slower: float) -> Iterator[str]
         pairs = [*so_far.pairs, Pair([pair.sides[0], scaled], pair.warmup)]
         so_far = Measurement(pairs=pairs, pair_seconds=[*so_far.pair_seconds, seconds])
         if not wants_more(so_far, demands):
-            yield judge_speed(so_far, demands).verdict
+            yield compare_speed(so_far, demands).verdict
             so_far = Measurement()
 
 

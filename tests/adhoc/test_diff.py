@@ -117,3 +117,26 @@ def test_a_recorded_run_against_a_log(tmp_path, capsys):
         f"INCONCLUSIVE  {log} agrees with the reference in 6 losses, but steps are missing",
         "      It lacks 2 of the losses, from step 7 to step 8.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "code", "reason"),
+    [
+        ({}, [], 0, "as_printed"),
+        ({"weights": "other"}, [], 1, "weights_differ"),
+        ({"buffers": ["other"]}, [], 1, "buffers_differ"),
+        ({"weights": "other"}, ["--steps", ":2"], 0, "as_printed"),
+        ({"weights": "other"}, ["--tolerance", "0.1"], 0, "as_printed"),
+        ({"status": "nonfinite", "cause": "the weights are not finite"}, [], 1, "run_failed"),
+        (
+            {"status": "nonfinite", "cause": "the weights are not finite"},
+            ["--tolerance", "0.1"],
+            1,
+            "run_failed",
+        ),
+        ({"status": "crashed"}, [], 3, "run_failed"),
+    ],
+)
+def test_a_stored_record_is_judged_by_its_end_too(diff, change, flags, code, reason):
+    found, result = diff(*(each.model_dump_json() + "\n" for each in (record(), record(**change))), *flags)
+    assert (found, result["numerics"]["reason"]) == (code, reason)

@@ -5,23 +5,17 @@ import shutil
 
 import pytest
 from projects import Project
-from promotions import promote
-from records import record, verdict
+from promotions import fetched, promote
+from records import record, stored, verdict
 
-from samestep.baselines import update
 from samestep.baselines.content import Baseline, DamageError, decode, encode
-from samestep.baselines.fetch import fetch, read_shelf
 from samestep.baselines.pointers import point_to
 from samestep.baselines.store import Store
+from samestep.judge.promotion import allowed, changes
 from samestep.records.trace import Obstacle
-from samestep.verify.case import Shelf
 
 RUN = "s/default/reference"
 CHANGED = record([3.0, 2.5, 1.0])
-
-
-def fetched(project):
-    return read_shelf(project.root, RUN, fetch(project.root, [RUN]))
 
 
 def only(project, pattern):
@@ -50,7 +44,7 @@ def test_an_archive_without_git_or_cache_reads_its_baselines(project):
     shutil.rmtree(project.root / ".git")
     shutil.rmtree(project.root / ".dvc/cache")
     only(project, "baselines/s/*/*.json").unlink()
-    assert fetched(project).baselines[0].record == record()
+    assert fetched(project.root).versions[0].record == record()
 
 
 def test_replacing_takes_a_reason_which_is_kept(project):
@@ -58,29 +52,29 @@ def test_replacing_takes_a_reason_which_is_kept(project):
         promote(project.root, CHANGED)
     assert project.git("status", "--porcelain") == ""
     promote(project.root, CHANGED, "lr: 'up' #2")
-    [baseline] = fetched(project).baselines
+    [baseline] = fetched(project.root).versions
     assert (baseline.record, baseline.reason) == (CHANGED, "lr: 'up' #2")
 
 
 def test_another_fingerprint_is_stored_beside(project):
     promote(project.root, record(torch="2.0"))
-    assert {each.record.fingerprint.torch for each in fetched(project).baselines} == {"2.0", "2.14.1"}
+    assert {each.record.fingerprint.torch for each in fetched(project.root).versions} == {"2.0", "2.14.1"}
     promote(project.root, CHANGED, "both are outdated now")
-    assert [each.record for each in fetched(project).baselines] == [CHANGED]
+    assert [each.record for each in fetched(project.root).versions] == [CHANGED]
 
 
 def test_a_failure_in_a_suite_without_baselines_blocks_the_update_too():
-    assert not update.allowed(update.changes([verdict(record(), record(status="crashed"))], {}), None)
+    assert not allowed(list(changes(verdict(record(), record(status="crashed")), {})), None)
 
 
 def test_a_run_that_does_not_repeat_itself_is_not_promoted():
     unseeded = {RUN: Obstacle(reason="unseeded", summary="")}
-    assert not update.allowed(update.changes([verdict(record(), baselines=Shelf())], unseeded), None)
+    assert not allowed(list(changes(verdict(record(), baselines=stored()), unseeded)), None)
 
 
 @pytest.mark.parametrize("candidate", [record(status="crashed"), CHANGED])
 def test_a_crashed_or_failing_run_blocks_the_update_despite_accept(candidate):
-    assert not update.allowed(update.changes([verdict(record(), candidate, Shelf())], {}), "because")
+    assert not allowed(list(changes(verdict(record(), candidate, stored()), {})), "because")
 
 
 def test_an_edit_of_equal_size_and_time_is_caught_and_not_overwritten(project):
@@ -88,11 +82,11 @@ def test_an_edit_of_equal_size_and_time_is_caught_and_not_overwritten(project):
     before, edited = file.stat(), file.read_text().replace("2.0,", "2.5,")
     file.write_text(edited)
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert "was edited" in fetched(project).damage[0]
-    assert verdict(CHANGED, baselines=fetched(project)).outcome == "fail"
+    assert "was edited" in fetched(project.root).damage[0]
+    assert verdict(CHANGED, baselines=fetched(project.root)).outcome == "fail"
     assert file.read_text() == edited
     file.unlink()
-    assert not fetched(project).damage
+    assert not fetched(project.root).damage
 
 
 def test_an_edit_that_was_added_to_dvc_is_caught(project):
@@ -100,7 +94,7 @@ def test_an_edit_that_was_added_to_dvc_is_caught(project):
     file.write_text(file.read_text().replace("2.0,", "2.5,"))
     project.call("dvc", "add", str(file))
     project.call("dvc", "push", str(file))
-    assert "does not match its seal" in fetched(project).damage[0]
+    assert "does not match its seal" in fetched(project.root).damage[0]
 
 
 @pytest.mark.parametrize(
@@ -115,21 +109,21 @@ def test_an_edit_that_was_added_to_dvc_is_caught(project):
 def test_damage_is_named(project, pattern, content, message):
     file = only(project, pattern)
     file.unlink() if content is None else file.write_text(content)
-    assert message in fetched(project).damage[0]
-    assert not fetched(project).baselines
+    assert message in fetched(project.root).damage[0]
+    assert not fetched(project.root).versions
 
 
 def test_a_corrupt_cache_is_passed_over(project):
     only(project, ".dvc/cache/**/*").write_text("junk")
     only(project, "baselines/s/*/*.json").unlink()
-    assert fetched(project).baselines[0].record == record()
+    assert fetched(project.root).versions[0].record == record()
 
 
 def test_another_runs_baseline_is_not_taken(project):
     content = encode(Baseline(run="s/default/other", reason=None, record=record()))
     Store(project.root).put(content)
     point_to(only(project, "baselines/s/*/*.json"), content, None)
-    assert "another run" in fetched(project).damage[0]
+    assert "another run" in fetched(project.root).damage[0]
 
 
 def test_a_newer_format_is_refused():

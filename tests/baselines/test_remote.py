@@ -13,11 +13,10 @@ import boto3
 import pytest
 from jobs import REPOSITORY, wait_until
 from projects import Project, tool
-from promotions import promote
+from promotions import fetched, promote
 from records import record
 
 from samestep.baselines import maintenance
-from samestep.baselines.fetch import fetch, read_shelf
 from samestep.cli import main
 from samestep.common.errors import UserError
 
@@ -66,12 +65,8 @@ def clone(tmp_path, endpoint, bucket, monkeypatch):
     return Project(tmp_path / "clone")
 
 
-def shelf(project, run="s/default/reference"):
-    return read_shelf(project.root, run, fetch(project.root, [run]))
-
-
 def test_a_second_clone_pulls_and_verifies(clone, capsys):
-    assert shelf(clone).baselines[0].record == record()
+    assert fetched(clone.root).versions[0].record == record()
     assert (main(["baselines", "verify"]), capsys.readouterr().out) == (0, "PASS: no damage in 1 baseline.\n")
     shutil.rmtree(".dvc/cache")
     assert "1 file fetched" in clone.call("dvc", "fetch", "--recursive", "baselines")
@@ -95,7 +90,7 @@ def test_what_was_stored_before_a_move_to_another_remote_still_counts(tmp_path):
 def test_a_bad_object_is_named_and_the_good_working_copy_is_kept(clone, bucket, capsys, state):
     [stored] = bucket.objects.all()
     stored.delete() if state == "missing" else stored.put(Body=b"junk")
-    assert f"is {state} (s3://{bucket.name}/baselines/files/md5/" in shelf(clone).damage[0]
+    assert f"is {state} (s3://{bucket.name}/baselines/files/md5/" in fetched(clone.root).damage[0]
     origin = Project(clone.root.with_name("origin"))
     os.chdir(origin.root)
     before = origin.files("baselines/**/*")
@@ -109,7 +104,7 @@ def test_an_unreachable_remote_is_named_and_changes_nothing(clone, endpoint, cap
         deaf.bind(("127.0.0.1", 0))
         clone.edit(".dvc/config", endpoint, f"http://127.0.0.1:{deaf.getsockname()[1]}")
         before = clone.files("baselines/**/*")
-        assert "/baselines: cannot be read: Could not connect" in shelf(clone).damage[0]
+        assert "/baselines: cannot be read: Could not connect" in fetched(clone.root).damage[0]
         assert main(["baselines", "verify"]) == 2
         assert "cannot be read" in capsys.readouterr().err
         with pytest.raises(UserError, match="cannot be written"):
@@ -120,7 +115,7 @@ def test_an_unreachable_remote_is_named_and_changes_nothing(clone, endpoint, cap
 FILL = """
 import errno, os, shutil, sys
 from pathlib import Path
-from promotions import promote
+from promotions import fetched, promote
 from records import record
 from samestep.baselines import maintenance
 from samestep.common.errors import UserError, explain
@@ -190,5 +185,5 @@ def test_kills_at_20_random_moments_of_an_update_lose_nothing(tmp_path):
         assert stored.items() <= project.files("baselines/.store/**/*").items()
         assert maintenance.verify(project.root, older_too=False) == (6, [])
         promote(project.root, new, "next", cases)
-        assert shelf(project, "s/f/reference").baselines[0].record == new
+        assert fetched(project.root, "s/f/reference").versions[0].record == new
     assert cut_short

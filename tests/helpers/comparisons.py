@@ -6,8 +6,9 @@ import json
 
 from jobs import REPOSITORY, TORCHRUN
 
-from samestep.adhoc.numerics import judge_runs
+from samestep.adhoc.comparison import case_of, traced
 from samestep.common.files import digest, to_json
+from samestep.judge.case import judge
 from samestep.measure.tracing import Tracing
 from samestep.records.extract import extract
 from samestep.run.job import Job
@@ -40,4 +41,5 @@ class Comparer:
     def __call__(self, old, new, **settings):
         sides = [("reference", self.job(old, **settings)), ("candidate", self.job(new, **settings))]
         records = [extract(run, sides[0][1].steps, False, 0, None) for run in self.launch_all(sides)]
-        return judge_runs(*records, sides, Tracing(self.launch_all))
+        case = case_of([job for _, job in sides], sides[0][1].steps)
+        return judge(case, traced(case, records, Tracing(self.launch_all))).sides[1].against_reference

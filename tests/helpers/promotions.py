@@ -3,15 +3,19 @@
 from records import verdict
 
 from samestep.baselines import update
-from samestep.baselines.fetch import fetch, read_shelf
+from samestep.baselines.fetch import fetch
+from samestep.baselines.store import Store
+from samestep.judge.promotion import changes
+
+
+def fetched(root, run_id="s/default/reference"):
+    return fetch(root, Store(root), run_id)
 
 
 def promote(root, run, accept=None, cases=("default",)):
     """As the reference of each of these cases of the suite s."""
-    runs = [f"s/{case}/reference" for case in cases]
-    damage = fetch(root, runs)
     judged = [
-        verdict(run, baselines=read_shelf(root, run_id, damage)).model_copy(update={"name": case})
-        for case, run_id in zip(cases, runs, strict=True)
+        verdict(run, baselines=fetched(root, f"s/{case}/reference")).model_copy(update={"name": case})
+        for case in cases
     ]
-    update.apply(root, update.changes(judged, {}), accept)
+    update.apply(root, [each for case in judged for each in changes(case, {})], accept)

@@ -1,18 +1,14 @@
 """Made-up records, for the code that never sees a real run."""
 
-from samestep.verify.case import CaseTraces, judge
-from samestep.verify.shelf import Shelf
-from samestep.verify.speed.case import with_speed
-
-from samestep.config.cases import Case, Side, Speed
+from samestep.config.cases import Case, Remedies, Side, Speed
+from samestep.judge.case import judge, with_speed
+from samestep.judge.evidence import Evidence
 from samestep.judge.report import make_report
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
-from samestep.records.trace import Obstacle, TracePair
 from samestep.run.job import Job
 from samestep.run.pair import Pair, Series
-from samestep.verify.models import UsedBaseline
-from samestep.verify.outcome import Remedies
+from samestep.verify.baselines import Baselines, SideBaselines, StoredBaseline
 
 FINGERPRINT = {
     "device": "cpu",
@@ -53,23 +49,30 @@ def record(losses=(3.0, 2.0, 1.0), weights="w", buffers=(), initial="i", torch="
     )
 
 
-def shelf(*stored):
-    return Shelf([UsedBaseline(path="baselines/x.json", reason=None, record=each) for each in stored])
+def stored(*runs, **fields):
+    """Baselines of these records. Their digests are 0, 1 and so on."""
+    fields = {"reason": None, **fields}
+    return Baselines(
+        versions=[
+            StoredBaseline(path="baselines/x.json", digest=str(i), record=each, **fields)
+            for i, each in enumerate(runs)
+        ]
+    )
 
 
 def verdict(reference, candidate=None, baselines=None, variables=None, tolerance=None):
-    """The case s/default, with the candidate `new`. Both sides share the shelf, and must be identical."""
+    """The case s/default, with the candidate `new`. Both share the baselines, and must be identical."""
     job = Job(["python", "train.py"], 3)
     records = {"reference": reference} | ({"new": candidate} if candidate else {})
-    sides = [Side("reference", job), Side("new", job, numerics="identical", tolerance=tolerance)][
-        : len(records)
+    sides = [
+        Side("reference", job),
+        Side("new", job, numerics="equivalent" if tolerance else "identical", tolerance=tolerance),
     ]
     case = Case(
-        "s", "default", variables or {}, sides, warmup=1, baseline=baselines is not None, numerics="identical"
+        "s", "default", variables or {}, sides[: len(records)], 1, baselines is not None, numerics="identical"
     )
-    untraced = Obstacle(reason="not_traceable", summary="was made up")
-    traces = CaseTraces(against_reference={"new": TracePair(expected=untraced, actual=untraced)})
-    return judge(case, records, dict.fromkeys(records, baselines), traces, REMEDIES)
+    own = dict.fromkeys(records, SideBaselines(current=baselines)) if baselines else {}
+    return judge(case, Evidence(records, own), REMEDIES)
 
 
 def report(*cases, **fields):
@@ -97,3 +100,18 @@ def timed(judged, relatives, **gates):
     job = Job(["python", "train.py"], 3)
     sides = [Side("reference", job), Side("new", job, speed=Speed(**gates))]
     return with_speed(Case("s", "default", {}, sides, 1, False), judged, {"new": measurement(relatives)})
+
+
+def speed_check(measured, demands, run=None):
+    """The speed check of a candidate, as a suite would judge it."""
+    job, records = Job([], 3), {"reference": record(), "new": run or record()}
+    case = Case(
+        "s",
+        "default",
+        {},
+        [Side("reference", job), Side("new", job, speed=demands)],
+        1,
+        False,
+        must_run=False,
+    )
+    return judge(case, Evidence(records, measurements={"new": measured})).sides[1].speed

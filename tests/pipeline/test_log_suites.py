@@ -42,3 +42,27 @@ def test_existing_logs_and_printed_output_have_baselines_gates_and_a_report(tmp_
     assert "kept / new diverged from its baseline at step 8" in output
     assert project.sides()["kept/new"]["speed"]["interval"] is None
     assert project.sides()["printed/new"]["record"]["status"] == "empty"
+
+
+def test_a_band_is_not_identity_and_a_tolerance_holds_for_each_reference_log(tmp_path):
+    config = """
+        suites:
+          s:
+            log: "{name}*.csv"
+            baseline: false
+            reference: {name: old}
+            candidates:
+              banded: {name: new}
+              identical: {name: new, numerics: identical}
+              tolerant: {name: new, tolerance: 0.001}
+    """
+    project = Project(tmp_path, config)
+    for name, loss in {"old1": "2.000", "old2": "2.005", "new": "2.001"}.items():
+        project.write(f"{name}.csv", f"step,loss\n1,4.000\n2,3.000\n3,{loss}\n")
+    project.snakemake("report", code=1)
+    checks = [side["against_reference"] for side in project.sides().values()][1:]
+    assert [(check["outcome"], check["reason"]) for check in checks] == [
+        ("pass", "within_band"),
+        ("fail", "not_identical"),
+        ("inconclusive", "nondeterministic"),
+    ]

@@ -8,19 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from projects import Project, tool, trained
-from records import REMEDIES, record, timed, verdict
 
-from samestep.baselines import update
 from samestep.common.errors import UserError
-from samestep.config.cases import Case, Side
 from samestep.config.load import load
-from samestep.run.checkouts import PROJECT_VARIABLE, check_out, stray_code
-from samestep.run.job import Job
-from samestep.run.launcher import launch
 from samestep.verify.bisection import narrow
-from samestep.verify.case import CaseTraces, judge
-from samestep.verify.models import Check, UsedBaseline
-from samestep.verify.shelf import Shelf
 
 CONFIG = "{share_import: true, suites: {s: {command: python train.py, steps: 4, reference: {rev: REV}}}}"
 SCRIPT = """
@@ -72,61 +63,6 @@ def test_the_baselines_commit_runs_beside_the_working_tree(tmp_path):
     ]
 
 
-def test_a_revision_that_reaches_the_working_trees_code_is_no_evidence(tmp_path):
-    project = Project(tmp_path, CONFIG.replace("REV", "main"))
-    project.edit("train.py", "import settings", f"sys.path.insert(0, {str(tmp_path)!r})\nimport settings")
-    project.commit()
-    reference, current = (
-        launch(side.job, tmp_path, tmp_path / "results/log") for side in load(tmp_path).cases[0].sides
-    )
-    assert (reference["status"], current["status"]) == ("misplaced", "completed")
-    assert "imported settings.py from the working tree" in reference["cause"]
-
-
-def test_nor_is_one_that_reads_a_tracked_file_that_has_changed(tmp_path):
-    project = Project(tmp_path, CONFIG.replace("REV", "main"))
-    project.edit("train.py", "import settings", f"import settings\nopen({str(tmp_path / 'rate')!r}).read()")
-    project.write("rate", "0.1")
-    project.commit()
-    job = load(tmp_path).cases[0].sides[0].job
-    assert launch(job, tmp_path, tmp_path / "results/log")["status"] == "completed"
-    project.write("rate", "0.2")
-    assert (
-        "the working tree's rate, which has changed"
-        in launch(job, tmp_path, tmp_path / "results/log")["cause"]
-    )
-
-
-def test_a_submodule_and_a_remeasured_project_count_as_the_working_tree(tmp_path, monkeypatch):
-    library, project = Project(tmp_path / "library", ""), Project(tmp_path / "project", "")
-    library.commit()
-    project.git("-c", "protocol.file.allow=always", "submodule", "add", str(library.root), "vendor")
-    project.commit()
-    checkout = check_out(project.root, project.git("rev-parse", "HEAD").strip(), tmp_path / "checkouts")
-    monkeypatch.setenv(PROJECT_VARIABLE, str(project.root))
-    causes = [
-        stray_code(Job([], 1), checkout, {("module", f"{each}/vendor/train.py")})
-        for each in (checkout, project.root)
-    ]
-    assert (causes[0], "imported vendor/train.py" in causes[1]) == (None, True)
-
-
-def test_only_a_reason_lets_a_side_differ_from_a_revision():
-    old, new = record([3.0, 2.5, 1.0], revision="a" * 40), record()
-
-    def judged(reference, reason, baseline=new):
-        stored = Shelf([UsedBaseline(path="x", reason=reason, record=baseline)])
-        case = verdict(reference, new, stored, tolerance=1e-3)
-        return timed(case, [1.0, 1.001] * 3, at_least=0.9)
-
-    assert judged(old, "meant").sides[1].outcome == "pass"
-    assert judged(old, "meant", record([3.0, 2.2, 1.0])).sides[1].outcome != "pass"
-    assert judged(old.model_copy(update={"revision": None}), "meant").sides[1].outcome == "fail"
-    unexplained = judged(old, None)
-    change = update.changes([unexplained], {})[-1]
-    assert (unexplained.sides[1].outcome, change.action, change.outdates_others) == ("fail", "replace", False)
-
-
 def test_a_reason_is_spent_once_the_revision_has_its_baseline(tmp_path):
     project = Project(
         tmp_path, CONFIG.replace("REV", "main").replace("steps: 4", "steps: 4, tolerance: 1e-6")
@@ -151,27 +87,6 @@ def test_a_reason_is_spent_once_the_revision_has_its_baseline(tmp_path):
     assert [side[f"against_{other}"]["outcome"] for other in ("reference", "baseline")] == ["fail", "pass"]
 
 
-@pytest.mark.parametrize(("demand", "outcome"), [("identical", "fail"), ("equivalent", "pass")])
-def test_a_reason_does_not_excuse_other_bits_than_its_baselines(demand, outcome, monkeypatch):
-    def decide(expected, actual, other, traces, demand):
-        if expected.revision:
-            return Check(verdict="diverged", outcome="fail", reason="not_identical", summary="")
-        return Check(verdict="equivalent", outcome="pass", reason="within_rounding", summary="")
-
-    monkeypatch.setattr("samestep.verify.case.decide", decide)
-    case = Case(
-        "s",
-        "c",
-        {},
-        [Side("reference", Job([], 3), rev="v1"), Side("new", Job([], 3), numerics=demand)],
-        1,
-        True,
-    )
-    records = {"reference": record(revision="a" * 40), "new": record()}
-    stored = Shelf([UsedBaseline(path="x", reason="meant", record=record())])
-    assert judge(case, records, {"new": stored}, CaseTraces(), REMEDIES).outcome == outcome
-
-
 def test_a_case_without_a_baseline_on_the_base_runs_the_base(tmp_path):
     project = Project(tmp_path, CONFIG.replace("REV", "baseline"))
     project.commit()
@@ -182,20 +97,6 @@ def test_a_case_without_a_baseline_on_the_base_runs_the_base(tmp_path):
     assert load(tmp_path, given={"base": base}).cases[0].sides[0].job.revision == base
     with pytest.raises(UserError, match="base: is empty"):
         load(tmp_path, given={"base": ""})
-
-
-def test_a_revision_that_cannot_be_known_is_refused(tmp_path):
-    project = Project(tmp_path / "origin", CONFIG.replace("REV", "mian"))
-    (project.root / "baselines/s/default").mkdir(parents=True)
-    project.write("baselines/s/default/current.log.json.dvc", "")
-    project.commit()
-    with pytest.raises(UserError, match=r"config.yaml:1: suites.s.reference.rev names 'mian'"):
-        load(project.root)
-    project.edit("config.yaml", "mian", "baseline")
-    project.commit()
-    project.git("clone", "--quiet", "--depth=1", f"file://{project.root}", str(tmp_path / "clone"))
-    with pytest.raises(UserError, match="shallow"):
-        load(tmp_path / "clone")
 
 
 @given(st.data(), st.integers(1, 40))

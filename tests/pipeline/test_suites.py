@@ -12,18 +12,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from jobs import REPOSITORY, processes_in, run, wait_until
 from projects import TRAIN, Project, trained
-from records import REMEDIES, record, shelf, verdict
+from records import verdict
 
-from samestep.config.cases import Case, Side, Speed
 from samestep.config.machines import Node, parse_nodes
+from samestep.judge.replication import replicate
 from samestep.pipeline.resources import slurm_resources
 from samestep.records.extract import extract
 from samestep.run.job import Job, Topology
-from samestep.verify.case import CaseTraces, judge
-from samestep.verify.models import Check
-from samestep.verify.replication import replicate
 from samestep.verify.serving import against_eager, against_reference
 
+VERDICTS = {"identical": "pass", "equivalent": "pass", "inconclusive": "inconclusive", "diverged": "fail"}
 SERVE = ["python", str(REPOSITORY / "workloads/serve.py"), "--model", "convnet", "--image-size", "16"]
 SUITES = """
     share_import: true
@@ -125,7 +123,8 @@ def test_at_a_fixed_rate_latency_counts_from_the_plan(tmp_path):
 def test_wrong_responses_fail(tmp_path, fault):
     prelude = f"real = serve.predictor\nserve.predictor = lambda *a: lambda x, f=real(*a): {fault}"
     assert (
-        against_eager(served(serve(tmp_path, "--batch-size", "2", prelude=prelude)), None).outcome == "fail"
+        against_eager(served(serve(tmp_path, "--batch-size", "2", prelude=prelude)), None).verdict
+        == "diverged"
     )
 
 
@@ -154,7 +153,7 @@ def account(folder, demands=(), **fields):
     ],
 )
 def test_outputs_pass_only_within_a_known_rounding(tmp_path, fields, outcome):
-    assert against_eager(account(tmp_path, **fields).served, None).outcome == outcome
+    assert VERDICTS[against_eager(account(tmp_path, **fields).served, None).verdict] == outcome
 
 
 @pytest.mark.parametrize(
@@ -190,7 +189,7 @@ def test_a_candidate_that_agrees_with_its_own_eager_model_must_agree_with_the_re
         account(tmp_path, output_error=0, output_rounding=1e-6, output_sample=each).served
         for each in ([3, 4], sample)
     )
-    assert against_reference(old, new, None).outcome == outcome
+    assert VERDICTS[against_reference(old, new, None).verdict] == outcome
 
 
 def test_every_repeat_of_the_reference_counts_and_so_does_a_response_of_zeros(tmp_path):
@@ -198,8 +197,8 @@ def test_every_repeat_of_the_reference_counts_and_so_does_a_response_of_zeros(tm
         account(tmp_path, output_error=0, output_rounding=1e-6, output_sample=each).served
         for each in ([3, 4], [3, 5], [0, 0], [3e-7, 4e-7])
     )
-    assert against_reference(first + second, first, None).outcome == "fail"
-    assert against_reference(zeros, tiny, None).outcome == "fail"
+    assert against_reference(first + second, first, None).verdict == "diverged"
+    assert against_reference(zeros, tiny, None).verdict == "diverged"
 
 
 def test_a_published_response_holds_only_if_it_is_given_again(tmp_path):
@@ -213,13 +212,6 @@ def test_a_published_response_holds_only_if_it_is_given_again(tmp_path):
 def test_a_server_that_must_use_cuda_has_to_show_it(tmp_path):
     statuses = [account(tmp_path, ["cuda"], device=device).status for device in ("cpu", "cuda")]
     assert statuses == ["misplaced", "ok"]
-
-
-@pytest.mark.parametrize(("speed", "outcome"), [(None, "inconclusive"), (Speed(memory_mib=1), "fail")])
-def test_a_candidate_that_needs_more_memory_than_its_reference_is_no_pass(speed, outcome):
-    sides = [Side("reference", Job([], 3), smaller="r"), Side("new", Job([], 3), smaller="n", speed=speed)]
-    records = {"reference": record(), "new": record(status="out_of_memory")}
-    assert judge(Case("s", "c", {}, sides, 1, False), records, {}, CaseTraces(), REMEDIES).outcome == outcome
 
 
 def test_a_size_that_its_baseline_ran_must_still_fit(tmp_path):
@@ -237,26 +229,11 @@ def test_a_size_that_its_baseline_ran_must_still_fit(tmp_path):
     )
     assert "PASS: 1 of 1" in project.snakemake("report")
 
-
-@pytest.mark.parametrize(("share", "count"), [(0.5, 0), (0.99, 1), (2, 1)])
-def test_a_baseline_from_a_machine_with_more_memory_need_not_fit(share, count):
-    there = record().fingerprint
-    hardware = there.hardware.model_copy(update={"memory_bytes": int(there.memory * share)})
-    assert (
-        len(shelf(record()).without_roomier(there.model_copy(update={"hardware": hardware})).baselines)
-        == count
-    )
-
-
-@pytest.mark.parametrize(("reference_strays", "outcome"), [(None, "inconclusive"), (1e-7, "pass")])
-def test_close_losses_excuse_a_repeat_only_where_bits_are_expected_to_vary(
-    reference_strays, outcome, monkeypatch
-):
-    equivalent = Check(verdict="equivalent", outcome="pass", reason="within_rounding", summary="")
-    monkeypatch.setattr("samestep.verify.case.decide", lambda *_: equivalent)
-    assert (
-        verdict(record(repeat_difference=reference_strays), record(repeat_difference=0.0)).outcome == outcome
-    )
+    project.git("reset", "--quiet", "HEAD", "baselines")
+    project.git("checkout", "HEAD", "baselines")
+    [pointer] = project.files("baselines/s/batch_size-4/*.dvc")
+    pointer.write_text("junk")
+    assert "its baseline is damaged" in project.snakemake("report", code=1)
 
 
 def test_repeats_that_stray_from_the_first_run_make_it_inconclusive(tmp_path):

@@ -5,14 +5,14 @@ import json
 import pytest
 from jobs import REPOSITORY
 from projects import Project
-from records import record, shelf, timed, verdict
+from records import record, stored, timed, verdict
 
 from samestep.baselines import content
 from samestep.baselines.content import DamageError, decode
 from samestep.common.files import to_json
+from samestep.judge.replication import replicate
 from samestep.publishing import bundle
 from samestep.publishing.rebuild import rebuild
-from samestep.verify.replication import replicate
 
 CONFIG = """
     share_import: true
@@ -74,14 +74,54 @@ def test_a_speed_up_holds_only_if_it_is_shown_again(relatives, standing):
     assert standings(old, new)["relative speed"] == standing
 
 
+def test_the_same_losses_do_not_hold_beside_other_final_weights():
+    assert standings(verdict(record()), verdict(record(weights="other"))) == {"losses": "differs"}
+
+
+def test_a_baseline_check_or_a_gate_that_fails_now_differs():
+    old, new = (verdict(record(), baselines=stored(each)) for each in (record(), record([3.0, 2.5, 1.0])))
+    assert standings(old, new) == {"losses": "holds", "baseline check": "differs"}
+    old, new = (
+        timed(verdict(record(), record(peak_resident_bytes=size << 20)), [1.2, 1.21] * 3, memory_mib=100)
+        for size in (90, 110)
+    )
+    assert [standings(old, new)[name] for name in ("relative speed", "memory_mib gate")] == [
+        "holds",
+        "differs",
+    ]
+
+
+def test_remeasuring_sees_a_larger_last_update_and_a_logs_other_steps(tmp_path):
+    config = r"""
+        share_import: true
+        suites:
+          trained: {command: python train.py, steps: 3}
+          logged: {log: loss.csv}
+    """
+    project = Project(tmp_path, config)
+    project.write("loss.csv", "step,loss\n1,4.0\n2,3.0\n3,2.0\n4,1.0\n")
+    project.commit()
+    project.snakemake("publish", "--config", "name=v1")
+    project.write("loss.csv", "step,loss\n1,4.0\n20,3.0\n30,2.0\n40,1.0\n")
+    project.edit(
+        "train.py",
+        "    optimizer.step()",
+        "    optimizer.param_groups[0]['lr'] *= 100 if step == 2 else 1\n    optimizer.step()",
+    )
+    project.commit()
+    output = project.call("samestep", "remeasure", "v1", "--rev", "HEAD", code=1)
+    assert "diverged from the published run in the weights after step 3" in output
+    assert "0 hold, 1 differ, 1 are inconclusive" in output
+
+
 def test_two_crashes_are_no_replication():
     assert standings(*[verdict(record(status="crashed"))] * 2) == {"run": "inconclusive"}
 
 
 def test_other_losses_on_another_machine_are_inconclusive_without_a_baseline():
-    assert standings(verdict(record()), verdict(record([3.0, 2.0, 1.1], torch="2.0"), baselines=shelf())) == {
-        "losses": "inconclusive"
-    }
+    assert standings(
+        verdict(record()), verdict(record([3.0, 2.0, 1.1], torch="2.0"), baselines=stored())
+    ) == {"losses": "inconclusive"}
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("baseline-*.json")), ids=lambda file: file.name)

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
-from records import record, report, shelf, timed, verdict
+from records import record, report, stored, timed, verdict
 
 from samestep.common.files import write_together
 from samestep.report import render
@@ -67,7 +67,7 @@ def mixed(text="plain"):
         named(
             timed(verdict(record(log_tail=["the last line"]), record()), [1.2, 1.3] * 3, at_least=0.9), "good"
         ),
-        named(verdict(record(), crashed, shelf()), text.replace("/", "_"), size=text),
+        named(verdict(record(), crashed, stored()), text.replace("/", "_"), size=text),
         history=[history_of("s/good/new", versions, [])],
     )
 

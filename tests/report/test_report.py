@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jobs import REPOSITORY
 from markdown_it import MarkdownIt
-from records import record, report, shelf, verdict
+from records import record, report, stored, verdict
 
 from samestep.report import render, terminal
 from samestep.report.junit import to_junit
@@ -16,7 +16,7 @@ from samestep.report.sections import Section
 from samestep.report.tables import runs
 
 NAN = record([3.0, math.nan], status="nonfinite", cause="the loss is nan at step 2", log_tail=["last line"])
-MIXED = report(verdict(record(), record([3.0, 2.5, 1.0]), shelf(record())), verdict(record(), NAN))
+MIXED = report(verdict(record(), record([3.0, 2.5, 1.0]), stored(record())), verdict(record(), NAN))
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
@@ -28,7 +28,8 @@ def test_the_terminal_ends_with_the_failures_and_the_reports_path():
         "\n"
         "FAIL  s / new diverged from the reference at step 2\n"
         "      Loss is 2.5, not 2.0 (off by 2.0e-01).\n"
-        "      Whether that is rounding is not known. It cannot be judged: the reference was made up.\n"
+        "      Whether that is rounding is not known. It cannot be judged: the reference "
+        "has other bits, and could not be traced when it was made.\n"
         "      Command: python train.py\n"
         "\n"
         "FAIL: of 2 runs, 1 failed, 0 inconclusive, 1 passed.\n"
@@ -76,7 +77,7 @@ def test_a_users_text_cannot_act_on_the_terminal():
 
 
 def test_junit_counts_nothing_inconclusive_as_passed():
-    cases = [verdict(record(), NAN), verdict(record(), baselines=shelf())]
+    cases = [verdict(record(), NAN), verdict(record(), baselines=stored())]
     for strict, failures, skipped in ((False, "1", "1"), (True, "2", "0")):
         top = ET.fromstring(to_junit(report(*cases, strict=strict)))
         assert [top.get(name) for name in ("tests", "failures", "skipped")] == ["3", failures, skipped]

@@ -11,7 +11,7 @@ import pynvml
 import pytest
 from jobs import SETUP, run
 from pairs import one_pair
-from records import measurement, record, report, verdict
+from records import measurement, record, report, speed_check, verdict
 
 from samestep.config.cases import Speed
 from samestep.records.extract import extract
@@ -20,7 +20,6 @@ from samestep.report import tables
 from samestep.run import gpus, nvml, telemetry
 from samestep.run.guard import descendants
 from samestep.run.job import Job
-from samestep.verify.speed.verdict import judge_speed
 
 CARDS = [gpus.Card("3", "a"), gpus.Card("5", "b")]
 
@@ -146,7 +145,7 @@ def test_a_disturbed_comparison_neither_passes_nor_fails():
     for relative in (1.0, 0.5):
         made = measurement([relative] * 6)
         made.pairs[2].neighbours = 1
-        check = judge_speed(made, Speed(at_least=0.9), record())
+        check = speed_check(made, Speed(at_least=0.9), record())
         assert (check.outcome, check.reason, check.gates[0].outcome) == (
             "inconclusive",
             "disturbed",

@@ -6,14 +6,13 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from records import measurement, pair, record
+from records import measurement, pair, record, speed_check
 
 from samestep.config.cases import Speed
 from samestep.measure.timing import wants_more
 from samestep.records.measurement import Failure, Measurement
 from samestep.run.pair import Pair, Series
 from samestep.verify.speed.estimate import Estimate, verdict_of
-from samestep.verify.speed.verdict import judge_speed
 
 NO_SLOWER = Speed(at_least=1)
 TIGHT = [1.001, 0.999, 1.002, 0.998, 1.0]
@@ -44,14 +43,14 @@ def test_looking_after_every_pair_keeps_the_error_rate(noise):
 
 def test_the_last_look_is_narrower_and_comes_only_when_the_time_is_up():
     noisy = measurement([0.92, 0.98] * 4)
-    early, last = (judge_speed(noisy, Speed(at_least=1, max_seconds=limit)) for limit in (90, 89))
+    early, last = (speed_check(noisy, Speed(at_least=1, max_seconds=limit)) for limit in (90, 89))
     assert (early.verdict, last.verdict) == ("inconclusive", "slower")
     # Student's t for 7 degrees of freedom, at half of the 5%, is 2.841.
     assert last.interval == pytest.approx((0.9179, 0.9823), abs=1e-4)
 
 
 def test_a_report_shares_the_error_rate_among_its_comparisons():
-    alone, shared = (judge_speed(times(1), Speed(at_least=1, intervals=count)) for count in (1, 5))
+    alone, shared = (speed_check(times(1), Speed(at_least=1, intervals=count)) for count in (1, 5))
     assert (alone.confidence, shared.confidence) == (0.95, 0.99)
     assert shared.interval[0] < alone.interval[0] < 1 < alone.interval[1] < shared.interval[1]
 
@@ -70,7 +69,7 @@ def test_a_verdict_is_true_of_every_speed_in_its_interval(numbers, swap, margin)
 def test_swapping_the_sides_inverts_the_figures(relatives):
     one = measurement(relatives)
     other = one.model_copy(update={"pairs": [Pair(each.sides[::-1], each.warmup) for each in one.pairs]})
-    forth, back = judge_speed(one, NO_SLOWER), judge_speed(other, NO_SLOWER)
+    forth, back = speed_check(one, NO_SLOWER), speed_check(other, NO_SLOWER)
     assert forth.interval[0] <= forth.relative <= forth.interval[1]
     assert [forth.relative, *forth.interval] == pytest.approx(
         [1 / back.relative, *(1 / x for x in back.interval[::-1])]
@@ -100,19 +99,19 @@ def test_swapping_the_sides_inverts_the_figures(relatives):
     ],
 )
 def test_verdicts_and_gates(measured, demands, verdict, outcome):
-    check = judge_speed(measured, demands, record(peak_resident_bytes=100 << 20))
+    check = speed_check(measured, demands, record(peak_resident_bytes=100 << 20))
     assert (check.verdict, check.outcome) == (verdict, outcome)
 
 
 def test_memory_that_was_not_measured_does_not_pass():
-    assert judge_speed(times(1), Speed(memory_mib=1e9), record()).outcome == "inconclusive"
+    assert speed_check(times(1), Speed(memory_mib=1e9), record()).outcome == "inconclusive"
 
 
 def test_the_time_that_inconclusive_asks_for_is_about_enough():
     noisy = [0.97, 1.03]
 
     def after(times):
-        return judge_speed(measurement(noisy * times), Speed(at_least=1, max_seconds=20 * times))
+        return speed_check(measurement(noisy * times), Speed(at_least=1, max_seconds=20 * times))
 
     check = after(3)
     assert f"About {check.seconds_needed:.0f} s more are needed, after 60 s." in check.details[1]
@@ -127,21 +126,21 @@ def test_sampling_stops_when_it_is_clear_or_cannot_go_on():
     assert not wants_more(noisy, Speed(at_least=1, max_seconds=69))
     assert not wants_more(times(1), NO_SLOWER)
     assert not wants_more(short, NO_SLOWER)
-    assert judge_speed(short, NO_SLOWER).reason == "too_short"
+    assert speed_check(short, NO_SLOWER).reason == "too_short"
 
 
 def test_a_smaller_batch_is_not_faster():
     measured = times(2)
     for each in measured.pairs:
         each.sides[0].samples, each.sides[1].samples = 64, 32
-    check = judge_speed(measured, NO_SLOWER)
+    check = speed_check(measured, NO_SLOWER)
     assert (check.outcome, check.reason, check.relative) == ("inconclusive", "work_differs", None)
     assert not wants_more(measured, NO_SLOWER)
 
 
 def test_a_crash_voids_the_pairs_before_it():
     failure = Failure(side="candidate", status="crashed", cause="exit code 1", log_tail=["boom"])
-    check = judge_speed(times(2).model_copy(update={"failure": failure}), NO_SLOWER)
+    check = speed_check(times(2).model_copy(update={"failure": failure}), NO_SLOWER)
     assert (check.verdict, check.relative, check.details) == ("inconclusive", None, ["| boom"])
 
 
@@ -149,7 +148,7 @@ def test_compilation_is_reported_apart_with_the_steps_that_pay_for_it():
     measured = measurement([2.0] * 5)
     compiled = measured.pairs[0].sides[1]
     compiled.turns[0], compiled.last_compiled = [5.02], 0
-    check = judge_speed(measured, NO_SLOWER)
+    check = speed_check(measured, NO_SLOWER)
     assert (check.relative, check.payoff_steps) == (pytest.approx(2), 200)
     assert check.details[1] == (
         "Warm-up and compilation, left out: 5.0 s against 0.0 s, in 1 step. That pays off after 200 steps."

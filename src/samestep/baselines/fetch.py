@@ -54,7 +54,7 @@ class _EditedError(DamageError):
 
 
 def _read(root: Path, store: Store, pointer: Pointer) -> StoredBaseline:
-    digest, commit = pointers.md5_in(pointer.text), pointer.acceptance.commit
+    digest, commit = pointers.md5_in(pointer.text), pointer.commit
     baseline = decode(
         store.get(digest, commit) if commit else _working_copy(root, store, pointer.path, digest)
     )

@@ -1,7 +1,7 @@
 """Every version that a run's baselines have had, from git's history of their pointers."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,11 @@ from samestep.baselines.content import Baseline, DamageError, decode
 from samestep.baselines.store import Store
 from samestep.common import git, paths
 from samestep.common.errors import UserError
-from samestep.verify.history import Acceptance, Accepted, History, history_of
+from samestep.judge.pair import judge_pair
+from samestep.records.trace import TracePair
+from samestep.verify.history import History, Version, drift, figures, machine
+from samestep.verify.models import Check
+from samestep.verify.numerics import NO_TRACE
 
 
 @dataclass(frozen=True)
@@ -18,10 +22,13 @@ class Pointer:
     path: str
     """Of the baseline, not of its .dvc file."""
     text: bytes
-    acceptance: Acceptance
+    commit: str | None = None
+    """The commit that has it. It is None, as are the date and the author, in the working tree."""
+    date: str | None = None
+    author: str | None = None
 
     def read(self, store: Store) -> Baseline:
-        return decode(store.get(pointers.md5_in(self.text), self.acceptance.commit))
+        return decode(store.get(pointers.md5_in(self.text), self.commit))
 
 
 def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]:
@@ -38,18 +45,16 @@ def committed(root: Path, folder: str, revisions: str = "HEAD") -> list[Pointer]
         commit, date, author = header.split(" ", 2)
         for about, _, path in (line.partition("\t") for line in lines if line.startswith(":")):
             if (blob := about.split()[-2]).strip("0"):
-                changes.append(
-                    (path.removeprefix(prefix).removesuffix(".dvc"), blob, Acceptance(commit, date, author))
-                )
+                changes.append((path.removeprefix(prefix).removesuffix(".dvc"), blob, (commit, date, author)))
     texts = git.blobs(root, sorted({blob for _, blob, _ in changes})) if changes else {}
-    return [Pointer(path, texts.get(blob, b""), acceptance) for path, blob, acceptance in changes]
+    return [Pointer(path, texts.get(blob, b""), *origin) for path, blob, origin in changes]
 
 
 def at(root: Path, revision: str | None, run_id: str | None = None) -> list[Pointer]:
     """The pointers of a commit, or of the working tree. With `run_id`, only those of that run."""
     if revision is None:
         found = pointers.tracked(root, run_id) if run_id else pointers.every(root)
-        return [Pointer(path, pointers.text_of(root / path), Acceptance()) for path in found]
+        return [Pointer(path, pointers.text_of(root / path)) for path in found]
     commit = git.require_commit(root, revision, "REV")
     folder = f"{paths.BASELINES}/{(run_id or '').rpartition('/')[0]}"
     entries = (
@@ -61,7 +66,7 @@ def at(root: Path, revision: str | None, run_id: str | None = None) -> list[Poin
         path for path in blobs if pointers.is_baseline(path) and run_id in (None, pointers.run_of(path))
     ]
     texts = git.blobs(root, [blobs[path] for path in wanted])
-    return [Pointer(path, texts.get(blobs[path], b""), Acceptance(commit)) for path in wanted]
+    return [Pointer(path, texts.get(blobs[path], b""), commit) for path in wanted]
 
 
 def histories(root: Path, store: Store, run_ids: Iterable[str] | None = None) -> list[History]:
@@ -81,19 +86,43 @@ def histories(root: Path, store: Store, run_ids: Iterable[str] | None = None) ->
     wanted = sorted(by_run) if run_ids is None else [run_id for run_id in run_ids if run_id in by_run]
     warning = "This clone is shallow: older versions are missing, and the first author may be wrong."
     shallow = [warning] if git.is_shallow(root) else []
-    found = []
-    for run_id in wanted:
-        versions, gaps = [], [*shallow]
-        for pointer in by_run[run_id]:
-            try:
-                baseline = pointer.read(store)
-            except (DamageError, UserError) as error:
-                cause = f"was not read: {error}" if isinstance(error, UserError) else f"{error}."
-                gaps.append(f"A version of {pointer.path} {cause}")
-            else:
-                is_current = pointer in current
-                versions.append(
-                    Accepted(pointer.acceptance, baseline.reason, baseline.record, baseline.trace, is_current)
-                )
-        found.append(history_of(run_id, versions, gaps))
-    return found
+    return [_history(store, run_id, by_run[run_id], current, [*shallow]) for run_id in wanted]
+
+
+def _history(
+    store: Store, run_id: str, own: list[Pointer], current: Container[object], gaps: list[str]
+) -> History:
+    read: list[tuple[Pointer, Baseline]] = []
+    for pointer in own:
+        try:
+            read.append((pointer, pointer.read(store)))
+        except (DamageError, UserError) as error:
+            cause = f"was not read: {error}" if isinstance(error, UserError) else f"{error}."
+            gaps.append(f"A version of {pointer.path} {cause}")
+    versions = [
+        Version(
+            commit=pointer.commit,
+            accepted_by=pointer.author,
+            date=(pointer.date or baseline.record.started_at)[:10],
+            reason=baseline.reason,
+            current=pointer in current,
+            fingerprint=pointers.fingerprint_of(pointer.path),
+            machine=machine(baseline.record),
+            steps=baseline.record.steps,
+            figures=figures(baseline.record),
+            drift=drift(baseline.record, [each.record for _, each in read]),
+        )
+        for pointer, baseline in read
+    ]
+    verdict = None
+    if read[1:]:
+        newest = max(reversed(read), key=lambda each: each[0] in current)
+        verdict = judge_stored(read[0][1], newest[1], "the oldest").summary
+    return History(run=run_id, versions=versions, against_oldest=verdict, gaps=gaps)
+
+
+def judge_stored(old: Baseline, new: Baseline, other: str) -> Check:
+    """Baselines hold their traces, so nothing needs to run. `other` is what to call the old one."""
+    traces = TracePair(expected=old.trace or NO_TRACE, actual=new.trace or NO_TRACE)
+    check = judge_pair(old.record, new.record, traces=traces)
+    return check.model_copy(update={"summary": check.summary.replace("the reference", other)})

@@ -12,8 +12,7 @@ from samestep.common import git, paths
 from samestep.common.errors import UserError
 from samestep.common.files import unsealed
 from samestep.common.stored import Stored
-from samestep.judge.pair import judge_pair
-from samestep.verify.history import Figures, drift, figures, machine, stored_traces
+from samestep.verify.history import Figures, drift, figures, machine
 from samestep.verify.models import Check
 
 
@@ -69,14 +68,9 @@ def _difference(path: str, old: Baseline | None, new: Baseline | None) -> Differ
         reason=new.reason if new else None,
         old=figures(old.record) if old else None,
         new=figures(new.record) if new else None,
-        numerics=_judged(old, new) if old and new else None,
+        numerics=history.judge_stored(old, new, "the old one") if old and new else None,
         drift=drift(new.record, [old.record]) if old and new else None,
     )
-
-
-def _judged(old: Baseline, new: Baseline) -> Check:
-    check = judge_pair(old.record, new.record, traces=stored_traces(old.trace, new.trace))
-    return check.model_copy(update={"summary": check.summary.replace("the reference", "the old one")})
 
 
 def _read(store: Store, pointer: history.Pointer) -> Baseline:
@@ -95,9 +89,9 @@ def verify(root: Path, older_too: bool) -> tuple[int, list[str]]:
     for each in versions:
         try:
             oid = pointers.md5_in(each.text)
-            decode(store.stored(oid, each.acceptance.commit))
+            decode(store.stored(oid, each.commit))
         except DamageError as error:
-            when = f", as of {commit[:12]}," if (commit := each.acceptance.commit) else ""
+            when = f", as of {commit[:12]}," if (commit := each.commit) else ""
             damage.append(f"{each.path}{when} {error}.")
     run_ids = sorted({pointers.run_of(each.path) for each in current})
     named = {line.split()[0] for line in damage}

@@ -42,6 +42,14 @@ class LogSource:
 
 
 @dataclass(frozen=True)
+class Remedies:
+    """The commands that make a baseline, and that replace one."""
+
+    make: str | None = None
+    accept: str | None = None
+
+
+@dataclass(frozen=True)
 class Side:
     name: str
     job: Job

@@ -1,9 +1,8 @@
 """Judges each obligation of a case, and gathers the results into its verdict."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
-from samestep.config.cases import Case, Side
+from samestep.config.cases import Case, Remedies, Side
 from samestep.judge.comparisons import compare
 from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Obligation, obligations
@@ -18,14 +17,6 @@ from samestep.verify.speed.verdict import despite_divergence
 
 _NO_EVIDENCE = unknown("no_evidence", "cannot be judged: the evidence is missing")
 _NOT_TO_ACCEPT = (*UNREPEATABLE, "run_failed", "no_room", "no_evidence")
-
-
-@dataclass(frozen=True)
-class Remedies:
-    """The commands that make a baseline, and that replace one."""
-
-    make: str | None = None
-    accept: str | None = None
 
 
 def judge(case: Case, evidence: Evidence, remedies: Remedies | None = None) -> CaseVerdict:

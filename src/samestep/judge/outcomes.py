@@ -33,11 +33,6 @@ def waiver_for(obligation: Obligation, finding: Finding, waivers: Iterable[Waive
     return next((waiver for waiver in waivers if waiver.from_digest == obligation.revision), None)
 
 
-def is_error(outcome: Outcome, strict: bool) -> bool:
-    """Whether a gate must stop on it."""
-    return outcome == "fail" or (strict and outcome == "inconclusive")
-
-
 def _of_numbers(obligation: Obligation, finding: Finding) -> Outcome:
     match finding.verdict:
         case "identical":

@@ -61,6 +61,11 @@ def make_report(judged: list[tuple[Case, CaseVerdict]], **fields: Any) -> Report
     )
 
 
+def is_error(outcome: Outcome, strict: bool) -> bool:
+    """Whether a gate must stop on it."""
+    return outcome == "fail" or (strict and outcome == "inconclusive")
+
+
 def schema() -> dict[str, Any]:
     body = Report.model_json_schema(mode="serialization")
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **body}

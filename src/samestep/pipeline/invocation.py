@@ -45,6 +45,7 @@ class Invocation:
         self.rules = Rules(workflow, settings)
         self.resources = Resources(self.rules, self._on_cluster)
         coordinator.announce()
+        command_line.list_jobs_in_dry_run(workflow)
         # After `| head`, Snakemake would hang on the closed pipe and keep the project locked.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         logging.getLogger("snakemake.logging").addFilter(_is_news)

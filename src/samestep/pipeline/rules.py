@@ -10,7 +10,8 @@ from samestep.common import paths
 from samestep.config.cases import Case, Side
 from samestep.judge.obligations import obligations
 from samestep.pipeline import freshness
-from samestep.pipeline.settings import REPORT, CaseSettings, Settings
+from samestep.pipeline.models import CaseSettings
+from samestep.pipeline.settings import REPORT, Settings
 from samestep.pipeline.steps.run import RunSettings
 from samestep.run.dependencies import Changes
 

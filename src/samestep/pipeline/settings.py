@@ -9,37 +9,13 @@ from pathlib import Path
 import yaml
 
 import samestep
-from samestep.baselines.base_branch import BaseBranch
 from samestep.common import git, paths
 from samestep.common.files import digest, file_digest
-from samestep.common.stored import Stored
-from samestep.config.cases import Case, Side
+from samestep.config.cases import Remedies, Side
 from samestep.config.load import Request
-from samestep.judge.case import Remedies
-from samestep.verify.history import BaselineChange
+from samestep.pipeline.models import CaseSettings, ReportSettings
 
 REPORT = "report"
-
-
-class CaseSettings(Stored):
-    case: Case
-    remedies: Remedies
-    against: str | None
-    """The commit whose baselines are used in place of the working tree's."""
-    code: str
-
-
-class ReportSettings(Stored):
-    config_file: str
-    """Only the name, if it lies outside the project, where its path would tell a user's name."""
-    selection: str | None
-    strict: bool
-    against: str | None
-    base: str | None
-    baseline_changes: list[BaselineChange]
-    experiment: str | None
-    state: str
-    """A digest of the list of cases, and of the history of the baselines."""
 
 
 class Settings:
@@ -51,7 +27,11 @@ class Settings:
         self._fork = options.base and git.fork_point(
             root, git.require_commit(root, options.base, "--config base")
         )
-        self._base = BaseBranch(root, self._fork) if self._fork else None
+        self._base = None
+        if self._fork:
+            from samestep.baselines.base_branch import BaseBranch  # Here, because it imports numpy.
+
+            self._base = BaseBranch(root, self._fork)
         self.cases = {case.id: self._base.bind(case) if self._base else case for case in request.cases}
 
     def side(self, run_id: str) -> Side:

@@ -55,6 +55,6 @@ def _bring_baselines(root: Path, project: Path, commits: list[str]) -> None:
     for pointer in (each for commit in commits for each in history.at(root, commit)):
         with contextlib.suppress(DamageError):  # The new report will say so.
             oid = pointers.md5_in(pointer.text)
-            write_atomically(project / OBJECTS / oid[:2] / oid[2:], store.get(oid, pointer.acceptance.commit))
+            write_atomically(project / OBJECTS / oid[:2] / oid[2:], store.get(oid, pointer.commit))
     remote = f"[core]\nremote = brought\n['remote \"brought\"']\nurl = ../{paths.BASELINES}/.store\n"
     write_atomically(project / ".dvc/config.local", remote)

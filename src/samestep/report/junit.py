@@ -2,8 +2,7 @@
 
 from xml.etree import ElementTree
 
-from samestep.judge.outcomes import is_error
-from samestep.judge.report import Report
+from samestep.judge.report import Report, is_error
 from samestep.report import wording
 from samestep.report.text import spelt
 from samestep.verify.models import CaseVerdict, SideVerdict

@@ -1,30 +1,9 @@
 """A run's baselines over time, and how far they have drifted from the oldest. Reports hold these."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from samestep.common.stored import Stored
 from samestep.records.models import Record
-from samestep.records.trace import Trace, TracePair
-from samestep.verify.numerics import NO_TRACE, compare_runs
-
-
-@dataclass(frozen=True)
-class Acceptance:
-    """The commit that added a baseline. The fields are empty if it is not committed yet."""
-
-    commit: str | None = None
-    date: str | None = None
-    author: str | None = None
-
-
-@dataclass(frozen=True)
-class Accepted:
-    acceptance: Acceptance
-    reason: str | None
-    record: Record
-    trace: Trace | None
-    is_current: bool
 
 
 class Figures(Stored):
@@ -68,21 +47,6 @@ class BaselineChange(Stored):
     reason: str | None
 
 
-def history_of(run_id: str, accepted: list[Accepted], gaps: list[str]) -> History:
-    verdict = None
-    if accepted[1:]:
-        old, new = accepted[0], max(reversed(accepted), key=lambda each: each.is_current)
-        verdict = compare_runs(
-            old.record, new.record, "the oldest", stored_traces(old.trace, new.trace)
-        ).summary
-    versions = [_version(each, [other.record for other in accepted]) for each in accepted]
-    return History(run=run_id, versions=versions, against_oldest=verdict, gaps=gaps)
-
-
-def stored_traces(old: Trace | None, new: Trace | None) -> TracePair:
-    return TracePair(expected=old or NO_TRACE, actual=new or NO_TRACE)
-
-
 def figures(record: Record) -> Figures:
     seconds = record.timing.mean_step_seconds if record.timing else None
     return Figures(step_seconds=seconds, peak_bytes=record.peak_bytes, final_loss=record.losses[-1])
@@ -111,19 +75,3 @@ def _hardware(record: Record) -> str | None:
         return None
     threads = f"{known.threads} thread{'s' if known.threads > 1 else ''}"
     return known.gpu.name if known.gpu else f"{known.hardware.cpu}, {known.instruction_set}, {threads}"
-
-
-def _version(accepted: Accepted, records: list[Record]) -> Version:
-    record = accepted.record
-    return Version(
-        commit=accepted.acceptance.commit,
-        accepted_by=accepted.acceptance.author,
-        date=(accepted.acceptance.date or record.started_at)[:10],
-        reason=accepted.reason,
-        current=accepted.is_current,
-        fingerprint=record.fingerprint.short_id() if record.fingerprint else "log",
-        machine=machine(record),
-        steps=record.steps,
-        figures=figures(record),
-        drift=drift(record, records),
-    )

@@ -9,6 +9,12 @@ from samestep.logs.parsing import from_json
 from samestep.logs.source import Source
 from samestep.logs.terms import EXACT, Precision
 
+# By its first keys, or by its digests if a tool has sorted the keys.
+_RECORD = re.compile(
+    r'\s*\{\s*"(format_version":\s*\d+,\s*"(command|run)"|command":.{0,9999}"digests":\s*\{\s*"buffers")',
+    re.DOTALL,
+)
+
 
 def _read(source: Source, out: Collector) -> None:
     stored = from_json(source.text(), whole=True)
@@ -33,7 +39,7 @@ def _read(source: Source, out: Collector) -> None:
 FORMATS = [
     Document(
         "samestep",
-        lambda source: re.match(r'\s*\{\s*"format_version": \d+,\s*"(command|run)"', source.head),
+        lambda source: _RECORD.match(source.head),
         _read,
     )
 ]

@@ -12,8 +12,7 @@ from samestep.common.errors import EXIT_FAILED, UserError
 from samestep.config.load import Request
 from samestep.judge import promotion
 from samestep.pipeline import step_files
-from samestep.pipeline.results import CaseResult
-from samestep.pipeline.settings import CaseSettings
+from samestep.pipeline.models import CaseResult, CaseSettings
 from samestep.pipeline.steps import close_with
 from samestep.records.trace import Obstacle, TraceResult
 

@@ -1,20 +1,17 @@
 """Extracts a run's losses, digests and timings."""
 
-import json
 import os
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
-from samestep.config.cases import Case
 from samestep.pipeline import step_files
+from samestep.pipeline.models import CaseSettings
 from samestep.records.extract import extract
 from samestep.run.result import not_started
 
 
 def extract_record(settings: Path, side: str, runs: list[Path], printed: str, output: Path) -> None:
     """`printed` is the file that the side's command printed to."""
-    case = TypeAdapter(Case).validate_python(json.loads(settings.read_bytes())["case"])
+    case = CaseSettings.read(settings).case
     own = next(each for each in case.sides if each.name == side)
     job, record = own.job, None
     if own.is_run or own.skip:

@@ -10,7 +10,7 @@ from samestep.config.cases import Case
 from samestep.config.load import Request
 from samestep.judge.report import Report
 from samestep.pipeline import step_files
-from samestep.pipeline.results import CaseResult
+from samestep.pipeline.models import CaseResult
 from samestep.pipeline.steps import close_with
 from samestep.publishing import bundle
 from samestep.report import render

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from samestep.common.errors import EXIT_FAILED
 from samestep.common.files import to_json, write_atomically
-from samestep.judge.outcomes import is_error
-from samestep.judge.report import Report, make_report
+from samestep.judge.report import Report, is_error, make_report
 from samestep.pipeline import step_files
-from samestep.pipeline.results import CaseResult
+from samestep.pipeline.models import CaseResult, ReportSettings
 from samestep.pipeline.steps import close_with
 from samestep.report import metrics, terminal
 
@@ -20,7 +19,6 @@ def render_report(settings: Path, verdicts: list[Path], folder: Path, rendered: 
     # Only this step should pay for importing matplotlib.
     from samestep.baselines.history import histories
     from samestep.baselines.store import Store
-    from samestep.pipeline.settings import ReportSettings
     from samestep.report import inference_tables, render
 
     asked, store = ReportSettings.read(settings), Store(Path.cwd())

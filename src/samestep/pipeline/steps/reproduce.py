@@ -7,7 +7,7 @@ from samestep.claims.verdicts import Reproduction
 from samestep.common.errors import EXIT_FAILED
 from samestep.common.files import write_atomically
 from samestep.config.load import Request
-from samestep.judge.outcomes import is_error
+from samestep.judge.report import is_error
 from samestep.pipeline.steps import close_with
 from samestep.report.claims import summary
 from samestep.report.markdown import template

@@ -10,7 +10,7 @@ from samestep.config.cases import Case, Side
 from samestep.judge.case import with_speed
 from samestep.measure import timing
 from samestep.pipeline import runs, step_files
-from samestep.pipeline.results import CaseResult
+from samestep.pipeline.models import CaseResult
 from samestep.records.measurement import SIDES, Failure, Measurement
 from samestep.records.models import Record
 from samestep.report import progress

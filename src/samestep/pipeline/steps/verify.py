@@ -11,8 +11,7 @@ from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
 from samestep.measure.tracing import Tracing, trace_label
 from samestep.pipeline import freshness, runs, step_files
-from samestep.pipeline.results import CaseResult, read_records
-from samestep.pipeline.settings import CaseSettings
+from samestep.pipeline.models import CaseResult, CaseSettings, read_records
 from samestep.records.models import Record
 from samestep.records.status import diagnose
 from samestep.records.trace import Obstacle, TracePair

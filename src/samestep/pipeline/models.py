@@ -5,10 +5,32 @@ from pathlib import Path
 from typing import Self
 
 from samestep.common.stored import Stored
-from samestep.config.cases import Case
+from samestep.config.cases import Case, Remedies
 from samestep.pipeline import step_files
 from samestep.records.models import Record
+from samestep.verify.history import BaselineChange
 from samestep.verify.models import CaseVerdict
+
+
+class CaseSettings(Stored):
+    case: Case
+    remedies: Remedies
+    against: str | None
+    """The commit whose baselines are used in place of the working tree's."""
+    code: str
+
+
+class ReportSettings(Stored):
+    config_file: str
+    """Only the name, if it lies outside the project, where its path would tell a user's name."""
+    selection: str | None
+    strict: bool
+    against: str | None
+    base: str | None
+    baseline_changes: list[BaselineChange]
+    experiment: str | None
+    state: str
+    """A digest of the list of cases, and of the history of the baselines."""
 
 
 class CaseResult(Stored):

@@ -58,6 +58,13 @@ def test_a_rerun_replaces_its_own_row_and_leaves_all_else(results):
     assert process(results, "a").endswith(f"- |\n{ending}".replace("\n", "\r\n"))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_the_csv_may_be_in_any_unicode_encoding(results, encoding):
+    (results / "output_8_false.csv").write_text("\r\n".join([HEADER, *ROWS]), encoding)
+    assert main(["compat", "inference", "--csv", "output_8_false.csv", "--name", "a"]) == 0
+    assert (results / "output_8_false.md").read_text().endswith(f"| a {FIGURES}")
+
+
 def test_one_repeat_and_no_gpu_give_neither_nan_nor_zero(results):
     text = process(results, "a", [ROWS[0].replace(",50,", ",n/a,")])
     assert text.endswith("| a | 1.000 +/- n/a | 0.100 +/- n/a | 100.000 +/- n/a | n/a |\n")

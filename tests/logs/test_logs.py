@@ -28,6 +28,9 @@ SAVED = {
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: text.encode("utf-16-be"),
+    "utf-16-le": lambda text: text.encode("utf-16-le"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "truncated-under-its-writer": lambda text: bytes(1001) + text.encode(),
     "cr-unterminated": lambda text: text.replace("\n", "\r")[:-1].encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
 }
@@ -75,6 +78,22 @@ def test_each_format_is_found_however_it_was_saved(log_of, name):
 def test_tables_as_people_save_them(log_of, text):
     log = log_of(text)
     assert (column(log, "step"), column(log, "loss"), log.unparsed) == ([1000, 2000], [0.5, 0.125], 0)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: b"caf\xe9\n" + text.encode(),
+        lambda text: b"caf\xe9 \n" + text.encode(),
+        lambda text: f"{text}█".encode()[:-1],
+        lambda text: f"{text}█".encode("utf-16")[:-1],
+        lambda text: f"训练日志\n{text}".encode("utf-16-le"),
+        lambda text: f"✔ ready\n{text}".encode("utf-16-be"),
+    ],
+)
+def test_invalid_bytes_and_other_scripts_cost_no_record(log_of, save):
+    log = log_of(save(sample("nanogpt")))
+    assert (column(log, "loss"), log.warnings) == (NUMBERS, [])
 
 
 def test_validation_is_kept_apart_and_a_nan_is_no_gap(log_of):

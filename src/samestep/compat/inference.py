@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import re
 from pathlib import Path
@@ -36,7 +37,7 @@ def read(file: Path) -> tuple[Setting, Repeats]:
 def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
     content = file.read_bytes()
     try:
-        text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = content.decode(json.detect_encoding(content))
         reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
         lines = [
             (reader.line_num, [cell.strip() for cell in cells]) for cells in reader if "".join(cells).strip()

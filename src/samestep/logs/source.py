@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import gzip
+import json
 import re
 import shutil
 import tempfile
@@ -21,12 +22,6 @@ MAX_EXPANSION = 250
 _BLOCK = 1 << 18
 _HEAD = _BLOCK
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 
 
 class Source:
@@ -36,7 +31,8 @@ class Source:
         self.name, self._file = name, file
         self.warnings: dict[str, None] = {}
         self.start = next(self.blocks(), b"")[:_HEAD]
-        self._encoding = _encoding(self.start)
+        # A file that was truncated under its writer starts with a hole of zeros, which is no text.
+        self._encoding = json.detect_encoding(re.sub(rb"\A\0{4,}", b"", self.start))
         self.head = _tidy(self.start.decode(self._encoding, "replace"))
 
     def head_lines(self) -> list[str]:
@@ -111,15 +107,6 @@ def opened(path: Path, name: str) -> Iterator[Source]:
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
         yield Source(file, name)
-
-
-def _encoding(start: bytes) -> str:
-    if marked := next((name for mark, name in _MARKS if start.startswith(mark)), None):
-        return marked
-    even, odd, half = start[0:400:2].count(0), start[1:400:2].count(0), len(start[:400]) / 2
-    if min(even, odd) < 0.1 * half and max(even, odd) > 0.7 * half:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8-sig"
 
 
 def _tidy(text: str) -> str:

@@ -1,8 +1,9 @@
 """Shows how a speed comparison is coming along, on standard error."""
 
-import os
-import shutil
+import threading
 import time
+
+from tqdm import tqdm
 
 from samestep.config.cases import Speed
 from samestep.records.measurement import Measurement
@@ -10,11 +11,11 @@ from samestep.report.text import plural, say
 from samestep.verify.speed import phrases
 from samestep.verify.speed.estimate import Estimate
 
-_BAR = 20
-_REDRAW_SECONDS = 0.5
+_LAYOUT = "|{bar:20}| {n:.0f} of at most {total:g} s: {desc}"
 
 
 def standing(measurement: Measurement, demands: Speed) -> str:
+    """The relative speed so far, such as "1.250x from 3 pairs"."""
     estimate = Estimate.of(measurement, demands)
     if not estimate.pairs:
         return "no figure yet"
@@ -27,26 +28,32 @@ class Progress:
     """A bar on a terminal, and elsewhere a line for each pair. It draws only between turns."""
 
     def __init__(self, demands: Speed) -> None:
-        self._demands, self._live = demands, os.isatty(2)
-        self._standing, self._spent = "starting", 0.0
-        self._since, self._drawn = time.monotonic(), 0.0
+        self._demands, self._began = demands, time.monotonic()
+        tqdm.monitor_interval = 0  # No monitor thread: it would draw while a side is being timed.
+        tqdm.set_lock(threading.RLock())  # Its default lock can start a process.
+        self._bar = tqdm(
+            desc="starting",
+            total=demands.max_seconds,
+            bar_format=_LAYOUT,
+            mininterval=0.5,
+            miniters=0,
+            dynamic_ncols=True,
+            leave=False,
+            disable=None,
+        )
 
     def on_pair(self, measurement: Measurement) -> None:
-        self._standing, self._spent = standing(measurement, self._demands), sum(measurement.pair_seconds)
-        self._since, self._drawn = time.monotonic(), 0.0
-        if self._live:
-            self.on_turn()
+        text, spent = standing(measurement, self._demands), sum(measurement.pair_seconds)
+        self._began = time.monotonic() - spent
+        if self._bar.disable:
+            say(f"  {spent:4.0f} s  {text}")
         else:
-            say(f"  {self._spent:4.0f} s  {self._standing}")
+            self.on_turn()
+            self._bar.set_description_str(text)
 
     def on_turn(self) -> None:
-        now, most = time.monotonic(), self._demands.max_seconds
-        if self._live and now - self._drawn > _REDRAW_SECONDS:
-            self._drawn, spent = now, self._spent + now - self._since
-            bar = "#" * min(_BAR, round(_BAR * spent / most))
-            line = f"[{bar:.<{_BAR}}] {spent:.0f} of at most {most:g} s: {self._standing}"
-            os.write(2, f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}".encode())
+        self._bar.n = min(time.monotonic() - self._began, self._demands.max_seconds)
+        self._bar.update(0)
 
     def close(self) -> None:
-        if self._live:
-            os.write(2, b"\r\x1b[K")
+        self._bar.close()

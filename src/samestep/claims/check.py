@@ -40,25 +40,24 @@ def check_all(root: Path, patterns: list[str], corpus: str | None, say: Say) -> 
 class _Checker:
     def __init__(self, root: Path, name: str, claims: Claims, corpus: Path | None) -> None:
         self._root, self._name, self._claims = root, name, claims
-        self._copy = corpus / claims.logs.in_corpus if corpus and claims.logs.in_corpus else None
-        self._reading = LogOptions(claims.logs.format, claims.logs.pattern)
-        self._folder = self._copy or (root / name).parent / os.path.expanduser(claims.logs.folder)
+        self._in_corpus = corpus / claims.logs.in_corpus if corpus and claims.logs.in_corpus else None
+        self._options = LogOptions(claims.logs.format, claims.logs.pattern)
+        self._folder = self._in_corpus or (root / name).parent / os.path.expanduser(claims.logs.folder)
         self._logs: dict[str, Log] = {}
         try:
-            chosen_format(self._reading)
+            chosen_format(self._options)
         except UserError as error:
             raise UserError(f"{name}: logs: {error}") from None
 
     def check(self, say: Say) -> CheckedClaims:
         claims, logs, trouble = self._claims, self._claims.logs, ""
-        place = f"{logs.in_corpus} in the local corpus" if self._copy else Path(logs.folder).name
-        if logs.git and not self._copy:
+        place = f"{logs.in_corpus} in the local corpus" if self._in_corpus else Path(logs.folder).name
+        if logs.git and not self._in_corpus:
             place = f"{logs.git} at {logs.commit}"
-            wanted = {
-                name for each in claims.figures.values() for name in (each.files, each.scaling_file) if name
-            }
+            files = (name for each in claims.figures.values() for name in (each.files, each.scaling_file))
+            wanted = sorted(set(filter(None, files)))
             try:
-                self._folder = fetched(self._root, Path(self._name).stem, logs, sorted(wanted), say)
+                self._folder = fetched(self._root, Path(self._name).stem, logs, wanted, say)
             except Unavailable as error:
                 trouble = str(error)
         figures = [self._figure(name, figure, trouble) for name, figure in claims.figures.items()]
@@ -102,7 +101,7 @@ class _Checker:
         )
 
     def _computed(self, figure: Figure) -> tuple[float, dict[str, float]]:
-        logs = self._read(figure.files, figure.runs, self._reading)
+        logs = self._read(figure.files, figure.runs, self._options)
         runs = {log.name: formula.of_run(figure, log) for log in logs}
         value = formula.aggregated(figure, list(runs.values()))
         if figure.scaling_file:
@@ -110,15 +109,12 @@ class _Checker:
             value *= float(scaling.summary.get("scaling_factor", math.nan))
         return value, runs
 
-    def _read(self, pattern: str, count: int, reading: LogOptions) -> list[Log]:
-        pattern = self._claims.logs.renamed.get(pattern, pattern) if self._copy else pattern
-        names = sorted(
-            name
-            for name in glob.glob(pattern, root_dir=self._folder, recursive=True)
-            if not name.endswith(".dvc")
-        )
+    def _read(self, pattern: str, count: int, options: LogOptions) -> list[Log]:
+        pattern = self._claims.logs.renamed.get(pattern, pattern) if self._in_corpus else pattern
+        found = glob.glob(pattern, root_dir=self._folder, recursive=True)
+        names = sorted(name for name in found if not name.endswith(".dvc"))
         if len(names) != count:
             raise Unavailable(f"{pattern} matches {len(names)} files, and the figure is of {count}.")
         for name in (name for name in names if name not in self._logs):
-            self._logs[name] = read(self._folder / name, reading, name)
+            self._logs[name] = read(self._folder / name, options, name)
         return [self._logs[name] for name in names]

@@ -16,14 +16,13 @@ _TIMEOUT = 1800
 
 
 class Unavailable(Exception):
-    pass
+    """A claim's logs cannot be had. The message says why."""
 
 
 def fetched(root: Path, name: str, logs: Logs, patterns: list[str], say: Callable[[str], None]) -> Path:
     """The folder with the files. The network is used only if one is missing, or differs from its pin."""
-    folder = (
-        root / paths.PUBLISHED / f"{name}-{digest(logs.git, logs.commit, logs.folder, sorted(patterns))[:8]}"
-    )
+    key = digest(logs.git, logs.commit, logs.folder, sorted(patterns))[:8]
+    folder = root / paths.PUBLISHED / f"{name}-{key}"
     pins = {pointer.with_suffix(""): _pinned(pointer) for pointer in folder.rglob("*.dvc")}
     if pins and all(file.is_file() and pointers.md5(file.read_bytes()) == md5 for file, md5 in pins.items()):
         return folder

@@ -22,7 +22,7 @@ _REDUCTIONS: dict[str, Callable[[Sequence[float]], float]] = {
 
 
 class NoValue(Exception):
-    """The log is there, and does not give what the formula asks for."""
+    """The log was read, but lacks the value that the figure needs."""
 
 
 def of_run(figure: Figure, log: Log) -> float:
@@ -52,19 +52,17 @@ def aggregated(figure: Figure, runs: list[float]) -> float:
 def _reduced(figure: Figure, log: Log) -> float | None:
     if figure.of == "summary":
         return value if isinstance(value := log.summary.get(figure.metric), float) else None
-    table = Window(figure.first_step, figure.last_step).of(getattr(log, figure.of))
-    if figure.last_step and not len(Window(figure.last_step).of(getattr(log, figure.of))):
+    whole, metric = getattr(log, figure.of), figure.metric
+    table = Window(figure.first_step, figure.last_step).of(whole)
+    if figure.last_step and not len(Window(figure.last_step).of(whole)):
         raise NoValue(f"{log.name} ends before step {figure.last_step}.")
-    metric = (
-        figure.metric
-        if table.has(figure.metric)
-        else names.find(table.columns, [names.plain(figure.metric)]) or ""
-    )
+    if not table.has(metric):
+        metric = names.find(table.columns, [names.plain(metric)]) or ""
     table = table.take(~table[metric].mask).take(slice(figure.skip, None))
     if figure.reduce == "rate":
         return 1 / measured.step_time if (measured := throughput(table)) else None
     values = table[metric].tolist()
-    # Which one a NaN is taken for would depend on the order.
+    # With a NaN among the values, min, max and median would depend on their order.
     if figure.reduce not in ("first", "last") and not all(map(math.isfinite, values)):
         return math.nan
     return _REDUCTIONS[figure.reduce](values) if values else None

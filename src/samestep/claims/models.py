@@ -39,15 +39,14 @@ class Logs(_Keys):
     in_corpus: Inside | None = None
     """The same folder under the config's `corpus`."""
     renamed: dict[Inside, Inside] = {}
-    """The names that files have there, if they are other ones."""
+    """Maps a file's name to its name in the corpus, where the two differ."""
     format: Text | None = None
     pattern: Text | None = None
 
     @model_validator(mode="after")
     def _is_pinned(self) -> Self:
-        if bool(self.git) != bool(re.fullmatch(r"[0-9a-f]{40}", self.commit or "")) or (
-            self.commit and not self.git
-        ):
+        is_pinned = self.git and re.fullmatch(r"[0-9a-f]{40}", self.commit or "")
+        if (self.git or self.commit) and not is_pinned:
             raise ValueError("needs `git` and `commit` together, and all 40 digits of the commit.")
         if self.git:
             _inside(self.folder)
@@ -94,16 +93,11 @@ class Claims(_Keys):
 
 def load(path: Path, name: str) -> Claims:
     source = Source(path, name, "the claims file")
-    data = source.data
-    if (
-        isinstance(data, dict)
-        and isinstance(data.get("defaults"), dict)
-        and isinstance(data.get("figures"), dict)
-    ):
-        figures = data["figures"].items()
-        data = data | {
-            "figures": {key: data["defaults"] | own if isinstance(own, dict) else own for key, own in figures}
-        }
+    data: Any = source.data
+    match data:
+        case {"defaults": dict(defaults), "figures": dict(figures)}:
+            filled = {key: defaults | own if isinstance(own, dict) else own for key, own in figures.items()}
+            data = {**data, "figures": filled}
     try:
         claims = Claims.model_validate(data)
     except ValidationError as error:

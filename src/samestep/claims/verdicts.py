@@ -30,13 +30,12 @@ class CheckedFigure(Stored):
 
     @property
     def words(self) -> str:
-        return WORDS[self.verdict] + ", as is known" * (
-            self.verdict == "different" and self.outcome == "pass"
-        )
+        is_known = self.verdict == "different" and self.outcome == "pass"
+        return WORDS[self.verdict] + (", as is known" if is_known else "")
 
     @property
     def shown(self) -> str:
-        """With two more digits than were published."""
+        """The computed value, with two more digits than were published."""
         return "" if self.computed is None else f"{self.computed:.{max(0, _decimals(self.published) + 2)}f}"
 
 
@@ -68,9 +67,9 @@ def verdict_of(published: str, computed: float) -> Verdict:
     # In units of the last printed digit, away from zero. A tie may have been rounded either way.
     excess = (computed - float(published)) * 10.0 ** _decimals(published) * math.copysign(1, computed)
     slack = min(1e-12 * abs(computed) * 10.0 ** _decimals(published), 1e-3)
-    return (
-        "reproduced" if abs(excess) <= 0.5 + slack else "truncated" if 0 < excess < 1 - slack else "different"
-    )
+    if abs(excess) <= 0.5 + slack:
+        return "reproduced"
+    return "truncated" if 0 < excess < 1 - slack else "different"
 
 
 def _decimals(published: str) -> int:

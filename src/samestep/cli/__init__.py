@@ -2,13 +2,16 @@
 
 import argparse
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
 
 from samestep import __version__
-from samestep.cli import baselines, bisect, compare, compat, diff, init, published, read, step
 from samestep.common.errors import EXIT_BAD_INPUT, UserError, explain
+
+# In the order of the help. Each has a module of its name, except `rebuild`, which also adds `remeasure`.
+_COMMANDS = ("init", "compare", "bisect", "baselines", "rebuild", "read", "diff", "compat", "step")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,15 +22,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"samestep {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    init.add_parser(commands)
-    compare.add_parser(commands)
-    bisect.add_parser(commands)
-    baselines.add_parser(commands)
-    published.add_parsers(commands)
-    read.add_parser(commands)
-    diff.add_parser(commands)
-    compat.add_parser(commands)
-    step.add_parser(commands)
+    argv = sys.argv[1:] if argv is None else argv
+    # Only the module of the command that is run is imported: a report starts `samestep step` many times.
+    for name in [name for name in argv[:1] if name in _COMMANDS] or _COMMANDS:
+        function = "published:add_parsers" if name == "rebuild" else f"{name}:add_parser"
+        pkgutil.resolve_name(f"{__name__}.{function}")(commands)
     commands.add_parser("schema", help="print the JSON Schema of report.json").set_defaults(run=_print_schema)
     args = parser.parse_args(argv)
     try:
@@ -38,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(explain(error), file=sys.stderr)
         return EXIT_BAD_INPUT
     except KeyboardInterrupt:
-        # At once: Python would wait for the threads that watch jobs. Their guards end the jobs.
+        # A normal exit would wait for the threads that watch jobs. Each job's guard process ends it.
         os._exit(128 + signal.SIGINT)
 
 

@@ -75,11 +75,8 @@ def _run_dlperf(args: argparse.Namespace) -> int:
     if runs:
         file = args.output_dir / dlperf.result_name(args.log_dir)
         write_atomically(file, to_json(table))
-        print(
-            *(spelt(f"{run.path}: {run.speed}") for run in runs),
-            to_json(table) + f"Written to {file}",
-            sep="\n",
-        )
+        lines = [spelt(f"{run.path}: {run.speed}") for run in runs]
+        print(*lines, f"{to_json(table)}Written to {file}", sep="\n")
     for gap in gaps + more_gaps:
         print(spelt(f"INCONCLUSIVE  {gap}"), file=sys.stderr)
     return EXIT_CODES["inconclusive" if gaps or more_gaps else "pass"]

@@ -35,12 +35,11 @@ def run(args: argparse.Namespace) -> int:
     chosen = window.of(log.training)
     measured = throughput(chosen, args.samples_per_step)
     warnings = log.warnings + disagreements(log, chosen, measured)
-    warnings += ["No training record lies within --steps."] * (len(log.training) > 0 == len(chosen))
+    if len(log.training) and not len(chosen):
+        warnings.append("No training record lies within --steps.")
     log = dataclasses.replace(log, training=chosen, warnings=warnings)
-    print(
-        to_json(log_tables.as_json(log, measured))
-        if args.json
-        else log_tables.as_text(log, measured, args.all),
-        end="",
-    )
+    if args.json:
+        print(to_json(log_tables.as_json(log, measured)), end="")
+    else:
+        print(log_tables.as_text(log, measured, args.all), end="")
     return 0

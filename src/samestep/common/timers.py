@@ -1,8 +1,8 @@
 """Iterators that time the body of a `for` loop. They need only the standard library."""
 
 import contextlib
+import math
 import os
-import statistics
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -94,27 +94,17 @@ def totals_csv(totals: Sequence[float]) -> str:
 def training_csv(epochs: Sequence[list[float]], sizes: Sequence[int] | None, totals: Sequence[float]) -> str:
     """A run with fewer epochs than the longest has empty cells for the rest."""
     width = max(map(len, epochs), default=0)
-    header = [
-        *(f"epoch_{i}" for i in range(width)),
-        *["batch_size"] * (sizes is not None),
-        "avg",
-        "iter_total",
-    ]
-    rows = [
-        [
-            *own,
-            *[""] * (width - len(own)),
-            *(sizes or [])[i : i + 1],
-            statistics.fmean(own) if own else "",
-            total,
-        ]
-        for i, (own, total) in enumerate(zip(epochs, totals, strict=True))
-    ]
-    return to_csv([header, *rows])
+    columns: dict[str, Sequence[object]] = {
+        f"epoch_{i}": [own[i] if i < len(own) else "" for own in epochs] for i in range(width)
+    }
+    if sizes is not None:
+        columns["batch_size"] = sizes
+    columns |= {"avg": [math.fsum(own) / len(own) if own else "" for own in epochs], "iter_total": totals}
+    return to_csv([columns, *zip(*columns.values(), strict=True)])
 
 
 def _now() -> float:
-    """Once the GPUs in use have done what was queued. Waiting for another would set it up."""
+    """The time, after the GPUs in use finish their queued work. Waiting for an unused GPU would start it."""
     torch = sys.modules.get("torch")
     if torch and torch.cuda.is_initialized():
         for device in range(torch.cuda.device_count()):

@@ -20,9 +20,9 @@ class Run:
 
 
 def file_names(level: str, scale: str, keep_batchnorm: str, fused_adam: bool, baseline: bool) -> list[str]:
-    """With the extension, without it, and the baseline."""
+    """The names of the run with apex's extension, of the run without it, and of the baseline if wanted."""
     cell = f"{level}_{scale}_{keep_batchnorm}_{fused_adam}"
-    return [f"True_{cell}", f"False_{cell}", *[f"baselines/True_{cell}"] * baseline]
+    return [f"True_{cell}", f"False_{cell}", *([f"baselines/True_{cell}"] if baseline else [])]
 
 
 def read(name: str) -> Run:
@@ -57,13 +57,12 @@ def judge(runs: list[Run]) -> tuple[Outcome, list[str]]:
                 f"{extension.losses[rows[0]]!r}, not {run.losses[rows[0]]!r}."
             )
     longest = max(len(column) for run in runs for column in (run.iterations, run.losses, run.speeds))
-    short = [
-        f"{run.name} is cut short: it has {len(run)} of {longest} rows."
-        if len(run)
-        else f"{run.name} is empty."
-        for run in runs
-        if len(run) < max(longest, 1)
-    ]
+    short = []
+    for run in runs:
+        if not len(run):
+            short.append(f"{run.name} is empty.")
+        elif len(run) < longest:
+            short.append(f"{run.name} is cut short: it has {len(run)} of {longest} rows.")
     if failures or short:
         return "fail" if failures else "inconclusive", failures + short
     return "pass", [f"All {longest} losses are identical."]

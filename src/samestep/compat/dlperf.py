@@ -15,6 +15,7 @@ from samestep.logs.read import read
 from samestep.report.exports import dlperf_entry
 from samestep.report.text import say, spelt
 
+_LAYOUT = "{N}n{G}g/{model}_b{batch}_{precision}_{run}.log"
 _TOPOLOGY = re.compile(r"([1-9]\d*)n([1-9]\d*)g")
 _NAME = re.compile(r"(.+)_b([1-9]\d*)_(.+)_([^_]+)\.log")
 _SKIPPED_ITERATIONS = 5
@@ -36,7 +37,7 @@ def result_name(folder: Path) -> str:
 
 
 def read_runs(folder: Path, warmup: int, train: int) -> tuple[list[Run], list[str]]:
-    """The runs, and why each other log gives none."""
+    """The runs, and a message for each log that was left out."""
     if not (paths := sorted(folder.glob("*/*.log"))):
         raise UserError(f"{folder}: holds no log such as 1n1g/bert_b96_fp16_1.log.")
     runs, gaps = [], []
@@ -44,9 +45,7 @@ def read_runs(folder: Path, warmup: int, train: int) -> tuple[list[Run], list[st
         topology, name = _TOPOLOGY.fullmatch(path.parent.name), _NAME.fullmatch(path.name)
         try:
             if not topology or not name:
-                raise UserError(
-                    f"{path}: is not named {{N}}n{{G}}g/{{model}}_b{{batch}}_{{precision}}_{{run}}.log."
-                )
+                raise UserError(f"{path}: is not named {_LAYOUT}.")
             nodes, devices, batch = int(topology[1]), int(topology[2]), int(name[2])
             speed = round(nodes * devices * batch * _steps_a_second(path, warmup, train), 2)
             runs.append(Run(name[1], batch, name[3], nodes, devices, path, speed))
@@ -63,7 +62,7 @@ def _steps_a_second(path: Path, warmup: int, train: int) -> float:
     table = table.take((table["step"] > _SKIPPED_ITERATIONS).filled(False) & ~table["timestamp"].mask)
     if len(table) < train:
         raise UserError(f"{path}: has {len(table)} timed lines after iteration 5, and {train} are needed.")
-    # To the microsecond that was printed: seconds since 1970 have rounding of their own.
+    # Rounded to the printed microsecond, because a float of seconds since 1970 is slightly off.
     if (seconds := round(float(table["timestamp"][train - 1] - table["timestamp"][warmup - 1]), 6)) <= 0:
         raise UserError(f"{path}: its clock does not advance from line {warmup} to line {train} of training.")
     strides = np.diff(table["step"].data[:train])

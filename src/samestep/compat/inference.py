@@ -1,5 +1,6 @@
 """Reads a CSV of PyTorch's inference benchmark: a row for each repeat."""
 
+import contextlib
 import csv
 import io
 import json
@@ -19,11 +20,8 @@ def read(file: Path) -> tuple[Setting, Repeats]:
         raise UserError(f"{file}: has no row below its header.")
     columns = [*MAIN, *(PERCENTILES if PERCENTILES.keys() <= rows[0][1].keys() else ())]
     repeats = [{name: _number(row[name], name, f"{file}:{line}") for name in columns} for line, row in rows]
-    settings = {
-        (row["batch_size"], row["compile"].lower())
-        for _, row in rows
-        if {"batch_size", "compile"} <= row.keys()
-    }
+    with_setting = [row for _, row in rows if {"batch_size", "compile"} <= row.keys()]
+    settings = {(row["batch_size"], row["compile"].lower()) for row in with_setting}
     if named := _NAME.fullmatch(file.name):
         settings.add((named[1], named[2].lower()))
     if len(settings) != 1 or not (found := _NAME.fullmatch("output_{}_{}".format(*min(settings)))):
@@ -56,9 +54,7 @@ def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
 def _number(text: str, column: str, place: str) -> float | None:
     if column == "gpu_util" and text.lower() in ("", "n/a", "nan"):
         return None
-    try:
+    with contextlib.suppress(ValueError):
         if 0 <= float(text) < math.inf:
             return float(text)
-    except ValueError:
-        pass
     raise UserError(f"{place}: {column} must be a number that is not negative, and is {text[:40]!r}.")

@@ -59,7 +59,7 @@ def matches(rule: Grid, cell: Cell) -> bool:
 
 
 def select(rule: Grid, cells: dict[str, Cell], place: Place, source: Source) -> set[str]:
-    """The names of the cells that the rule matches. To match none is a mistake."""
+    """The names of the cells that the rule matches. It is an error if it matches none."""
     axes = {axis for cell in cells.values() for axis in cell}
     if unknown := sorted(rule.keys() - axes):
         raise source.error((*place, unknown[0]), "is not in the matrix." + did_you_mean(unknown[0], axes))

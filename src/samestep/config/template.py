@@ -24,6 +24,7 @@ class UndefinedError(TemplateError):
 
 
 def names(template: Value) -> list[str]:
+    """The names of the placeholders that it uses."""
     texts = [template] if isinstance(template, str) else template
     return [found["name"] for text in texts for found in _PLACEHOLDER.finditer(text) if found["name"]]
 

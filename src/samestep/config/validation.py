@@ -1,4 +1,4 @@
-"""Validates a config against the models, and words the first complaint."""
+"""Validates a config against the models, and turns the first error into a message for the user."""
 
 from collections.abc import Callable
 from typing import Any
@@ -55,9 +55,8 @@ def complaint(problem: dict[str, Any], owner: type[BaseModel] | None = None) -> 
     kind, given = problem["type"], problem["input"]
     if kind == "extra_forbidden":
         known = sorted((owner or _owner(problem["loc"])).model_fields)
-        return "is not a known key." + (
-            did_you_mean(problem["loc"][-1], known) or f" Use: {', '.join(known)}."
-        )
+        hint = did_you_mean(problem["loc"][-1], known) or f" Use: {', '.join(known)}."
+        return f"is not a known key.{hint}"
     if kind == "missing":
         return "is missing."
     if kind == "too_short":

@@ -4,24 +4,27 @@ import contextlib
 import math
 import struct
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from samestep.logs import names
 from samestep.logs.model import CORE, Column, Ending, Table
-from samestep.logs.parsing import Unparsed, Values, is_number
+from samestep.logs.parsing import MISSHAPEN, Unparsed, Values, is_number
 from samestep.logs.prefix import seconds_of
 from samestep.logs.terms import EXACT, Precision
 
 MAX_COLUMNS = 500
-# A NaN that no text is read as.
+# Marks a missing value. It is a NaN with bits that parsing a number never gives.
 _ABSENT = 0x7FF8_5A5A_5A5A_5A5A
-_SAMPLED = 50
-_SHOWN = 3
+_SAMPLES_KEPT = 50
+_EXAMPLES_SHOWN = 3
 _PLACES = {"step": names.STEP, "epoch": names.EPOCH, "rank": names.RANK, "timestamp": names.TIMESTAMP}
+
+
+Item = TypeVar("Item")
 
 
 class Columns:
@@ -37,20 +40,20 @@ class Columns:
         for name, number in numbers:
             if (column := self._column(name)) is not None:
                 column.append(number)
-                if len(sample := self.samples[name]) < _SAMPLED:
+                if len(sample := self.samples[name]) < _SAMPLES_KEPT:
                     sample.append(str(values[name]))
         self.count += 1
 
     def extend(self, columns: Mapping[str, Any], texts: Mapping[str, list[str]]) -> None:
-        """Arrays of float64, of one length, and how some were printed."""
+        """Adds many records: `columns` are float64 arrays of one length, and `texts` their printed forms."""
         for name, values in columns.items():
             if (column := self._column(name)) is not None:
                 column.frombytes(values.tobytes())
-                self.samples[name] += texts.get(name, [])[: _SAMPLED - len(self.samples[name])]
+                self.samples[name] += texts.get(name, [])[: _SAMPLES_KEPT - len(self.samples[name])]
         self.count += len(columns["line"])
 
     def precision(self, name: str, column: Column) -> Precision:
-        """From how the first values were printed, zeros and all, and from later ones that show more."""
+        """How many digits the log prints. The first values keep trailing zeros; later ones may have more."""
         later = column.compressed()[:: 1 + len(column) // 2000].tolist()
         texts = [*self.samples[name], *(repr(value).removesuffix(".0") for value in later)]
         shapes = [Decimal(text).as_tuple() for text in texts if len(text.lower().partition("e")[2]) < 5]
@@ -58,7 +61,7 @@ class Columns:
         return Precision(*map(max, zip(*shown, strict=True))) if shown else EXACT
 
     def table(self) -> Table:
-        """In the order of the file. It takes the data over."""
+        """The records in the order of the file. It empties this object, so call it once."""
         table = Table()
         for name in list(self._columns):
             self._column(name)
@@ -71,7 +74,7 @@ class Columns:
         return table
 
     def _column(self, name: str) -> "array[float] | None":
-        """Filled up to the record that is being added."""
+        """The column, padded with missing values up to the current record. None if there are too many."""
         if (column := self._columns.get(name)) is None:
             room = MAX_COLUMNS * (2 if names.is_loss(name) else 1)
             if len(self._columns) >= room and name not in CORE:
@@ -94,7 +97,7 @@ class Collector:
         self.not_numbers: set[str] = set()
         self.unparsed, self.examples = 0, list[str]()
         self.precision: Precision | None = None
-        """Of a format that does not print its losses."""
+        """Set by a format that stores its losses as numbers, not as text."""
         self.context: Values = {"line": 0}
         """What is known of the next record from outside it: its line, and maybe its rank and its time."""
         self.unterminated = ""
@@ -102,6 +105,20 @@ class Collector:
         self.state: dict[str, Any] = {}
         """For a format to remember things in."""
         self._last: Values = {}
+
+    def numbered(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Yields the items. A record that is added meanwhile gets the item's number as its line."""
+        for number, item in enumerate(items, 1):
+            self.context = {"line": number}
+            yield item
+
+    @contextlib.contextmanager
+    def attempt(self, text: str) -> Iterator[None]:
+        """A parsing error in the body counts the text as an unparsed line, and reading goes on."""
+        try:
+            yield
+        except MISSHAPEN:
+            self.reject(text)
 
     def training(self, values: Values) -> None:
         if not (values := self._checked(values)):
@@ -118,36 +135,33 @@ class Collector:
             values |= {name: self._last[name] for name in ("step", "epoch") if name in self._last}
         self.tables["validation"].add(self.context | values)
 
-    def average(self, values: Values) -> None:
-        self.tables["averages"].add(self.context | self._checked(values))
-
     def summarise(self, values: Values) -> None:
         self.summary |= {name: float(value) for name, value in values.items() if is_number(value)}
 
     def by_names(self, given: Values, part: str = "training") -> None:
-        """For a record whose names tell its step, and what is training and what is validation."""
+        """Adds a record, using its names to find the step and to split training from validation values."""
         values = {name: value for name, value in given.items() if value not in (None, "")}
         place = {
             role: values.pop(name) for role, known in _PLACES.items() if (name := names.find(values, known))
         }
-        if ":" in str(place.get("timestamp", "")):
+        if ":" in (stamp := str(place.get("timestamp", ""))):
             with contextlib.suppress(ValueError):
-                place["timestamp"] = seconds_of(
-                    str(place["timestamp"]).replace("/", "-").removesuffix(" UTC")
-                )
+                place["timestamp"] = seconds_of(stamp.replace("/", "-").removesuffix(" UTC"))
         split = values.pop(names.find(values, names.SPLIT) or "", "")
-        checks = {name: values.pop(name) for name in list(values) if names.is_validation(name)}
+        validated = {name: values.pop(name) for name in list(values) if names.is_validation(name)}
         trains = names.losses(values) or any("train" in names.plain(name) for name in values)
-        if names.is_validation(str(split)) or (checks and not trains):
-            checks, values = values | checks, {}
-        if values or not checks:
-            (self.training if part == "training" else self.average)(place | values)
-        if checks:
-            self.validation(place | checks)
+        if names.is_validation(str(split)) or (validated and not trains):
+            validated, values = values | validated, {}
+        if (values or not validated) and part == "training":
+            self.training(place | values)
+        elif values or not validated:
+            self.tables[part].add(self.context | self._checked(place | values))
+        if validated:
+            self.validation(place | validated)
 
     def reject(self, text: str) -> None:
         self.unparsed += 1
-        if len(self.examples) < _SHOWN:
+        if len(self.examples) < _EXAMPLES_SHOWN:
             self.examples.append(f"line {self.context['line']}: {text.strip()[:120]!r}")
 
     def _checked(self, given: Values) -> Values:
@@ -170,18 +184,14 @@ class Collector:
         return values
 
     def _check_whole(self, values: Values) -> None:
-        """A number that was cut short would still read as a number."""
+        """Rejects a last line that seems cut off: it has fewer values, or fewer decimals, than the rest."""
         if len(values) < len(self._last) and not self.unterminated.endswith("}"):
             raise Unparsed
         for name in filter(lambda name: self._ends_line(values[name]), values):
             earlier = self.tables["training"].samples.get(name, [])
-            decimals = [len(text.partition(".")[2]) for text in (str(values[name]), *earlier)]
-            # A short number is usual where zeros are not printed, and then the others vary too.
-            if (
-                decimals[2:]
-                and decimals[0] < min(decimals[1:])
-                and (len(set(decimals)) == 2 or decimals[1] > 9)
-            ):
+            last, *usual = (len(text.partition(".")[2]) for text in (str(values[name]), *earlier))
+            # A log that drops trailing zeros has short numbers anyway, but then its earlier ones vary too.
+            if len(usual) > 1 and last < min(usual) and (len(set(usual)) == 1 or usual[0] > 9):
                 raise Unparsed
 
     def _ends_line(self, value: Any) -> bool:

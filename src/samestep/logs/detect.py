@@ -8,10 +8,10 @@ from samestep.logs.collector import Collector
 from samestep.logs.kinds import Document, Format, Lines, known
 from samestep.logs.source import Source
 
-_SAMPLE = 200
-_ENOUGH = 20
+_LINES_TRIED = 200
+_ENOUGH_RECORDS = 20
 # How many chunks to go on for after the first record, in case it is a stray one.
-_PATIENCE = 64
+_FURTHER_CHUNKS = 64
 
 
 def detect(source: Source) -> tuple[Format, list[str]]:
@@ -38,7 +38,7 @@ def detect(source: Source) -> tuple[Format, list[str]]:
 
 
 def _try_lines(source: Source) -> tuple[Counter[str], Counter[str], dict[str, str]]:
-    """By format, how many training records a sample gives, how many other signs, and an unparsed line."""
+    """Tries each line format. Gives, by format: its training records, its other matches, an unparsed line."""
     unparsed: dict[str, str] = {}
     candidates = [each for each in known().values() if isinstance(each, Lines)]
     training, others, waited = Counter[str](), Counter[str](), 0
@@ -53,7 +53,7 @@ def _try_lines(source: Source) -> tuple[Counter[str], Counter[str], dict[str, st
             training += Counter({each.name: counts[0]})
             others += Counter({each.name: signs})
         waited += bool(training or others)
-        if max(training.values(), default=0) >= _ENOUGH or waited > _PATIENCE:
+        if max(training.values(), default=0) >= _ENOUGH_RECORDS or waited > _FURTHER_CHUNKS:
             break
     return training, others, unparsed
 
@@ -61,5 +61,5 @@ def _try_lines(source: Source) -> tuple[Counter[str], Counter[str], dict[str, st
 def _marked_lines(candidate: Lines, chunk: str) -> str:
     if not any(word in chunk for word in candidate.words):
         return ""
-    starts = (found.start() for found in itertools.islice(re.finditer(candidate.marker, chunk), _SAMPLE))
+    starts = (found.start() for found in itertools.islice(re.finditer(candidate.marker, chunk), _LINES_TRIED))
     return "".join(chunk[start : start + (1 << 16)].partition("\n")[0] + "\n" for start in starts)

@@ -22,16 +22,13 @@ _SPECIAL = (*names.STEP, *names.EPOCH, *names.RANK, *names.TIMESTAMP, *names.SPL
 
 
 def in_bulk(first: int, chunk: str, out: Collector) -> Numbered:
-    """One expression, made from a sample, takes all lines of its layout. Nothing if it cannot."""
+    """Adds all lines that are laid out like the first training line. Returns the rest, or [] if it cannot."""
     if not (sample := _TRAINING.search(chunk)):
         return []
     given = PAIR.findall(sample[3])
     keys = [name for name, value in given if is_number(value)]
-    if (
-        not 0 < len(set(keys)) == len(given)
-        or names.find(keys, _SPECIAL)
-        or any(map(names.is_validation, keys))
-    ):
+    has_special = names.find(keys, _SPECIAL) or any(map(names.is_validation, keys))
+    if has_special or not 0 < len(set(keys)) == len(given):
         return []
     words = PAIR.split(sample[3])
     # The quickest groups to match. What they took is checked when it is converted.
@@ -61,7 +58,7 @@ def in_bulk(first: int, chunk: str, out: Collector) -> Numbered:
 
 def _numbers(texts: list[str]) -> Any:
     joined = ",".join(texts).encode()
-    # A JSON parser is several times as quick as float, and knows no NaN.
+    # A JSON parser is several times as quick as float(), but cannot read NaN.
     if not joined.translate(None, b"0123456789.eE+-,") and joined.count(b",") == len(texts) - 1:
         with contextlib.suppress(ValueError):
             return np.array(orjson.loads(b"[%b]" % joined), float)

@@ -1,6 +1,5 @@
 """The two kinds of format. A file in formats/ defines FORMATS, a list of them, and is found by itself."""
 
-import contextlib
 import functools
 import importlib
 import pkgutil
@@ -16,8 +15,6 @@ from samestep.logs.source import Source
 Numbered = Iterable[tuple[int, str]]
 Bulk = Callable[[int, str, Collector], Numbered]
 
-# What indexing and converting raise on data of another shape. So a format need not check each step.
-MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 _LONGEST_RECORD = 1 << 16
 LONGEST_PREFIX = 400
 
@@ -45,9 +42,9 @@ class Lines:
     parse: Callable[[str, Collector], None]
     """Gets the line from the marker on. An error counts the line as unparsed."""
     signature: str = ""
-    """Text that tells the program even in a log without records."""
+    """Text that identifies the program even in a log without records."""
     words: tuple[str, ...] = ("",)
-    """Every record holds one of these. They spare a search where the marker has no fixed start."""
+    """Every record holds one of these. Detection skips text without any, which is quicker than a search."""
     bulk: Bulk | None = None
     """Takes many like lines of a chunk at once, and returns the others."""
 
@@ -56,13 +53,14 @@ class Lines:
 
     def read_chunks(self, chunks: Numbered, out: Collector) -> None:
         marker, prefixes = re.compile(self.marker), Prefixes()
-        for number, line in lines_of(chunks, out, self.bulk):
+        for line in lines_of(chunks, out, self.bulk):
             starts = [found.start() for found in marker.finditer(line)]
+            own = out.context
             # Two processes may have written to one line.
             for start, end in zip(starts, [*starts[1:], len(line)], strict=False):
                 prefix = line[max(0, start - LONGEST_PREFIX) : start]
-                out.context = {"line": number, **(prefixes.read(prefix) if prefix else {})}
-                with counting_failure(line[start:end], out):
+                out.context = own | (prefixes.read(prefix) if prefix else {})
+                with out.attempt(line[start:end]):
                     if end - start > _LONGEST_RECORD:
                         raise ValueError
                     self.parse(line[start:end], out)
@@ -71,20 +69,18 @@ class Lines:
 Format = Document | Lines
 
 
-def lines_of(chunks: Numbered, out: Collector, bulk: Bulk | None = None) -> Iterator[tuple[int, str]]:
-    """Each with its number. The collector learns of a last one that may be cut short."""
+def head_matches(pattern: str) -> Callable[[Source], object]:
+    return lambda source: re.match(pattern, source.head)
+
+
+def lines_of(chunks: Numbered, out: Collector, bulk: Bulk | None = None) -> Iterator[str]:
+    """Yields the lines, and tells the collector each one's number and whether it lacks a line end."""
     for first, chunk in chunks:
         out.unterminated = "" if chunk.endswith("\n") else chunk
         others = bulk and not out.unterminated and bulk(first, chunk, out)
-        yield from others or enumerate(chunk.removesuffix("\n").split("\n"), first)
-
-
-@contextlib.contextmanager
-def counting_failure(text: str, out: Collector) -> Iterator[None]:
-    try:
-        yield
-    except MISSHAPEN:
-        out.reject(text)
+        for number, line in others or enumerate(chunk.removesuffix("\n").split("\n"), first):
+            out.context = {"line": number}
+            yield line
 
 
 @functools.cache

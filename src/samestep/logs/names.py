@@ -33,7 +33,7 @@ def plain(name: str) -> str:
 
 
 def find(names: Iterable[str], wanted: Iterable[str]) -> str | None:
-    """The name that is the earliest of those wanted."""
+    """The one of `names` whose plain form comes first in `wanted`."""
     by_plain = {plain(name): name for name in reversed(list(names))}
     return next((by_plain[each] for each in wanted if each in by_plain), None)
 
@@ -48,6 +48,6 @@ def is_loss(name: str) -> bool:
 
 
 def losses(names: Iterable[str]) -> list[str]:
-    """The one that is surely the loss, or else all that may be."""
+    """The name that is best known as a loss's, or else all names that contain "loss"."""
     names = list(names)
     return [known] if (known := find(names, _LOSS)) else list(filter(is_loss, names))

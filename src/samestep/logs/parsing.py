@@ -8,17 +8,19 @@ from typing import Any
 import numpy as np
 
 MAX_DEPTH = 100
+# What indexing and converting raise on malformed data. They are caught for a format, which needs no checks.
+MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?+|\.\d+)(?:[eE][-+]?\d+)?+|(?i:nan|inf(?:inity)?+))"
 _IS_NUMBER = re.compile(NUMBER)
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 Values = dict[str, Any]
-"""By name. A number may still be its text, which tells how precisely it was printed."""
+"""A record's values by name. A number may still be its text, which tells how precisely it was printed."""
 
 
 class Unparsed(ValueError):
-    """It looks like a record, and is none."""
+    """A line looks like a record, but cannot be parsed."""
 
 
 def is_number(value: Any) -> bool:
@@ -28,27 +30,27 @@ def is_number(value: Any) -> bool:
 
 
 def matched(pattern: str, text: str) -> re.Match[str]:
-    """`#` in the pattern is a number."""
+    """Matches at the start of the text, or raises Unparsed. `#` in the pattern stands for a number."""
     if not (found := _compiled(pattern).match(text)):
         raise Unparsed
     return found
 
 
 def pairs(text: str, between: str = ": *") -> Values:
-    """Each name that has a number after it. The number may have a unit, and is no part of a time of day."""
+    """The `name: number` pairs in the text. A unit may follow the number. Times of day are skipped."""
     pattern = rf"(?<![\w./@-])([A-Za-z_][\w./@-]*+){between}(#)(?:ms|s|%|[GM]i?B|/s)?(?![\w:.])"
     return dict(_compiled(pattern).findall(text))
 
 
 def with_loss(values: Values, text: str) -> Values:
-    """A line that speaks of a loss and gives none is damaged."""
+    """Returns the values, or raises Unparsed if the text mentions a loss and they hold none."""
     if "loss" in text.lower() and not any("loss" in name.lower() for name in values):
         raise Unparsed
     return values
 
 
 def from_json(text: str, whole: bool = False) -> Any:
-    """Unless `whole`, other text may follow."""
+    """Parses JSON that is at most MAX_DEPTH deep. Unless `whole`, other text may follow it."""
     if text.count("[") + text.count("{") > MAX_DEPTH:
         codes = np.frombuffer(_STRING.sub("", text).encode(errors="replace"), np.uint8) | 0x20
         brackets = codes[(codes == ord("{")) | (codes == ord("}"))]

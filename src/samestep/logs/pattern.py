@@ -4,8 +4,7 @@ import re
 
 from samestep.common.errors import UserError
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import LONGEST_PREFIX, Document, counting_failure, lines_of
-from samestep.logs.parsing import Unparsed
+from samestep.logs.kinds import LONGEST_PREFIX, Document, lines_of
 from samestep.logs.prefix import Prefixes
 from samestep.logs.source import Source
 
@@ -23,17 +22,12 @@ def format_of(pattern: str) -> Document:
 
     def read(source: Source, out: Collector) -> None:
         prefixes = Prefixes()
-        for number, line in lines_of(source.chunks(), out):
-            if (found := expression.search(line)) or resembles.search(line):
-                prefix = line[: found.start() if found else 0][-LONGEST_PREFIX:]
-                out.context = {"line": number, **prefixes.read(prefix)}
-                with counting_failure(line, out):
-                    _add(found, out)
+        for line in lines_of(source.chunks(), out):
+            if found := expression.search(line):
+                out.context |= prefixes.read(line[: found.start()][-LONGEST_PREFIX:])
+                with out.attempt(line):
+                    out.by_names({name: text.strip() for name, text in found.groupdict("").items()})
+            elif resembles.search(line):
+                out.reject(line)
 
     return Document("pattern", lambda _: False, read)
-
-
-def _add(found: re.Match[str] | None, out: Collector) -> None:
-    if not found:
-        raise Unparsed
-    out.by_names({name: text.strip() for name, text in found.groupdict().items() if text is not None})

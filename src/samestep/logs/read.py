@@ -1,4 +1,4 @@
-"""From a file to a log."""
+"""Reads a file into a Log: finds its format, collects its records and tidies them."""
 
 import re
 from pathlib import Path
@@ -9,9 +9,9 @@ from samestep.common.errors import UserError, did_you_mean
 from samestep.logs import names, pattern, tidy
 from samestep.logs.collector import MAX_COLUMNS, Collector
 from samestep.logs.detect import detect
-from samestep.logs.kinds import MISSHAPEN, Format, known
+from samestep.logs.kinds import Format, known
 from samestep.logs.model import Log, Table
-from samestep.logs.parsing import MAX_DEPTH
+from samestep.logs.parsing import MAX_DEPTH, MISSHAPEN
 from samestep.logs.source import Source, opened
 from samestep.logs.terms import EXACT, LogOptions
 
@@ -47,7 +47,7 @@ def _collect(found: Format, source: Source, out: Collector) -> None:
 
 
 def _finish(source: Source, format_name: str, out: Collector, asked: str | None) -> Log:
-    warnings = [*source.warnings, *out.warnings, *_losses_in_reading(out)]
+    warnings = [*source.warnings, *out.warnings, *_what_was_left_out(out)]
     tables, part = {name: columns.table() for name, columns in out.tables.items()}, "training"
     if not len(tables["training"]) and names.losses(tables["averages"].columns):
         part = "averages"
@@ -68,19 +68,17 @@ def _finish(source: Source, format_name: str, out: Collector, asked: str | None)
     )  # fmt: skip
 
 
-def _losses_in_reading(out: Collector) -> list[str]:
+def _what_was_left_out(out: Collector) -> list[str]:
     notes = []
     if out.unparsed:
-        subject = (
-            "1 line looks like a record" if out.unparsed == 1 else f"{out.unparsed} lines look like records"
-        )
-        notes.append(f"{subject} and did not parse: {'; '.join(out.examples)}.")
+        lines = "line looks like a record" if out.unparsed == 1 else "lines look like records"
+        notes.append(f"{out.unparsed} {lines} and did not parse: {'; '.join(out.examples)}.")
     if out.unterminated[-1:].isdigit() and out.tables["training"].count and not out.unparsed:
         notes.append("The last line has no line end, so its last number may be cut short.")
     if out.not_numbers:
-        notes.append(f"Values that are not numbers were left out, under: {_few(out.not_numbers)}.")
+        notes.append(f"Values that are not numbers were left out, under: {_listed(out.not_numbers)}.")
     if extra := set().union(*(table.left_out for table in out.tables.values())):
-        notes.append(f"Only {MAX_COLUMNS} columns are kept. Left out: {_few(extra)}.")
+        notes.append(f"Only {MAX_COLUMNS} columns are kept. Left out: {_listed(extra)}.")
     return notes
 
 
@@ -88,19 +86,19 @@ def _loss_name(table: Table, asked: str | None, source: Source, warnings: list[s
     own = [name for name in table.columns if name not in tidy.PLACE]
     if asked and len(table):
         if not (found := asked if asked in own else names.find(own, [names.plain(asked)])):
-            raise source.error(f"has no training column {asked!r}. It has: {_few(own, 30)}.")
+            raise source.error(f"has no training column {asked!r}. It has: {_listed(own, 30)}.")
         return found
     candidates = names.losses(own)
     if candidates[1:]:
-        warnings.append(f"The loss is {candidates[0]}. --loss chooses another: {_few(candidates[1:])}.")
+        warnings.append(f"The loss is {candidates[0]}. --loss chooses another: {_listed(candidates[1:])}.")
     if own and not candidates:
-        warnings.append(f"Its training records have no loss. --loss takes one of: {_few(own)}.")
+        warnings.append(f"Its training records have no loss. --loss takes one of: {_listed(own)}.")
     return candidates[0] if candidates else None
 
 
-def _few(items: set[str] | list[str], most: int = 6) -> str:
+def _listed(items: set[str] | list[str], most: int = 6) -> str:
     shown = sorted(items) if isinstance(items, set) else items
-    return ", ".join(name[:60] for name in shown[:most]) + ", ..." * (len(shown) > most)
+    return ", ".join(name[:60] for name in shown[:most]) + (", ..." if len(shown) > most else "")
 
 
 def _cause(source: Source) -> str:

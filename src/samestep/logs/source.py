@@ -1,4 +1,4 @@
-"""A file as bytes or as text, however it was saved, within limits that keep a bad one cheap."""
+"""Reads a file as bytes or text, gzipped or not. Size limits keep a damaged file from filling memory."""
 
 import codecs
 import contextlib
@@ -17,28 +17,27 @@ from samestep.common.errors import UserError
 MAX_LINE = 8 << 20
 MAX_DOCUMENT = 256 << 20
 MAX_EXPANSION = 250
-"""Of gzip, once it has given 64 MiB. Real logs shrink 10 to 50 times."""
+"""The largest compression ratio that is accepted beyond the first 64 MiB. Real logs shrink 10 to 50 times."""
 
 _BLOCK = 1 << 18
-_HEAD = _BLOCK
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 
 
 class Source:
-    """It can be read several times over."""
+    """An open file that can be read many times. `start` is its first block, and `head` that block as text."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
         self.name, self._file = name, file
         self.warnings: dict[str, None] = {}
-        self.start = next(self.blocks(), b"")[:_HEAD]
+        self.start = next(self.blocks(), b"")[:_BLOCK]
         # A file that was truncated under its writer starts with a hole of zeros, which is no text.
         self._encoding = json.detect_encoding(re.sub(rb"\A\0{4,}", b"", self.start))
         self.head = _tidy(self.start.decode(self._encoding, "replace"))
 
     def head_lines(self) -> list[str]:
-        """The whole ones that are not blank."""
+        """The lines of `head` that are complete and not blank."""
         lines = self.head.split("\n")
-        return [line for line in lines[: -1 if len(self.start) == _HEAD else None] if line.strip()]
+        return [line for line in lines[: -1 if len(self.start) == _BLOCK else None] if line.strip()]
 
     def error(self, complaint: str) -> UserError:
         return UserError(f"{self.name}: {complaint}")
@@ -61,7 +60,7 @@ class Source:
         return self.content().decode(self._encoding, "replace")
 
     def chunks(self) -> Iterator[tuple[int, str]]:
-        """Whole lines, each time with the number of the first. Only the last chunk can lack a line end."""
+        """Yields runs of whole lines, with the first one's number. Only the last can lack a line end."""
         decoder, rest, number = codecs.getincrementaldecoder(self._encoding)("replace"), "", 1
         for block in self.blocks():
             text = rest + decoder.decode(block)
@@ -114,5 +113,5 @@ def _tidy(text: str) -> str:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    # Zeros are left where a file was truncated under its writer, and marks where files were joined.
+    # Truncating an open file leaves zeros in it, and joining files leaves byte order marks.
     return text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ")

@@ -1,4 +1,4 @@
-"""What configs and records say of a log. Every step of the workflow imports this, so it needs no numpy."""
+"""Types that configs and records share with the log reader. It avoids numpy, as every step imports it."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class LogOptions:
-    """What the user says of a log."""
+    """How the user asks for a log to be read."""
 
     format: str | None = None
     pattern: str | None = None
@@ -15,14 +15,14 @@ class LogOptions:
 
 @dataclass(frozen=True)
 class Precision:
-    """The most that the log shows of any loss."""
+    """The most digits that a log prints of any loss."""
 
     decimals: int
     digits: int
-    """Significant ones."""
+    """Significant digits."""
 
     def unit(self, loss: float) -> float:
-        """Of the last digit that such a loss shows."""
+        """The value of the last printed digit of this loss, such as 0.01 for 2.50."""
         magnitude = math.floor(math.log10(abs(loss))) if loss else -300
         return 10.0 ** min(300, max(-self.decimals, magnitude + 1 - self.digits))
 

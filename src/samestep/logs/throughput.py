@@ -11,7 +11,7 @@ from samestep.logs.model import Log, Table
 
 @dataclass(frozen=True)
 class Window:
-    """Steps, or epochs where the log has no steps. Both ends are in it."""
+    """A range of steps, or of epochs where the log has no steps. It includes both ends."""
 
     first: float | None = None
     last: float | None = None
@@ -56,15 +56,13 @@ def throughput(table: Table, samples_per_step: float | None = None) -> Throughpu
     count, total = int(steps[counted].sum()), float(seconds.data[counted].sum())
     if not count or not 0 < total < np.inf:
         return None
-    ends = [[end and int(end) for end in table[name][[0, -1]].tolist()] for name in ("line", "step")]
+    lines, span = ([end and int(end) for end in table[name][[0, -1]].tolist()] for name in ("line", "step"))
     rate = samples_per_step * count / total if samples_per_step else None
-    return Throughput(
-        source, ends[0][0], ends[0][1], ends[1][0], ends[1][1], count, total, total / count, rate
-    )
+    return Throughput(source, lines[0], lines[1], span[0], span[1], count, total, total / count, rate)
 
 
 def disagreements(log: Log, table: Table, measured: Throughput | None) -> list[str]:
-    """Between the rates that the log states, and what its timestamps give."""
+    """A warning for each rate that the log states and that its timestamps contradict."""
     if not measured or not measured.samples_per_second or measured.source != "timestamps":
         return []
     stated = {}

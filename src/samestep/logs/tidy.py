@@ -1,4 +1,4 @@
-"""The rules for what real logs are full of. Each says what it did."""
+"""Cleans up records: several ranks, duplicates, restarts, split lines. Changes are reported as warnings."""
 
 from typing import Any
 
@@ -8,23 +8,23 @@ from samestep.logs import names
 from samestep.logs.model import Table
 
 PLACE = ("step", "epoch", "line", "rank", "timestamp")
-# Two handlers stamp one message at all but the same time.
+# Two logging handlers print the same message within this many seconds.
 _SAME_MOMENT = 0.05
 _DISAGREEMENT = 1.1
 
 
 def tidied(table: Table, warnings: list[str]) -> Table:
     if len(ranks := np.unique(table["rank"].compressed())) > 1:
-        speaking = (table["rank"][~table[name].mask] for name in names.losses(table.columns))
-        kept = min((each.min() for each in speaking if each.count()), default=ranks[0])
+        with_loss = (table["rank"][~table[name].mask] for name in names.losses(table.columns))
+        kept = min((each.min() for each in with_loss if each.count()), default=ranks[0])
         others = (table["rank"] != kept).filled(False)
         warnings.append(
             f"{len(ranks)} ranks wrote records. Rank {kept:g}'s were kept, and {others.sum()} left out."
         )
         table = table.take(~others)
-    if (doubles := _doubles(table)).any():
-        warnings.append(f"{_some(table, doubles)} repeats the one before it exactly, and was left out.")
-        table = table.take(~doubles)
+    if (duplicates := _duplicates(table)).any():
+        warnings.append(f"{_subject(table, duplicates)} repeats the one before it exactly, and was left out.")
+        table = table.take(~duplicates)
     return _merged(table)
 
 
@@ -41,12 +41,12 @@ def name_columns(table: Table, loss: str | None) -> None:
 
 
 def derive_step_times(table: Table, warnings: list[str]) -> None:
-    """From the clock, where the log prints none. Else the two are checked against each other."""
+    """Takes step times from the timestamps. If the log prints its own, it warns when the two disagree."""
     if not table.has("timestamp"):
         return
     steps, seconds = advances(table), changes(table, "timestamp")
     if (backwards := (seconds < 0).filled(False)).any():
-        warnings.append(f"{_some(table, backwards)} has an earlier time than the one before it.")
+        warnings.append(f"{_subject(table, backwards)} has an earlier time than the one before it.")
     timed = (steps > 0) & (seconds >= 0).filled(False)
     derived = np.ma.MaskedArray(seconds.filled(0) / np.maximum(steps, 1), ~timed)
     if not table.has("step_time"):
@@ -62,7 +62,7 @@ def derive_step_times(table: Table, warnings: list[str]) -> None:
 
 
 def disagrees(ratio: float) -> bool:
-    """Of what a log states to what its timestamps give."""
+    """`ratio` is of a figure that the log states to the same figure from its timestamps."""
     return not 1 / _DISAGREEMENT < ratio < _DISAGREEMENT
 
 
@@ -73,15 +73,17 @@ def note_oddities(table: Table, warnings: list[str]) -> None:
         step[:1] = 1
     back = (step < 0) & (epoch <= 0) | (epoch < 0) & counts_by_epoch(table)
     if back.any():
-        warnings.append(f"{_some(table, back)} goes back to an earlier step: a restart. All were kept.")
+        warnings.append(f"{_subject(table, back)} goes back to an earlier step: a restart. All were kept.")
     if (same := (step == 0) & (epoch == 0)).any():
-        warnings.append(f"{_some(table, same)} repeats the step before it, with other values. All were kept.")
+        warnings.append(
+            f"{_subject(table, same)} repeats the step before it, with other values. All were kept."
+        )
     if (bad := ~np.isfinite(table["loss"].filled(0))).any():
-        warnings.append(f"{_some(table, bad)} has a loss that is not finite.")
+        warnings.append(f"{_subject(table, bad)} has a loss that is not finite.")
 
 
 def changes(table: Table, name: str) -> Any:
-    """Each record's value less that of the one before it."""
+    """Each record's value minus that of the record before it."""
     values, unknown = table[name].filled(0), np.ma.getmaskarray(table[name])
     return np.ma.MaskedArray(np.diff(values, prepend=0), unknown | np.concatenate([[True], unknown])[:-1])
 
@@ -98,7 +100,7 @@ def counts_by_epoch(table: Table) -> bool:
     return bool(2 * (changes(table, "step").filled(1)[new_epoch] <= 0).sum() > new_epoch.sum())
 
 
-def _some(table: Table, which: Any) -> str:
+def _subject(table: Table, which: Any) -> str:
     count, first = int(which.sum()), int(table["line"][which.argmax()])
     return f"The record at line {first}" if count == 1 else f"Each of {count} records, from line {first} on,"
 
@@ -110,16 +112,16 @@ def _same_step(table: Table) -> Any:
     return np.flatnonzero((step.filled(0) == 0) & (epoch.filled(0) == 0) & ~unknown)
 
 
-def _doubles(table: Table) -> Any:
+def _duplicates(table: Table) -> Any:
     rows = _same_step(table)
     rows = rows[np.abs(changes(table, "timestamp").filled(0)[rows]) < _SAME_MOMENT]
     for name in table.columns.keys() - set(PLACE):
         bits = table[name].data.view(np.int64)
         rows = rows[bits[rows] == bits[rows - 1]]
-    doubles = np.zeros(len(table), bool)
-    # Without steps, two records can be alike by chance. Two handlers double them all.
-    doubles[rows] = table.has("step") or len(rows) > 0.4 * len(table)
-    return doubles
+    duplicates = np.zeros(len(table), bool)
+    # Without steps, two records can be alike by chance. A second logging handler repeats them all.
+    duplicates[rows] = table.has("step") or len(rows) > 0.4 * len(table)
+    return duplicates
 
 
 def _merged(table: Table) -> Table:

@@ -21,7 +21,7 @@ class HostClock:
 
 
 class CudaClock(HostClock):
-    """A mark is an event in the stream: it is stamped when the device gets there, and read at the end."""
+    """A mark is a CUDA event. The device stamps it on reaching it, and all are read after the last step."""
 
     def __init__(self, device: Any) -> None:
         self._device = device
@@ -41,7 +41,7 @@ class CudaClock(HostClock):
     def times(self, marks: list[Any]) -> list[float]:
         self.wait()
         times, now, previous = [], self._origin_time, self._origin
-        # Neighbour to neighbour: CUDA gives float32 milliseconds, too coarse over a whole run.
+        # From each event to the next: CUDA gives float32 milliseconds, too coarse over a whole run.
         for event in marks:
             now += previous.elapsed_time(event) / 1000
             times.append(now)

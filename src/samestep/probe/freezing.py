@@ -1,4 +1,4 @@
-"""What a process needs in order to be frozen safely, beside another copy of itself."""
+"""Prepares a process to be frozen between its turns, while another copy of the same script runs."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ def prepare(lifeline: str, frozen_seconds: str, ports: str) -> None:
 
 
 def _die_with_coordinator(address: str) -> None:
-    """A frozen process runs no code of ours, and its guard may be killed too. So the kernel is asked.
+    """Has the kernel kill the process group when the coordinator dies: a frozen process cannot notice that.
 
-    The coordinator never writes to this socket. The only event on it is its end, which kills the group.
+    The coordinator never writes to this socket. Its only event is its closing, which sends the signal.
     """
     lifeline = socket.socket(socket.AF_UNIX)
     lifeline.setblocking(False)
@@ -69,24 +69,24 @@ def _move_ports(folder: str, torch: Any) -> None:
         port = args[1] if len(args) > 1 else kwargs.get("port")
         if port and kwargs.get("master_listen_fd") is None:
             if len(args) > 1:
-                args = (args[0], _stand_in(folder, port), *args[2:])
+                args = (args[0], _free_port_for(folder, port), *args[2:])
             else:
-                kwargs["port"] = _stand_in(folder, port)
+                kwargs["port"] = _free_port_for(folder, port)
         original(self, *args, **kwargs)
-        # The store tells its real port to others, for whom it must stay as it is.
-        _agree(folder, self.port, self.port)
+        # The store gives its real port to other ranks, so that port must map to itself.
+        _map_port(folder, self.port, self.port)
 
     store.__init__ = __init__
 
 
-def _stand_in(folder: str, port: int) -> int:
-    with contextlib.closing(socket.socket()) as unused:
+def _free_port_for(folder: str, port: int) -> int:
+    with socket.socket() as unused:
         unused.bind(("", 0))
-        return _agree(folder, port, unused.getsockname()[1])
+        return _map_port(folder, port, unused.getsockname()[1])
 
 
-def _agree(folder: str, port: int, proposal: int) -> int:
-    """The first process to ask decides, because making a link is atomic."""
+def _map_port(folder: str, port: int, proposal: int) -> int:
+    """The port to use for `port`. The first process's proposal wins, because making a link is atomic."""
     link = os.path.join(folder, str(port))
     with contextlib.suppress(FileExistsError):
         os.symlink(str(proposal), link)

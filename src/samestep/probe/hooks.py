@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +14,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
-from .patching import untraced
+from .patching import replaces, untraced
 from .recorder import Recorder
 from .steps import WATCHERS
 
@@ -26,7 +25,7 @@ def install(recorder: Recorder, step: str = "optimizer") -> None:
     else:
         watch_updates(recorder.before_update, recorder.after_update)
         watch_construction(recorder.first_step_starts)
-        _watch_backward(recorder)
+        watch_backward(untraced(recorder.before_backward), untraced(recorder.after_backward))
         _watch_scaling(recorder)
     atexit.register(recorder.at_exit)
     os.register_at_fork(after_in_child=recorder.reset)
@@ -35,12 +34,10 @@ def install(recorder: Recorder, step: str = "optimizer") -> None:
 def watch_construction(built: Callable[[], None]) -> None:
     original = Optimizer.__init__
 
-    @functools.wraps(original)
+    @replaces(Optimizer, "__init__")
     def __init__(*args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)
         built()
-
-    Optimizer.__init__ = __init__
 
 
 def watch_updates(before: Callable[[Any], None], after: Callable[[Any], None]) -> None:
@@ -51,30 +48,26 @@ def watch_updates(before: Callable[[Any], None], after: Callable[[Any], None]) -
     original = grad_scaler().step
 
     # On overflow the scaler skips a plain optimizer but calls a fused one. Both must count the same steps.
-    @functools.wraps(original)
+    @replaces(grad_scaler(), "step")
     def step(self: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         before(optimizer)
         result = original(self, optimizer, *args, **kwargs)
         after(optimizer)
         return result
 
-    grad_scaler().step = step
 
-
-def _watch_backward(recorder: Recorder) -> None:
-    # Tensor.backward calls this function, so one patch sees both.
+def watch_backward(enter: Callable[[Any], Any], leave: Callable[[], None]) -> None:
+    """`enter` gets the tensors that backward starts from, and returns those to use."""
     original = torch.autograd.backward
-    enter, leave = untraced(recorder.before_backward), untraced(recorder.after_backward)
 
-    @functools.wraps(original)
+    # Tensor.backward calls this function, so one patch sees both.
+    @replaces(torch.autograd, "backward")
     def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        enter(tensors)
+        tensors = enter(tensors)
         try:
             return original(tensors, *args, **kwargs)
         finally:
             leave()
-
-    torch.autograd.backward = backward
 
 
 def grad_scaler() -> Any:
@@ -84,10 +77,8 @@ def grad_scaler() -> Any:
 def _watch_scaling(recorder: Recorder) -> None:
     original, scaled_from = grad_scaler().scale, untraced(recorder.scaled_from)
 
-    @functools.wraps(original)
+    @replaces(grad_scaler(), "scale")
     def scale(self: Any, outputs: Any) -> Any:
         scaled = original(self, outputs)
         scaled_from(scaled, outputs)
         return scaled
-
-    grad_scaler().scale = scale

@@ -1,4 +1,4 @@
-"""Ways to step in between a script and the code that it calls."""
+"""Tools to patch the functions that a script calls, and to act when it imports a module."""
 
 from __future__ import annotations
 
@@ -38,6 +38,11 @@ class Replacement:
         return self._name
 
 
+def replaces(owner: Any, name: str) -> Callable[[Any], None]:
+    """A decorator that puts the function in the place of `owner.name`, under the original's name and docs."""
+    return lambda function: setattr(owner, name, functools.wraps(getattr(owner, name))(function))
+
+
 def after_import(name: str, callback: Callable[[Any], None]) -> None:
     """Call back with the module once the job has imported it, if it ever does."""
     if name in sys.modules:
@@ -47,7 +52,7 @@ def after_import(name: str, callback: Callable[[Any], None]) -> None:
 
 
 def import_faster(name: str) -> None:
-    """The garbage collector takes a third of a large import's time, and finds next to nothing."""
+    """Turns the garbage collector off during that import, where it takes a third of the time for nothing."""
     sys.meta_path.insert(0, _AfterImport(name, lambda _: None, _collecting_once))
 
 
@@ -59,7 +64,7 @@ def _collecting_once() -> Iterator[None]:
         yield
     finally:
         if enabled:
-            gc.collect()  # Or the work put off would fall on some step.
+            gc.collect()  # Now, so that the delayed work does not slow down a timed step.
             gc.enable()
 
 

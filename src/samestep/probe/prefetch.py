@@ -1,6 +1,6 @@
 """Takes away the head start that a loader's workers get during a long first step or a compilation.
 
-A loader that is a little too slow would live on its full queue for hundreds of steps, and seem fast enough.
+Otherwise a loader that is a little too slow would draw on its full queue for hundreds of steps, unnoticed.
 """
 
 from __future__ import annotations

@@ -37,7 +37,7 @@ def device_of(tensors: Iterable[Any]) -> Any:
 
 
 def interpreter_folder() -> str | None:
-    """None if the launcher's `python` or `torchrun` started this process, which settles the matter."""
+    """Where this Python is. None if the launcher's `python` or `torchrun` started it, so it is known."""
     return None if SHIM_VARIABLE in os.environ else os.path.realpath(os.path.dirname(sys.executable))
 
 

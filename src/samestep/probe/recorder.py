@@ -21,13 +21,13 @@ import torch
 
 from . import PROGRESS, RESULT, output_path, process, tensors
 from .clock import HostClock, clock_for
-from .tensors import parameters_of
+from .tensors import as_list, parameters_of
 
 _NO_OPTIMIZER = SimpleNamespace(param_groups=[])
 
 
 @dataclass
-class _Step:
+class _RecordedStep:
     optimizers: set[int] = field(default_factory=set)
     losses: list[Any] = field(default_factory=list)
     end: Any = None
@@ -44,7 +44,7 @@ class Recorder:
     def reset(self) -> None:
         self._start = time.monotonic()
         self._device: Any = None
-        self._steps: list[_Step] = []
+        self._steps: list[_RecordedStep] = []
         self._losses: list[Any] = []
         self._scaled: dict[int, tuple[Any, Any]] = {}
         self._optimizers: dict[int, Any] = {}
@@ -61,15 +61,14 @@ class Recorder:
         if isinstance(loss, torch.Tensor):
             self._scaled[id(scaled)] = (scaled, loss)
 
-    def before_backward(self, roots: Any) -> None:
+    def before_backward(self, roots: Any) -> Any:
         self._backward_depth += 1
-        if self._backward_depth > 1:
-            return
-        for root in roots if isinstance(roots, (list, tuple)) else [roots]:
+        for root in as_list(roots) if self._backward_depth == 1 else ():
             loss = self._scaled.pop(id(root), (None, root))[1]
             if isinstance(loss, torch.Tensor) and loss.numel() == 1:
                 # A copy on the device: reading it would wait, and the job may reduce it in place.
                 self._losses.append(loss.detach().clone())
+        return roots
 
     def after_backward(self) -> None:
         self._backward_depth -= 1
@@ -84,9 +83,9 @@ class Recorder:
         elif key in self._steps[-1].optimizers:
             if len(self._steps) == self._wanted:
                 self._stop()
-            self._steps.append(_Step())
+            self._steps.append(_RecordedStep())
         if key not in self._optimizers:
-            self._meet(optimizer)
+            self._note_initial_state(optimizer)
         self._optimizers[key] = optimizer
 
     def after_update(self, optimizer: Any) -> None:
@@ -110,7 +109,7 @@ class Recorder:
         self.after_update(_NO_OPTIMIZER)
 
     def step_now(self) -> int:
-        """Counted from 0."""
+        """The current step, counted from 0."""
         return len(self._steps) - 1
 
     def at_exit(self) -> None:
@@ -123,10 +122,10 @@ class Recorder:
         self._rank = process.rank()
         self._progress = os.open(self._path(PROGRESS), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         os.write(self._progress, json.dumps(self._rank).encode() + b"\n")
-        self._steps.append(_Step())
+        self._steps.append(_RecordedStep())
 
-    def _meet(self, optimizer: Any) -> None:
-        """Note the state before an optimizer's first update. The time this takes is not the step's."""
+    def _note_initial_state(self, optimizer: Any) -> None:
+        """Runs before an optimizer's first update. Its time is taken off the step's."""
         self._clock.wait()
         began = time.monotonic()
         if not self._optimizers:
@@ -181,7 +180,7 @@ class Recorder:
 
 
 def identify(optimizer: Any) -> int:
-    """By its first parameter, so that an optimizer rebuilt each epoch is still the same one."""
+    """The id of its first parameter, so that an optimizer that is rebuilt each epoch counts as one."""
     return id(next((group["params"][0] for group in optimizer.param_groups if group["params"]), optimizer))
 
 

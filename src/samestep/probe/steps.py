@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from .patching import replaces
 from .process import device_of
 
 Begin = Callable[[], None]
@@ -25,10 +25,10 @@ class Batches:
         self._original = original = _BaseDataLoaderIter.__next__
         self._begun, self._inside = False, False
         self.samples: int | None = None
-        """In the first step."""
+        """The size of the first batch."""
         cpu = torch.device("cpu")
 
-        @functools.wraps(original)
+        @replaces(_BaseDataLoaderIter, "__next__")
         def __next__(iterator: Any) -> Any:
             # A dataset may read from a loader of its own.
             if self._inside or torch.utils.data.get_worker_info():
@@ -44,8 +44,6 @@ class Batches:
             self.samples = self.samples or _samples(batch)
             step(cpu)
             return batch
-
-        _BaseDataLoaderIter.__next__ = __next__
 
     def remove(self) -> None:
         _BaseDataLoaderIter.__next__ = self._original
@@ -84,7 +82,7 @@ class Forwards:
         if first:
             self.samples = _samples([args, kwargs])
             self._begin()
-        # Out of the way during the call, where torch.compile would trace it.
+        # The patch is removed during the call, because torch.compile would trace it.
         torch.nn.Module.__call__ = self._original
         try:
             output = self._original(module, *args, **kwargs)
@@ -109,7 +107,7 @@ class Forwards:
                 self._step(device)
             return output
 
-        # Module.compile's place. A forward hook would be traced, and would turn off some fast paths.
+        # Module.compile uses this attribute too. A forward hook would be traced, and turn off fast paths.
         vars(model)["_compiled_call_impl"] = watched
 
 
@@ -120,14 +118,14 @@ def _samples(batch: Any) -> int | None:
     """The length of its first tensor."""
     if isinstance(batch, torch.Tensor):
         return batch.size(0) if batch.dim() else None
-    parts = (
-        batch.values() if isinstance(batch, Mapping) else batch if isinstance(batch, (list, tuple)) else ()
-    )
+    if not isinstance(batch, (Mapping, list, tuple)):
+        return None
+    parts = batch.values() if isinstance(batch, Mapping) else batch
     return next(filter(None, map(_samples, itertools.islice(parts, 8))), None)
 
 
 def _has_weights(module: Any) -> bool:
-    """Image transforms and losses are modules too. A frozen script module has its weights as constants."""
+    """Tells a model from a transform or a loss. A scripted module counts: it may hold them as constants."""
     if torch.utils.data.get_worker_info():
         return False
     is_script = isinstance(module, torch.jit.ScriptModule)

@@ -16,8 +16,12 @@ def parameters_of(optimizer: Any) -> list[Any]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
+def as_list(tensors: Any) -> Any:
+    return tensors if isinstance(tensors, (list, tuple)) else [tensors]
+
+
 def live_modules() -> list[Any]:
-    """A script shows the probe its optimizers, but not its models."""
+    """Every module in the process. The hooks see a script's optimizers, but not its models."""
     modules = (item for item in gc.get_objects() if issubclass(type(item), torch.nn.Module))
     return [module for module in modules if "_buffers" in vars(module)]
 
@@ -76,7 +80,7 @@ class Buffers:
         ]
 
     def changed(self, optimized: Iterable[int]) -> dict[str, Any]:
-        """By their digests. `optimized` are the ids of tensors to leave out."""
+        """The tensors that changed, by their digests. `optimized` are the ids of tensors to leave out."""
         found, known = {}, set(optimized)
         for reference, name, before in self._before:
             tensor = None if (module := reference()) is None else _held(module).get(name)

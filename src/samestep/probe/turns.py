@@ -27,22 +27,22 @@ from .tensors import parameters_of
 # How long a script may run its model or its loader before it is taken to have no optimizer.
 _PATIENCE_SECONDS = 20
 # Fewer may be a smoke test, or a look at the data.
-_FEWEST_GUESSED_STEPS = 8
+_CALLS_NEEDED_TO_GUESS = 8
 
 
 def install(address: str, step: str) -> None:
-    """`step` may be "auto": an optimizer's if one is built. Otherwise the coordinator is told what to try."""
+    """With "auto", a step is an optimizer's. If none is built, the coordinator is told which kind to try."""
     turns = _Turns(address, None if step == "batch" else Queues())
     if step in WATCHERS:
         turns.watcher = WATCHERS[step](turns.begin, turns.step)
         return
-    census = _Census(turns) if step == "auto" else None
+    guesser = _StepKindGuesser(turns) if step == "auto" else None
     updates = _Updates(turns)
 
     def built() -> None:
         turns.begin()
-        if census:
-            census.remove()
+        if guesser:
+            guesser.remove()
 
     hooks.watch_construction(built)
     hooks.watch_updates(updates.before, updates.after)
@@ -91,7 +91,7 @@ class _Turns:
             about = {**process.rank(), "software": process.software(device), "workers": _workers()}
             about["device_memory"] = _device_memory(device)
             about["samples"] = self.watcher and self.watcher.samples
-            atexit.register(self._say_goodbye, os.getpid())
+            atexit.register(self._report_exit, os.getpid())
         before, self._graphs = self._graphs, _compiled_graphs()
         if self._queues and self._graphs != before:
             self._queues.empty()
@@ -100,10 +100,10 @@ class _Turns:
         if not order:
             os._exit(1)
         self._left = int(order[0])
-        _move_to(int(order[1]))
+        _move_to_core(int(order[1]))
         self._marks = [time.monotonic()]
 
-    def _say_goodbye(self, pid: int) -> None:
+    def _report_exit(self, pid: int) -> None:
         if pid == os.getpid():
             with contextlib.suppress(OSError):
                 self.send(ended=True)
@@ -134,7 +134,7 @@ class _Updates:
         self._turns.step(self._device)
 
 
-class _Census:
+class _StepKindGuesser:
     """Counts forwards and batches for as long as no optimizer is built."""
 
     def __init__(self, turns: _Turns) -> None:
@@ -157,16 +157,16 @@ class _Census:
             self._suggest()
 
     def _suggest(self) -> None:
-        often = [step for step, count in self._counts.items() if count >= _FEWEST_GUESSED_STEPS]
+        often = [step for step, count in self._counts.items() if count >= _CALLS_NEEDED_TO_GUESS]
         if often and self._watchers:
             self.remove()
             self._turns.send(suggests=often[0])
 
 
-def _move_to(place: int) -> None:
-    """A process stays on the core that it last had, and cores differ in speed. It is free to leave again.
+def _move_to_core(place: int) -> None:
+    """Moves the process to a core without pinning it. Cores differ in speed, so both sides must use each.
 
-    With a thread pool it would land on a core that one of its own threads spins on.
+    A process with a thread pool is not moved: it would land on a core that one of its own threads spins on.
     """
     if place >= 0 and torch.get_num_threads() == 1:
         allowed = sorted(os.sched_getaffinity(0))

@@ -22,16 +22,11 @@ def diff_plot(reference: str, candidates: list[curves.Compared], file_format: st
             left.legend(left.lines, ["reference", "candidate"], fontsize=8)
             left.set_title(spelt(each.name[-60:]), loc="left", fontsize=9)
             left.set_ylabel("loss")
-            low, high = (
-                drawable(bound[end] - loss for bound, loss in zip(bounds, expected, strict=True))
-                for end in (0, 1)
-            )
+            low, high = (drawable(b[end] - expected[k] for k, b in enumerate(bounds)) for end in (0, 1))
             right.fill_between(steps, low, high, color=colour(0), alpha=0.2, linewidth=0, label="allowed")
             gaps = drawable(point.actual - point.expected for point in points)
             right.plot(steps, gaps, color=colour(i), linewidth=1, label="difference")
-            outside = (
-                point for point, (a, b) in zip(points, bounds, strict=True) if not a <= point.actual <= b
-            )
+            outside = (p for p, (a, b) in zip(points, bounds, strict=True) if not a <= p.actual <= b)
             if first := next(outside, None):
                 right.axvline(first.position, color=FAILED, linewidth=0.8, label=each.aligned.name(first.key))
             right.set_ylabel("candidate less reference")

@@ -6,9 +6,10 @@ from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 
-from samestep.report.plots import BLUE, FAILED, GREY, SHADE, drawn, shortened
+from samestep.report import plots
+from samestep.report.plots import BLUE, GREY, SHADE, Drawing, drawn, shortened
 from samestep.report.wording import brief
 from samestep.verify.models import Check, TensorError
 
@@ -22,10 +23,9 @@ def error_plot(title: str, check: Check, file_format: str = "svg") -> bytes:
         mosaic = [[phase for phase in _QUANTITIES for _ in range(2)], ["gradient"] * 3 + ["update"] * 3]
         panels = figure.subplot_mosaic(mosaic, height_ratios=[1, 1.1])  # type: ignore[arg-type]
         for phase, quantity in _QUANTITIES.items():
-            profile = check.phases.get(phase)
-            _by_step(panels[phase], phase, profile.by_step if profile else [], check)
+            _by_step(check, phase, panels[phase])
             if quantity in panels:
-                _by_tensor(panels[quantity], quantity, profile.by_tensor if profile else [], check)
+                _by_tensor(check, phase, panels[quantity])
         for axes in (panels["forward"], panels["gradient"]):
             axes.set_ylabel("relative error")
         figure.legend(*panels["forward"].get_legend_handles_labels(), loc="outside lower center", ncols=4)
@@ -33,83 +33,61 @@ def error_plot(title: str, check: Check, file_format: str = "svg") -> bytes:
     return drawn(draw, (9, 6.2), file_format)
 
 
-def panels(check: Check) -> list[tuple[str, Callable[[Axes], None]]]:
+def panels(check: Check) -> list[Drawing]:
     """For a report: by layer, and by step in the phase that is blamed."""
 
-    def draw(phase: str, by_step: bool, axes: Axes) -> None:
-        profile = check.phases[phase]
-        if by_step:
-            _by_step(axes, phase, profile.by_step, check)
-        else:
-            _by_tensor(axes, _QUANTITIES[phase], profile.by_tensor, check)
+    def draw(phase: str, how: Callable[[Check, str, Axes], None], axes: Axes) -> None:
+        how(check, phase, axes)
         axes.set_ylabel("relative error")
         axes.figure.legend(loc="outside lower center", ncols=4, columnspacing=0.8, handlelength=1.2)
 
-    wanted = [(phase, False) for phase in ("backward", "optimizer")] + [(check.phase or "", True)]
+    wanted = [("backward", _by_tensor), ("optimizer", _by_tensor), (check.phase or "", _by_step)]
     return [(brief(check), partial(draw, *each)) for each in wanted if each[0] in check.phases]
 
 
-def _by_step(axes: Axes, phase: str, readings: list[TensorError], check: Check) -> None:
-    _draw(axes, readings, "-")
-    axes.set_title(
-        f"{phase}\n{shortened(readings[0].tensor) if readings else 'not observed'}", loc="left", fontsize=9
-    )
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set_xlabel("step")
+def _by_step(check: Check, phase: str, axes: Axes) -> None:
+    errors = check.phases[phase].by_step if phase in check.phases else []
+    _draw(axes, errors, "-")
+    tensor = shortened(errors[0].tensor) if errors else "not observed"
+    axes.set_title(f"{phase}\n{tensor}", loc="left", fontsize=9)
+    plots.count_along_x(axes)
     if check.step and check.phase == phase:
-        axes.axvline(check.step, color=FAILED, linewidth=0.8, zorder=0)
+        plots.mark_failure(axes, check.step)
 
 
-def _by_tensor(axes: Axes, quantity: str, readings: list[TensorError], check: Check) -> None:
-    _draw(axes, readings, "")
+def _by_tensor(check: Check, phase: str, axes: Axes) -> None:
+    errors = check.phases[phase].by_tensor if phase in check.phases else []
+    _draw(axes, errors, "")
     when = f"at step {check.step}" if check.phase else "median over steps"
-    axes.set_title(f"{quantity}s by layer, {when}", loc="left", fontsize=9)
-    names, stride = [reading.tensor for reading in readings], math.ceil(len(readings) / _NAMED_TICKS) or 1
+    axes.set_title(f"{_QUANTITIES[phase]}s by layer, {when}", loc="left", fontsize=9)
+    names, stride = [each.tensor for each in errors], math.ceil(len(errors) / _NAMED_TICKS) or 1
     blamed = names.index(check.tensor) if check.tensor in names else None
     ticks = range((blamed or 0) % stride, len(names), stride)
-    labels = [shortened(names[i]) for i in ticks]
-    axes.set_xticks(
-        [i + 1 for i in ticks], labels, rotation=35, ha="right", rotation_mode="anchor", fontsize=7
-    )
-    if blamed is not None and quantity == _QUANTITIES.get(check.phase or ""):
-        axes.axvline(blamed + 1, color=FAILED, linewidth=0.8, zorder=0)
+    places, labels = [i + 1 for i in ticks], [shortened(names[i]) for i in ticks]
+    axes.set_xticks(places, labels, rotation=35, ha="right", rotation_mode="anchor", fontsize=7)
+    if blamed is not None and check.phase == phase:
+        plots.mark_failure(axes, blamed + 1)
 
 
-def _draw(axes: Axes, readings: list[TensorError], line: str) -> None:
-    """As powers of ten on a linear axis, whose labels need no mathtext."""
-    places = range(1, len(readings) + 1)
-    errors, noises, limits = (
-        [
-            math.log10(value) if 0 < value < math.inf else math.nan
-            for value in (getattr(r, name) for r in readings)
-        ]
-        for name in ("error", "noise", "limit")
+def _draw(axes: Axes, errors: list[TensorError], line: str) -> None:
+    """`line` is matplotlib's style for the line between the errors. It is empty for none."""
+    places = range(1, len(errors) + 1)
+    sizes, noises, limits = (
+        [_exponent(getattr(each, name)) for each in errors] for name in ("error", "noise", "limit")
     )
-    known = [value for value in (*errors, *noises, *limits) if not math.isnan(value)] or [0.0]
-    low, high = math.floor(min(known) - 0.5), math.ceil(max(known) + 0.1)
+    known = [value for value in (*sizes, *noises, *limits) if not math.isnan(value)] or [0.0]
+    low = math.floor(min(known) - 0.5)
     axes.fill_between(places, low, noises, step="mid", color=SHADE, linewidth=0, label="rounding noise")
-    axes.plot(
-        places,
-        limits,
-        "--" if line else "_",
-        markersize=min(8, 250 / (len(places) or 1)),
-        drawstyle="steps-mid",
-        color=GREY,
-        linewidth=1,
-        label="limit",
-    )
-    axes.plot(places, errors, f"o{line}", color=BLUE, markersize=3, linewidth=1, label="error")
-    zeros = [place for place, reading in zip(places, readings, strict=True) if reading.error == 0]
-    axes.plot(
-        zeros,
-        [low] * len(zeros),
-        "v",
-        color=BLUE,
-        markersize=3,
-        clip_on=False,
-        in_layout=False,
-        label="no error at all",
-    )
-    axes.set_ylim(low, high)
-    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True) if readings else NullLocator())
-    axes.yaxis.set_major_formatter("1e{x:.0f}")
+    stairs = partial(axes.plot, drawstyle="steps-mid", color=GREY, linewidth=1)
+    stairs(places, limits, "--" if line else "_", markersize=min(8, 250 / (len(places) or 1)), label="limit")
+    dots = partial(axes.plot, color=BLUE, markersize=3)
+    dots(places, sizes, f"o{line}", linewidth=1, label="error")
+    zeros = [place for place, each in enumerate(errors, 1) if each.error == 0]
+    dots(zeros, [low] * len(zeros), "v", clip_on=False, in_layout=False, label="no error at all")
+    plots.powers_of_ten_along_y(axes, low, max(known) + 0.1)
+    if not errors:
+        axes.yaxis.set_major_locator(NullLocator())
+
+
+def _exponent(value: float) -> float:
+    return math.log10(value) if 0 < value < math.inf else math.nan

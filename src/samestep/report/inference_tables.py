@@ -48,7 +48,7 @@ def csv_files(report: Report) -> dict[str, str]:
                 [MISSING if (cell := getattr(each, name)) is None else cell for name in _CSV_COLUMNS]
                 for each in side.record.served
             ]
-            # The first has the original's name.
+            # The first run's file has the name that the original tool gives it.
             own = f".{case.run_id(side).replace('/', '.')}" if i else ""
             if side.outcome == "pass":
                 files[f"{setting}{own}.csv"] = to_csv([_CSV_COLUMNS, *rows])
@@ -56,20 +56,16 @@ def csv_files(report: Report) -> dict[str, str]:
 
 
 def add_report(folder: Path, report: Report, experiment: str | None) -> list[str]:
-    """The names of the tables. A run whose outputs or timings are in doubt gets no row."""
+    """Adds the report's rows and returns the tables' names. A run that did not pass gets no row."""
     written = []
     for setting, runs in _by_setting(report).items():
+        suites = {case.suite for case, _ in runs}
         for case, side in runs:
-            suites, cases = (
-                {each.suite for each, _ in runs},
-                {each.name for each, _ in runs if each.suite == case.suite},
-            )
-            parts = [
-                experiment or "",
-                case.suite * (not experiment or len(suites) > 1),
-                case.name * (len(cases) > 1),
-            ]
-            name = "_".join(filter(None, [*parts, side.name * (side.name != REFERENCE)]))
+            cases = {each.name for each, _ in runs if each.suite == case.suite}
+            # A row's name has only the parts that are needed to tell it from the others.
+            parts = [experiment, case.suite if not experiment or len(suites) > 1 else ""]
+            parts += [case.name if len(cases) > 1 else "", side.name if side.name != REFERENCE else ""]
+            name = "_".join(filter(None, parts))
             try:
                 if side.outcome == "pass":
                     written += add(folder, setting, name, [each.model_dump() for each in side.record.served])
@@ -87,10 +83,10 @@ def add(folder: Path, setting: Setting, name: str, repeats: Repeats) -> list[str
     for file, columns in wanted.items():
         cells = [_mean_and_deviation([each[column] for each in repeats]) for column in columns]
         header = ["Experiment", *columns.values()]
-        text = _with_row(
-            _existing(folder / file) or _empty(setting, header), header, name.strip(), cells, folder / file
-        )
-        tables[folder / file] = text.encode(errors="surrogateescape")
+        path = folder / file
+        text = path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+        text = _with_row(text if text.strip() else _empty(setting, header), header, name.strip(), cells, path)
+        tables[path] = text.encode(errors="surrogateescape")
     write_together(tables)
     return [*wanted]
 
@@ -110,18 +106,13 @@ def _mean_and_deviation(values: list[float | None]) -> str:
     return f"{statistics.fmean(known):.3f} +/- {f'{statistics.stdev(known):.3f}' if known[1:] else MISSING}"
 
 
-def _existing(file: Path) -> str:
-    text = file.read_bytes().decode(errors="surrogateescape") if file.exists() else ""
-    return text if text.strip() else ""
-
-
 def _empty(setting: Setting, header: list[str]) -> str:
     title = f"## Batch Size {setting.batch_size} Compile {str(setting.compile).lower()}"
     return "\n".join([title, "", _line(header), _line(["-" * len(name) for name in header]), ""])
 
 
 def _with_row(text: str, header: list[str], name: str, cells: list[str], file: Path) -> str:
-    """Every other byte stays as it is."""
+    """The text with the experiment's row added or replaced. Every other byte stays as it is."""
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     top = next((i for i, line in enumerate(lines[:-1]) if _cells(line) == header), None)
     if top is None:
@@ -140,12 +131,9 @@ def _with_row(text: str, header: list[str], name: str, cells: list[str], file: P
 
 
 def _cells(line: str) -> list[str]:
-    line = line.strip("\ufeff \t\r\n")
-    return (
-        [cell.strip() for cell in re.findall(r"\|((?:\\.|[^|\\])*)(?=\|)", line)]
-        if line.startswith("|")
-        else []
-    )
+    if not line.lstrip("\ufeff \t\r\n").startswith("|"):
+        return []
+    return [cell.strip() for cell in re.findall(r"\|((?:\\.|[^|\\])*)(?=\|)", line)]
 
 
 def _line(cells: list[str]) -> str:

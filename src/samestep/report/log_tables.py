@@ -29,7 +29,7 @@ def as_json(log: Log, measured: Throughput | None) -> dict[str, Any]:
 
 def as_text(log: Log, measured: Throughput | None, whole: bool) -> str:
     counts = [plural(len(log.rows), "row")] if log.rows else [plural(len(log.training), "training record")]
-    counts += [plural(len(log.validation), "validation record")] * bool(len(log.validation))
+    counts += [plural(len(log.validation), "validation record")] if len(log.validation) else []
     blocks = [[f"{log.name}: {log.format}, {', '.join(counts)}"], _records(log.training, whole, _ENDS)]
     if len(log.validation):
         blocks.append(["Validation:", *_records(log.validation, whole, 2)])
@@ -37,9 +37,8 @@ def as_text(log: Log, measured: Throughput | None, whole: bool) -> str:
         names = list(dict.fromkeys(name for row in log.rows for name in row))
         blocks.append(aligned([names, *([_cell(row.get(name)) for name in names] for row in log.rows)]))
     if log.summary:
-        blocks.append(
-            ["Summary:", *aligned([[f"  {name}", _cell(value)] for name, value in log.summary.items()])]
-        )
+        summary = [[f"  {name}", _cell(value)] for name, value in log.summary.items()]
+        blocks.append(["Summary:", *aligned(summary)])
     blocks += [[_throughput(measured)]] if measured else []
     blocks.append([f"Warning: {warning}" for warning in log.warnings])
     return paragraphs([block for block in blocks if block])
@@ -52,12 +51,9 @@ def _records(table: Table, whole: bool, ends: int) -> list[str]:
     columns = {name: shown[name].tolist() for name in names}
     for name in shown.columns:
         values, is_own = shown[name].tolist(), name not in ("line", "timestamp", "rank")
-        # Some are the core columns again, under the log's name.
-        if (
-            is_own
-            and repr(values) not in map(repr, columns.values())
-            and (whole or len(columns) < _MOST_COLUMNS)
-        ):
+        # The core columns are there twice, once under the log's own name.
+        is_new = repr(values) not in map(repr, columns.values())
+        if is_own and is_new and (whole or len(columns) < _MOST_COLUMNS):
             columns[name] = values
     lines = aligned([list(columns), *(list(map(_cell, row)) for row in zip(*columns.values(), strict=True))])
     if hidden:

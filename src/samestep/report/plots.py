@@ -1,4 +1,4 @@
-"""What all plots share. Their bytes depend on the verdicts alone."""
+"""What all plots share. The same verdicts always give the same bytes."""
 
 import io
 import math
@@ -9,8 +9,12 @@ from collections.abc import Callable, Iterable
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from samestep.report.text import spelt
+
+Drawing = tuple[str, Callable[[Axes], None]]
+"""A title, and the function that draws the plot."""
 
 GREY, BLUE, SHADE, FAILED = "#555555", "#0072b2", "#d0d0d0", "#c62828"
 _COLOURS = [GREY, BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9"]
@@ -48,7 +52,24 @@ def panel(title: str, draw: Callable[[Axes], None]) -> bytes:
     return drawn(whole, _PANEL_INCHES, "svg")
 
 
+def count_along_x(axes: Axes, label: str = "step") -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_xlabel(label)
+
+
+def powers_of_ten_along_y(axes: Axes, low: float, high: float) -> None:
+    """For values that are exponents. A logarithmic axis would need mathtext for its labels."""
+    axes.set_ylim(math.floor(low), math.ceil(high))
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.yaxis.set_major_formatter("1e{x:.0f}")
+
+
+def mark_failure(axes: Axes, x: float) -> None:
+    axes.axvline(x, color=FAILED, linewidth=0.8, zorder=0)
+
+
 def colour(index: int) -> str:
+    """Grey for the reference, at 0. The other colours repeat."""
     return _COLOURS[index and 1 + (index - 1) % (len(_COLOURS) - 1)]
 
 

@@ -1,16 +1,14 @@
-"""What the markdown and the page hold, below the findings."""
+"""The sections of tables and plots that follow the findings in report.md and report.html."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from matplotlib.axes import Axes
-
 from samestep.judge.report import Report
 from samestep.records.fingerprint import Fingerprint
 from samestep.report import error_plots, loss_plots, series_plots, tables, wording
-from samestep.report.plots import panel
+from samestep.report.plots import Drawing, panel
 from samestep.report.tables import Row, Table
 from samestep.report.text import label, plural
 from samestep.verify.models import Check
@@ -21,7 +19,6 @@ MOST_PLOTTED = 8
 _MOST_HISTORIES = 50
 
 Item = TypeVar("Item")
-Drawing = tuple[str, Callable[[Axes], None]]
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ def _serving(report: Report) -> Section:
 
 
 def _batches(items: list[Item]) -> list[list[Item]]:
-    """As many as one plot has room for."""
+    """Groups of five, which is as many rows as one plot has room for."""
     return [items[i : i + 5] for i in range(0, len(items), 5)]
 
 
@@ -109,10 +106,8 @@ def _history(report: Report) -> Section:
     moved = [past for past in report.history if past.versions[1:]]
     single = [past for past in report.history if not past.versions[1:]]
     own = [tables.history(past) for past in moved[:_MOST_HISTORIES]]
-    note = (
-        "In brackets is the drift from the oldest comparable baseline. Times of different days are context."
-        * bool(own)
-    )
+    drift = "In brackets is the drift from the oldest comparable baseline."
+    note = f"{drift} Times of different days are context." if own else ""
     if moved[_MOST_HISTORIES:]:
         note += f" `samestep baselines history` shows all {len(moved):,}."
     if single:
@@ -145,7 +140,6 @@ def _describe(fingerprint: Fingerprint) -> tuple[str, str, str]:
         machine.insert(0, f"{gpu.name} (driver {gpu.driver}, CUDA {gpu.cuda}, cuDNN {gpu.cudnn})")
     machine += [f"{name}={value}" for name, value in fingerprint.kernel_settings.items()]
     versions = {"Python": fingerprint.python, "torch": fingerprint.torch, **fingerprint.libraries}
-    code = (
-        f"{git.revision[:12]}{', with uncommitted changes' if git.dirty else ''}" if git else "not under git"
-    )
+    code = git.revision[:12] if git else "not under git"
+    code += ", with uncommitted changes" if git and git.dirty else ""
     return ", ".join(machine), ", ".join(f"{name} {version}" for name, version in versions.items()), code

@@ -2,31 +2,39 @@
 
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullLocator
+from matplotlib.ticker import NullLocator
 
 from samestep.records.models import Served
-from samestep.report.plots import BLUE, FAILED, GREY, SHADE, colour, drawable, shortened
+from samestep.report.plots import (
+    BLUE,
+    FAILED,
+    GREY,
+    SHADE,
+    Drawing,
+    colour,
+    count_along_x,
+    drawable,
+    shortened,
+)
 from samestep.report.text import label
 from samestep.verify.history import History
 from samestep.verify.series import Point, Scaling, Sweep
 from samestep.verify.speed.models import SpeedCheck
 
-Drawings = list[tuple[str, Callable[[Axes], None]]]
 _MARKERS = {"pass": "o", "fail": "X", "inconclusive": "D"}
 
 
-def intervals(checks: list[tuple[str, SpeedCheck]]) -> Drawings:
+def intervals(checks: list[tuple[str, SpeedCheck]]) -> list[Drawing]:
     def draw(axes: Axes) -> None:
         axes.axvline(1, color=GREY, linewidth=0.8, zorder=0)
         for row, (_, check) in enumerate(checks):
             ink = FAILED if check.outcome == "fail" else BLUE
             axes.barh(row, 2 * check.margin, 0.4, 1 - check.margin, color=SHADE, zorder=0, label="margin")
-            axes.plot(
-                check.interval or (), [row] * len(check.interval or ()), "|-", color=ink, label="interval"
-            )
+            ends = check.interval or ()
+            axes.plot(ends, [row] * len(ends), "|-", color=ink, label="interval")
             axes.plot(check.relative or 0, row, _MARKERS[check.outcome], color=ink)
             for gate in check.gates:
                 if gate.name == "at_least" and gate.limit != 1:
@@ -38,15 +46,15 @@ def intervals(checks: list[tuple[str, SpeedCheck]]) -> Drawings:
     return [("Relative speed", draw)]
 
 
-def latencies(runs: list[tuple[str, list[Served]]]) -> Drawings:
+def latencies(runs: list[tuple[str, list[Served]]]) -> list[Drawing]:
     def draw(axes: Axes) -> None:
         for row, (_, served) in enumerate(runs):
-            names = ("p50", "p95", "p99")
-            values = [
-                1000 * statistics.fmean(getattr(each, f"{name}_latency") for each in served) for name in names
-            ]
-            axes.plot(values, [row] * 3, color=GREY, linewidth=0.8)
-            for i, (name, value) in enumerate(zip(names, values, strict=True)):
+            means = {
+                name: 1000 * statistics.fmean(getattr(each, f"{name}_latency") for each in served)
+                for name in ("p50", "p95", "p99")
+            }
+            axes.plot([*means.values()], [row] * 3, color=GREY, linewidth=0.8)
+            for i, (name, value) in enumerate(means.items()):
                 axes.plot(value, row, "os^"[i], color=colour(i + 1), fillstyle="none", label=name)
         axes.set_xlim(left=0)
         axes.set_xlabel("ms, mean over the repeats")
@@ -55,34 +63,31 @@ def latencies(runs: list[tuple[str, list[Served]]]) -> Drawings:
     return [("Latency", draw)]
 
 
-def scaling(series: Scaling) -> Drawings:
+def scaling(series: Scaling) -> list[Drawing]:
     def draw(axes: Axes) -> None:
         ranks = [point.ranks for point in series.points]
         if (base := series.points[0]).speedup and base.median_speed:
             axes.plot(ranks, [base.median_speed * count for count in ranks], "--", color=GREY, label="ideal")
         _speeds(axes, ranks, series.points)
-        names = {
-            count: "\n".join(each.topology for each in series.points if each.ranks == count)
-            for count in ranks
-        }
-        axes.set_xticks([*names], [*names.values()], rotation=90 * (max(ranks) > 12), fontsize=8)
+        names = {n: "\n".join(each.topology for each in series.points if each.ranks == n) for n in ranks}
+        axes.set_xticks([*names], [*names.values()], rotation=90 if max(ranks) > 12 else 0, fontsize=8)
 
-    return [(f"{series.name}: speed by topology", draw)] * any(point.speeds for point in series.points)
+    return [(f"{series.name}: speed by topology", draw)] if any(p.speeds for p in series.points) else []
 
 
-def sweep(series: Sweep) -> Drawings:
+def sweep(series: Sweep) -> list[Drawing]:
     def draw(axes: Axes) -> None:
         sizes = [point.size for point in series.points]
         if series.out_of_memory_at:
             axes.axvline(len(sizes) - 1, color=FAILED, linestyle=":", label="out of memory")
         _speeds(axes, range(len(sizes)), series.points)
-        axes.set_xticks(range(len(sizes)), map(str, sizes), rotation=45 * (len(sizes) > 8))
+        axes.set_xticks(range(len(sizes)), map(str, sizes), rotation=45 if len(sizes) > 8 else 0)
         axes.set_xlabel(series.variable)
 
-    return [(f"{series.name}: throughput", draw)] * bool(series.largest)
+    return [(f"{series.name}: throughput", draw)] if series.largest else []
 
 
-def history(past: History) -> Drawings:
+def history(past: History) -> list[Drawing]:
     def draw(axes: Axes) -> None:
         numbers = range(1, len(past.versions) + 1)
         axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
@@ -90,11 +95,9 @@ def history(past: History) -> Drawings:
         for i, (name, text) in enumerate(lines.items()):
             changes = [100 * value for value in drawable(getattr(each.drift, name) for each in past.versions)]
             if not all(map(math.isnan, changes)):
-                axes.plot(
-                    numbers, changes, ("o-", "s--", "^:")[i], color=colour(i + 1), markersize=4, label=text
-                )
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        axes.set_xlabel(f"baseline, from {past.versions[0].date} to {past.versions[-1].date}")
+                style = ("o-", "s--", "^:")[i]
+                axes.plot(numbers, changes, style, color=colour(i + 1), markersize=4, label=text)
+        count_along_x(axes, f"baseline, from {past.versions[0].date} to {past.versions[-1].date}")
         axes.set_ylabel("change from the oldest, %")
         if axes.get_legend_handles_labels()[0]:
             axes.legend()
@@ -104,30 +107,19 @@ def history(past: History) -> Drawings:
 
 def _speeds(axes: Axes, places: Sequence[int], points: Sequence[Point]) -> None:
     axes.plot(places, drawable(point.median_speed for point in points), "o-", color=BLUE, label="median")
-    each = [
-        (place, speed)
-        for place, point in zip(places, points, strict=True)
-        for speed in point.speeds
-        if point.speeds[1:]
-    ]
-    if each:
-        axes.plot(*zip(*each, strict=True), "_", color=BLUE, markersize=12, label="a repeat")
+    repeated = [(place, point) for place, point in zip(places, points, strict=True) if point.speeds[1:]]
+    if dots := [(place, speed) for place, point in repeated for speed in point.speeds]:
+        axes.plot(*zip(*dots, strict=True), "_", color=BLUE, markersize=12, label="a repeat")
     axes.set_ylim(bottom=0)
     axes.set_ylabel("samples a second")
     axes.legend()
 
 
 def _name_rows(axes: Axes, names: list[str]) -> None:
-    """Above each row, where a long name has the whole width."""
+    """Writes each name above its row, where a long one has the whole width, and adds the legend."""
+    transform = axes.get_yaxis_transform()
     for row, name in enumerate(names):
-        axes.text(
-            0,
-            row - 0.25,
-            shortened(name, 68),
-            transform=axes.get_yaxis_transform(),
-            fontsize=8,
-            in_layout=False,
-        )
+        axes.text(0, row - 0.25, shortened(name, 68), transform=transform, fontsize=8, in_layout=False)
     axes.set_ylim(len(names) - 0.5, -0.7)
     axes.yaxis.set_major_locator(NullLocator())
     axes.spines["left"].set_visible(False)

@@ -1,7 +1,7 @@
 """The report's tables as plain text, for the terminal, the markdown and the page alike."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from samestep.judge.report import Report
@@ -20,14 +20,14 @@ from samestep.verify.speed import phrases
 class Row:
     cells: list[str]
     run: str | None = None
-    """Where its numbers come from."""
+    """The id of the run that its numbers come from."""
     outcome: Outcome | None = None
 
 
 @dataclass(frozen=True)
 class Table:
     header: list[str]
-    """A name that starts with > stands over figures."""
+    """A name that starts with > heads a column of figures, which is aligned to the right."""
     rows: list[Row]
     title: str = ""
     note: str = ""
@@ -39,14 +39,19 @@ class Table:
 
 def runs(report: Report) -> Table:
     header = ["Run", "Against the reference", "Against the baseline", ">Last loss", ">ms/step", "Speed"]
-    rows = [Row([label(run), *run_cells(side)], run, side.outcome) for run, side in report.sides()]
-    return _without_empty_columns(Table(header, rows))
+    return _table(header, [Row([label(run), *run_cells(s)], run, s.outcome) for run, s in report.sides()])
 
 
 def run_cells(side: SideVerdict) -> list[str]:
     record = side.record
     if record.status != "ok":
-        return [STATUS_WORDS[record.status] + ", which ends the sweep" * side.ends_sweep, "", "", "", ""]
+        return [
+            STATUS_WORDS[record.status] + (", which ends the sweep" if side.ends_sweep else ""),
+            "",
+            "",
+            "",
+            "",
+        ]
     checks = (("", side.against_reference), ("against eager: ", side.against_eager))
     return [
         "; ".join(lead + wording.brief(check) for lead, check in checks if check),
@@ -68,87 +73,55 @@ def speed(report: Report) -> list[Table]:
         if (new := check.candidate) and (old := check.reference):
             cells = [phrases.figure(check), wording.speed_word(check)]
             cells += [phrases.milliseconds(each.step_seconds) for each in (new, old)]
-            cells.append(
-                f"{len(check.pair_relatives)}" + ", as whole processes" * (check.method == "processes")
-            )
+            how = ", as whole processes" if check.method == "processes" else ""
+            cells.append(f"{len(check.pair_relatives)}{how}")
             cells += [figure(each.warmup_seconds, 2) for each in (new, old)]
             cells.append(plural(check.payoff_steps, "step") if check.payoff_steps else "")
         rows.append(Row([label(run), *cells], run, check.outcome))
     note = f"Relative speed is the reference's time over the candidate's, with its {confidence} interval."
-    return _if_any(Table(header, rows, note=note))
+    return _if_any(header, rows, note)
 
 
 def serving(report: Report) -> list[Table]:
-    header = [
-        "Run",
-        ">Requests/s",
-        ">Warm-up, ms",
-        ">Mean, ms",
-        ">p50",
-        ">p95",
-        ">p99",
-        ">Samples/s",
-        ">GPU, %",
-    ]
+    header = ["Run", ">Requests/s", ">Warm-up, ms", ">Mean, ms", ">p50", ">p95", ">p99"]
     rows = []
     for run, side in report.sides():
         if served := side.record.served:
-            names = ("warmup", "average", "p50", "p95", "p99")
             cells = [f"{served[0].rate:g}" if served[0].rate else "all at once"]
-            cells += [_spread([1000 * getattr(each, f"{name}_latency") for each in served]) for name in names]
-            cells += [
-                _spread([getattr(each, name) for each in served]) for name in ("throughput", "gpu_util")
-            ]
+            for name in ("warmup", "average", "p50", "p95", "p99"):
+                cells.append(_spread([1000 * getattr(each, f"{name}_latency") for each in served]))
+            cells += [_spread([each.throughput for each in served]), _spread([s.gpu_util for s in served])]
             rows.append(Row([label(run) + _disturbed(side), *cells], run, side.outcome))
     note = "Latency counts from the planned send time. Each figure is the mean ± deviation over the repeats."
-    return _if_any(Table(header, rows, note=note))
+    return _if_any([*header, ">Samples/s", ">GPU, %"], rows, note)
 
 
 def scaling(series: Scaling) -> Table:
     header = ["Topology", ">Samples/s, average", ">Median", ">Range", ">Speedup", ">Efficiency", "Note"]
-    rows = [
-        Row(
-            [
-                point.topology,
-                *map(figure, (point.average_speed, point.median_speed)),
-                _range(point),
-                figure(point.speedup, 2),
-                percent(point.efficiency),
-                point.note,
-            ],
-            point.run,
-        )
-        for point in series.points
-    ]
+    rows = []
+    for point in series.points:
+        speeds = [figure(point.average_speed), figure(point.median_speed), _range(point)]
+        gain = [figure(point.speedup, 2), percent(point.efficiency)]
+        rows.append(Row([point.topology, *speeds, *gain, point.note], point.run))
     based = any(point.speedup for point in series.points)
-    note = "" if based else "Speedup needs an undisturbed run of 1n1g."
-    return _without_empty_columns(Table(header, rows, series.name, note))
+    return _table(header, rows, series.name, "" if based else "Speedup needs an undisturbed run of 1n1g.")
 
 
 def sweep(series: Sweep) -> Table:
     header = [series.variable, ">Samples/s", ">Range", ">Epoch, s", ">Total, s", ">Peak MiB", "Note"]
-    rows = [
-        Row(
-            [
-                str(point.size),
-                figure(point.median_speed),
-                _range(point),
-                figure(statistics.fmean(point.epoch_seconds) if point.epoch_seconds else None, 3),
-                figure(point.total_seconds, 3),
-                mebibytes(point.peak_bytes),
-                point.note,
-            ],
-            point.run,
-        )
-        for point in series.points
-    ]
+    rows = []
+    for point in series.points:
+        epoch = statistics.fmean(point.epoch_seconds) if point.epoch_seconds else None
+        speeds = [figure(point.median_speed), _range(point)]
+        costs = [figure(epoch, 3), figure(point.total_seconds, 3), mebibytes(point.peak_bytes)]
+        rows.append(Row([str(point.size), *speeds, *costs, point.note], point.run))
     if not series.largest:
         note = "No size ran."
     elif series.out_of_memory_at:
         note = f"The largest that fits is {series.largest}: {series.out_of_memory_at} ran out of memory."
     else:
         note = f"Memory did not run out. The largest that ran is {series.largest}."
-    return _without_empty_columns(Table(header, rows, series.name, note))
+    return _table(header, rows, series.name, note)
 
 
 def resolution(report: Report) -> list[Table]:
@@ -161,61 +134,36 @@ def resolution(report: Report) -> list[Table]:
                 cells.append(f"{each.typical:.1e}, {each.worst:.1e}" if (each := found.get(phase)) else "")
             rows.append(Row([title, *cells, " ".join(check.details[1:])], run))
     note = "The smallest relative error that would have shown, in the typical tensor and in the worst."
-    return _if_any(Table(["Check", ">Loss", ">Gradient", ">Update", "Notes"], rows, note=note))
+    return _if_any(["Check", ">Loss", ">Gradient", ">Update", "Notes"], rows, note)
 
 
 def timings(report: Report) -> list[Table]:
-    header = [
-        "Run",
-        ">ms/step",
-        ">Samples/s",
-        ">Warm-up, ms",
-        ">Start-up, s",
-        ">Peak RAM, MiB",
-        ">Peak GPU, MiB",
-    ]
-    rows = [
-        Row(
-            [
-                label(run) + _disturbed(side),
-                figure(timing.mean_step_seconds * 1000),
-                figure(timing.samples_per_second),
-                f"{figure(sum(warmup) * 1000)} in {plural(len(warmup), 'step')}",
-                figure(timing.startup_seconds),
-                *map(mebibytes, (side.record.peak_resident_bytes, side.record.peak_cuda_bytes)),
-            ],
-            run,
-        )
-        for run, side in report.sides()
-        if (timing := side.record.timing) and not side.record.log
-        for warmup in [timing.warmup_seconds]
-    ]
+    header = ["Run", ">ms/step", ">Samples/s", ">Warm-up, ms", ">Start-up, s"]
+    header += [">Peak RAM, MiB", ">Peak GPU, MiB"]
+    rows = []
+    for run, side in report.sides():
+        if (timing := side.record.timing) and not side.record.log:
+            warmup = timing.warmup_seconds
+            speed = [figure(timing.mean_step_seconds * 1000), figure(timing.samples_per_second)]
+            start = [f"{figure(sum(warmup) * 1000)} in {plural(len(warmup), 'step')}"]
+            start.append(figure(timing.startup_seconds))
+            memory = map(mebibytes, (side.record.peak_resident_bytes, side.record.peak_cuda_bytes))
+            rows.append(Row([label(run) + _disturbed(side), *speed, *start, *memory], run))
     note = (
         "Each run had the machine to itself, one after another. Identical runs can measure a quarter apart "
         "that way, so these figures are context. The first two leave out the warm-up."
     )
-    return _if_any(Table(header, rows, note=note))
+    return _if_any(header, rows, note)
 
 
 def telemetry(report: Report) -> list[Table]:
-    header = [
-        "Run",
-        ">CPU, %",
-        ">RAM, MiB",
-        ">GPU, %",
-        ">GPU, MiB",
-        ">Power, W",
-        ">J/sample",
-        "Throttled by",
-        ">Others on the GPU",
-    ]
     rows = [
-        Row([label(run), *_use(side.record.telemetry or Telemetry())], run)
+        Row([label(run), *_usage(side.record.telemetry or Telemetry()).values()], run)
         for run, side in report.sides()
         if not side.record.log and (side.record.timing or side.record.served)
     ]
     note = f"Sampled from outside, after warm-up. {MISSING}: not to be had here, or too short to sample."
-    return _if_any(Table(header, rows, note=note))
+    return _if_any(["Run", *_usage(Telemetry())], rows, note)
 
 
 def logs(report: Report) -> list[Table]:
@@ -224,7 +172,7 @@ def logs(report: Report) -> list[Table]:
         for run, side in report.sides()
         if (log := side.record.log)
     ]
-    return _if_any(Table(["Run", "Format", ">Logs", "Notes"], rows))
+    return _if_any(["Run", "Format", ">Logs", "Notes"], rows)
 
 
 def history(past: History) -> Table:
@@ -237,22 +185,23 @@ def history(past: History) -> Table:
         cells.append(figure(own.step_seconds and own.step_seconds * 1000) + changed(drift.step_seconds))
         cells.append(mebibytes(own.peak_bytes) + changed(drift.peak_bytes))
         cells.append(f"{own.final_loss:.6g}{changed(drift.final_loss)}")
-        rows.append(Row([*cells, version.machine + " (current)" * version.current]))
+        rows.append(Row([*cells, version.machine + (" (current)" if version.current else "")]))
     notes = [f"The newest {past.against_oldest}."] if past.against_oldest else []
     return Table(header, rows, label(past.run), " ".join(notes + past.gaps))
 
 
-def _use(used: Telemetry) -> list[str]:
-    return [
-        figure(used.cpu_percent, 0),
-        mebibytes(used.resident_bytes),
-        figure(used.gpu_percent, 0),
-        mebibytes(used.gpu_bytes),
-        figure(used.watts, 0),
-        MISSING if used.joules_per_sample is None else f"{used.joules_per_sample:.3g}",
-        MISSING if used.throttled_by is None else ", ".join(used.throttled_by) or "nothing",
-        figure(used.neighbours, 0),
-    ]
+def _usage(used: Telemetry) -> dict[str, str]:
+    """The cells of the telemetry table, by their column."""
+    return {
+        ">CPU, %": figure(used.cpu_percent, 0),
+        ">RAM, MiB": mebibytes(used.resident_bytes),
+        ">GPU, %": figure(used.gpu_percent, 0),
+        ">GPU, MiB": mebibytes(used.gpu_bytes),
+        ">Power, W": figure(used.watts, 0),
+        ">J/sample": MISSING if used.joules_per_sample is None else f"{used.joules_per_sample:.3g}",
+        "Throttled by": MISSING if used.throttled_by is None else ", ".join(used.throttled_by) or "nothing",
+        ">Others on the GPU": figure(used.neighbours, 0),
+    }
 
 
 def _spread(values: Sequence[float | None]) -> str:
@@ -266,18 +215,15 @@ def _range(point: Point) -> str:
 
 
 def _disturbed(side: SideVerdict) -> str:
-    return " (disturbed)" * side.record.is_disturbed
+    return " (disturbed)" if side.record.is_disturbed else ""
 
 
-def _if_any(table: Table) -> list[Table]:
-    return [_without_empty_columns(table)] if table.rows else []
+def _if_any(header: list[str], rows: list[Row], note: str = "") -> list[Table]:
+    return [_table(header, rows, note=note)] if rows else []
 
 
-def _without_empty_columns(table: Table) -> Table:
-    kept = [i for i in range(len(table.header)) if any(row.cells[i] for row in table.rows)]
-
-    def of(cells: Iterable[str]) -> list[str]:
-        return [cell for i, cell in enumerate(cells) if i in kept]
-
-    rows = [Row(of(row.cells), row.run, row.outcome) for row in table.rows]
-    return Table(of(table.header), rows, table.title, table.note)
+def _table(header: list[str], rows: list[Row], title: str = "", note: str = "") -> Table:
+    """A table without the columns that are empty in every row."""
+    kept = [i for i in range(len(header)) if any(row.cells[i] for row in rows)]
+    rows = [Row([row.cells[i] for i in kept], row.run, row.outcome) for row in rows]
+    return Table([header[i] for i in kept], rows, title, note)

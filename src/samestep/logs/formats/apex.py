@@ -1,5 +1,6 @@
 """The run files of apex's mixed-precision check. This is the one format that needs torch."""
 
+import contextlib
 import io
 import pickle
 import warnings
@@ -20,16 +21,13 @@ def load(file: IO[bytes], name: str) -> list[list[float]]:
     """The iterations, the losses and the speeds."""
     import torch
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
+    try:
+        with warnings.catch_warnings(action="ignore"):
             content = torch.load(file, map_location="cpu", weights_only=True)
-        except pickle.UnpicklingError:
-            raise UserError(
-                f"{name}: is damaged, or holds objects besides lists, numbers and tensors."
-            ) from None
-        except Exception:  # torch raises nearly any kind on a damaged file.
-            raise UserError(f"{name}: is cut short, or was not written by torch.save.") from None
+    except pickle.UnpicklingError:
+        raise UserError(f"{name}: is damaged, or holds objects besides lists, numbers and tensors.") from None
+    except Exception:  # torch raises nearly any kind on a damaged file.
+        raise UserError(f"{name}: is cut short, or was not written by torch.save.") from None
     if not isinstance(content, dict) or not all(isinstance(content.get(key), list) for key in _COLUMNS):
         raise UserError(f"{name}: must hold a dict of the lists {', '.join(_COLUMNS)}.")
     columns = [
@@ -41,11 +39,9 @@ def load(file: IO[bytes], name: str) -> list[list[float]]:
 
 
 def _number(value: Any, place: str) -> float:
-    try:
+    with contextlib.suppress(TypeError, ValueError, RuntimeError, OverflowError):
         if not isinstance(value, str | bytes):
             return float(value)
-    except (TypeError, ValueError, RuntimeError, OverflowError):
-        pass
     raise UserError(f"{place} is not a number.")
 
 
@@ -54,8 +50,7 @@ def _read(source: Source, out: Collector) -> None:
     if len(set(map(len, columns))) > 1:
         out.warnings.append("Its lists differ in length, and were cut to the shortest.")
     out.precision = EXACT
-    for number, (step, loss, speed) in enumerate(zip(*columns, strict=False), 1):
-        out.context = {"line": number}
+    for step, loss, speed in out.numbered(zip(*columns, strict=False)):
         out.training({"step": step, "loss": loss, "speed": speed})
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from samestep.logs import names
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, counting_failure, lines_of
-from samestep.logs.parsing import Values, is_number
+from samestep.logs.kinds import Document, lines_of
+from samestep.logs.parsing import is_number
 from samestep.logs.source import Source
 
 _MOST_TITLE_ROWS = 30
@@ -47,35 +47,34 @@ def _is_header(cells: list[str]) -> bool:
     return named > (len(cells) > 1) and not numbers and not re.search(r'[{}"]|(: |= ?)\d', text)
 
 
-def _starts_anew(cells: list[str]) -> bool:
+def _is_repeated_header(cells: list[str]) -> bool:
     """A resumed run writes its header again, maybe with other columns."""
     return len(cells) > 1 and _is_header(cells) and _has_steps(cells)
 
 
-@functools.lru_cache(maxsize=1)  # Both formats ask, and then the reader.
+@functools.lru_cache(maxsize=1)  # Detection asks twice, and then the reader.
 def _layout(source: Source) -> _Layout | None:
     """The header is a row of names that rows of numbers follow. One with a step or a loss goes first."""
     lines, found = source.head_lines()[:500], list[_Layout]()
     for delimiter in ";\t, ":
         with contextlib.suppress(csv.Error):
             rows = [row for line in lines for row in _split([line], delimiter)]
-            found += filter(
-                None, (_under(rows[i:], delimiter) for i in range(min(len(rows), _MOST_TITLE_ROWS)))
-            )
+            tops = range(min(len(rows), _MOST_TITLE_ROWS))
+            found += filter(None, (_layout_from_top(rows[top:], delimiter) for top in tops))
     return max(found, key=lambda each: (_has_steps(each.header), each.delimiter != " "), default=None)
 
 
-def _under(rows: list[list[str]], delimiter: str) -> _Layout | None:
+def _layout_from_top(rows: list[list[str]], delimiter: str) -> _Layout | None:
     header = rows[0]
     if not _is_header(header) or not (header[1:] or re.fullmatch(r"\w+", header[0])):
         return None
-    below = list(itertools.takewhile(lambda row: not _starts_anew(row), rows[1:]))
+    below = list(itertools.takewhile(lambda row: not _is_repeated_header(row), rows[1:]))
     fewest = min(2, len(header)) if _has_steps(header) and delimiter != " " else len(header)
     body = [row for row in below if fewest <= len(row) <= len(header)]
     if not any(len(row) == len(header) for row in body) and 2 * max(map(len, body), default=0) <= len(header):
         return None
     layout = _Layout(delimiter, header, *_decimal_comma([cell for row in body for cell in row], delimiter))
-    # Words between spaces are any log's, so only numbers will do there.
+    # Any text can be split at spaces, so with that delimiter every cell must be a number.
     enough = all if delimiter == " " else any
     numeric = sum(enough(is_number(layout.number(cell)) for cell in row) for row in body)
     return layout if numeric >= max(1, 0.8 * (len(below) - 1)) else None
@@ -91,7 +90,7 @@ def _decimal_comma(cells: list[str], delimiter: str) -> tuple[bool, bool]:
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    """Without the empty cells at a row's end, which programs keep or drop as they like."""
+    """Splits lines into cells. Drops empty cells at a row's end, which programs keep or drop as they like."""
     for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
@@ -101,13 +100,8 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 
 def _rows(source: Source, delimiter: str, out: Collector) -> Iterator[list[str]]:
-    def lines() -> Iterator[str]:
-        for number, line in lines_of(source.chunks(), out):
-            out.context = {"line": number}
-            yield line + "\n"
-
     try:
-        yield from _split(lines(), delimiter)
+        yield from _split((line + "\n" for line in lines_of(source.chunks(), out)), delimiter)
     except csv.Error as error:
         raise source.error(f"line {out.context['line']} is not CSV: {error}.") from None
 
@@ -116,29 +110,24 @@ def _read(source: Source, out: Collector) -> None:
     if not (layout := _layout(source)):
         raise ValueError("no row of column names is followed by rows of numbers")
     if layout.guessed:
-        out.warnings.append(
-            f"A number such as 1,234 was taken for {'1.234' if layout.decimal_comma else '1234'}."
-        )
+        guess = "1.234" if layout.decimal_comma else "1234"
+        out.warnings.append(f"A number such as 1,234 was taken for {guess}.")
     header: list[str] = []
     for cells in _rows(source, layout.delimiter, out):
-        if cells == layout.header or (header and _starts_anew(cells)):
-            header = [name + f" {i + 1}" * (name in cells[:i]) for i, name in enumerate(cells)]
+        if cells == layout.header or (header and _is_repeated_header(cells)):
+            header = [f"{name} {i + 1}" if name in cells[:i] else name for i, name in enumerate(cells)]
         elif header:
-            with counting_failure(layout.delimiter.join(cells), out):
+            with out.attempt(layout.delimiter.join(cells)):
                 padded = zip(header, cells + [""] * (len(header) - len(cells)), strict=True)
                 values = {name: layout.number(cell) for name, cell in padded if name}
                 if len(cells) == 1 < len(header) and (out.unterminated or not is_number(cells[0])):
                     raise ValueError
-                _add(values, _has_steps(header), out)
+                if _has_steps(header):
+                    out.by_names(values)
+                else:
+                    out.rows.append({name: float(v) if is_number(v) else v for name, v in values.items()})
         elif is_number(layout.number(cells[0])):
             out.reject(layout.delimiter.join(cells))
-
-
-def _add(values: Values, has_steps: bool, out: Collector) -> None:
-    if not has_steps:
-        out.rows.append({name: float(cell) if is_number(cell) else cell for name, cell in values.items()})
-        return
-    out.by_names(values)
 
 
 FORMATS = [

@@ -41,15 +41,16 @@ def _json(line: str, out: Collector) -> None:
     entry = from_json(line.removeprefix("DLLL"))
     if entry["type"] == "LOG" and (step := entry["step"]) != "PARAMETER":
         out.context["timestamp"] = float(entry["timestamp"])
-        _add(step if isinstance(step, list) else [None, step] * is_number(step), entry["data"], out)
+        if not isinstance(step, list):
+            step = [None, step] if is_number(step) else []
+        _add(step, entry["data"], out)
 
 
 def _bars(line: str, out: Collector) -> None:
     epoch, step, rest = matched(r"\| epoch (\d+) \| step (\d+|\(\)) \|(.*)\| *$", line).groups()
     values = dict(cell.strip().rsplit(" ", 1) for cell in rest.split("|"))
-    out.by_names(
-        {"epoch": epoch, "step": step.strip("()")} | values, "averages" if step == "()" else "training"
-    )
+    part = "averages" if step == "()" else "training"
+    out.by_names({"epoch": epoch, "step": step.strip("()")} | values, part)
 
 
 FORMATS = [

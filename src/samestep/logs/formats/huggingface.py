@@ -3,7 +3,7 @@
 import re
 
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, Lines, counting_failure
+from samestep.logs.kinds import Document, Lines, head_matches
 from samestep.logs.parsing import Values, from_json, matched
 from samestep.logs.source import Source
 
@@ -23,21 +23,14 @@ def _printed(line: str, out: Collector) -> None:
 def _state(source: Source, out: Collector) -> None:
     state = from_json(source.text(), whole=True)
     out.summarise({name: state.get(name) for name in ("global_step", "max_steps", "train_batch_size")})
-    for number, entry in enumerate(state["log_history"], 1):
-        out.context = {"line": number}
-        with counting_failure(str(entry), out):
+    for entry in out.numbered(state["log_history"]):
+        with out.attempt(str(entry)):
             _add(entry, out)
 
 
+_PRINTED_START = r"\{'(?:loss|step|epoch|train_loss|eval_[^']{1,80}|train_runtime)': (?=['\d\-ni])"
+_STATE_START = r'(?s)\s*\{(\s*\n\s*"best_|[^\[]{0,9999}"log_history")'
 FORMATS = [
-    Lines(
-        "hf-output",
-        r"\{'(?:loss|step|epoch|train_loss|eval_[^']{1,80}|train_runtime)': (?=['\d\-ni])",
-        _printed,
-    ),
-    Document(
-        "hf-trainer-state",
-        lambda source: re.match(r'(?s)\s*\{(\s*\n\s*"best_|[^\[]{0,9999}"log_history")', source.head),
-        _state,
-    ),
+    Lines("hf-output", _PRINTED_START, _printed),
+    Document("hf-trainer-state", head_matches(_STATE_START), _state),
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from samestep.logs import names
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, Lines, counting_failure
+from samestep.logs.kinds import Document, Lines
 from samestep.logs.parsing import Values, flattened, from_json, is_number
 from samestep.logs.source import Source
 
@@ -40,9 +40,8 @@ def _entries(data: Any, out: Collector) -> list[Any]:
 
 
 def _whole(source: Source, out: Collector) -> None:
-    for number, entry in enumerate(_entries(from_json(source.text(), whole=True), out), 1):
-        out.context = {"line": number}
-        with counting_failure(str(entry), out):
+    for entry in out.numbered(_entries(from_json(source.text(), whole=True), out)):
+        with out.attempt(str(entry)):
             _add(entry, out)
     if not any(name for table in out.tables.values() for name in names.losses(table.samples)):
         raise ValueError("it holds no loss that is a number")
@@ -54,7 +53,7 @@ def _is_whole(source: Source) -> bool:
         return False
     try:
         return head[0] == "[" or not head[json.JSONDecoder().raw_decode(head)[1] :].strip()
-    except ValueError:  # It goes on beyond the head, unless its first line is damaged.
+    except ValueError:  # Either one long document, or JSON Lines whose first line is damaged.
         return not re.search(r'\n\{ ?"', head)
 
 

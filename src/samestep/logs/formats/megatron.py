@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, Lines
+from samestep.logs.kinds import Document, Lines, head_matches
 from samestep.logs.parsing import Values, from_json, matched
 from samestep.logs.source import Source
 
@@ -22,7 +22,7 @@ def _parse(line: str, out: Collector) -> None:
     for unit, scale in (("ms", 1000), ("s", 1)):
         if time := values.get(f"elapsed time per iteration ({unit})"):
             values["step_time"] = float(time) / scale
-    float(values.get("lm loss", 0))
+    float(values.get("lm loss", 0))  # Raises if the loss is damaged.
     out.training(values)
 
 
@@ -39,11 +39,11 @@ def _golden(source: Source, out: Collector) -> None:
             }
         for step, value in values.items():
             by_step[int(step)][name] = value
-    for number, step in enumerate(sorted(by_step), 1):
-        out.context = {"line": number}
+    for step in out.numbered(sorted(by_step)):
         out.by_names({"step": step, **by_step[step]})
 
 
+_GOLDEN_START = r'\s*\{\s*(\}\s*$|[^\[]{0,300}\{\s*"(start|end)_step")'
 FORMATS = [
     Lines(
         "megatron",
@@ -52,9 +52,5 @@ FORMATS = [
         words=("iteration", "validation"),
         signature="initializing megatron",
     ),
-    Document(
-        "megatron-golden",
-        lambda source: re.match(r'\s*\{\s*(\}\s*$|[^\[]{0,300}\{\s*"(start_step|end_step)")', source.head),
-        _golden,
-    ),
+    Document("megatron-golden", head_matches(_GOLDEN_START), _golden),
 ]

@@ -5,14 +5,14 @@ import re
 
 from samestep.logs import names
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, Lines
+from samestep.logs.kinds import Document, Lines, head_matches
 from samestep.logs.parsing import from_json, is_number
 
 
 def _parse(line: str, out: Collector) -> None:
     event = from_json(line.removeprefix(":::MLLOG"))
     key, value, about = event["key"], event["value"], event.get("metadata") or {}
-    out.context["timestamp"] = seconds = event["time_ms"] / 1000
+    out.context["timestamp"] = event["time_ms"] / 1000
     step = about.get("step_num", about.get("step"))
     place = {"epoch": about.get("epoch_num"), "samples_count": about.get("samples_count")}
     place["step"] = step[-1] if isinstance(step, list) and step else step if is_number(step) else None
@@ -39,7 +39,7 @@ FORMATS = [
     Lines("mlperf", ":::MLLOG ", _parse),
     Document(
         "mlperf-scaling",
-        lambda source: re.match(r'\s*\{\s*"scaling_factor"', source.head),
+        head_matches(r'\s*\{\s*"scaling_factor"'),
         lambda source, out: out.summarise(from_json(source.text(), whole=True)),
     ),
 ]

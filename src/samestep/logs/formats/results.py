@@ -1,10 +1,11 @@
 """Tables of results: "Speed stats" comments, the inference benchmark's markdown, and DLPerf's JSON."""
 
+import itertools
 import re
 from typing import Any
 
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, counting_failure
+from samestep.logs.kinds import Document, head_matches
 from samestep.logs.parsing import NUMBER, from_json, matched
 from samestep.logs.source import Source
 
@@ -13,12 +14,12 @@ _MEASURE = re.compile(rf"({NUMBER})(?: *(?:\+/-|±) *({NUMBER}))?")
 
 
 def _speed_stats(source: Source, out: Collector) -> None:
-    """A case is the candidate's time, the reference's time and the relative speed."""
+    """Each case has three lines: the candidate's time, the reference's time and the relative speed."""
     sides: list[dict[str, Any]] = []
-    for number, line in enumerate(source.text().splitlines(), 1):
-        out.context, mark = {"line": number}, "fail" if "❌" in line else "pass" if "✔" in line else None
+    for line in out.numbered(source.text().splitlines()):
+        mark = "fail" if "❌" in line else "pass" if "✔" in line else None
         line = line.lstrip("❌❔✔\ufe0f ")[:2000]
-        with counting_failure(line, out):
+        with out.attempt(line):
             if found := re.match(r"[CG]PU Name: (.*)", line):
                 out.summary["device"] = found[1].strip()
             elif " time: " in line:
@@ -37,13 +38,12 @@ def _speed_stats(source: Source, out: Collector) -> None:
 def _markdown(source: Source, out: Collector) -> None:
     header: list[str] = []
     lines = source.text().splitlines()
-    for number, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
+    for line, following in out.numbered(itertools.pairwise([*lines, ""])):
         cells = [cell.strip().replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", line.strip())[1:-1]]
-        out.context = {"line": number}
         if _RULE.fullmatch(following):
             header = cells
         elif header and line.lstrip().startswith("|") and not _RULE.fullmatch(line):
-            with counting_failure(line, out):
+            with out.attempt(line):
                 row: dict[str, Any] = {}
                 for name, cell in zip(header, cells, strict=True):
                     found = _MEASURE.fullmatch(cell)
@@ -68,7 +68,5 @@ FORMATS = [
     Document(
         "markdown", lambda source: any(map(_RULE.fullmatch, source.head_lines())), _markdown, last_resort=True
     ),
-    Document(
-        "dlperf-result", lambda source: re.match(r'\s*\{\s*"[^"]*":\s*\{\s*"\d+n\d+g"', source.head), _dlperf
-    ),
+    Document("dlperf-result", head_matches(r'\s*\{\s*"[^"]*":\s*\{\s*"\d+n\d+g"'), _dlperf),
 ]

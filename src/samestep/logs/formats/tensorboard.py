@@ -10,7 +10,7 @@ from typing import Any
 import google_crc32c
 
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, counting_failure
+from samestep.logs.kinds import Document
 from samestep.logs.parsing import Values
 from samestep.logs.source import MAX_DOCUMENT, Source
 from samestep.logs.terms import Precision
@@ -81,9 +81,8 @@ def _scalar(value: dict[int, Any]) -> float | None:
 def _read(source: Source, out: Collector) -> None:
     rows: list[tuple[int, Values]] = []
     latest: dict[int, Values] = {}
-    for number, data in enumerate(_events(source, out), 1):
-        out.context = {"line": number}
-        with counting_failure("an event", out):
+    for data in out.numbered(_events(source, out)):
+        with out.attempt("an event"):
             event = dict(_fields(data))
             step, time = event.get(_STEP, 0), struct.unpack("<d", event[_WALL_TIME].ljust(8)[:8])[0]
             for value in (dict(_fields(each)) for _, each in _fields(event.get(_SUMMARY, b""))):
@@ -93,13 +92,13 @@ def _read(source: Source, out: Collector) -> None:
                     continue
                 # Each tag is an event of its own. One that comes again for a step begins a new record.
                 if step not in latest or (tag in latest[step] and tag != "epoch"):
-                    rows.append((number, row := {"step": step, "timestamp": time}))
+                    rows.append((out.context["line"], row := {"step": step, "timestamp": time}))
                     latest[step] = row
                 latest[step][tag] = scalar
     out.precision = Precision(decimals=300, digits=7)  # float32
     for number, row in rows:
         out.context = {"line": number}
-        with counting_failure(f"step {row['step']}", out):
+        with out.attempt(f"step {row['step']}"):
             out.by_names(row)
 
 

@@ -3,7 +3,7 @@
 import re
 
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, Lines, counting_failure, lines_of
+from samestep.logs.kinds import Document, Lines, lines_of
 from samestep.logs.parsing import NUMBER, pairs
 from samestep.logs.source import Source
 
@@ -29,12 +29,11 @@ def _is_loss_file(source: Source) -> bool:
 
 def _loss_file(source: Source, out: Collector) -> None:
     columns = ["step", "loss"]
-    for number, line in lines_of(source.chunks(), out):
-        out.context = {"line": number}
+    for line in lines_of(source.chunks(), out):
         if re.match(r"# *step\b", line):
             columns = line[1:].split()
         elif line.strip() and not line.startswith("#"):
-            with counting_failure(line, out):
+            with out.attempt(line):
                 out.training(dict(zip(columns, line.split(), strict=True)))
 
 

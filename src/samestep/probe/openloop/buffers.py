@@ -19,9 +19,7 @@ class Buffers:
     def note(self, step: int, trained: dict[Any, str]) -> None:
         """`trained` gives the names of the modules in the optimizers' models."""
         if self._others is None:
-            self._others = [
-                model for model in names.outermost() if not isinstance(model, torch.fx.GraphModule)
-            ]
+            self._others = [each for each in names.outermost() if not isinstance(each, torch.fx.GraphModule)]
         others = {module for model in self._others for module in model.modules() if module not in trained}
         for module in [*trained, *others]:
             for attribute, tensor in _tensors(module, with_weights=module in others).items():
@@ -38,7 +36,7 @@ class Buffers:
             for path, module in model.named_modules():
                 if module not in trained and not shared & {id(w) for w in module.parameters(recurse=False)}:
                     described.update(self._describe(module, names.canonical(path), steps, copy=True))
-            # Frozen models are left out, and with them those that only wait for the collector.
+            # Frozen models are left out, and so are unused ones that the garbage collector has yet to free.
             if any(each["values"][0] != each["values"][-1] for each in described.values()):
                 copies.append(described)
         for number, copy in enumerate(sorted(copies, key=_order), 1):
@@ -59,16 +57,13 @@ class Buffers:
 
 def _tensors(module: Any, with_weights: bool) -> dict[str, Any]:
     held = [*module._buffers.items(), *(module._parameters.items() if with_weights else ())]
-    return {
-        attribute: tensor
-        for attribute, tensor in held
-        if tensor is not None and tensor.is_floating_point() and _is_readable(tensor)
-    }
+    return {attribute: tensor for attribute, tensor in held if tensor is not None and _is_readable(tensor)}
 
 
 def _is_readable(tensor: Any) -> bool:
-    # Ranks would gather shards in different orders, and wait for each other for ever.
-    return not (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or is_sharded(tensor))
+    # Shards are skipped: ranks would gather them in different orders, and wait for each other for ever.
+    absent = torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or is_sharded(tensor)
+    return tensor.is_floating_point() and not absent
 
 
 def _order(copy: dict[str, Any]) -> tuple[list[str], list[float]]:

@@ -1,4 +1,4 @@
-"""What forward was given, what it drew, and how large each layer's output was.
+"""Records forward's inputs, the random numbers that it drew, and the size of each layer's output.
 
 None of this decides a verdict. It tells which phase and which layer a divergence belongs to.
 """
@@ -61,11 +61,8 @@ class Forward:
         for device, before in self._states.items():
             if not torch.equal(before, after := _generator_state(device)):
                 # The same draws give other masks in another layout, and inductor has its own generator.
-                how = (
-                    self._layout,
-                    "torch._inductor.compile_fx" in sys.modules,
-                    device.type != "cpu" and self.bits,
-                )
+                has_inductor = "torch._inductor.compile_fx" in sys.modules
+                how = (self._layout, has_inductor, device.type != "cpu" and self.bits)
                 self._draws.append(key(_mask(device, before), _mask(device, after), how))
         self._states = {}
 
@@ -91,12 +88,9 @@ def _is_plain(tensor: Any) -> bool:
 def _input_sketch(tensor: Any) -> list[float]:
     """A sketch and the sum of squares. Both add up over micro-batches and ranks, and ignore zero padding."""
     values = tensor.detach().double().nan_to_num(0, 0, 0)
-    # Images by sample. Sequences by their last dimension, since it is not known which is the batch.
-    rows = (
-        values.flatten(1)
-        if values.dim() > 3
-        else values.reshape(-1, values.shape[-1] if values.dim() > 1 else 1)
-    )
+    # A row is one image. For a sequence it is the last dimension, as any of the others may be the batch.
+    width = values.shape[-1] if values.dim() > 1 else 1
+    rows = values.flatten(1) if values.dim() > 3 else values.reshape(-1, width)
     return [*sketch(rows.sum(0)), math.pow(torch.linalg.vector_norm(rows), 2)]
 
 

@@ -12,13 +12,14 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from .. import GAVE_UP, hooks, output_path
-from ..patching import untraced
+from ..patching import replaces, untraced
 from ..recorder import Recorder
+from ..tensors import as_list
 from .precision import bits_of
 from .tracer import Tracer
 from .weights import UnobservableError
 
-# Always the same, or compiled code inside a model would be compiled anew for each call.
+# The id of our forward hooks. It is fixed, or compiled code inside a model would recompile on each call.
 _HOOK_KEY = -1
 
 
@@ -26,7 +27,7 @@ def install(folder: str, steps: int, settings: dict[str, Any]) -> None:
     watcher = _Hooks(folder, steps, settings)
     # Inside the recorder's hooks: it counts a step before the swap, and stops the job after the update.
     register_optimizer_step_post_hook(watcher.guarded(watcher.after_update))
-    watcher.watch_backward()
+    hooks.watch_backward(watcher.guarded(watcher.before_backward), watcher.guarded(watcher.after_backward))
     watcher.watch_grad_scaler()
     hooks.install(watcher.recorder)
     register_optimizer_step_pre_hook(watcher.guarded(watcher.before_update))
@@ -45,7 +46,7 @@ class _Hooks:
         self._updates = self._update_depth = self._backward_depth = 0
 
     def guarded(self, function: Any) -> Any:
-        """A trace that cannot go on says why and stops. The script must not see the error, or catch it."""
+        """On an error, the wrapped function records the reason and exits, so the script cannot catch it."""
 
         def call(*args: Any) -> Any:
             try:
@@ -81,58 +82,37 @@ class _Hooks:
             swap(optimizer)
             return loss
 
-        return (
-            (args, {**kwargs, "closure": swapping})
-            if len(args) < 2
-            else ((args[0], swapping, *args[2:]), kwargs)
-        )
+        if len(args) < 2:
+            return args, {**kwargs, "closure": swapping}
+        return (args[0], swapping, *args[2:]), kwargs
 
     def after_update(self, optimizer: Any, *_: Any) -> None:
         self._update_depth -= 1
         if not self._update_depth:
             self.tracer.after_update(optimizer)
 
-    def watch_backward(self) -> None:
-        original = torch.autograd.backward
+    def before_backward(self, roots: Any) -> Any:
+        self._backward_depth += 1
+        losses = [root for root in as_list(roots) if isinstance(root, torch.Tensor)]
+        if self._backward_depth > 1 or (factor := self.tracer.before_backward(losses)) == 1:
+            return roots
+        with torch.enable_grad():
+            return [root * factor if isinstance(root, torch.Tensor) else root for root in as_list(roots)]
 
-        @self.guarded
-        def enter(roots: Any) -> Any:
-            self._backward_depth += 1
-            listed = roots if isinstance(roots, (list, tuple)) else [roots]
-            losses = [root for root in listed if isinstance(root, torch.Tensor)]
-            if self._backward_depth > 1 or (factor := self.tracer.before_backward(losses)) == 1:
-                return roots
-            with torch.enable_grad():
-                return [root * factor if isinstance(root, torch.Tensor) else root for root in listed]
-
-        @self.guarded
-        def leave() -> None:
-            self._backward_depth -= 1
-            if not self._backward_depth:
-                self.tracer.after_backward()
-
-        @functools.wraps(original)
-        def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
-            tensors = enter(tensors)
-            try:
-                return original(tensors, *args, **kwargs)
-            finally:
-                leave()
-
-        torch.autograd.backward = backward
+    def after_backward(self) -> None:
+        self._backward_depth -= 1
+        if not self._backward_depth:
+            self.tracer.after_backward()
 
     def watch_grad_scaler(self) -> None:
-        scaler = hooks.grad_scaler()
-        original = scaler.step
+        original = hooks.grad_scaler().step
 
-        @functools.wraps(original)
+        @replaces(hooks.grad_scaler(), "step")
         def step(instance: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
             before, self.tracer.scaler_active = self._updates, instance.is_enabled()
             result = original(instance, optimizer, *args, **kwargs)
-            # An overflow does not spoil the signal, and a skip would part the two sides' weights.
+            # Step even after an overflow: the signal is finite, and a skip would make the sides differ.
             return optimizer.step(*args, **kwargs) if self._updates == before else result
-
-        scaler.step = step
 
     def watch_forward(self) -> None:
         """Sees the outermost call. torch's global hooks would change what torch.compile makes of a model."""
@@ -179,13 +159,11 @@ class _Hooks:
     def watch_autocast(self) -> None:
         original, forward = torch.autocast.__enter__, self.tracer.forward
 
-        @functools.wraps(original)
+        @replaces(torch.autocast, "__enter__")
         def __enter__(context: Any) -> Any:
             if context._enabled and torch.is_grad_enabled():
                 forward.bits = min(forward.bits, bits_of(context.fast_dtype))
             return original(context)
-
-        torch.autocast.__enter__ = __enter__
 
     def watch_clipping(self) -> None:
         """Clipping hides a wrong scale, so note by how much it shrank the gradients."""
@@ -201,14 +179,10 @@ class _Hooks:
         utilities.clip_grad_norm_ = utilities.clip_grad.clip_grad_norm_ = clip_grad_norm_
         if clip:
 
-            @functools.wraps(clip)
-            def clip_with(
-                parameters: Any, max_norm: float, total_norm: Any, *args: Any, **kwargs: Any
-            ) -> Any:
+            @replaces(utilities, "clip_grads_with_norm_")
+            def clip_to(parameters: Any, max_norm: float, total_norm: Any, *args: Any, **kwargs: Any) -> Any:
                 clipped(total_norm, max_norm)
                 return clip(parameters, max_norm, total_norm, *args, **kwargs)
-
-            utilities.clip_grads_with_norm_ = clip_with
 
 
 def _is_compiled(module: Any) -> bool:

@@ -32,13 +32,13 @@ def owners(weights: list[Any]) -> list[Any]:
         return [wanted[id(weight)] for weight in module.parameters() if id(weight) in wanted]
 
     while modules := [module for module in modules if held(module)]:
-        # No tie is left to the collector's order, which is not the same in each run.
-        found.append(min(modules, key=lambda module: (-len(held(module)), _spelling(module), held(module))))
+        # Ties are broken fully, because the garbage collector lists modules in another order in each run.
+        found.append(min(modules, key=lambda module: (-len(held(module)), _name_order(module), held(module))))
         for weight in found[-1].parameters():
             wanted.pop(id(weight), None)
     return found
 
 
-def _spelling(module: Any) -> tuple[bool, int, list[str]]:
+def _name_order(module: Any) -> tuple[bool, int, list[str]]:
     names = [canonical(name) for name, _ in module.named_parameters()]
     return isinstance(module, torch.fx.GraphModule), sum(map(len, names)), names

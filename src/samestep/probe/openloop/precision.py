@@ -14,7 +14,7 @@ FP32 = 23
 
 
 def bits_of(dtype: Any) -> int:
-    """Nothing counts as finer than fp32, since the other side of a float64 run is rarely float64 too."""
+    """At most fp32's 23, since a float64 run is rarely compared with another float64 run."""
     return min(FP32, round(-math.log2(torch.finfo(dtype).eps))) if dtype.is_floating_point else FP32
 
 

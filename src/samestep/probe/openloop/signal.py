@@ -18,7 +18,7 @@ from .sketch import is_sharded
 TYPICAL = 0.0044  # The root mean square.
 
 
-def write(gradient: Any, name: str, step: int, scale: float, still_row: int | None = None) -> Any:
+def write(gradient: Any, name: str, step: int, scale: float, frozen_row: int | None = None) -> Any:
     """Fill the gradient with its signal times `scale`. A sparse one is replaced, and covers every row."""
     in_place = (
         type(gradient) is torch.Tensor and gradient.layout == torch.strided and gradient.is_contiguous()
@@ -27,8 +27,8 @@ def write(gradient: Any, name: str, step: int, scale: float, still_row: int | No
     flat = (torch.view_as_real(full) if full.is_complex() else full).view(-1)
     for part, values in tiles(flat, _pattern(step, flat.device), key(name)):
         part.copy_(values if scale == 1 else values * scale)
-    if still_row is not None:
-        full[still_row] = 0
+    if frozen_row is not None:
+        full[frozen_row] = 0
     if gradient.is_sparse:
         return full.to_sparse(gradient.sparse_dim())
     if is_sharded(gradient):

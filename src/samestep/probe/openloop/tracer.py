@@ -36,7 +36,7 @@ class Tracer:
         self._steps: list[dict[str, Any]] = []
         self._clipping: list[float] = []
         self._swapped: list[Weight] | None = None
-        self._unsettled: list[tuple[Weight, int]] = []
+        self._unread: list[tuple[Weight, int]] = []
         self._edited_between_steps: set[str] = set()
         self._loss_bits = FP32
         self._training = False
@@ -47,7 +47,7 @@ class Tracer:
         if torch.is_grad_enabled():
             self._called[module] = None
             # An earlier forward may have been a trial, after which the weights were set anew.
-            self._settle(self._weights.unseen(weights) if self._training else weights)
+            self._read_weights(self._weights.unseen(weights) if self._training else weights)
             self.forward.begin(module, args, kwargs)
         self._jitter.apply(weights)
 
@@ -61,11 +61,11 @@ class Tracer:
             self._jitter.undo()
 
     def before_backward(self, losses: list[Any]) -> float:
-        """The factor by which to scale the losses."""
+        """Returns the factor by which to scale the losses."""
         self._loss_bits = min([self._loss_bits, *(bits_of(loss.dtype) for loss in losses)])
         self._training = True
         self.forward.end()
-        self._settle([])
+        self._read_weights([])
         return 1 + 2.0 ** -min(self._bits, FP32 - 2) if self._kind == "repeat" and self._steps else 1
 
     def clipped(self, norm: Any, limit: float) -> None:
@@ -76,7 +76,7 @@ class Tracer:
         if self._swapped is not None:
             raise UnobservableError(f"{type(optimizer).__name__} computes gradients more than once in a step")
         self._jitter.undo()
-        self._settle([])
+        self._read_weights([])
         step = self._step_now()
         self._swapped = self._weights.stepped(parameters_of(optimizer), list(self._called))
         # GradScaler leaves it to a fused optimizer to unscale, and to skip a step that overflowed.
@@ -86,12 +86,10 @@ class Tracer:
         with_gradients = [weight for weight in self._swapped if weight.tensor.grad is not None]
         sketches = [[value / scale for value in sketch(weight.tensor.grad)] for weight in with_gradients]
         overflowed = self.scaler_active and not all(math.isfinite(sum(each)) for each in sketches)
+        factor = scale * self._signal_jitter(optimizer)
         for i, weight in enumerate(with_gradients):
-            weight.gradients[step] = sketches[i]
-            factor = scale * self._signal_jitter(optimizer)
-            weight.tensor.grad = signal.write(
-                weight.tensor.grad, weight.name, step, factor, weight.still_row()
-            )
+            weight.gradients[step], gradient = sketches[i], weight.tensor.grad
+            weight.tensor.grad = signal.write(gradient, weight.name, step, factor, weight.frozen_row())
         self._note_step(step, overflowed)
 
     def after_update(self, optimizer: Any) -> None:
@@ -107,7 +105,7 @@ class Tracer:
             if step == self._wanted - 1 and weight.name in self._edited_between_steps:
                 weight.updates[step] = UNKNOWN
             if not is_sharded(weight.tensor):
-                self._unsettled.append((weight, step))
+                self._unread.append((weight, step))
         self._buffers.note(step, self._weights.module_names)
         if not self._called:  # Forward runs inside compiled code, or in no module.
             self._jitter.apply(self._weights.tensors())
@@ -131,18 +129,18 @@ class Tracer:
             "buffers": self._buffers.result(len(self._steps), names),
         }
 
-    def _settle(self, unseen: list[Any]) -> None:
-        """Read the weights that are due, with the jitter off."""
-        if not self._unsettled and not unseen:
+    def _read_weights(self, unseen: list[Any]) -> None:
+        """With the jitter off, sketches new weights and those whose last update is not yet recorded."""
+        if not self._unread and not unseen:
             return
         moved = self._jitter.undo()
         self._weights.start_from(unseen)
-        for weight, step in self._unsettled:
+        for weight, step in self._unread:
             before = weight.latest
             weight.note_update(step)
             if step == self._wanted - 2 and weight.latest != before:
                 self._edited_between_steps.add(weight.name)
-        self._unsettled = []
+        self._unread = []
         self._jitter.apply(moved)
 
     def _signal_jitter(self, optimizer: Any) -> float:
@@ -163,7 +161,7 @@ class Tracer:
 
 
 def _restore_size(weight: Weight, step: int, optimizer: Any) -> None:
-    """Give the spent signal the real gradient's size, or a missing zero_grad would hide beside large ones."""
+    """Scales the used signal to the real gradient's size, so that a missing zero_grad shows next step."""
     spent, size = weight.tensor.grad, math.hypot(*weight.gradients.get(step, UNKNOWN))
     if spent is None or not spent.numel() or not math.isfinite(size):
         return

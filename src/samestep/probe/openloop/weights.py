@@ -31,8 +31,8 @@ class Weight:
     gradients: dict[int, list[float]] = field(default_factory=dict)
     updates: dict[int, list[float]] = field(default_factory=dict)
 
-    def still_row(self) -> int | None:
-        """An embedding's padding row, which models rely on to stay as it is. A tied head does train it."""
+    def frozen_row(self) -> int | None:
+        """The embedding's padding row, which must get no signal. None if a tied head trains that row."""
         if self.padding_row is None or whole(self.tensor.grad)[self.padding_row].any():
             return None
         return self.padding_row
@@ -55,9 +55,6 @@ class Weights:
     def unseen(self, tensors: Iterable[Any]) -> list[Any]:
         return [t for t in tensors if id(t) not in self._all and not torch.nn.parameter.is_lazy(t)]
 
-    def see(self, tensors: Iterable[Any]) -> None:
-        self.start_from(self.unseen(tensors))
-
     def start_from(self, tensors: Iterable[Any]) -> None:
         for tensor in tensors:
             initial = sketch(tensor)
@@ -65,7 +62,7 @@ class Weights:
 
     def stepped(self, tensors: list[Any], called: list[Any]) -> list[Weight]:
         """An optimizer's weights, named. `called` are the modules that forward has gone through."""
-        self.see(tensors)
+        self.start_from(self.unseen(tensors))
         weights = [self._all[id(tensor)] for tensor in tensors]
         if unnamed := [weight.tensor for weight in weights if not weight.name]:
             for model in names.owners(unnamed):
@@ -103,7 +100,7 @@ class Weights:
             return
         self._models.append(model)
         prefix = f"model{len(self._models)}" if len(self._models) > 1 else ""
-        self.see(model.parameters())
+        self.start_from(self.unseen(model.parameters()))
         for path, module in model.named_modules(prefix=prefix):
             if type(module).__name__ == "FullyShardedDataParallel":
                 raise UnobservableError("FSDP1 flattens the parameters. FSDP2's fully_shard does not")
@@ -111,9 +108,8 @@ class Weights:
             for attribute, tensor in module._parameters.items():
                 if (weight := self._all.get(id(tensor))) and not weight.name:
                     self._register(weight, f"{path}.{attribute}".lstrip("."))
-                    weight.padding_row = (
-                        getattr(module, "padding_idx", None) if attribute == "weight" else None
-                    )
+                    if attribute == "weight":
+                        weight.padding_row = getattr(module, "padding_idx", None)
 
     def _name_loose(self, loose: list[Weight], optimized: list[Weight]) -> None:
         """A weight in no module is the master copy of the model's nearest one, or stands alone."""
@@ -137,7 +133,7 @@ class Weights:
         self._named[weight.name] = weight
 
     def _in_forward_order(self, finished: list[Any]) -> list[Weight]:
-        """As far as it was seen. Otherwise, in the order in which they were defined."""
+        """Weights whose module was not seen in forward stay after the weight that was defined before them."""
         ends, used = {module: i for i, module in enumerate(finished)}, {}
         for module in reversed(finished):
             # A parent's own weights, such as position embeddings, tend to be used before its children's.

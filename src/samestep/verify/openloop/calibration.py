@@ -12,26 +12,24 @@ _BOTH = "Look for an unseeded generator (--seed 0), the clock, or nondeterminist
 
 
 def calibrate(plain: Trace, repeat: Trace, jitter: Trace) -> TraceResult:
+    """The plain trace with its noise, or why the run does not repeat itself."""
     if obstacle := _unseeded(plain, repeat) or _unseeded(plain, jitter):
         return obstacle
     names, steps = list(plain.parameters), len(plain.steps)
     # The repeated run scales its loss, which clipping may or may not undo.
     scales = [m.scale_between(*(m.gradients_at(t, names, i) for t in (plain, repeat))) for i in range(steps)]
+    own, moved = plain.parameters, jitter.parameters
     noise = Noise(
         repeatable=_same_bits(plain, repeat),
         losses=np.abs(plain.losses() - jitter.losses()),
         clipping=np.abs(m.clipping(plain) - m.clipping(jitter)),
-        outputs={
-            layer: np.abs(m.outputs(plain, layer) - m.outputs(jitter, layer)) for layer in m.layers(plain)
-        },
-        gradients={
-            n: m.distance(p.gradients, jitter.parameters[n].gradients) for n, p in plain.parameters.items()
-        },
+        outputs={n: np.abs(m.outputs(plain, n) - m.outputs(jitter, n)) for n in m.layers(plain)},
+        gradients={n: m.distance(own[n].gradients, moved[n].gradients) for n in names},
         backward={
-            n: m.distance(p.gradients * np.array(scales)[:, None], repeat.parameters[n].gradients)
-            for n, p in plain.parameters.items()
+            n: m.distance(own[n].gradients * np.array(scales)[:, None], repeat.parameters[n].gradients)
+            for n in names
         },
-        updates={n: m.distance(p.updates, jitter.parameters[n].updates) for n, p in plain.parameters.items()},
+        updates={n: m.distance(own[n].updates, moved[n].updates) for n in names},
         buffers={
             name: m.distance(m.buffer_values(buffer, steps), m.buffer_values(jitter.buffers[name], steps))
             for name, buffer in plain.buffers.items()
@@ -68,14 +66,11 @@ def _same_bits(plain: Trace, repeat: Trace) -> bool:
 
 
 def _nondeterministic(plain: Trace, repeat: Trace, noise: Noise) -> Obstacle | None:
-    """By fixed limits, since the jittered run shares the nondeterminism and would excuse any amount."""
-    unit = 2.0**-plain.bits
-    losses = m.ratio(
-        np.abs(plain.losses() - repeat.losses()), np.abs(plain.losses()) + m.median(np.abs(plain.losses()))
-    )
-    gradients = np.array(
-        [m.ratio(noise.backward[n], m.norm(p.gradients)) for n, p in plain.parameters.items()]
-    )
+    """Judges by fixed limits: the measured noise includes the nondeterminism, and would hide it."""
+    unit, sizes = 2.0**-plain.bits, np.abs(plain.losses())
+    losses = m.ratio(np.abs(plain.losses() - repeat.losses()), sizes + m.median(sizes))
+    shares = [m.ratio(noise.backward[n], m.norm(p.gradients)) for n, p in plain.parameters.items()]
+    gradients = np.array(shares)
     found = [("loss", i, error) for i, error in enumerate(losses) if error > max(2.0**-18, unit)]
     for i, same in enumerate(plain.losses() == repeat.losses()):
         # Where forward differs, a flipped ReLU moves the gradients by any amount.

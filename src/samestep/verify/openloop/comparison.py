@@ -1,4 +1,4 @@
-"""Finds where two traces first part, and which phase and tensor to blame."""
+"""Finds where two traces first differ, and which phase and tensor to blame."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -41,7 +41,7 @@ class Comparison:
 
     @cached_property
     def loss_ratios(self) -> Array | None:
-        """Present if every loss is far off and the gradients are not, as when they are divided later."""
+        """Each step's ratio of losses, if all are far from 1 while the gradients agree. Otherwise None."""
         ratios = m.ratio(self.actual.losses(), self.expected.losses())
         far = np.all(ratios >= LEAST_SCALE) or np.all((ratios > 0) & (ratios <= 1 / LEAST_SCALE))
         scales = np.array([self._gradient_scale(step) for step in range(len(ratios))])
@@ -83,7 +83,7 @@ class Comparison:
 
     def before_optimizer(self, with_loss: bool = True) -> Divergence | None:
         own = [gauge for gauge in self.buffers if gauge.phase == "forward"]
-        found = _first([self.loss] * with_loss + [*self.gradients, self.clipping, *own])
+        found = _first([*([self.loss] if with_loss else []), *self.gradients, self.clipping, *own])
         if not found:
             return None
         step, over = found
@@ -97,7 +97,7 @@ class Comparison:
         return self._blame_forward(seen) if with_loss else seen
 
     def masks_differ(self, step: int) -> bool:
-        """If one side draws nothing, that is a difference in the model and not in the masks."""
+        """Whether both sides drew random numbers up to that step, and drew different ones."""
         # Other draws can give the same masks, and in fp32 the losses tell.
         if min(self.expected.bits, self.actual.bits) == 23 and self.loss.first_excess() is None:
             return False
@@ -119,9 +119,8 @@ class Comparison:
             if bool(old.draws) != bool(new.draws):
                 hints.append("Only one side drew random numbers in forward. Is the other in eval mode?")
             return replace(seen, phase="forward", tensor=layer.name, hints=hints)
-        if seen.evidence is not loss and loss.first_excess() is None:
-            return seen
-        if seen.evidence is not loss and loss.error[step] <= gauges.LEAST_ROOM * loss.noise[step]:
+        loss_agrees = loss.first_excess() is None or loss.error[step] <= gauges.LEAST_ROOM * loss.noise[step]
+        if seen.evidence is not loss and loss_agrees:
             return seen
         ratios = m.ratio(self.actual.losses(), self.expected.losses())
         hints = ["Every layer's output agrees, so look at how the loss is computed."] if layers else []
@@ -130,46 +129,43 @@ class Comparison:
         return replace(seen, phase="forward", tensor="loss", hints=hints)
 
     def _in_backward(self, step: int) -> Divergence:
-        if not any(g.error[step] > g.limit[step] for g in self.gradients):
+        scale, unclip = self._gradient_scale(step), self._unclip(step)
+        if not (wrong := [gauge for gauge in self.gradients if gauge.error[step] > gauge.limit[step]]):
             hint = "The gradients agree until they are clipped. Look at the limit, and at what is clipped."
-            if abs((scale := self._gradient_scale(step)) - 1) > abs(self._unclip(step) - 1) / 2:
+            if abs(scale - 1) > abs(unclip - 1) / 2:
                 hint = f"Before clipping, every gradient is {scale:.5g} times as large. {_DIVISORS}"
             return Divergence(step, "backward", self.clipping.name, self.clipping, "factor", [hint])
-        wrong = [gauge for gauge in self.gradients if gauge.error[step] > gauge.limit[step]]
         wrong = self._beyond_common_scale(step, wrong) or wrong
         # An error travels towards the input, so the last layer that has it is nearest its cause.
         gauge = wrong[-1]
-        # Its error may be that after clipping, which understates it.
-        pair = [trace.parameter(gauge.name, gauge.rank).gradients for trace in (self.expected, self.actual)]
-        gauge = replace(gauge, error=m.distance(pair[0], pair[1] * self._unclip(step)))
+        trained = [each.name for each in self.gradients if each.size[step] > 0 or each is gauge]
+        # The gauge may hold the error after clipping, which is too small. Show the one before clipping.
+        old, new = self._gradients(gauge)
+        gauge = replace(gauge, error=m.distance(old, new * unclip))
         old, new = (m.gradients_at(trace, self.names, step) for trace in (self.expected, self.actual))
         if not np.nan_to_num(new).any():
             hint = "There were no gradients at the update. Are they zeroed before it?"
         elif self.actual.other_ranks and not self.expected.other_ranks:
             hint = "Its ranks hold different gradients, so they are not being averaged."
-        elif (scale := self._gradient_scale(step)) and _scale_if_any(
-            old, new * self._unclip(step)
-        ) is not None:
+        elif scale and _scale_if_any(old, new * unclip) is not None:
             hint = f"Every gradient is {scale:.5g} times as large. {_DIVISORS}"
-        elif (
-            gauge.name
-            == [each.name for each in self.gradients if each.size[step] > 0 or each is wrong[-1]][-1]
-        ):
+        elif gauge.name == trained[-1]:
             hint = f"{self._count(wrong)}, the last layer too. Look at the loss's backward, and at zero_grad."
         else:
             hint = f"{self._count(wrong)}. Later layers agree, so look at the backward of what uses this one."
         return Divergence(step, "backward", gauge.name, gauge, "gradient", [hint])
 
     def _beyond_common_scale(self, step: int, wrong: list[Gauge]) -> list[Gauge]:
-        """Clipping that was not seen scales every gradient, when the cause may lie in one."""
+        """The gradients that still differ without a common factor, which hand-written clipping causes."""
         if len(wrong) < 0.8 * len(self.gradients):
             return []
-        pairs = [
-            [t.parameter(g.name, g.rank).gradients[step] for t in (self.expected, self.actual)] for g in wrong
-        ]
+        pairs = [[side[step] for side in self._gradients(gauge)] for gauge in wrong]
         scale = m.scale_between(pairs[-1][1], pairs[-1][0])
         left = [m.distance(old, new * scale) > wrong[i].limit[step] for i, (old, new) in enumerate(pairs)]
         return [] if left[-1] else [gauge for gauge, is_left in zip(wrong, left, strict=True) if is_left]
+
+    def _gradients(self, gauge: Gauge) -> list[Array]:
+        return [trace.parameter(gauge.name, gauge.rank).gradients for trace in (self.expected, self.actual)]
 
     def _unclip(self, step: int) -> float:
         return float(np.nan_to_num(m.clipping_ratio(self.expected, self.actual)[step], nan=1))

@@ -1,8 +1,9 @@
 """A gauge holds one tensor's error at each step, beside what rounding explains. The thresholds are here."""
 
+import functools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from samestep.verify.models import Phase
 from samestep.verify.openloop import measures as m
 
 FP32_UNIT = 2.0**-23
-# An error counts at this many times the noise. Large noise grows slower than its cause, so needs less room.
+# "Room" is how many times the noise an error may be. Large noise grows slower than its cause, so gets less.
 MOST_ROOM, LEAST_ROOM, ROOM_SCALE = 30.0, 3.0, 0.1
 # An update's noise is known in advance, and needs less room still.
 UPDATE_ROOM, UPDATE_PEAK_ROOM = 4.0, 12.0
@@ -26,7 +27,7 @@ SHORTEST_TAIL = 4
 
 @dataclass(frozen=True)
 class Gauge:
-    """Arrays have a distance for each step. An error of NaN was not observed."""
+    """Each array has a distance for each step. An error of NaN means that the step was not observed."""
 
     phase: Phase
     name: str
@@ -34,15 +35,15 @@ class Gauge:
     error: Array
     noise: Array
     limit: Array
-    """For an error that persists."""
+    """The limit for an error that is there in nearly every step."""
     peak_limit: Array
-    """For an error in a single step."""
+    """The limit for an error in a single step."""
     tail_limit: Array | float = math.inf
-    """For an error that sets in late and stays."""
+    """The limit for an error that starts late and lasts to the end."""
     rank: int = 0
 
     def relative(self, distances: Array) -> Array:
-        """To the tensor's size, or to the error where that is larger, as when the expected tensor is zero."""
+        """The distances over the tensor's size, or over the error where the expected tensor is zero."""
         return m.ratio(distances, np.where(self.size > 0, self.size, self.error))
 
     def first_excess(self) -> int | None:
@@ -60,6 +61,7 @@ class Gauge:
 
 
 def room(noise: Array, size: Array) -> Array:
+    """The factor from the noise to the limit."""
     share = m.ratio(noise, size)
     room = np.clip(np.sqrt(m.ratio(np.full_like(share, ROOM_SCALE), share)), LEAST_ROOM, MOST_ROOM)
     # What is mostly noise, such as the gradient of a bias before a norm, has no natural size.
@@ -87,9 +89,8 @@ def loss(expected: Trace, actual: Trace, scale: float = 1) -> Gauge:
     size = np.fmax(np.abs(expected.losses()), m.norm(np.nan_to_num(terms, posinf=0).T))
     noises = [_scalar_noise(expected.noise.losses, size)] if expected.noise else []
     noises += [_scalar_noise(actual.noise.losses / scale, np.abs(losses))] if actual.noise else []
-    return _at_any_step(
-        "forward", "loss", size, error, noises, 2.0 ** -min(expected.loss_bits, actual.loss_bits)
-    )
+    unit = 2.0 ** -min(expected.loss_bits, actual.loss_bits)
+    return _at_any_step("forward", "loss", size, error, noises, unit)
 
 
 def clipping(expected: Trace, actual: Trace) -> Gauge:
@@ -115,43 +116,42 @@ def outputs(expected: Trace, actual: Trace) -> Iterator[Gauge]:
 
 
 def gradients(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gauge]:
-    same_forward = np.fromiter(m.same_forward(expected, actual), bool)
+    same_forward = m.same_forward(expected, actual)
     # Clipping spreads one tensor's error, and the rounding of the norm, over all. It has a gauge of its own.
     undo = _unclipping(expected, actual, names)[:, None]
     sizes = np.nan_to_num([m.norm(expected.parameters[name].gradients) for name in names], posinf=0)
     # A gradient that should be zero holds the rounding of larger numbers.
-    crumbs = FP32_UNIT * np.median(sizes, axis=0) / 4
+    least_noise = FP32_UNIT * np.median(sizes, axis=0) / 4
     unit = 2.0 ** -min(expected.bits, actual.bits)
     for name, rank, old, new in _pairs(expected, actual, names):
-        # Either way, since not every tensor need be clipped.
+        # With and without that factor, since not every tensor need be clipped.
         errors = [m.distance(old.gradients, new.gradients * factor) for factor in (1, undo)]
         size, error = m.norm(old.gradients), np.minimum(errors[0], errors[1])
-        floor = np.fmax(size * max(FP32_UNIT, unit / 4), crumbs)
-
-        def spread(
-            kind: str, pool: Callable[[Array], float], name: str = name, floor: Array = floor
-        ) -> Array:
-            parts = [floor]
-            for trace, noise in _calibrated(expected, actual):
-                own, measured = m.norm(trace.parameters[name].gradients), getattr(noise, kind)[name]
-                parts.append(own * pool(m.ratio(measured, own)))
-                parts += [measured] if pool is _peak else []
-            return _largest(parts)
-
-        gauge = _with_flips(
-            name, size, error, spread("gradients", m.median), spread("gradients", _peak), rank
-        )
-        # After the same forward nothing can flip, and backward's own rounding is far smaller.
+        floor = np.fmax(size * max(FP32_UNIT, unit / 4), least_noise)
+        spread = functools.partial(_gradient_noise, _calibrated(expected, actual), name, floor)
+        typical, peak = spread("gradients", m.median), spread("gradients", _peak)
+        gauge = _with_flips(name, size, error, typical, peak, rank)
+        # After the same forward no ReLU can flip, and backward's own rounding is far smaller.
         tight = np.fmin(spread("backward", _peak), gauge.noise)
         limit = np.fmin(tight * room(tight, size), gauge.limit)
-        yield Gauge(
-            "backward", name, size, error,
+        yield replace(
+            gauge,
             noise=np.where(same_forward, tight, gauge.noise),
             limit=np.where(same_forward, limit, gauge.limit),
             peak_limit=np.where(same_forward, 2 * limit, gauge.peak_limit),
-            tail_limit=gauge.tail_limit,
-            rank=rank,
-        )  # fmt: skip
+        )
+
+
+def _gradient_noise(
+    sides: list[tuple[Trace, Noise]], name: str, floor: Array, kind: str, pool: Callable[[Array], float]
+) -> Array:
+    """The larger side's noise. `kind` is a field of Noise, and `pool` makes one share of all steps'."""
+    parts = [floor]
+    for trace, noise in sides:
+        own, measured = m.norm(trace.parameters[name].gradients), getattr(noise, kind)[name]
+        parts.append(own * pool(m.ratio(measured, own)))
+        parts += [measured] if pool is _peak else []
+    return _largest(parts)
 
 
 def updates(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gauge]:
@@ -160,11 +160,9 @@ def updates(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gauge]
         after = old.initial + np.cumsum(np.nan_to_num(old.updates, posinf=0), axis=0)
         weights = np.fmax(m.norm(after), m.norm(after - old.updates))
         # An update is the difference of two rounded weights.
-        noises = [
-            weights * 2.0 ** -(bits + 1) + _subnormal_noise(old, bits),
-            size * max(UPDATE_NOISE, 2.0**-bits),
-        ]
-        noise = _largest(noises + [each.updates[name] for _, each in _calibrated(expected, actual)])
+        of_weights = weights * 2.0 ** -(bits + 1) + _subnormal_noise(old, bits)
+        measured = [each.updates[name] for _, each in _calibrated(expected, actual)]
+        noise = _largest([of_weights, size * max(UPDATE_NOISE, 2.0**-bits), *measured])
         error = m.distance(old.updates, new.updates)
         limit = UPDATE_ROOM * noise
         yield Gauge("optimizer", name, size, error, noise, limit, UPDATE_PEAK_ROOM * noise, limit, rank)
@@ -195,15 +193,14 @@ def _at_any_step(
 
 
 def _with_flips(name: str, size: Array, error: Array, typical: Array, peak: Array, rank: int = 0) -> Gauge:
-    tail_limit = peak * room(peak, size)
+    """A gradient's gauge. It allows a large error in a single step, as when rounding flips a ReLU."""
+    limit, tail_limit = typical * room(typical, size), peak * room(peak, size)
     peak_limit = np.fmax(2 * tail_limit, LARGEST_FLIP * size)
-    return Gauge(
-        "backward", name, size, error, typical, typical * room(typical, size), peak_limit, tail_limit, rank
-    )
+    return Gauge("backward", name, size, error, typical, limit, peak_limit, tail_limit, rank)
 
 
 def _norm_noise(expected: Trace, actual: Trace) -> float:
-    """On CPU, torch's norm of 40 million elements is 0.3% off. Jitter does not show that."""
+    """A gradient norm's relative error, which jitter misses. On CPU it is 0.3% at 40 million elements."""
     largest = max(math.prod(parameter.shape) for parameter in expected.parameters.values())
     return max(2.0**-16, 2.0 ** -min(expected.bits, actual.bits), min(3e-6 * (largest / 1e6) ** 1.5, 1e-2))
 
@@ -236,7 +233,7 @@ def _peak(values: Array) -> float:
 
 
 def _largest(arrays: list[Array]) -> Array:
-    """Of those that are finite: a calibration that overflowed excuses nothing."""
+    """The largest finite value at each step. Noise that overflowed must not raise a limit."""
     return np.asarray(np.nan_to_num(np.array(arrays), posinf=0).max(axis=0))
 
 
@@ -248,8 +245,6 @@ def _pairs(
     expected: Trace, actual: Trace, names: list[str]
 ) -> Iterator[tuple[str, int, Parameter, Parameter]]:
     for name in names:
-        ranks = {
-            rank for trace in (expected, actual) for rank, own in trace.other_ranks.items() if name in own
-        }
+        ranks = {rank for t in (expected, actual) for rank, own in t.other_ranks.items() if name in own}
         for rank in (0, *sorted(ranks)):
             yield name, rank, expected.parameter(name, rank), actual.parameter(name, rank)

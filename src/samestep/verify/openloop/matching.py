@@ -5,7 +5,7 @@ from samestep.verify.openloop import measures as m
 
 
 def renames(expected: Trace, actual: Trace) -> dict[str, str]:
-    """For each parameter that only changed its name, the expected one. Wrappers and refactors do that."""
+    """Maps each renamed parameter to its name in `expected`. They are paired by shape and initial value."""
     if expected.parameters.keys() == actual.parameters.keys() and all(
         expected.parameters[name].shape == parameter.shape for name, parameter in actual.parameters.items()
     ):
@@ -35,14 +35,14 @@ def trained_only_in(trace: Trace, shared: list[str]) -> list[str]:
 
 
 def changing_buffers(expected: Trace, actual: Trace) -> tuple[list[tuple[str, str]], list[str]]:
-    """Pairs of names, and the names without a partner. A constant buffer can only act through forward."""
+    """The paired and the unpaired names of buffers that change. Constant ones show in forward anyway."""
     old, new = dict(expected.buffers), dict(actual.buffers)
     pairs = [(name, name) for name in old if name in new and old[name].shape == new[name].shape]
     for name, _ in pairs:
         del old[name], new[name]
     for name in list(old):
         alike = (other for other, buffer in new.items() if buffer.shape == old[name].shape)
-        # Renamed ones keep their order, and their last part.
+        # A renamed buffer keeps its order and the last part of its name.
         if partner := next((other for other in alike if other.split(".")[-1] == name.split(".")[-1]), None):
             pairs.append((name, partner))
             del old[name], new[partner]

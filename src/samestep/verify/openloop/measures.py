@@ -1,7 +1,5 @@
 """Distances between the parts of two traces, step by step."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from samestep.records.trace import Array, Buffer, Trace, TraceStep
@@ -12,13 +10,13 @@ def norm(sketches: Array) -> Array:
 
 
 def distance(expected: Array, actual: Array) -> Array:
-    """Of rows. NaN where either is unknown or both are infinite, and infinite where only one is."""
+    """Row by row. NaN where either is unknown or both are infinite, and infinite where only one is."""
     with np.errstate(invalid="ignore"):
         return norm(actual - expected)
 
 
 def ratio(top: Array, bottom: Array) -> Array:
-    """With 0/0 as 0."""
+    """top / bottom, with 0/0 as 0."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(top == 0, 0.0, top / bottom)
 
@@ -32,7 +30,7 @@ def median(values: Array) -> float:
 
 
 def scale_between(expected: Array, actual: Array) -> float:
-    """The factor that takes one nearest to the other."""
+    """The factor that takes `expected` nearest to `actual`, by least squares."""
     known = np.isfinite(expected) & np.isfinite(actual)
     old, new = expected[known], actual[known]
     return float(old @ new / (old @ old)) if old.any() else 1.0
@@ -47,7 +45,7 @@ def clipping(trace: Trace) -> Array:
 
 
 def clipping_ratio(expected: Trace, actual: Trace) -> Array:
-    """NaN unless both clip in as many calls. Other calls clip other groups, whose factors do not compare."""
+    """NaN at steps where the sides make different numbers of clipping calls, which clip different groups."""
     alike = [len(a.clipping) == len(b.clipping) for a, b in zip(expected.steps, actual.steps, strict=True)]
     return np.where(alike, clipping(actual) / clipping(expected), np.nan)
 
@@ -64,16 +62,16 @@ def buffer_values(buffer: Buffer, steps: int) -> Array:
     return np.broadcast_to(buffer.values, (steps, buffer.values.shape[1]))
 
 
-def same_forward(expected: Trace, actual: Trace) -> Iterator[bool]:
+def same_forward(expected: Trace, actual: Trace) -> list[bool]:
     """Whether each step's forward gave the same bits, as far as the loss and the layers' outputs show."""
-    for old, new in zip(expected.steps, actual.steps, strict=True):
-        yield (
-            old.loss == new.loss and bool(old.outputs) and [*old.outputs.values()] == [*new.outputs.values()]
-        )
+    return [
+        old.loss == new.loss and bool(old.outputs) and [*old.outputs.values()] == [*new.outputs.values()]
+        for old, new in zip(expected.steps, actual.steps, strict=True)
+    ]
 
 
 def differing_input(expected: TraceStep, actual: TraceStep, bits: int) -> str | None:
-    """Inputs may have been cast to the run's precision, or generated with other rounding."""
+    """Names the first input that differs by more than a cast to `bits` bits of mantissa explains."""
     for name in (name for name in expected.inputs if name in actual.inputs):
         old, new = expected.inputs[name], actual.inputs[name]
         size = np.sqrt(max(old[-1], new[-1])) + norm(old[:-1]) * 2.0**-4

@@ -12,7 +12,7 @@ from samestep.verify.openloop.gauges import Gauge
 
 def resolution(gauges: list[Gauge]) -> Resolution | None:
     """Tensors that are zero throughout have no relative error, and are left out."""
-    limits = {g.name: m.median(m.ratio(g.limit, g.size)[_seen(g)]) for g in gauges if _seen(g).any()}
+    limits = {g.name: m.median(m.ratio(g.limit, g.size)[_observed(g)]) for g in gauges if _observed(g).any()}
     if not limits:
         return None
     worst = max(limits, key=lambda name: limits[name])
@@ -23,23 +23,23 @@ def profiles(comparison: Comparison, divergence: Divergence | None) -> dict[str,
     phases = {"forward": [comparison.loss], "backward": comparison.gradients, "optimizer": comparison.updates}
     found = {}
     for phase, gauges in phases.items():
-        if shown := [gauge for gauge in gauges if _seen(gauge).any()]:
+        if shown := [gauge for gauge in gauges if _observed(gauge).any()]:
             at = slice(divergence.step, divergence.step + 1) if divergence else slice(None)
             blamed = [gauge for gauge in shown if divergence and gauge.name == divergence.evidence.name]
             worst = max(blamed or shown, key=lambda gauge: m.median(m.ratio(gauge.error, gauge.limit)))
             found[phase] = PhaseProfile(
                 resolution=resolution(gauges),
-                by_step=[_reading(worst, slice(i, i + 1)) for i in range(len(worst.error))],
-                by_tensor=[_reading(gauge, at) for gauge in shown if not gauge.rank],
+                by_step=[_tensor_error(worst, slice(i, i + 1)) for i in range(len(worst.error))],
+                by_tensor=[_tensor_error(gauge, at) for gauge in shown if not gauge.rank],
             )
     return found
 
 
-def _seen(gauge: Gauge) -> NDArray[np.bool_]:
+def _observed(gauge: Gauge) -> NDArray[np.bool_]:
     return (gauge.size > 0) & ~np.isnan(gauge.error)
 
 
-def _reading(gauge: Gauge, steps: slice) -> TensorError:
+def _tensor_error(gauge: Gauge, steps: slice) -> TensorError:
     def condensed(distances: Array) -> float:
         values = gauge.relative(distances)[steps]
         known = values[~np.isnan(values)]

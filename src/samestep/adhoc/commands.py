@@ -25,7 +25,7 @@ def job_for(side: str, command: str, root: Path, **settings: Any) -> Job:
         env[assignment[1]] = assignment[2]
         words = words[1:]
     python = _python(env.get("PATH"), root)
-    job = Job(words, python=python, env=env, threads=None, timed=False, protected=True, **settings)
+    job = Job(words, python=python, env=env, timed=False, protected=True, **settings)
     if problem := programs.problem(job, root):
         raise UserError(f"The {side} {problem[1]}")
     return job

@@ -1,17 +1,16 @@
 """The flags that say how a command is run and timed. `compare` and `bisect` share them."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from samestep.cli.arguments import between, positive
 from samestep.common.errors import UserError
-from samestep.run.job import Job, StepKind
+from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job, StepKind
 
 if TYPE_CHECKING:
     from samestep.config.cases import Speed
-
-DEFAULT_STEPS = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser, at_least: str) -> None:
@@ -28,7 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser, at_least: str) -> None:
         "--writable", action="append", default=[], metavar="PATH", help="a path that the commands may change"
     )
     parser.add_argument(
-        "--timeout", type=between(1, 10**7), default=600, metavar="SECONDS", help="for each run; default 600"
+        "--threads", type=between(1, 1024), metavar="N", help=f"default: OMP_NUM_THREADS or {DEFAULT_THREADS}"
+    )
+    parser.add_argument(
+        "--timeout", type=between(1, 10**7), metavar="SECONDS", help=f"of each run; default {DEFAULT_TIMEOUT}"
     )
     parser.add_argument("--share-import", action="store_true", help="run on CPU, and import torch only once")
     group = parser.add_argument_group("speed")
@@ -59,7 +61,8 @@ def job_of(args: argparse.Namespace, argument: str, root: Path) -> Job:
         getattr(args, argument),
         root,
         steps=args.steps or DEFAULT_STEPS,
-        timeout=args.timeout,
+        threads=args.threads or (None if os.getenv("OMP_NUM_THREADS") else DEFAULT_THREADS),
+        timeout=args.timeout or DEFAULT_TIMEOUT,
         writable=args.writable,
         seed=args.seed,
         deterministic=args.deterministic,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from samestep.config.cases import Device, Numerics
-from samestep.run.job import StepKind
+from samestep.run.job import DEFAULT_STEPS, DEFAULT_TIMEOUT, StepKind
 
 
 def _text(value: Any) -> str:
@@ -176,7 +176,7 @@ class Suite(Launch, Checks):
         dict[Name, Annotated[Candidate, BeforeValidator(_or_empty)]], BeforeValidator(_or_empty)
     ] = {}
     """The changed sides, by name."""
-    steps: int = Field(10, ge=2, le=1_000_000)
+    steps: int = Field(DEFAULT_STEPS, ge=2, le=1_000_000)
     """Optimizer steps to record, warm-up included. The job is stopped after them."""
     step_is: StepKind = "optimizer"
     """What a step is. Only an optimizer's have numerics, so any other turns `speed` on and `baseline` off."""
@@ -186,7 +186,7 @@ class Suite(Launch, Checks):
     """Samples in a step over all ranks, for throughput: a number, or a product such as "{batch} * 2"."""
     timed: bool = True
     """A timed job has the machine to itself. Other jobs run in parallel and report no timings."""
-    timeout: float = Field(600, gt=0)
+    timeout: float = Field(DEFAULT_TIMEOUT, gt=0)
     """Seconds after which a job is killed and reported as failed."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
     """Seeds Python, NumPy and torch before the script starts."""

@@ -17,7 +17,7 @@ from samestep.config.source import Place, Source
 from samestep.config.template import TemplateError, UndefinedError, Value
 from samestep.run.checkouts import PROJECT_VARIABLE
 from samestep.run.environment import interpreter
-from samestep.run.job import Job
+from samestep.run.job import DEFAULT_THREADS, Job
 
 BUILT_IN = ("device", "steps", "project")
 # Keys of a suite that on a side are ordinary variables.
@@ -179,7 +179,7 @@ class SuiteExpander:
             env=self._environment(name, values),
             inputs=inputs,
             device=device,
-            threads=side.threads or suite.threads or 1,
+            threads=side.threads or suite.threads or DEFAULT_THREADS,
             timed=suite.timed,
             timeout=suite.timeout,
             seed=suite.seed,
@@ -187,7 +187,7 @@ class SuiteExpander:
             dropout=suite.dropout,
             writable=suite.writable,
             step="process" if log or suite.serving else suite.step_is,
-            demands=["python"] * bool(python) + ["cuda"] * (asked == "cuda"),
+            demands=[what for what, wanted in (("python", python), ("cuda", asked == "cuda")) if wanted],
             serving=suite.serving,
             repeats=suite.repeats,
             topology=topology,

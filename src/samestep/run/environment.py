@@ -54,7 +54,9 @@ def read_on_import(name: str) -> bool:
 def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     env = {**os.environ, "PYTHONUNBUFFERED": "1"}
     if job.threads:
-        env |= dict.fromkeys(_THREAD_VARIABLES, str(job.threads))
+        # The libraries fall back on OMP_NUM_THREADS. Their own variables would override a side's value of it.
+        env = {name: value for name, value in env.items() if name not in _THREAD_VARIABLES}
+        env["OMP_NUM_THREADS"] = str(job.threads)
     if job.seed is not None:
         env["PYTHONHASHSEED"] = str(job.seed)
     if job.deterministic:

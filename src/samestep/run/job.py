@@ -3,6 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+# The config, `compare` and `bisect` share these, and the defaults of Job.
+DEFAULT_STEPS = 10
+DEFAULT_THREADS = 1
+DEFAULT_TIMEOUT = 600
+
 StepKind = Literal["optimizer", "batch", "forward", "process"]
 """A round of the optimizers, a loader's batch, a model's forward, or the whole command."""
 
@@ -46,10 +51,10 @@ class Job:
     inputs: list[str] = field(default_factory=list)
     device: str = "cpu"
     """Any but "cpu" leaves the GPUs visible."""
-    threads: int | None = 1
+    threads: int | None = DEFAULT_THREADS
     """None leaves it to the environment."""
     timed: bool = True
-    timeout: float = 600.0
+    timeout: float = DEFAULT_TIMEOUT
     demands: list[str] = field(default_factory=list)
     """The run fails unless training took place in its "python", or on "cuda"."""
     seed: int | None = None

@@ -102,7 +102,7 @@ def state_of(kind: str, path: str) -> str:
 
 
 def _modified_since(path: str, moment_ns: int) -> bool:
-    """Then the run may have read an older content than the one that would be hashed now."""
+    """Whether the file changed after that moment, so that the run may have read an older content."""
     try:
         return os.stat(path).st_ctime_ns > moment_ns
     except OSError:
@@ -117,5 +117,5 @@ def _is_generated(module: str) -> bool:
 
 
 def _relative(path: str, root: Path) -> str:
-    """So that results stay valid when the project is moved."""
+    """Paths in the project are stored relative to it, so that results stay valid when it is moved."""
     return os.path.relpath(path, root) if Path(path).is_relative_to(root) else path

@@ -107,8 +107,8 @@ def supervise(start: Callable[[], int], scratch: str) -> None:
     for number in _ENDING_SIGNALS:
         signal.signal(number, lambda *_: sys.exit(1))
     try:
-        if account := _account(start, woken):
-            os.write(1, json.dumps(account).encode() + b"\n")
+        if ending := _wait_for_job(start, woken):
+            os.write(1, json.dumps(ending).encode() + b"\n")
     finally:
         for number in _ENDING_SIGNALS:
             signal.signal(number, signal.SIG_IGN)
@@ -117,8 +117,8 @@ def supervise(start: Callable[[], int], scratch: str) -> None:
         shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _account(start: Callable[[], int], woken: int) -> dict[str, Any] | None:
-    """None if the job is to be stopped."""
+def _wait_for_job(start: Callable[[], int], woken: int) -> dict[str, Any] | None:
+    """Starts the job and returns how it ended, or None if the launcher asked to stop it first."""
     began = time.monotonic()
     try:
         pid = start()

@@ -80,7 +80,7 @@ def _become_guard(connection: socket.socket) -> Request:
 
 
 def _run(request: Request, imported_variables: dict[str, str]) -> None:
-    """As `python` would, through the launcher's shim."""
+    """Runs the job's script or module in this process, as the launcher's `python` would."""
     program, *arguments = request["args"]
     words, env = [*SHIMS[program], *arguments], request["env"]
     os.chdir(request["cwd"])
@@ -117,7 +117,7 @@ def _shadows_an_import(folder: str) -> bool:
 
 
 def _forget_the_fork() -> None:
-    """An unseeded script must not seem seeded, nor one layout of the heap favour a side in every pair."""
+    """Reseeds the generators and varies the heap's layout, which all forks would otherwise share."""
     sys.modules["torch"].default_generator.seed()
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()

@@ -14,7 +14,7 @@ StepKind = Literal["optimizer", "batch", "forward", "process"]
 
 @dataclass(frozen=True)
 class OpenLoop:
-    """The probe's Tracer explains these."""
+    """The settings of an open-loop trace. See Tracer in probe/openloop/tracer.py."""
 
     kind: str = "plain"
     bits: int = 23
@@ -67,13 +67,13 @@ class Job:
     step: StepKind | Literal["auto"] = "optimizer"
     """Only a job that takes turns can leave it to the probe."""
     serving: bool = False
-    """Whether it prints an account of the requests that it served."""
+    """Whether it prints a summary of the requests that it served."""
     repeats: int = 1
     topology: Topology | None = None
     gpus: int | None = None
     """How many it gets on each node. None gives it all that are visible."""
     visible_devices: str | None = None
-    """Those that it was given."""
+    """The GPUs that the launcher gave it, as a value of CUDA_VISIBLE_DEVICES."""
     on_cluster: bool = False
     """Whether it runs in a SLURM allocation of its own."""
     share_import: bool = False

@@ -1,4 +1,4 @@
-"""What one fresh process of each side gave. A pair is the unit of replication: its steps share its luck."""
+"""The step times of one fresh process of each side. Pairs are independent samples; their steps are not."""
 
 import itertools
 from dataclasses import dataclass, field

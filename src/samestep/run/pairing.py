@@ -80,7 +80,7 @@ class Pairing:
             try:
                 with contextlib.ExitStack() as self._alive:
                     pair = self._in_turns() if self.method == "turns" else self._one_after_the_other()
-            except _OtherWay:
+            except _RestartPair:
                 continue
             self._warmups.append(pair.steps(0, pair.find_warmup(1)))
             pair.neighbours = max((sample.neighbours or 0 for sample in self._sampler.samples()), default=0)
@@ -102,7 +102,7 @@ class Pairing:
                 self._give_up_turns(f"the candidate does not run beside the reference ({error.cause})")
         processes.sort(key=lambda process: process.side)
         try:
-            return self._play(processes, lambda: [processes[side] for side in self._shuffled()])
+            return self._take_turns(processes, lambda: [processes[side] for side in self._shuffled()])
         except SideError as error:
             if error.status == "out_of_memory" and not self._warmups:
                 self._give_up_turns("the sides do not fit in memory together")
@@ -112,7 +112,7 @@ class Pairing:
         first, second = [0, 1] if self.step == "auto" else self._shuffled()
         [leader] = self._start([first])
         if self.step != "process":
-            self._play([leader], lambda: [leader])
+            self._take_turns([leader], lambda: [leader])
         self._alive.close()
         [follower] = self._start([second])
         for turn in leader.series.turns[1:]:
@@ -144,7 +144,7 @@ class Pairing:
         if self.step == "auto":
             self.step = processes[0].suggestion or ("optimizer" if processes[0].series.turns else "process")
             if self.step != "optimizer":
-                raise _OtherWay
+                raise _RestartPair
         for process in processes:
             if not process.series.turns:
                 raise process.fail("empty", f"it ended without a step of the kind `{self.step}`")
@@ -152,7 +152,7 @@ class Pairing:
                 self.device = process.about["software"]["device"]
         return processes
 
-    def _play(self, processes: list[TimedProcess], in_order: Callable[[], list[TimedProcess]]) -> Pair:
+    def _take_turns(self, processes: list[TimedProcess], in_order: Callable[[], list[TimedProcess]]) -> Pair:
         pair, startup = Pair([process.series for process in processes], 1), time.monotonic() - self._began
         # More time goes to timing than to starting processes, unless that would leave too few pairs.
         seconds = min(max(1.5 * startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4))
@@ -211,24 +211,24 @@ class Pairing:
 
     def _give_up_turns(self, obstacle: str) -> NoReturn:
         self.obstacle = obstacle
-        raise _OtherWay
+        raise _RestartPair
 
     def _shuffled(self) -> list[int]:
         return self._random.sample([0, 1], 2)
 
 
-class _OtherWay(Exception):
+class _RestartPair(Exception):
     """The pair must begin again, because the way to make it has changed."""
 
 
 def _cycle(processes: Iterable[TimedProcess]) -> int:
-    """Loader workers deliver in bursts. Turns of whole bursts begin and end in the same state. 0 for none."""
+    """The steps in one burst of the loaders' workers, or 0 without any. A turn should be whole bursts."""
     workers = [process.about["workers"] for process in processes if process.about["workers"]]
     return (math.lcm(*workers) if math.lcm(*workers) <= 32 else max(workers)) if workers else 0
 
 
 def _chooses_allocator(job: Job) -> bool:
-    """Then the allocator may be the very thing that is compared."""
+    """Whether the job sets malloc's options itself. They may then be what is being compared."""
     inherited = [
         f"{name}=" for name in os.environ if name.startswith("MALLOC_") and name != "MALLOC_ARENA_MAX"
     ]

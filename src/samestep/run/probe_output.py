@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from samestep import probe
+from samestep.run.result import Trainer
 
 
 class ProbeOutput:
     def __init__(self, folder: Path, nodes: int = 1) -> None:
         self._folder, self._nodes = folder, nodes
 
-    def trainers(self) -> list[Any]:
+    def trainers(self) -> list[Trainer]:
         """Each process that reached an optimizer: its rank, its steps so far, and its result if any."""
         trainers = []
         for path in self._folder.glob(f"*{probe.PROGRESS}"):
@@ -19,7 +20,7 @@ class ProbeOutput:
             if newline:
                 result = path.with_suffix(probe.RESULT)
                 recorded = json.loads(result.read_bytes()) if result.exists() else None
-                trainers.append({**json.loads(header), "steps": len(dots), "result": recorded})
+                trainers.append(json.loads(header) | {"steps": len(dots), "result": recorded})
         return sorted(trainers, key=lambda trainer: trainer["rank"])
 
     def all_stopped(self) -> bool:

@@ -19,7 +19,7 @@ OWNER_VARIABLE = "SAMESTEP_COORDINATOR"
 
 
 class Forked:
-    """A guard that is the importer's child, with as much of Popen as a stage needs.
+    """A guard that is the importer's child, with as much of Popen as an Execution needs.
 
     It holds the other end of the connection until it is gone, and sends a byte if it ends in good order.
     """
@@ -48,7 +48,7 @@ class Forked:
 
 
 def can_share(job: Job) -> bool:
-    """CUDA does not survive a fork, and a variable that the importer lacks may be read by some library."""
+    """Whether the job can be a fork. CUDA, and variables that the importer lacks, need a fresh start."""
     if not job.share_import or job.device != "cpu" or job.python or job.nodes > 1 or job.argv[0] not in SHIMS:
         return False
     first = [*SHIMS[job.argv[0]], *job.argv[1:], "-"][0]
@@ -80,7 +80,7 @@ def fork_guard(job: Job, env: dict[str, str], log: int, lock: int) -> Forked | N
 
 
 def same_user(connection: socket.socket) -> bool:
-    """An abstract socket has no permissions of its own."""
+    """Whether the peer runs as this user. An abstract socket has no file permissions to ensure that."""
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
     return bool(struct.unpack("iII", credentials)[1] == os.getuid())
 

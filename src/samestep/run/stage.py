@@ -21,7 +21,7 @@ from samestep.run.protection import protect
 SCRATCH_PREFIX = ".probe-"
 
 
-class Stage:
+class Execution:
     guard: subprocess.Popen[bytes] | sharing.Forked
 
     def __init__(self, job: Job, root: Path, log: Path, folder: Path, scratch: Path) -> None:
@@ -33,7 +33,7 @@ class Stage:
         self.scrubber = Scrubber(job, root, self.env)
         self.running = False
         self.ended: dict[str, Any] = {}
-        """The guard's account, once the job is stopped. Empty unless the command had ended by itself."""
+        """The exit code, time and memory, after `stop`. Empty unless the command had ended by itself."""
 
     def start(self, lock: int, turns: dict[str, Any] | None = None) -> None:
         job = self.job
@@ -89,8 +89,8 @@ class Stage:
 
 
 @contextlib.contextmanager
-def staged(job: Job, root: Path, log: Path) -> Iterator[Stage]:
-    """The job's output goes to `log`."""
+def prepared(job: Job, root: Path, log: Path) -> Iterator[Execution]:
+    """An execution that is ready to start, and is stopped on exit. The job's output goes to `log`."""
     root, log = root.resolve(), log.absolute()
     log.parent.mkdir(parents=True, exist_ok=True)
     with (
@@ -98,8 +98,8 @@ def staged(job: Job, root: Path, log: Path) -> Iterator[Stage]:
         # Not beside the log: it is the job's TMPDIR, and the path of a socket in it must be short.
         tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True) as scratch,
     ):
-        stage = Stage(job, root, log, Path(folder), Path(scratch))
+        execution = Execution(job, root, log, Path(folder), Path(scratch))
         try:
-            yield stage
+            yield execution
         finally:
-            stage.stop()
+            execution.stop()

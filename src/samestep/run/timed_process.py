@@ -14,7 +14,7 @@ from typing import Any
 from samestep.run.freezer import Freezer
 from samestep.run.job import Job, StepKind
 from samestep.run.pair import Series
-from samestep.run.stage import Stage, staged
+from samestep.run.stage import Execution, prepared
 
 # How long a script that has left its loop may take to show whether it failed.
 _EXIT_SECONDS = 10
@@ -29,9 +29,9 @@ class SideError(Exception):
 
 class TimedProcess:
     def __init__(
-        self, side: int, stage: Stage, sockets: contextlib.ExitStack, lock: int, beside: bool
+        self, side: int, execution: Execution, sockets: contextlib.ExitStack, lock: int, beside: bool
     ) -> None:
-        self.side, self._stage, self._sockets = side, stage, sockets
+        self.side, self._execution, self._sockets = side, execution, sockets
         self.series = Series()
         self.about: dict[str, Any] = {}
         """What its first rank said of itself."""
@@ -44,13 +44,13 @@ class TimedProcess:
         self._reports: dict[socket.socket, dict[str, Any]] = {}
         self._ranks: list[int] = []
         self._graphs = 0
-        frozen_seconds, ports = stage.scratch / "frozen", stage.scratch / "ports"
+        frozen_seconds, ports = execution.scratch / "frozen", execution.scratch / "ports"
         ports.mkdir()
         needs = {"frozen_seconds": str(frozen_seconds), "ports": str(ports)}
         needs["lifeline"] = self._listen("lifeline").getsockname()
-        stage.start(lock, {"address": self._listener.getsockname(), "beside": needs if beside else None})
-        self.freezer = Freezer(stage.guard.pid, frozen_seconds)
-        self.deadline = stage.started + stage.job.timeout
+        execution.start(lock, {"address": self._listener.getsockname(), "beside": needs if beside else None})
+        self.freezer = Freezer(execution.guard.pid, frozen_seconds)
+        self.deadline = execution.started + execution.job.timeout
 
     def order(self, steps: int, core: int | None = None) -> None:
         """Begin a turn. The ranks start on neighbouring cores, from `core` on."""
@@ -58,28 +58,28 @@ class TimedProcess:
         for rank, channel in enumerate(self._unread):
             with contextlib.suppress(OSError):
                 channel.sendall(b"%d %d\n" % (steps, -1 if core is None else core + rank))
-        self.waiting, self.deadline = False, time.monotonic() + self._stage.job.timeout
+        self.waiting, self.deadline = False, time.monotonic() + self._execution.job.timeout
         self.freezer.thaw()
 
     def sources(self) -> list[Any]:
-        return [*self._unread, self._listener, self._stage.guard.stdout]
+        return [*self._unread, self._listener, self._execution.guard.stdout]
 
     def receive(self, source: Any) -> None:
         if source is self._listener:
             self._unread[self._sockets.enter_context(source.accept()[0])] = b""
-        elif source is self._stage.guard.stdout:
+        elif source is self._execution.guard.stdout:
             self._finish()
         else:
             for message in self._read(source):
                 self._handle(source, message)
 
     def fail(self, status: str, cause: str) -> SideError:
-        self._stage.stop()
-        return SideError(self.side, status, cause, self._stage.log_tail())
+        self._execution.stop()
+        return SideError(self.side, status, cause, self._execution.log_tail())
 
     def _listen(self, name: str) -> socket.socket:
         listener = self._sockets.enter_context(socket.socket(socket.AF_UNIX))
-        listener.bind(str(self._stage.scratch / name))
+        listener.bind(str(self._execution.scratch / name))
         listener.listen(socket.SOMAXCONN)
         return listener
 
@@ -101,7 +101,7 @@ class TimedProcess:
         elif "ended" in message:
             self.order(_ENDLESS)  # The other ranks must not wait for a turn.
             with contextlib.suppress(subprocess.TimeoutExpired):
-                self._stage.guard.wait(_EXIT_SECONDS)
+                self._execution.guard.wait(_EXIT_SECONDS)
             self._finish()
         else:
             if about := message["about"]:
@@ -119,18 +119,18 @@ class TimedProcess:
         reports, self._reports, self.waiting = list(self._reports.values()), {}, True
         marks = max((report["marks"] for report in reports), key=lambda each: each[-1] - each[0])
         if not self.series.turns:
-            self.series.startup_seconds = marks[0] - self._stage.started
+            self.series.startup_seconds = marks[0] - self._execution.started
         if (graphs := sum(report["graphs"] for report in reports)) != self._graphs:
             self._graphs, self.series.last_compiled = graphs, len(self.series.turns)
         self.series.turns.append([round(end - start, 7) for start, end in itertools.pairwise(marks)])
 
     def _finish(self) -> None:
-        self._stage.stop()
+        self._execution.stop()
         self.ended = self.waiting = True
-        if failure := self._stage.failure():
+        if failure := self._execution.failure():
             raise self.fail(*failure)
-        if self._stage.job.step == "process":
-            self.series.turns.append([self._stage.ended["seconds"]])
+        if self._execution.job.step == "process":
+            self.series.turns.append([self._execution.ended["seconds"]])
 
 
 @contextlib.contextmanager
@@ -138,8 +138,8 @@ def start_timed(
     side: int, job: Job, root: Path, log: Path, lock: int, beside: bool
 ) -> Iterator[TimedProcess]:
     """Starts the side, which runs up to the end of its first step. `beside` prepares it for company."""
-    with contextlib.ExitStack() as sockets, staged(job, root, log) as stage:
-        yield TimedProcess(side, stage, sockets, lock, beside)
+    with contextlib.ExitStack() as sockets, prepared(job, root, log) as execution:
+        yield TimedProcess(side, execution, sockets, lock, beside)
 
 
 def wait_for(processes: Sequence[TimedProcess], meanwhile: Callable[[], None] | None = None) -> None:
@@ -148,9 +148,8 @@ def wait_for(processes: Sequence[TimedProcess], meanwhile: Callable[[], None] | 
         first = min(busy, key=lambda process: process.deadline)
         owners = {source: process for process in busy for source in process.sources()}
         left = max(0, first.deadline - time.monotonic())
-        if ready := select.select(list(owners), [], [], min(left, _MEANWHILE_SECONDS) if meanwhile else left)[
-            0
-        ]:
+        patience = min(left, _MEANWHILE_SECONDS) if meanwhile else left
+        if ready := select.select(list(owners), [], [], patience)[0]:
             owners[ready[0]].receive(ready[0])
         elif meanwhile and left:
             meanwhile()

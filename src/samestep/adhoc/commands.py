@@ -19,13 +19,13 @@ def job_for(side: str, command: str, root: Path, **settings: Any) -> Job:
     except ValueError as error:
         raise UserError(f"The {side} cannot be split into words: {str(error).lower()}.") from None
     env = {}
-    if template.shell_syntax(command) or re.search(r"(^|[\s=])~|[*\n]", command):
+    if template.shell_syntax(command) or re.search(r"(^|[\s=])~|[*$\n]", command):
         words = [shutil.which("bash") or "sh", "-c", command]
     while words and (assignment := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", words[0], re.DOTALL)):
         env[assignment[1]] = assignment[2]
         words = words[1:]
     python = _python(env.get("PATH"), root)
-    job = Job(words, python=python, env=env, timed=False, protected=True, **settings)
+    job = Job(words, python=python, env=env, timed=False, **settings)
     if problem := programs.problem(job, root):
         raise UserError(f"The {side} {problem[1]}")
     return job

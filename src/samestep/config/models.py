@@ -195,7 +195,7 @@ class Suite(Launch, Checks):
     dropout: bool = True
     """False turns dropout off, for sides that draw different masks."""
     writable: Annotated[list[Text], BeforeValidator(_listed)] = []
-    """Paths that an open-loop run may really change, relative to its working directory."""
+    """Paths that a run may really change, relative to its working directory. Others are protected."""
     baseline: bool = True
     """Whether each side is also checked against its stored baseline."""
     repeats: int = Field(1, ge=1, le=1000)

@@ -35,13 +35,17 @@ def find_interpreter(python: str, root: Path) -> str:
 
 def problem(job: Job, root: Path) -> tuple[str, str] | None:
     """The config key at fault, and the complaint."""
+    if not job.argv:
+        return "command", "is empty."
+    if job.revision:  # Its files are not checked out until it runs.
+        return None
     cwd = root / job.cwd
     if not os.path.isdir(cwd):
         return "cwd", f"names the folder {job.cwd}, which does not exist."
     for pattern in job.inputs:
         if not declared_inputs([pattern], cwd):
             return "inputs", f"has the pattern {pattern}, which matches no file."
-    complaint = _command_problem(job, cwd, interpreter(job.python, root)) if job.argv else "is empty."
+    complaint = _command_problem(job, cwd, interpreter(job.python, root))
     return ("command", complaint) if complaint else None
 
 

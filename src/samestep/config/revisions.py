@@ -32,7 +32,7 @@ def apply(job: Job, rev: str | None, root: Path, case_id: str, base: str | None)
 
 
 def _of_baseline(root: Path, case_id: str, tip: str) -> str | None:
-    """Not the revision in its fingerprint, which lacks the changes that were committed with it."""
+    """The last commit that changed the case's baselines. Their fingerprints name the one before it."""
     found = (
         git.ask(root, "log", "-1", "--format=%H %P", tip, "--", f"{paths.BASELINES}/{case_id}") or ""
     ).split()

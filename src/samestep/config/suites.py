@@ -53,9 +53,7 @@ class SuiteExpander:
                 suite=self._name,
                 name=name,
                 variables=cell,
-                sides=[
-                    self._with_speed(self._side(side, cell, will_run), cell, will_run) for side in self._sides
-                ],
+                sides=self._sides_of(cell, will_run),
                 warmup=self._suite.warmup,
                 baseline=self._suite.baseline
                 and self._suite.step_is == "optimizer"
@@ -119,6 +117,12 @@ class SuiteExpander:
                 (*self._place, "sweep") if swept else (*self._place, "matrix", axis),
                 f"is never used. Put {{{axis}}} in the command.",
             )
+
+    def _sides_of(self, cell: Cell, will_run: bool) -> list[Side]:
+        """A file that one side reads as its `log` is really written when another side makes it."""
+        sides = [self._with_speed(self._side(name, cell, will_run), cell, will_run) for name in self._sides]
+        kept = [side.log.files for side in sides if side.log and side.log.files]
+        return [dataclasses.replace(side, job=dataclasses.replace(side.job, kept=kept)) for side in sides]
 
     def _with_speed(self, side: Side, cell: Cell, will_run: bool) -> Side:
         suite = self._suite

@@ -33,7 +33,7 @@ def attach() -> None:
 
 
 def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:
-    touched = Touched(folder, settings["roots"])
+    touched = Touched(folder, **settings["watched"])
     touched.watch()
 
     def start(torch: Any) -> None:

@@ -10,7 +10,9 @@ from .patching import after_import
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
 
 
-def apply(seed: int | None, deterministic: bool, dropout: bool) -> None:
+def apply(seed: int | None, deterministic: bool, dropout: bool, cache_tag: str) -> None:
+    if cache_tag:
+        after_import("torch.compiler.config", lambda config: _tag_compiled_code(config, cache_tag))
     if seed is not None:
         after_import("random", lambda random: random.seed(seed))
         after_import("numpy.random", lambda random: random.seed(seed))
@@ -22,6 +24,12 @@ def apply(seed: int | None, deterministic: bool, dropout: bool) -> None:
         after_import(
             "torchvision.ops.stochastic_depth", lambda module: _zero_rate(module, "stochastic_depth", 1, "p")
         )
+
+
+def _tag_compiled_code(config: Any, tag: str) -> None:
+    """Keeps altered code apart from the user's, even in a cache folder that the script chooses itself."""
+    if hasattr(config, "cache_key_tag"):
+        config.cache_key_tag += f"samestep-{tag}"
 
 
 def _insist_on_determinism(torch: Any) -> None:

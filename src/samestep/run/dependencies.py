@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from samestep.common.files import digest, file_digest, matching_files
+from samestep.run import checkouts
 from samestep.run.job import Job
 
 # Larger files, such as checkpoints and data shards, are judged by size and modification time.
@@ -29,25 +30,40 @@ def _named_paths(job: Job, root: Path) -> list[str]:
     return [os.path.abspath(root / job.cwd / word) for word in words if os.path.exists(root / job.cwd / word)]
 
 
+def matching_files(pattern: str, cwd: Path) -> set[str]:
+    """A folder stands for all the files in it."""
+    matches = [cwd / match for match in glob.glob(pattern, root_dir=cwd, recursive=True)]
+    return {
+        os.path.abspath(path)
+        for match in matches
+        for path in (match, *match.rglob("*"))
+        if path.is_file() and {"__pycache__", ".snakemake"}.isdisjoint(path.relative_to(match).parts)
+    }
+
+
 def declared_inputs(inputs: Iterable[str], cwd: Path) -> list[str]:
-    """The files that the `inputs` patterns match. A folder stands for all the files in it."""
-    found = set()
+    """The files that the `inputs` patterns match. In a checkout only the linked data can change."""
+    found: set[str] = set()
     for pattern in inputs:
-        for match in glob.glob(pattern, root_dir=cwd, recursive=True):
-            found |= {cwd / match, *(cwd / match).rglob("*")}
-    return sorted(
-        os.path.abspath(path) for path in found if path.is_file() and "__pycache__" not in path.parts
-    )
+        if os.path.isabs(pattern) or not (place := checkouts.in_working_tree(str(cwd))):
+            found |= matching_files(pattern, cwd)
+        else:
+            top, folder = place
+            linked = tuple(f"{top / name}/" for name in checkouts.ignored_data(top))
+            found |= {path for path in matching_files(pattern, folder) if f"{path}/".startswith(linked)}
+    return sorted(found)
 
 
 def snapshot(job: Job, root: Path, touched: set[tuple[str, str]], started_ns: int) -> list[list[str]]:
     """[kind, path, state] for each dependency, from what the probe saw and what the job names."""
     seen: dict[str, set[str]] = {kind: set() for kind in ("written", "read", "module", "listed", "packages")}
     for kind, path in touched:
+        if kind == "listed" and (place := checkouts.in_working_tree(path)):
+            path = str(place[1])  # Data that is added there will be linked into the checkout.
         seen[kind].add(path)
     written = seen["written"]
     # A file that is read and then written counts, as the run left it. One that is only written does not.
-    files = seen["read"] | {path for path in seen["module"] - written if not _is_generated(path)}
+    files = seen["read"] | {path for path in seen["module"] - written if not is_generated(path)}
     files |= {path for path in _named_paths(job, root) if os.path.isfile(path)} - written
     # Where output goes, folders come and go with each run. New files there still count.
     busy = {str(root), *(str(parent) for path in written for parent in Path(path).parents)}
@@ -55,16 +71,21 @@ def snapshot(job: Job, root: Path, touched: set[tuple[str, str]], started_ns: in
     observed += [
         ("files" if path in busy else "folder", path) for path in seen["listed"] if os.path.isdir(path)
     ]
+    observed += [("packages", path) for path in seen["packages"]]
+    # A checkout's own files are fixed by its commit. Its links lead to the project's data.
     tools = tuple(f"{root / name}{os.sep}" for name in _TOOLS)
+    observed = [(kind, os.path.realpath(path) if path.startswith(tools) else path) for kind, path in observed]
     found = {(kind, path) for kind, path in observed if not (path + os.sep).startswith(tools)}
     found |= {("file", path) for path in declared_inputs(job.inputs, root / job.cwd)}
-    own = written | busy
+    # What changes in a writable path is taken for the run's own work, however it was written.
+    writable = tuple(f"{(root / job.cwd / os.path.expanduser(path)).resolve()}/" for path in job.writable)
+    own = {path for _, path in found if f"{os.path.realpath(path)}/".startswith(writable)} - seen["module"]
+    own |= written | busy | seen["packages"]
     edited = {path for _, path in found if path not in own and _modified_since(path, started_ns)}
-    entries = [
-        [kind, path, _CHANGED_DURING_RUN if path in edited else state_of(kind, path)] for kind, path in found
-    ]
-    entries += [["packages", path, state_of("packages", path)] for path in seen["packages"]]
-    return sorted([kind, _relative(path, root), state] for kind, path, state in entries)
+    return sorted(
+        [kind, checkouts.relative(path, root), _CHANGED_DURING_RUN if path in edited else state_of(kind, path)]
+        for kind, path in found
+    )
 
 
 class Changes:
@@ -109,13 +130,9 @@ def _modified_since(path: str, moment_ns: int) -> bool:
         return False
 
 
-def _is_generated(module: str) -> bool:
+def is_generated(module: str) -> bool:
+    """Whether it is temporary, or a result of torch.compile."""
     cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
     return (
         not os.path.exists(module) or f"{os.sep}torchinductor_" in module or module.startswith(cache or "\0")
     )
-
-
-def _relative(path: str, root: Path) -> str:
-    """Paths in the project are stored relative to it, so that results stay valid when it is moved."""
-    return os.path.relpath(path, root) if Path(path).is_relative_to(root) else path

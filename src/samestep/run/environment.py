@@ -2,10 +2,12 @@
 
 import ctypes
 import functools
+import getpass
 import os
 import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from samestep import probe
@@ -33,6 +35,18 @@ _INFLUENTIAL_PREFIXES = (
 def interpreter(python: str | None, root: Path) -> str:
     # Not resolved: a virtualenv's interpreter is a link, and is known by the link's place.
     return os.path.abspath(root / python) if python else sys.executable
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return f"uid_{os.getuid()}"
+
+
+def compile_cache() -> str:
+    """The folder in which torch.compile keeps its results by default."""
+    return f"{tempfile.gettempdir()}/torchinductor_{user_name()}"
 
 
 def influential_variables() -> dict[str, str]:
@@ -64,6 +78,9 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     if job.device == "cpu":
         env["CUDA_VISIBLE_DEVICES"] = ""
     env |= job.env
+    if job.alteration:
+        cache = f"{compile_cache()}_{job.alteration}"
+        env |= {"TORCHINDUCTOR_CACHE_DIR": cache, "TRITON_CACHE_DIR": f"{cache}/triton"}
     if job.visible_devices is not None:
         env["CUDA_VISIBLE_DEVICES"] = job.visible_devices
     if job.topology:
@@ -79,16 +96,17 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
 
 def _write_shims(folder: Path, python: str) -> Path:
     folder.mkdir()
-    boot = shlex.quote(str(BOOT_FOLDER))
+    # Shell scripts often overwrite PYTHONPATH, which would detach the probe.
+    attach = f'export PYTHONPATH={shlex.quote(str(BOOT_FOLDER))}"${{PYTHONPATH:+:$PYTHONPATH}}"'
     for name, arguments in SHIMS.items():
-        # Shell scripts often overwrite PYTHONPATH, which would detach the probe.
-        (folder / name).write_text(
-            f'#!/bin/sh\nexport PYTHONPATH={boot}"${{PYTHONPATH:+:$PYTHONPATH}}"\n'
-            f"export {probe.SHIM_VARIABLE}=1\n"
-            f'exec {shlex.join([python, *arguments])} "$@"\n'
-        )
-        (folder / name).chmod(0o755)
+        write_shim(folder / name, f"{attach} {probe.SHIM_VARIABLE}=1", [python, *arguments])
     return folder
+
+
+def write_shim(file: Path, prelude: str, command: list[str]) -> None:
+    """Writes a program that runs the shell code `prelude`, and then `command` with its arguments."""
+    file.write_text(f'#!/bin/sh\n{prelude}\nexec {shlex.join(command)} "$@"\n')
+    file.chmod(0o755)
 
 
 @functools.cache

@@ -7,6 +7,8 @@ line if the command ends by itself. The job's output goes to the guard's standar
 
 import contextlib
 import ctypes
+import functools
+import importlib
 import json
 import os
 import resource
@@ -91,12 +93,14 @@ def kill_descendants() -> None:
         time.sleep(0.01)
 
 
-def prepare_job() -> None:
+def prepare_job(restrict: Callable[..., None], rules: dict[str, list[str]] | None) -> None:
     os.setpgid(0, 0)
     _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     # When memory runs out the kernel should take the job, not the workflow.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
+    if rules:
+        restrict(**rules)
 
 
 def supervise(start: Callable[[], int], scratch: str) -> None:
@@ -141,13 +145,13 @@ def _main() -> None:
     if not (line := sys.stdin.readline()):
         return
     request, started = json.loads(line), []
-    scratch = request.pop("scratch")
+    scratch, rules = request.pop("scratch"), request.pop("landlock")
+    sys.path.append(os.path.join(os.path.dirname(__file__), "../probe/protection"))
+    prepare = functools.partial(prepare_job, importlib.import_module("landlock").restrict, rules)
 
     def start() -> int:
         # Kept, or Popen would collect the exit status itself.
-        started.append(
-            subprocess.Popen(**request, stdin=subprocess.DEVNULL, stdout=2, preexec_fn=prepare_job)
-        )
+        started.append(subprocess.Popen(**request, stdin=subprocess.DEVNULL, stdout=2, preexec_fn=prepare))
         return started[0].pid
 
     supervise(start, scratch)

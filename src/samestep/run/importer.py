@@ -18,6 +18,7 @@ import types
 from typing import Any
 
 from samestep import probe
+from samestep.probe.protection import landlock
 from samestep.run import guard
 from samestep.run.environment import BOOT_FOLDER, SHIMS
 from samestep.run.sharing import same_user
@@ -75,7 +76,7 @@ def _become_guard(connection: socket.socket) -> Request:
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
-    guard.prepare_job()
+    guard.prepare_job(landlock.restrict, request["landlock"])
     return request
 
 

@@ -61,9 +61,11 @@ class Job:
     deterministic: bool = False
     dropout: bool = True
     open_loop: OpenLoop | None = None
-    protected: bool = False
+    protected: bool = True
     """Whether it is kept from writing files and reporting to trackers. An open-loop job always is."""
     writable: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+    """Glob patterns, relative to the project, of the files that an ordinary run writes despite protection."""
     step: StepKind | Literal["auto"] = "optimizer"
     """Only a job that takes turns can leave it to the probe."""
     serving: bool = False
@@ -78,8 +80,18 @@ class Job:
     """Whether it runs in a SLURM allocation of its own."""
     share_import: bool = False
     revision: str | None = None
-    """The commit that `cwd` lies in a checkout of."""
+    """The commit that it runs in place of the working tree."""
+    checkouts: str | None = None
+    """The folder in which the launcher checks that commit out. `cwd` lies in the checkout."""
 
     @property
     def nodes(self) -> int:
         return self.topology.nodes if self.topology else 1
+
+    @property
+    def alteration(self) -> str:
+        """Names how the probe changes what torch computes, if it does. Each name has its own compile cache."""
+        names = [] if self.dropout else ["no-dropout"]
+        if self.open_loop:
+            names.append(f"open-loop-{self.open_loop.kind}-{self.open_loop.bits}")
+        return "_".join(names)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep import probe
-from samestep.run import checkouts, dependencies, gpus
+from samestep.run import dependencies, gpus, protection
 from samestep.run.environment import interpreter
 from samestep.run.fingerprint import fingerprint, git_state
 from samestep.run.job import Job
@@ -50,7 +50,12 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
         described = results or output.software()[:1]
         served = _served(log) if job.serving else None
         unmet = _unmet_demand(job, root, described, len(trainers), served)
-        unmet = unmet or checkouts.stray_code(job, root, touched)
+        if execution.isolation:
+            unmet = unmet or execution.isolation.breach(touched)
+        if job.step == "process":
+            unmet = unmet or protection.stale_output(log, execution.shadow)
+        if job.kept and not job.open_loop:
+            protection.keep_files(job.kept, root, execution.shadow)
         if status == "completed" and unmet:
             status, cause = "misplaced", execution.quote(unmet)
         # The file system's clock, not ours: on a network share the two can differ.

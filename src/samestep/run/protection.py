@@ -1,11 +1,18 @@
-"""What a protected job may write, and the variables that turn trackers off. The probe enforces the rest."""
+"""The launcher's part of protection: what a job may write, and what becomes of its other writes.
 
-import getpass
+The probe sends those to the shadow, a folder in which the copy of /a/b is SHADOW/a/b.
+"""
+
+import glob
 import os
-import tempfile
+import re
+import shlex
+import shutil
 from pathlib import Path
-from typing import Any
 
+from samestep.common.files import write_atomically
+from samestep.run.dependencies import HASHED_BYTES, matching_files
+from samestep.run.environment import compile_cache, write_shim
 from samestep.run.job import Job
 
 _TRACKERS_OFF = {
@@ -21,14 +28,21 @@ _CACHE_VARIABLES = (
     "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "TORCH_EXTENSIONS_DIR",
     "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH",
 )  # fmt: skip
+_TEXT_TOOLS = ("awk", "cat", "cut", "grep", "head", "jq", "sed", "tail")
+_PREFER_SHADOW = """for word do
+    shift
+    [ -d "$shadow" ] && copy=$shadow$(realpath -m -- "$(dirname -- "$word")")/${word##*/} &&
+        [ -f "$copy" ] && word=$copy
+    set -- "$@" "$word"
+done"""
 
 
-def protect(job: Job, cwd: Path, env: dict[str, str], scratch: Path, ours: list[Path]) -> dict[str, Any]:
-    """Changes `env`, and returns the probe's settings. `ours` are the probe's folder and the log."""
+def protect(job: Job, cwd: Path, env: dict[str, str], scratch: Path, ours: list[Path]) -> list[str]:
+    """Changes `env`, and returns the writable paths. `ours` are the probe's folder and the log."""
     home = Path(env.get("HOME", scratch))
     (scratch / "tmp").mkdir()
     # The compilers keep their usual caches, although the temporary folder moves.
-    env.setdefault("TORCHINDUCTOR_CACHE_DIR", f"{tempfile.gettempdir()}/torchinductor_{_user()}")
+    env.setdefault("TORCHINDUCTOR_CACHE_DIR", compile_cache())
     env.setdefault(
         "TRITON_CACHE_DIR", str((home if (home / ".triton").is_dir() else scratch) / ".triton/cache")
     )
@@ -42,11 +56,39 @@ def protect(job: Job, cwd: Path, env: dict[str, str], scratch: Path, ours: list[
         if not path.exists() and os.access(next(filter(Path.exists, path.parents)), os.W_OK):
             path.mkdir(parents=True, exist_ok=True)
     writable = [Path("/dev"), Path("/proc"), home / ".nv", scratch, *ours, *wanted]
-    return {"shadow": str(scratch.resolve() / "shadow"), "writable": list(map(os.path.realpath, writable))}
+    return list(map(os.path.realpath, writable))
 
 
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return f"uid_{os.getuid()}"
+def shim_text_tools(folder: Path, shadow: Path, search_path: str) -> None:
+    """Lets a shell script print the files that its Python wrote, as in `python train.py; cat out.csv`."""
+    for name in _TEXT_TOOLS:
+        if program := shutil.which(name, path=search_path):
+            write_shim(folder / name, f"shadow={shlex.quote(str(shadow))}\n{_PREFER_SHADOW}", [program])
+
+
+def keep_files(patterns: list[str], root: Path, shadow: Path) -> None:
+    """Copies the files that match from the shadow to their real places."""
+    (shadowed_root := Path(f"{shadow}{root}")).mkdir(parents=True, exist_ok=True)
+    for pattern in patterns:
+        path = root / os.path.expanduser(pattern)
+        for copy in matching_files(os.path.relpath(path.parent.resolve() / path.name, root), shadowed_root):
+            write_atomically("/" / Path(copy).relative_to(shadow), Path(copy).read_bytes())
+
+
+def stale_output(log: Path, shadow: Path) -> str | None:
+    """Why the job's output is not this run's: it has lines from an earlier version of a file that it wrote.
+
+    Earlier versions are the real file, and those whose paths differ in numbers, such as a time.
+    """
+    copies = [Path(copy) for copy in matching_files(".", shadow)]
+    printed = _numeric_lines(log).difference(*map(_numeric_lines, copies)) if copies else set()
+    for copy in copies if printed else []:
+        for real in glob.glob(re.sub(r"\d+", "[0-9]*", glob.escape(f"/{copy.relative_to(shadow)}"))):
+            if printed & _numeric_lines(Path(real)):
+                return f"it printed {real}, which an earlier run wrote. Name its folder under `writable`"
+    return None
+
+
+def _numeric_lines(file: Path) -> set[bytes]:
+    content = file.read_bytes() if file.is_file() and file.stat().st_size <= HASHED_BYTES else b""
+    return {line for line in content.splitlines() if re.search(rb"\d\.\d", line)}

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -12,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from samestep import probe
-from samestep.run import dependencies, ending, guard, nodes, sharing
+from samestep.run import dependencies, ending, guard, isolation, nodes, protection, sharing
 from samestep.run.environment import job_environment
 from samestep.run.job import Job
 from samestep.run.privacy import Scrubber
-from samestep.run.protection import protect
 
 SCRATCH_PREFIX = ".probe-"
+_REFUSED_WRITE = re.compile(r"permission denied|unable to open database|readonly database", re.IGNORECASE)
 
 
 class Execution:
@@ -26,28 +27,44 @@ class Execution:
 
     def __init__(self, job: Job, root: Path, log: Path, folder: Path, scratch: Path) -> None:
         self.job, self.root, self.log, self.folder, self.scratch = job, root, log, folder, scratch
+        self.isolation = isolation.prepare(job, root)
         self.env = job_environment(job, root, folder)
-        self._protection = None
+        # The guard deletes `scratch` when the job ends, and other nodes cannot see it.
+        is_read_later = job.kept or job.step == "process" or job.nodes > 1
+        self.shadow = (folder if is_read_later else scratch).resolve() / "shadow"
+        self._writable: list[str] = []
+        """Empty if the job is not protected."""
         if job.protected or job.open_loop:
-            self._protection = protect(job, root / job.cwd, self.env, scratch, [folder, log])
+            self._writable = protection.protect(job, root / job.cwd, self.env, scratch, [folder, log])
+            if job.step == "process":
+                protection.shim_text_tools(folder / "bin", self.shadow, self.env["PATH"])
         self.scrubber = Scrubber(job, root, self.env)
         self.running = False
         self.ended: dict[str, Any] = {}
         """The exit code, time and memory, after `stop`. Empty unless the command had ended by itself."""
 
     def start(self, lock: int, turns: dict[str, Any] | None = None) -> None:
-        job = self.job
+        job, shadow = self.job, str(self.shadow)
+        controls = {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout}
+        forbidden = sorted(self.isolation.forbidden) if self.isolation else []
+        # A server's clients send their requests as POSTs.
+        protected = {"shadow": shadow, "writable": self._writable, "may_upload": job.serving}
         settings = {
             "step": job.step,
             "steps": job.steps,
-            "roots": dependencies.roots(job, self.root),
-            "controls": {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout},
+            "watched": {
+                "roots": dependencies.roots(job, self.root),
+                "shadow": shadow,
+                "forbidden": forbidden,
+            },
+            "controls": {**controls, "cache_tag": job.alteration},
             "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
-            "protection": self._protection,
+            "protection": protected if self._writable else None,
             "turns": turns,
             "serving": job.serving,
         }
         (self.folder / probe.SETTINGS).write_text(json.dumps(settings))
+        rules = self.isolation and self.isolation.rules(self._writable)
         self._oom_kills = ending.oom_kills()
         with self.log.open("wb") as output:
             # The guard shares the machine lock, so that it is held until the last process is gone.
@@ -60,9 +77,14 @@ class Execution:
                 pass_fds=[lock],
             )
         self.running, self.started = True, time.monotonic()  # A shared import is no job's own start-up.
-        request = {"args": nodes.command(job), "cwd": str(self.root / job.cwd), "env": self.env}
+        request: dict[str, Any] = {
+            "args": nodes.command(job),
+            "cwd": str(self.root / job.cwd),
+            "env": self.env,
+        }
+        request |= {"scratch": str(self.scratch), "landlock": rules}
         assert self.guard.stdin is not None
-        self.guard.stdin.write(json.dumps({**request, "scratch": str(self.scratch)}).encode() + b"\n")
+        self.guard.stdin.write(json.dumps(request).encode() + b"\n")
         self.guard.stdin.flush()
 
     def stop(self) -> None:
@@ -74,11 +96,15 @@ class Execution:
                 self.ended = json.loads(reply) if reply else {"exit_code": self.guard.returncode}
 
     def failure(self) -> tuple[str, str] | None:
-        """The status and the cause, if the command ended with an error."""
+        """The status and the cause, if the command ended with an error or was refused today's code."""
+        lines = ending.last_lines(self.log)
+        if self.isolation and (cause := self.isolation.refusal(lines)):
+            return "misplaced", self.quote(cause)
         if not (code := self.ended.get("exit_code")):
             return None
-        killed = ending.oom_kills() > self._oom_kills
-        status, cause = ending.explain_failure(code, ending.last_lines(self.log), killed)
+        status, cause = ending.explain_failure(code, lines, ending.oom_kills() > self._oom_kills)
+        if self._writable and any(map(_REFUSED_WRITE.search, lines[-ending.TAIL_LINES :])):
+            return status, f"{self.quote(cause)}. If it must write a file, name the folder under `writable`"
         return status, self.quote(cause)
 
     def log_tail(self) -> list[str]:

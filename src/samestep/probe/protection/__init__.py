@@ -6,8 +6,9 @@ from . import landlock, uploads
 from .files import Shadow
 
 
-def protect(shadow: str, writable: list[str]) -> None:
+def protect(shadow: str, writable: list[str], may_upload: bool) -> None:
     """Writes outside `writable` land under `shadow`, or else fail."""
     Shadow(shadow, writable).install()
-    landlock.restrict_writes(writable)
-    uploads.intercept()
+    landlock.restrict(writable)
+    if not may_upload:
+        uploads.intercept()

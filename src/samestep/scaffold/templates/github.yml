@@ -63,7 +63,17 @@ jobs:
           NUMBER: ${{ github.event.pull_request.number }}
         run: |
           cd "$PROJECT"
-          gh pr comment "$NUMBER" --body-file results/comment.md --edit-last --create-if-none
+          # Other workflows comment under the same name. The hidden first line marks this project's comment.
+          export MARKER="<!-- samestep: $PROJECT -->"
+          body=$(echo "$MARKER"; cat results/comment.md)
+          issues="repos/$GITHUB_REPOSITORY/issues"
+          own='.[] | select(.user.login == "github-actions[bot]" and (.body | startswith(env.MARKER))) | .id'
+          ids=$(gh api --paginate "$issues/$NUMBER/comments" --jq "$own")
+          if [ -n "$ids" ]; then
+            gh api --silent --method PATCH "$issues/comments/${ids##*$'\n'}" --raw-field body="$body"
+          else
+            gh api --silent --method POST "$issues/$NUMBER/comments" --raw-field body="$body"
+          fi
 
       # Without the whole logs, which are not cleared of secrets.
       - uses: actions/upload-artifact@v4

@@ -30,8 +30,8 @@ def _named_paths(job: Job, root: Path) -> list[str]:
     return [os.path.abspath(root / job.cwd / word) for word in words if os.path.exists(root / job.cwd / word)]
 
 
-def matching_files(pattern: str, cwd: Path) -> set[str]:
-    """A folder stands for all the files in it."""
+def files_under(pattern: str, cwd: Path) -> set[str]:
+    """The files that match the pattern, and all those in the folders that do."""
     matches = [cwd / match for match in glob.glob(pattern, root_dir=cwd, recursive=True)]
     return {
         os.path.abspath(path)
@@ -46,11 +46,11 @@ def declared_inputs(inputs: Iterable[str], cwd: Path) -> list[str]:
     found: set[str] = set()
     for pattern in inputs:
         if os.path.isabs(pattern) or not (place := checkouts.in_working_tree(str(cwd))):
-            found |= matching_files(pattern, cwd)
+            found |= files_under(pattern, cwd)
         else:
             top, folder = place
             linked = tuple(f"{top / name}/" for name in checkouts.ignored_data(top))
-            found |= {path for path in matching_files(pattern, folder) if f"{path}/".startswith(linked)}
+            found |= {path for path in files_under(pattern, folder) if f"{path}/".startswith(linked)}
     return sorted(found)
 
 

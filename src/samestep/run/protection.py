@@ -11,7 +11,7 @@ import shutil
 from pathlib import Path
 
 from samestep.common.files import write_atomically
-from samestep.run.dependencies import HASHED_BYTES, matching_files
+from samestep.run.dependencies import HASHED_BYTES, files_under
 from samestep.run.environment import compile_cache, write_shim
 from samestep.run.job import Job
 
@@ -71,7 +71,7 @@ def keep_files(patterns: list[str], root: Path, shadow: Path) -> None:
     (shadowed_root := Path(f"{shadow}{root}")).mkdir(parents=True, exist_ok=True)
     for pattern in patterns:
         path = root / os.path.expanduser(pattern)
-        for copy in matching_files(os.path.relpath(path.parent.resolve() / path.name, root), shadowed_root):
+        for copy in files_under(os.path.relpath(path.parent.resolve() / path.name, root), shadowed_root):
             write_atomically("/" / Path(copy).relative_to(shadow), Path(copy).read_bytes())
 
 
@@ -80,7 +80,7 @@ def stale_output(log: Path, shadow: Path) -> str | None:
 
     Earlier versions are the real file, and those whose paths differ in numbers, such as a time.
     """
-    copies = [Path(copy) for copy in matching_files(".", shadow)]
+    copies = [Path(copy) for copy in files_under(".", shadow)]
     printed = _numeric_lines(log).difference(*map(_numeric_lines, copies)) if copies else set()
     for copy in copies if printed else []:
         for real in glob.glob(re.sub(r"\d+", "[0-9]*", glob.escape(f"/{copy.relative_to(shadow)}"))):

@@ -1,4 +1,6 @@
 import http.server
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -118,3 +120,33 @@ def test_downloads_go_through_and_reports_do_not(tmp_path):
     assert launched["log_tail"][:2] == ["200 200", "disabled"]
     assert "does not let a protected run upload" in launched["cause"]
     assert received == ["GET"]
+
+
+@pytest.mark.parametrize("chosen_by", ["environment", "script"])
+def test_a_run_without_dropout_shares_no_compiled_code_with_the_user(tmp_path, chosen_by):
+    cache = str(tmp_path / "cache")
+    script = f"""
+        import os
+        if {chosen_by == "script"}:
+            os.environ["TORCHINDUCTOR_CACHE_DIR"] = {cache!r}
+        import torch
+        from torch._inductor.codecache import FxGraphHashDetails
+        details = FxGraphHashDetails(torch.fx.symbolic_trace(torch.nn.Identity()), [], {{}}, [])
+        print(os.environ["TORCHINDUCTOR_CACHE_DIR"], details.cache_key_tag)
+    """
+    env = {"TORCHINDUCTOR_CACHE_DIR": cache}
+    plain, altered = (run(tmp_path, script, env=env, dropout=each)["log_tail"][-1] for each in (True, False))
+    assert (plain.split(), altered.split()[1]) == ([cache], "samestep-no-dropout")
+    assert altered.startswith(cache) == (chosen_by == "script")
+
+
+@pytest.mark.slow
+def test_plain_torch_still_drops_values_after_a_run_without_dropout(tmp_path):
+    script = f"""
+        import os
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = {str(tmp_path / "cache")!r}
+        import torch
+        print(int((torch.compile(torch.nn.Dropout(0.5))(torch.ones(1000)) == 0).sum()))
+    """
+    assert run(tmp_path, script, dropout=False, writable=["cache"])["log_tail"][-1] == "0"
+    assert 400 < int(subprocess.check_output([sys.executable, "train.py"], cwd=tmp_path)) < 600

@@ -1,5 +1,6 @@
 """samestep in a user's own repository: installed, set up, and driven through the tutorial."""
 
+import json
 import os
 import re
 import shutil
@@ -140,3 +141,24 @@ def test_the_job_summary_is_the_comment_or_says_that_there_is_none(action, tmp_p
         ["bash", "-ec", step["run"]], cwd=tmp_path, env=os.environ | workflow["env"] | files, check=True
     )
     assert (comment or "made no report") in (tmp_path / "summary").read_text()
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="no jq on PATH")
+@pytest.mark.parametrize(
+    ("has_own", "wanted"), [(True, "PATCH repos/o/r/issues/comments/2"), (False, "POST")]
+)
+def test_the_github_workflow_edits_only_its_own_comment(action, tmp_path, has_own, wanted):
+    workflow = yaml.safe_load(action.read_text())
+    [step] = [each for each in workflow["jobs"]["report"]["steps"] if "gh api" in each.get("run", "")]
+    marker, bot = f"<!-- samestep: {workflow['env']['PROJECT']} -->", "github-actions[bot]"
+    bodies = {2: (bot, marker)} if has_own else {}
+    bodies |= {3: (bot, "coverage: 91%"), 4: (bot, "<!-- samestep: other -->"), 5: ("someone", marker)}
+    comments = [{"id": id, "user": {"login": login}, "body": body} for id, (login, body) in bodies.items()]
+    (tmp_path / "comments.json").write_text(json.dumps(comments))
+    (tmp_path / "sub folder/results").mkdir()
+    (tmp_path / "sub folder/results/comment.md").write_text("### PASS $(touch run)\n")
+    gh = 'gh() { if [ "$2" = --paginate ]; then jq "$5" ../comments.json; else echo "$@"; fi; }\n'
+    env = os.environ | workflow["env"] | {"NUMBER": "7", "GITHUB_REPOSITORY": "o/r"}
+    sent = subprocess.check_output(["bash", "-ec", gh + step["run"]], cwd=tmp_path, env=env, text=True)
+    assert f"--method {wanted}" in sent
+    assert sent.endswith(f"body={marker}\n### PASS $(touch run)\n")

@@ -7,9 +7,12 @@ from samestep.records.trace import Obstacle
 from samestep.report.terminal import notice_lines
 from samestep.report.text import aligned, label, paragraphs, plural
 from samestep.report.wording import Notice, brief, side_notices
+from samestep.verify.models import CaseVerdict
 
 
-def summary(changes: list[Change], applied: bool, accept_command: str, given_reason: bool) -> str:
+def summary(
+    cases: list[CaseVerdict], changes: list[Change], applied: bool, accept_command: str, given_reason: bool
+) -> str:
     """`given_reason` says whether every new baseline got a reason, and not only those that replace one."""
     counts = Counter(change.action for change in changes)
     if refused := [change for change in changes if change.action == "refuse"]:
@@ -18,7 +21,15 @@ def summary(changes: list[Change], applied: bool, accept_command: str, given_rea
             [*blocks, [f"Nothing was changed: {plural(len(refused), 'run')} cannot be promoted."]]
         )
     rows = [[each.action, label(each.run_id), _notes(each)] for each in changes if each.action != "keep"]
-    blocks = [aligned(rows)] if rows else []
+    # A revision that does not run stops no update, but it will fail the next report.
+    blocks = [
+        notice_lines("WARNING", notice)
+        for case in cases
+        for side in case.sides
+        if side.record.status != "ok"
+        for notice in side_notices(case.run_id(side), side, "fail")
+    ]
+    blocks += [aligned(rows)] if rows else []
     if not applied:
         lead = (
             f"Nothing was changed: {plural(counts['replace'], 'baseline')} would be replaced. To accept that:"

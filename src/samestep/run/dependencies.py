@@ -83,7 +83,11 @@ def snapshot(job: Job, root: Path, touched: set[tuple[str, str]], started_ns: in
     own |= written | busy | seen["packages"]
     edited = {path for _, path in found if path not in own and _modified_since(path, started_ns)}
     return sorted(
-        [kind, checkouts.relative(path, root), _CHANGED_DURING_RUN if path in edited else state_of(kind, path)]
+        [
+            kind,
+            checkouts.relative(path, root),
+            _CHANGED_DURING_RUN if path in edited else state_of(kind, path),
+        ]
         for kind, path in found
     )
 

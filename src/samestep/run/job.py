@@ -90,7 +90,7 @@ class Job:
 
     @property
     def alteration(self) -> str:
-        """Names how the probe changes what torch computes, if it does. Each name has its own compile cache."""
+        """A name for how the probe changes what torch computes. Each has its own compile cache."""
         names = [] if self.dropout else ["no-dropout"]
         if self.open_loop:
             names.append(f"open-loop-{self.open_loop.kind}-{self.open_loop.bits}")

@@ -9,7 +9,7 @@ from records import record, report, stored, timed, verdict
 
 from samestep.common.files import write_together
 from samestep.report import render
-from samestep.verify.history import Acceptance, Accepted, history_of
+from samestep.verify.history import History, Version, drift, figures, machine
 
 CHROMIUM = os.environ.get("SAMESTEP_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH, and SAMESTEP_CHROMIUM is not set")
@@ -57,18 +57,34 @@ def named(case, name, **variables):
     return case.model_copy(update={"name": name, "variables": variables})
 
 
+def history(text):
+    runs = [record([3, 2, last]) for last in (1, 2)]
+    versions = [
+        Version(
+            commit="a" * 40,
+            accepted_by=text,
+            date="2026-01-02",
+            reason=text,
+            current=run is runs[-1],
+            fingerprint="cpu",
+            machine=machine(run),
+            steps=run.steps,
+            figures=figures(run),
+            drift=drift(run, runs[:i]),
+        )
+        for i, run in enumerate(runs)
+    ]
+    return History(run="s/good/new", versions=versions, against_oldest=None, gaps=[])
+
+
 def mixed(text="plain"):
     crashed = record(status="crashed", cause=text, log_tail=[text], command=text)
-    versions = [
-        Accepted(Acceptance("a" * 40, "2026-01-02", text), text, record([3, 2, last]), None, True)
-        for last in (1, 2)
-    ]
     return report(
         named(
             timed(verdict(record(log_tail=["the last line"]), record()), [1.2, 1.3] * 3, at_least=0.9), "good"
         ),
         named(verdict(record(), crashed, stored()), text.replace("/", "_"), size=text),
-        history=[history_of("s/good/new", versions, [])],
+        history=[history(text)],
     )
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 from samestep.common.stored import Number, Stored
-from samestep.verify.outcome import Outcome
+from samestep.verify.outcome import Outcome, worst
 
 Verdict = Literal["reproduced", "truncated", "different", "unavailable"]
 WORDS: dict[Verdict, str] = {
@@ -47,6 +47,10 @@ class CheckedClaims(Stored):
     """Where they were read."""
     figures: list[CheckedFigure]
     warnings: list[str]
+
+    @property
+    def outcome(self) -> Outcome:
+        return worst(figure.outcome for figure in self.figures)
 
 
 class Reproduction(Stored):

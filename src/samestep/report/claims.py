@@ -5,15 +5,14 @@ from collections import Counter
 from samestep.claims.verdicts import Reproduction
 from samestep.common import paths
 from samestep.report.text import aligned, paragraphs
-from samestep.verify.outcome import worst
 
 
 def summary(report: Reproduction) -> str:
     rows, findings = [], []
     for claims in report.claims:
         counts = Counter(figure.words for figure in claims.figures)
-        outcome = worst(figure.outcome for figure in claims.figures).upper()
-        rows.append([outcome, claims.title, ", ".join(f"{count} {words}" for words, count in counts.items())])
+        verdicts = ", ".join(f"{count} {words}" for words, count in counts.items())
+        rows.append([claims.outcome.upper(), claims.title, verdicts])
         for each in claims.figures:
             if each.verdict == "different":
                 figures = f"published {each.published}, computed {each.shown or 'nothing'}"

@@ -5,7 +5,14 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from samestep.report.plots import Drawing, colour, count_along_x, drawable, mark_failure, powers_of_ten_along_y
+from samestep.report.plots import (
+    Drawing,
+    colour,
+    count_along_x,
+    drawable,
+    mark_failure,
+    powers_of_ten_along_y,
+)
 from samestep.report.text import label
 from samestep.verify.alignment import Curve, Point, align
 from samestep.verify.models import CaseVerdict, Check

@@ -52,13 +52,14 @@ def difference(
     window: Window,
     tolerance: float | None,
     shift: int | None,
-) -> tuple[Difference, list[curves.Compared]]:
+) -> tuple[Difference, list[tuple[str, curves.Compared]]]:
     reference, old = _described(references, window)
     judged, drawn, expected = [], [], Curve.of(old)
     for log in candidates:
         by = _shift(references[0], log) if shift is None and window != Window() else shift
         file, new = _described([log], window.moved(-(by or 0)))
-        aligned = align(expected, actual := Curve.of(new), by)
+        compared = curves.Compared(expected, Curve.of(new), tolerance, by)
+        aligned = compared.aligned
         relative = reference.step_time / file.step_time if reference.step_time and file.step_time else None
         judged.append(
             Candidate(
@@ -71,7 +72,7 @@ def difference(
                 relative_speed=relative,
             )
         )
-        drawn.append(curves.Compared(log.name, expected, actual, aligned, tolerance))
+        drawn.append((log.name, compared))
     outcome = worst(each.numerics.outcome for each in judged)
     result = Difference(
         outcome=outcome,

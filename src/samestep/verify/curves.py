@@ -3,20 +3,18 @@
 import math
 import statistics
 from array import array
-from dataclasses import dataclass
+from functools import cached_property
 
 from samestep.config.cases import Numerics
 from samestep.records.models import Record
-from samestep.verify.alignment import Alignment, Curve, Key, Point, align
-from samestep.verify.models import Finding, Reason, gravest, unknown
+from samestep.verify.alignment import Curve, Point, align
+from samestep.verify.models import Finding, diverged, equivalent, gravest, identical, unknown
 
 MIN_SHARED_LOSSES = 2
-# The band reaches so many times the runs' widest spread nearby beyond their highest and their lowest loss.
+# The band extends beyond the runs' highest and lowest loss by this many times their widest spread nearby.
 BAND_REACH = 3
 BAND_WINDOW = 10
 _VAGUE = 0.1
-
-Limits = list[tuple[float, float]]
 
 
 def compare_records(
@@ -26,8 +24,9 @@ def compare_records(
     old, new = Curve.of(expected), Curve.of(actual)
 
     def against(curve: Curve) -> Finding:
-        runs = (new, *new.repeated())
-        return gravest(compare(curve, each, align(curve, each, shift), other, tolerance) for each in runs)
+        return gravest(
+            Compared(curve, each, tolerance, shift).judge(other) for each in (new, *new.repeated())
+        )
 
     found = against(old)
     # A band allows for the spread of the expected logs. A tolerance, or identity, must hold for each.
@@ -38,136 +37,121 @@ def compare_records(
     return found
 
 
-def compare(
-    expected: Curve, actual: Curve, aligned: Alignment, other: str, tolerance: float | None
-) -> Finding:
-    """Judges by the tolerance if there is one, or else by the band of repeats, or else by equality."""
-    points, rule = aligned.points, _rule(expected, tolerance)
-    finite = [point for point in points if math.isfinite(point.expected) and math.isfinite(point.actual)]
-    largest = max((point.relative for point in finite), default=None)
-    limits = bounds(expected, actual, aligned, tolerance)
-    found = _divergence(expected, aligned, limits, other, tolerance) or _doubt(
-        expected, actual, aligned, limits, other, tolerance
-    )
-    if not found and all(
-        abs(each.actual - each.expected) <= _slack(expected, actual, each) for each in points
-    ):
-        summary = f"is identical to {other} in {len(points):,} losses, as printed"
-        found = Finding(verdict="identical", reason="as_printed", summary=summary)
-    elif not found:
-        summary = f"is equivalent to {other}: {len(points):,} losses within {largest:.1e}"
-        reason: Reason = "within_tolerance" if tolerance else "within_band"
-        found = Finding(verdict="equivalent", reason=reason, summary=summary, details=[rule])
-    details = found.details + _notes(aligned, other)
-    return found.model_copy(update={"largest_difference": largest, "details": details})
+class Compared:
+    """Two curves, judged by the tolerance if there is one, else by the band of repeats, else by equality."""
 
+    def __init__(self, expected: Curve, actual: Curve, tolerance: float | None, shift: int | None) -> None:
+        self._expected, self._actual, self._tolerance = expected, actual, tolerance
+        self._rule = _rule(expected, tolerance)
+        self.aligned = align(expected, actual, shift)
+        self.points = self.aligned.points
 
-def _divergence(
-    expected: Curve, aligned: Alignment, limits: Limits, other: str, tolerance: float | None
-) -> Finding | None:
-    for point, (low, high) in zip(aligned.points, limits, strict=True):
-        if math.isfinite(point.expected) and not low <= point.actual <= high:
+    def judge(self, other: str) -> Finding:
+        finite = [each for each in self.points if math.isfinite(each.expected) and math.isfinite(each.actual)]
+        largest = max((point.relative for point in finite), default=None)
+        found = self._divergence(other) or self._doubt(other) or self._agreement(other, largest)
+        details = found.details + self._notes(other)
+        return found.model_copy(update={"largest_difference": largest, "details": details})
+
+    @cached_property
+    def limits(self) -> list[tuple[float, float]]:
+        """The lowest and the highest loss that passes, at each point."""
+        runs = [[point.expected, *self._repeats_at(point)] for point in self.points]
+        runs = [list(filter(math.isfinite, losses)) for losses in runs]
+        spreads, limits = [max(losses, default=0) - min(losses, default=0) for losses in runs], []
+        for i, point in enumerate(self.points):
+            if not math.isfinite(point.expected):
+                limits.append((math.nan, math.nan))
+            elif self._tolerance:
+                reach = self._tolerance * abs(point.expected) + self._slack(point)
+                limits.append((point.expected - reach, point.expected + reach))
+            else:
+                nearby = spreads[max(0, i - BAND_WINDOW) : i + BAND_WINDOW + 1]
+                reach = BAND_REACH * max(nearby) + self._slack(point)
+                limits.append((min(runs[i]) - reach, max(runs[i]) + reach))
+        return limits
+
+    def outside(self) -> list[Point]:
+        """The points that are not within their limits."""
+        pairs = zip(self.points, self.limits, strict=True)
+        return [point for point, (low, high) in pairs if not low <= point.actual <= high]
+
+    def _divergence(self, other: str) -> Finding | None:
+        aligned = self.aligned
+        if point := next((each for each in self.outside() if math.isfinite(each.expected)), None):
             place = aligned.name(point.key)
-            if (
-                expected.repeats
-                and not tolerance
-                and all(each[point.index] is None for each in expected.repeats)
-            ):
+            if self._expected.repeats and not self._tolerance and not self._repeats_at(point):
                 return unknown("steps_missing", f"cannot be judged: no repeat of {other} has {place}")
             off = "" if math.isnan(point.relative) else f" (off by {point.relative:.1e})"
-            return Finding(
-                verdict="diverged",
-                reason="losses_differ",
-                step=None if aligned.parts == (0,) else int(point.key[-1]),
-                summary=f"diverged from {other} at {place}",
-                details=[
-                    f"Loss is {point.actual!r}, not {point.expected!r}{off}.",
-                    _rule(expected, tolerance),
-                ],
-            )
-    if bad := aligned.not_finite[0]:
-        return unknown("not_finite", f"cannot be judged: {other} is not finite at {aligned.name(bad)}")
-    if bad := aligned.not_finite[1]:
-        summary = f"diverged from {other}: it is not finite at {aligned.name(bad)}"
-        return Finding(verdict="diverged", reason="not_finite", summary=summary)
-    return None
+            loss = f"Loss is {point.actual!r}, not {point.expected!r}{off}."
+            step = None if aligned.parts == (0,) else int(point.key[-1])
+            return diverged("losses_differ", f"diverged from {other} at {place}", loss, self._rule, step=step)
+        if bad := aligned.not_finite[0]:
+            return unknown("not_finite", f"cannot be judged: {other} is not finite at {aligned.name(bad)}")
+        if bad := aligned.not_finite[1]:
+            return diverged("not_finite", f"diverged from {other}: it is not finite at {aligned.name(bad)}")
+        return None
 
+    def _doubt(self, other: str) -> Finding | None:
+        """An inconclusive finding, if the curves hold too little to rule out a divergence."""
+        aligned, count = self.aligned, len(self.points)
+        if not self._expected.losses or not self._actual.losses:
+            who = "it" if self._expected.losses else other
+            return unknown("too_short", f"cannot be judged: {who} has no training loss")
+        if aligned.parts is None:
+            return unknown("steps_missing", f"cannot be aligned with {other}: they count different things")
+        if aligned.superseded >= max(count, 3):
+            return unknown("steps_missing", f"cannot be aligned with {other}: most steps have several losses")
+        if count < MIN_SHARED_LOSSES:
+            summary = f"has a loss at fewer than {MIN_SHARED_LOSSES} of the steps of {other}"
+            return unknown("too_short", summary)
+        if aligned.gaps(aligned.only_expected) or aligned.gaps(aligned.only_actual):
+            summary = f"agrees with {other} in {count:,} losses, but steps are missing"
+            return unknown("steps_missing", summary, self._rule)
+        size = statistics.median(abs(point.expected) for point in self.points)
+        width = statistics.median(high - low for low, high in self.limits)
+        if not self._tolerance and width > 2 * _VAGUE * size:
+            summary = f"cannot be told from {other}: a tenth of the loss would not show"
+            return unknown("too_noisy", summary, self._rule)
+        return None
 
-def _doubt(
-    expected: Curve, actual: Curve, aligned: Alignment, limits: Limits, other: str, tolerance: float | None
-) -> Finding | None:
-    """Why finding no divergence does not show that there is none."""
-    points, rule = aligned.points, _rule(expected, tolerance)
-    if not expected.losses or not actual.losses:
-        return unknown(
-            "too_short", f"cannot be judged: {'it' if expected.losses else other} has no training loss"
-        )
-    if aligned.parts is None:
-        return unknown("steps_missing", f"cannot be aligned with {other}: they count different things")
-    if aligned.superseded >= max(len(points), 3):
-        return unknown("steps_missing", f"cannot be aligned with {other}: most steps have several losses")
-    if len(points) < MIN_SHARED_LOSSES:
-        return unknown("too_short", f"has a loss at fewer than {MIN_SHARED_LOSSES} of the steps of {other}")
-    if aligned.gaps(aligned.only_expected) or aligned.gaps(aligned.only_actual):
-        summary = f"agrees with {other} in {len(points):,} losses, but steps are missing"
-        return unknown("steps_missing", summary, rule)
-    size = statistics.median(abs(point.expected) for point in points)
-    if not tolerance and statistics.median(high - low for low, high in limits) > 2 * _VAGUE * size:
-        return unknown("too_noisy", f"cannot be told from {other}: a tenth of the loss would not show", rule)
-    return None
+    def _agreement(self, other: str, largest: float | None) -> Finding:
+        losses = f"{len(self.points):,} losses"
+        if all(abs(each.actual - each.expected) <= self._slack(each) for each in self.points):
+            return identical("as_printed", f"is identical to {other} in {losses}, as printed")
+        summary = f"is equivalent to {other}: {losses} within {largest:.1e}"
+        return equivalent("within_tolerance" if self._tolerance else "within_band", summary, self._rule)
 
+    def _notes(self, other: str) -> list[str]:
+        aligned = self.aligned
+        notes = [f"Its steps were shifted by {aligned.shift:+}."] if aligned.shift else []
+        if aligned.superseded:
+            notes.append(f"{aligned.superseded:,} losses of steps that came again were passed over.")
+        for who, keys in (
+            ("It", aligned.only_expected),
+            (other[:1].upper() + other[1:], aligned.only_actual),
+        ):
+            if gaps := aligned.gaps(keys):
+                first, last = aligned.name(gaps[0]), aligned.name(gaps[-1])
+                span = f"from {first} to {last}" if gaps[1:] else f"at {first}"
+                notes.append(f"{who} lacks {len(gaps):,} of the losses, {span}.")
+            elif keys:
+                notes.append(f"{who} logs less often, so {len(keys):,} losses were not compared.")
+        return notes
 
-@dataclass(frozen=True)
-class Compared:
-    """A candidate, as a plot needs it."""
+    def _repeats_at(self, point: Point) -> list[float]:
+        return [loss for each in self._expected.repeats if (loss := each[point.index]) is not None]
 
-    name: str
-    expected: Curve
-    actual: Curve
-    aligned: Alignment
-    tolerance: float | None
-
-
-def bounds(expected: Curve, actual: Curve, aligned: Alignment, tolerance: float | None) -> Limits:
-    """The lowest and the highest loss that passes, at each point."""
-    runs = [
-        [
-            loss
-            for loss in (point.expected, *(each[point.index] for each in expected.repeats))
-            if loss is not None and math.isfinite(loss)
-        ]
-        for point in aligned.points
-    ]
-    spreads, limits = [max(losses, default=0) - min(losses, default=0) for losses in runs], []
-    for i, point in enumerate(aligned.points):
-        if not math.isfinite(point.expected):
-            limits.append((math.nan, math.nan))
-            continue
-        slack = _slack(expected, actual, point)
-        if tolerance:
-            reach = tolerance * abs(point.expected) + slack
-            limits.append((point.expected - reach, point.expected + reach))
-        else:
-            reach = BAND_REACH * max(spreads[max(0, i - BAND_WINDOW) : i + BAND_WINDOW + 1]) + slack
-            limits.append((min(runs[i]) - reach, max(runs[i]) + reach))
-    return limits
-
-
-def _slack(expected: Curve, actual: Curve, point: Point) -> float:
-    """How far apart two logs can print the same loss. That is zero if they print with the same precision."""
-    old, new = (curve.precision.unit(point.expected) for curve in (expected, actual))
-    if old == new:
-        return 0.0
-    # The shortest text of a float32 has as many digits as that number needs.
-    single = _single(point.expected)
-    same_single = single == _single(point.actual) and single in (point.expected, point.actual)
-    return max((old + new) / 2, abs(point.actual - point.expected) if same_single else 0) + 2 * math.ulp(
-        point.expected
-    )
-
-
-def _single(value: float) -> float:
-    return array("f", [value])[0]
+    def _slack(self, point: Point) -> float:
+        """How far apart two logs can print the same loss. It is zero if they have the same precision."""
+        old, new = (curve.precision.unit(point.expected) for curve in (self._expected, self._actual))
+        if old == new:
+            return 0.0
+        # The shortest text of a float32 has as many digits as that number needs.
+        single, actual_single = array("f", [point.expected, point.actual])
+        same_single = single == actual_single and single in (point.expected, point.actual)
+        apart = abs(point.actual - point.expected) if same_single else 0
+        return max((old + new) / 2, apart) + 2 * math.ulp(point.expected)
 
 
 def _rule(expected: Curve, tolerance: float | None) -> str:
@@ -176,22 +160,3 @@ def _rule(expected: Curve, tolerance: float | None) -> str:
     if expected.repeats:
         return f"Judged by the band of {1 + len(expected.repeats)} reference runs."
     return "Judged by the printed digits. A tolerance, or repeated reference runs, would allow for rounding."
-
-
-def _notes(aligned: Alignment, other: str) -> list[str]:
-    def lacks(who: str, keys: list[Key]) -> list[str]:
-        if gaps := aligned.gaps(keys):
-            span = (
-                f"from {aligned.name(gaps[0])} to {aligned.name(gaps[-1])}"
-                if gaps[1:]
-                else f"at {aligned.name(gaps[0])}"
-            )
-            return [f"{who} lacks {len(gaps):,} of the losses, {span}."]
-        return [f"{who} logs less often, so {len(keys):,} losses were not compared."] if keys else []
-
-    notes = [f"Its steps were shifted by {aligned.shift:+}."] if aligned.shift else []
-    if aligned.superseded:
-        notes.append(f"{aligned.superseded:,} losses of steps that came again were passed over.")
-    return (
-        notes + lacks("It", aligned.only_expected) + lacks(other[0].upper() + other[1:], aligned.only_actual)
-    )

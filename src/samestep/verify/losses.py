@@ -1,30 +1,7 @@
 """Compares the losses and final weights of two ordinary runs, which must be complete."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
 from samestep.records.models import Record, relative_difference
-from samestep.verify.models import Finding, Reason, unknown
-
-
-@dataclass(frozen=True)
-class _Pair:
-    step: int
-    rank: int | None
-    expected: float
-    actual: float
-
-    @property
-    def differs(self) -> bool:
-        return self.expected.hex() != self.actual.hex()
-
-    @property
-    def relative(self) -> float:
-        return relative_difference(self.expected, self.actual)
-
-    def __str__(self) -> str:
-        where = "" if self.rank is None else f" on rank {self.rank}"
-        return f"Loss{where} is {self.actual!r}, not {self.expected!r} (off by {self.relative:.1e})."
+from samestep.verify.models import Finding, Reason, diverged, equivalent, identical, unknown
 
 
 def compare(expected: Record, actual: Record, other: str, tolerance: float | None = None) -> Finding:
@@ -32,28 +9,21 @@ def compare(expected: Record, actual: Record, other: str, tolerance: float | Non
     if expected.steps != actual.steps:
         summary = f"has {actual.steps} steps, and {other} has {expected.steps}"
         return unknown("steps_differ", summary, "Runs of different lengths are not compared.")
-    pairs = list(_pairs(expected, actual))
-    largest = max(pair.relative for pair in pairs)
-    if first := next(
-        (each for each in pairs if (each.relative > tolerance if tolerance else each.differs)), None
-    ):
-        limit = [f"The tolerance is {tolerance:g}."] if tolerance else []
-        found = _diverged(
-            "losses_differ", f"{other} at step {first.step}", expected, actual, str(first), *limit
-        )
-        return found.model_copy(update={"step": first.step, "largest_difference": largest})
+    differences = _differences(expected, actual)
+    largest = max((relative_difference(old, new) for *_, old, new in differences), default=0)
+    for step, where, old, new in differences:
+        relative = relative_difference(old, new)
+        if not tolerance or relative > tolerance:
+            details = [f"Loss{where} is {new!r}, not {old!r} (off by {relative:.1e})."]
+            details += [f"The tolerance is {tolerance:g}."] if tolerance else []
+            found = _diverged("losses_differ", f"{other} at step {step}", expected, actual, *details)
+            return found.model_copy(update={"step": step, "largest_difference": largest})
     state = final_state(expected, actual, other)
-    if tolerance and (state or any(pair.differs for pair in pairs)):
-        return Finding(
-            verdict="equivalent",
-            reason="within_tolerance",
-            largest_difference=largest,
-            summary=f"is equivalent to {other}: losses within {largest:.1e} (tolerance {tolerance:g})",
-            details=["Only the losses were judged. The final weights and buffers were not."],
-        )
-    return state or Finding(
-        verdict="identical", reason="bitwise", largest_difference=0, summary=f"is identical to {other}"
-    )
+    if tolerance and (state or differences):
+        summary = f"is equivalent to {other}: losses within {largest:.1e} (tolerance {tolerance:g})"
+        caveat = "Only the losses were judged. The final weights and buffers were not."
+        return equivalent("within_tolerance", summary, caveat, largest_difference=largest)
+    return state or identical("bitwise", f"is identical to {other}", largest_difference=0)
 
 
 def final_state(expected: Record, actual: Record, other: str) -> Finding | None:
@@ -71,24 +41,23 @@ def final_state(expected: Record, actual: Record, other: str) -> Finding | None:
 def _diverged(reason: Reason, where: str, expected: Record, actual: Record, *details: str) -> Finding:
     if expected.digests.initial_weights != actual.digests.initial_weights:
         details += ("The weights differed before step 1: another seed, no seed, or another model or dtype.",)
-    return Finding(
-        verdict="diverged",
-        reason=reason,
-        largest_difference=0,
-        summary=f"diverged from {where}",
-        details=[*details, *setting_hints(expected, actual)],
-    )
+    details += tuple(setting_hints(expected, actual))
+    return diverged(reason, f"diverged from {where}", *details, largest_difference=0)
 
 
-def _pairs(expected: Record, actual: Record) -> Iterator[_Pair]:
-    """Rank by rank where the ranks correspond, since differences can cancel in a mean."""
-    by_rank = expected.ranks == actual.ranks > 1
-    for i in range(min(expected.steps, actual.steps)):
-        if by_rank:
-            for rank, (old, new) in enumerate(zip(expected.rank_losses, actual.rank_losses, strict=True)):
-                yield _Pair(i + 1, rank, old[i], new[i])
-        else:
-            yield _Pair(i + 1, None, expected.losses[i], actual.losses[i])
+def _differences(expected: Record, actual: Record) -> list[tuple[int, str, float, float]]:
+    """Each pair of losses with other bits, after its step and the words that name its rank."""
+    curves = {"": (expected.losses, actual.losses)}
+    # Rank by rank where the ranks correspond, since differences can cancel in a mean.
+    if expected.ranks == actual.ranks > 1:
+        ranks = enumerate(zip(expected.rank_losses, actual.rank_losses, strict=True))
+        curves = {f" on rank {rank}": pair for rank, pair in ranks}
+    return [
+        (i + 1, where, old[i], new[i])
+        for i in range(expected.steps)
+        for where, (old, new) in curves.items()
+        if old[i].hex() != new[i].hex()
+    ]
 
 
 def setting_hints(expected: Record, actual: Record) -> list[str]:

@@ -1,7 +1,7 @@
 """Findings and verdicts. Reports hold them, so fields are added and never removed."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from samestep.common.stored import Number, Stored
 from samestep.records.models import Record
@@ -103,6 +103,18 @@ class Finding(Stored):
     @property
     def agrees(self) -> bool:
         return self.verdict in ("identical", "equivalent")
+
+
+def identical(reason: Reason, summary: str, **fields: Any) -> Finding:
+    return Finding(verdict="identical", reason=reason, summary=summary, **fields)
+
+
+def equivalent(reason: Reason, summary: str, *details: str, **fields: Any) -> Finding:
+    return Finding(verdict="equivalent", reason=reason, summary=summary, details=[*details], **fields)
+
+
+def diverged(reason: Reason, summary: str, *details: str, **fields: Any) -> Finding:
+    return Finding(verdict="diverged", reason=reason, summary=summary, details=[*details], **fields)
 
 
 def unknown(reason: Reason, summary: str, *details: str) -> Finding:

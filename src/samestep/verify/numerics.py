@@ -11,7 +11,7 @@ from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
 from samestep.records.trace import Obstacle, Trace, TracePair
 from samestep.verify import curves, losses
-from samestep.verify.models import Finding, unknown
+from samestep.verify.models import Finding, diverged, unknown
 from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
 from samestep.verify.openloop.verdict import judge_traces
 
@@ -89,8 +89,7 @@ def _trained_wrongly(expected: Record, actual: Record, other: str, traces: Trace
         return traced
     steps = zip(actual.loss_steps(), actual.losses, strict=True)
     step = next((int(step) for step, loss in steps if not math.isfinite(loss)), None)
-    summary = f"diverged from {other}: {actual.cause}"
-    return Finding(verdict="diverged", reason="run_failed", step=step, summary=summary)
+    return diverged("run_failed", f"diverged from {other}: {actual.cause}", step=step)
 
 
 def _unless_repeats_differ(

@@ -3,7 +3,7 @@
 import math
 
 from samestep.records.models import Served
-from samestep.verify.models import Finding, gravest, unknown
+from samestep.verify.models import Finding, diverged, equivalent, gravest, identical, unknown
 
 # Two ways of rounding are each about as far from the exact result, so about that far from each other.
 _MULTIPLE = 10
@@ -40,22 +40,16 @@ def against_reference(reference: list[Served], runs: list[Served], tolerance: fl
 
 def _judge(error: float, rounding: float | None, tolerance: float | None, whose: str) -> Finding:
     if error == 0:
-        summary = f"gave {whose} outputs, bit for bit"
-        return Finding(verdict="identical", reason="outputs_match", summary=summary)
+        return identical("outputs_match", f"gave {whose} outputs, bit for bit")
     limit = tolerance or (math.nan if rounding is None else _MULTIPLE * max(rounding, _FP32_ROUNDING))
     if math.isfinite(error) and not math.isfinite(limit):
         return _unchecked("its summary line has no finite `output_rounding`, and the suite no `tolerance`")
-    within = math.isfinite(error) and error <= limit
-    if within and not tolerance and error > _LARGEST_ERROR:
+    summary = f"gave outputs that are off {whose} by {error:.1e} (the limit is {limit:.1e})"
+    if not math.isfinite(error) or error > limit:
+        return diverged("outputs_differ", summary, phase="forward", error=error, noise=rounding)
+    if not tolerance and error > _LARGEST_ERROR:
         return _unchecked(f"rounding of {rounding:.1e} would hide a wrong one. Set a `tolerance`")
-    return Finding(
-        verdict="equivalent" if within else "diverged",
-        reason="outputs_match" if within else "outputs_differ",
-        phase=None if within else "forward",
-        error=error,
-        noise=rounding,
-        summary=f"gave outputs that are off {whose} by {error:.1e} (the limit is {limit:.1e})",
-    )
+    return equivalent("outputs_match", summary, error=error, noise=rounding)
 
 
 def _unchecked(why: str) -> Finding:

@@ -6,7 +6,7 @@ import numpy as np
 
 from samestep.records.models import Record
 from samestep.records.trace import Obstacle, Trace, TracePair
-from samestep.verify.models import Finding, unknown
+from samestep.verify.models import Finding, diverged, equivalent, unknown
 from samestep.verify.openloop import gauges, matching
 from samestep.verify.openloop import measures as m
 from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
@@ -55,15 +55,7 @@ def _other_parameters(expected: Trace, actual: Trace, other: str) -> Finding | N
         return unknown("parameters_differ", summary, *details)
     tensor = next(iter(gained + lost), None)
     summary = f"diverged from {other} in init at step 1"
-    return Finding(
-        verdict="diverged",
-        reason="beyond_rounding",
-        phase="init",
-        step=1,
-        tensor=tensor,
-        summary=summary,
-        details=details,
-    )
+    return diverged("beyond_rounding", summary, *details, step=1, phase="init", tensor=tensor)
 
 
 def _judge(comparison: Comparison, records: tuple[Record, Record], other: str) -> Finding:
@@ -152,17 +144,10 @@ def _diverged(divergence: Divergence, other: str) -> Finding:
     subject = divergence.what if gauge.name == "loss" else f"{gauge.name}: {divergence.what}"
     subject += f" on rank {gauge.rank}" if gauge.rank else ""
     how = f"off by {error:.1e} (rounding explains {noise:.1e})" if np.isfinite(error) else "is not finite"
-    return Finding(
-        verdict="diverged",
-        reason="beyond_rounding",
-        step=step + 1,
-        phase=divergence.phase,
-        tensor=divergence.tensor,
-        error=error,
-        noise=noise,
-        summary=f"diverged from {other} in {divergence.phase} at step {step + 1}",
-        details=[f"{subject} {how}", *divergence.hints],
-    )
+    summary = f"diverged from {other} in {divergence.phase} at step {step + 1}"
+    place = {"step": step + 1, "phase": divergence.phase, "tensor": divergence.tensor}
+    details = [f"{subject} {how}", *divergence.hints]
+    return diverged("beyond_rounding", summary, *details, **place, error=error, noise=noise)
 
 
 def _equivalent(comparison: Comparison, shown: dict[str, Any], other: str) -> Finding:
@@ -187,4 +172,4 @@ def _equivalent(comparison: Comparison, shown: dict[str, Any], other: str) -> Fi
     if not _repeatable(comparison):
         details.append(f"It does not repeat bit for bit, though within rounding. {MAKE_IT_DETERMINISTIC}")
     summary = f"is equivalent to {other}: the differences are rounding"
-    return Finding(verdict="equivalent", reason="within_rounding", summary=summary, details=details)
+    return equivalent("within_rounding", summary, *details)

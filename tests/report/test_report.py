@@ -89,3 +89,17 @@ def test_junit_stays_well_formed_whatever_a_log_holds(text):
     crashed = record(status="crashed", cause=text, log_tail=[f"]]></failure>{text}"])
     [failure] = ET.fromstring(to_junit(report(verdict(crashed, variables={"v": text})))).iter("failure")
     assert "]]></failure>" in failure.text
+
+
+def test_a_run_that_was_only_measured_is_nowhere_called_a_pass():
+    alone = report(verdict(record()))
+    texts = {name: content.decode() for name, content in render.files(alone).items()}
+    for text in (terminal.summary(alone), texts["report.md"], texts["comment.md"]):
+        assert "MEASURED: 1 run measured. Nothing was checked." in text
+        assert "pass" not in text.lower()
+    assert "≈ measured</span> 1 run measured. Nothing was checked." in texts["report.html"]
+    assert (
+        ET.fromstring(texts["junit.xml"]).find(".//skipped").get("message") == "measured: nothing was checked"
+    )
+    mixed = report(verdict(record()), verdict(record(), record()))
+    assert "PASS: 2 of 2 runs passed. 1 more was only measured." in terminal.summary(mixed)

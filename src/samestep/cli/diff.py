@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     result, drawn = difference(references, candidates, Window(*args.steps), args.tolerance, args.shift)
     print(to_json(result.model_dump()) if args.json else _text(result), end="")
     if args.plot:
-        from samestep.report.diff_plot import diff_plot
+        from samestep.report.loss_plots import diff_plot
 
         write_atomically(args.plot, diff_plot(result.reference.file, drawn, image_format(args.plot)))
     return EXIT_CODES[result.outcome]

@@ -5,19 +5,11 @@ from samestep.report.text import aligned, changed, label
 
 
 def listing(found: list[Listed]) -> list[str]:
-    header = ["", "fingerprint", "run on", "final loss", "machine", "reason"]
-    rows = [
-        [
-            label(each.run),
-            each.fingerprint,
-            each.date,
-            f"{each.final_loss:.6g}",
-            each.machine,
-            each.reason or "",
-        ]
-        for each in found
-    ]
-    return aligned([header, *rows]) if rows else ["There are no baselines."]
+    rows = [["", "fingerprint", "run on", "final loss", "machine", "reason"]]
+    for each in found:
+        loss = f"{each.final_loss:.6g}"
+        rows.append([label(each.run), each.fingerprint, each.date, loss, each.machine, each.reason or ""])
+    return aligned(rows) if found else ["There are no baselines."]
 
 
 def differences(found: list[Difference]) -> list[str]:

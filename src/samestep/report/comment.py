@@ -28,10 +28,8 @@ def to_comment(report: Report) -> str:
     ]
     shown.sort(key=lambda each: (list(_MARKS).index(each[1].outcome), each[1].speed is None))
     changes = wording.baseline_changes(report)
-    if changes[_MOST_CHANGES:]:
-        changes[_MOST_CHANGES:] = [
-            f"and {len(changes) - _MOST_CHANGES} more, which {paths.REPORT_MARKDOWN} lists"
-        ]
+    if more := changes[_MOST_CHANGES:]:
+        changes[_MOST_CHANGES:] = [f"and {len(more)} more, which {paths.REPORT_MARKDOWN} lists"]
     blocks = [_text([*changes, *([""] if changes else []), "Speed stats:", *_devices(report)])]
     for case, side in shown:
         if len(fenced("\n\n".join([*blocks, block := _text(_block(case, side))])).encode()) > LIMIT - _FRAME:
@@ -46,12 +44,8 @@ def to_comment(report: Report) -> str:
 
 
 def _devices(report: Report) -> list[str]:
-    prints = [side.record.fingerprint for _, side in report.sides()]
-    names = {
-        f"GPU Name: {each.gpu.name}" if each.gpu else f"CPU Name: {each.hardware.cpu}"
-        for each in prints
-        if each
-    }
+    prints = [each for _, side in report.sides() if (each := side.record.fingerprint)]
+    names = {f"GPU Name: {p.gpu.name}" if p.gpu else f"CPU Name: {p.hardware.cpu}" for p in prints}
     return sorted(names, reverse=True)[:8]
 
 
@@ -63,29 +57,23 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
         summaries = [each.summary for each in found] or _accepted(side)
         return [f"{_MARKS[side.outcome]} {name}{variables}: {summary}" for summary in summaries]
     # The gates of a candidate that computes something else can fail it, and never pass it.
-    diverged = side.has_diverged
-    marks = {
-        gate.name: f"{_MARKS[gate.outcome]} "
-        for gate in check.gates
-        if not diverged or gate.outcome == "fail"
-    }
+    counted = [gate for gate in check.gates if not side.has_diverged or gate.outcome == "fail"]
+    marks = {gate.name: f"{_MARKS[gate.outcome]} " for gate in counted}
     limits = {gate.name: gate.limit for gate in check.gates}
     budget = f", budget {limits['budget_ms']:g}ms" if "budget_ms" in limits else ""
     lines = [
         f"{marks.get('budget_ms', '')}{name} time: {_arithmetic(check, check.candidate, variables)}{budget}",
         f"{case.suite} reference time: {_arithmetic(check, check.reference, variables)}",
-        marks.get("at_least", "") + _relative(check, check.reference, check.candidate, diverged),
+        marks.get("at_least", "") + _relative(check, check.reference, check.candidate, side.has_diverged),
     ]
     for gate in check.gates:
         if gate.name == "memory_mib":
             peak = "n/a" if gate.measured is None else f"{gate.measured:.0f}MiB"
             lines.append(f"{marks.get(gate.name, '')}Peak memory: {peak}, limit {gate.limit:g}MiB")
     named = {"reference": side.against_reference, "baseline": side.against_baseline, **side.other_checks}
-    for other, numerics in named.items():
-        if numerics:
-            lines.append(
-                f"{_MARKS[numerics.outcome]} Numerics against the {other}: {wording.brief(numerics)}"
-            )
+    for other, each in named.items():
+        if each:
+            lines.append(f"{_MARKS[each.outcome]} Numerics against the {other}: {wording.brief(each)}")
     lines += [] if side.checks() else ["Numerics: not checked, for lack of an optimizer"]
     return lines + [f"It {summary}" for summary in _accepted(side)] + _notes(check)
 

@@ -34,7 +34,7 @@ def error_plot(title: str, check: Check, file_format: str = "svg") -> bytes:
 
 
 def panels(check: Check) -> list[Drawing]:
-    """For a report: by layer, and by step in the phase that is blamed."""
+    """A report's plots of the errors: by layer, and by step in the phase that is blamed."""
 
     def draw(phase: str, how: Callable[[Check, str, Axes], None], axes: Axes) -> None:
         how(check, phase, axes)

@@ -41,7 +41,7 @@ def as_text(log: Log, measured: Throughput | None, whole: bool) -> str:
         blocks.append(["Summary:", *aligned(summary)])
     blocks += [[_throughput(measured)]] if measured else []
     blocks.append([f"Warning: {warning}" for warning in log.warnings])
-    return paragraphs([block for block in blocks if block])
+    return paragraphs(blocks)
 
 
 def _records(table: Table, whole: bool, ends: int) -> list[str]:

@@ -1,22 +1,19 @@
-"""Plots of a case's losses, and of their differences between sides."""
+"""Plots of losses and of their differences, for a report and for `samestep diff`."""
 
 import math
 from functools import partial
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
-from samestep.report.plots import (
-    Drawing,
-    colour,
-    count_along_x,
-    drawable,
-    mark_failure,
-    powers_of_ten_along_y,
-)
-from samestep.report.text import label
+from samestep.report import plots
+from samestep.report.plots import FAILED, Drawing, colour, drawable, drawn
+from samestep.report.text import label, spelt
 from samestep.verify.alignment import Curve, Point, align
+from samestep.verify.curves import Compared
 from samestep.verify.models import CaseVerdict, Check
 
+_AXES: dict[object, str] = {(0,): "epoch", (1,): "step"}
 _MARKERS = "os^Dv"
 _Difference = tuple[int, str, Check, list[Point]]
 
@@ -30,13 +27,39 @@ def of_case(case: CaseVerdict) -> list[Drawing]:
     return drawings
 
 
+def diff_plot(reference: str, candidates: list[tuple[str, Compared]], file_format: str) -> bytes:
+    def draw(figure: Figure) -> None:
+        figure.suptitle(f"Against {spelt(reference[-100:])}", x=0.01, ha="left", fontsize=9)
+        rows = figure.subplots(len(candidates), 2, squeeze=False)
+        for i, ((name, each), (left, right)) in enumerate(zip(candidates, rows, strict=True), 1):
+            points, steps = each.points, [point.position for point in each.points]
+            expected = drawable(point.expected for point in points)
+            left.plot(steps, expected, color=colour(0), linewidth=4, alpha=0.3)
+            left.plot(steps, drawable(point.actual for point in points), color=colour(i), linewidth=1)
+            left.legend(left.lines, ["reference", "candidate"], fontsize=8)
+            left.set_title(spelt(name[-60:]), loc="left", fontsize=9)
+            left.set_ylabel("loss")
+            low, high = (drawable(b[end] - expected[k] for k, b in enumerate(each.limits)) for end in (0, 1))
+            right.fill_between(steps, low, high, color=colour(0), alpha=0.2, linewidth=0, label="allowed")
+            gaps = drawable(point.actual - point.expected for point in points)
+            right.plot(steps, gaps, color=colour(i), linewidth=1, label="difference")
+            for first in each.outside()[:1]:
+                right.axvline(first.position, color=FAILED, linewidth=0.8, label=each.aligned.name(first.key))
+            right.set_ylabel("candidate less reference")
+            right.legend(fontsize=8)
+            for axes in (left, right):
+                axes.set_xlabel(_AXES.get(each.aligned.parts, "shared record"))
+
+    return drawn(draw, (9, 2.8 * len(candidates)), file_format)
+
+
 def _losses(case: CaseVerdict, axes: Axes) -> None:
     for i, side in enumerate(case.sides):
         # The reference is a wide band, so that a candidate that matches it stays visible.
         look = {"linewidth": 5, "alpha": 0.35} if i == 0 else {"linewidth": 1.3, "dashes": (1 + 2 * i, i - 1)}
         if losses := drawable(side.record.losses):
             axes.plot(side.record.loss_steps(), losses, color=colour(i), label=side.name, **look)
-    count_along_x(axes)
+    plots.count_along_x(axes)
     axes.legend()
 
 
@@ -59,7 +82,7 @@ def _draw_differences(differences: list[_Difference], axes: Axes) -> None:
         steps = [point.position for point in points]
         axes.plot(steps, values, style, color=colour(i), markersize=3, linewidth=1, label=name)
         if check.step and check.outcome == "fail":
-            mark_failure(axes, check.step)
-    powers_of_ten_along_y(axes, *axes.get_ylim())
-    count_along_x(axes)
+            plots.mark_failure(axes, check.step)
+    plots.powers_of_ten_along_y(axes, *axes.get_ylim())
+    plots.count_along_x(axes)
     axes.legend()

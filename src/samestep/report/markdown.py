@@ -6,7 +6,7 @@ import jinja2
 
 from samestep.common import paths
 from samestep.report import wording
-from samestep.report.text import plural, spelt
+from samestep.report.text import spelt
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔", "measured": "📏"}
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|@|(?<=www)\.")
@@ -39,6 +39,4 @@ def template(name: str) -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters |= {"fenced": fenced, "raw": _Raw, "spelt": spelt}
-    return environment.get_template(
-        name, globals={"marks": _MARKS, "plural": plural, "wording": wording, "paths": paths}
-    )
+    return environment.get_template(name, globals={"marks": _MARKS, "wording": wording, "paths": paths})

@@ -8,17 +8,16 @@ from samestep.judge.report import Report
 
 def summary(report: Report) -> dict[str, Any]:
     runs: dict[str, dict[str, Any]] = {}
-    for case in report.cases:
-        for side in case.sides:
-            figures = runs[case.run_id(side)] = {"outcome": side.outcome}
-            if side.record.status == "ok" and side.record.losses:
-                figures["last_loss"] = side.record.losses[-1]
-            if timing := side.record.timing:
-                figures["step_ms"] = round(timing.mean_step_seconds * 1000, 3)
-            if timing and timing.samples_per_second:
-                figures["samples_per_second"] = round(timing.samples_per_second, 2)
-            if side.speed and side.speed.relative and side.speed.reason != "numerics_diverged":
-                figures["relative_speed"] = round(side.speed.relative, 3)
+    for run_id, side in report.sides():
+        figures = runs[run_id] = {"outcome": side.outcome}
+        if side.record.status == "ok" and side.record.losses:
+            figures["last_loss"] = side.record.losses[-1]
+        if timing := side.record.timing:
+            figures["step_ms"] = round(timing.mean_step_seconds * 1000, 3)
+        if timing and timing.samples_per_second:
+            figures["samples_per_second"] = round(timing.samples_per_second, 2)
+        if side.speed and side.speed.relative and side.speed.reason != "numerics_diverged":
+            figures["relative_speed"] = round(side.speed.relative, 3)
     return {"format_version": 1, "outcome": report.outcome, "counts": report.counts, "runs": runs}
 
 

@@ -50,7 +50,7 @@ def to_page(report: Report, sections: list[Section]) -> str:
 
 
 def _inline(svg: bytes) -> Markup:
-    """In the page's colours. matplotlib has escaped the text, so only tags hold a < or a >."""
+    """The plot as an element in the page's colours. matplotlib escapes text, so only tags hold < or >."""
 
     def themed(tag: re.Match[str]) -> str:
         without_id = re.sub(r'^<g id="[^"]*"', "<g", tag[0])

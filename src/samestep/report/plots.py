@@ -58,7 +58,7 @@ def count_along_x(axes: Axes, label: str = "step") -> None:
 
 
 def powers_of_ten_along_y(axes: Axes, low: float, high: float) -> None:
-    """For values that are exponents. A logarithmic axis would need mathtext for its labels."""
+    """Labels values that are exponents as 1e-3 and so on. A logarithmic axis would need mathtext."""
     axes.set_ylim(math.floor(low), math.ceil(high))
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.yaxis.set_major_formatter("1e{x:.0f}")

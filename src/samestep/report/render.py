@@ -11,7 +11,7 @@ from samestep.report.sections import sections
 
 
 def files(report: Report) -> dict[str, bytes]:
-    """By their paths under results/."""
+    """The content of each file, by its path under results/."""
     parts = sections(report)
     texts = {
         "report.md": template("report.md.jinja").render(report=report, sections=parts),

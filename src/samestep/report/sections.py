@@ -14,7 +14,7 @@ from samestep.report.text import label, plural
 from samestep.verify.models import Check
 from samestep.verify.outcome import gravity
 
-# Of each kind, so that a report of any size renders in seconds.
+# The most subjects that a section plots, so that a report of any size renders in seconds.
 MOST_PLOTTED = 8
 _MOST_HISTORIES = 50
 
@@ -61,11 +61,10 @@ def _section(
     draw: Callable[[Item], list[Drawing]],
     note: str = "",
 ) -> Section:
+    """A section with these tables, and with the plots that `draw` makes of the first subjects."""
     drawings = [drawing for subject in subjects[:MOST_PLOTTED] for drawing in draw(subject)]
-    stem = title.split()[0].lower()
-    plots = [
-        Plot(name, f"plots/{stem}.{i}.svg", panel(name, how)) for i, (name, how) in enumerate(drawings, 1)
-    ]
+    stem = f"plots/{title.split()[0].lower()}"
+    plots = [Plot(name, f"{stem}.{i}.svg", panel(name, how)) for i, (name, how) in enumerate(drawings, 1)]
     if len(subjects) > MOST_PLOTTED:
         note += f" {MOST_PLOTTED} of {len(subjects):,} are plotted. The others' figures are in report.json."
     return Section(title, own, plots, note.strip())

@@ -8,17 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from samestep.records.models import Served
-from samestep.report.plots import (
-    BLUE,
-    FAILED,
-    GREY,
-    SHADE,
-    Drawing,
-    colour,
-    count_along_x,
-    drawable,
-    shortened,
-)
+from samestep.report import plots
+from samestep.report.plots import BLUE, FAILED, GREY, SHADE, Drawing, colour, drawable, shortened
 from samestep.report.text import label
 from samestep.verify.history import History
 from samestep.verify.series import Point, Scaling, Sweep
@@ -97,7 +88,7 @@ def history(past: History) -> list[Drawing]:
             if not all(map(math.isnan, changes)):
                 style = ("o-", "s--", "^:")[i]
                 axes.plot(numbers, changes, style, color=colour(i + 1), markersize=4, label=text)
-        count_along_x(axes, f"baseline, from {past.versions[0].date} to {past.versions[-1].date}")
+        plots.count_along_x(axes, f"baseline, from {past.versions[0].date} to {past.versions[-1].date}")
         axes.set_ylabel("change from the oldest, %")
         if axes.get_legend_handles_labels()[0]:
             axes.legend()

@@ -45,13 +45,8 @@ def runs(report: Report) -> Table:
 def run_cells(side: SideVerdict) -> list[str]:
     record = side.record
     if record.status != "ok":
-        return [
-            STATUS_WORDS[record.status] + (", which ends the sweep" if side.ends_sweep else ""),
-            "",
-            "",
-            "",
-            "",
-        ]
+        status = STATUS_WORDS[record.status] + (", which ends the sweep" if side.ends_sweep else "")
+        return [status, "", "", "", ""]
     checks = (("", side.against_reference), ("against eager: ", side.against_eager))
     return [
         "; ".join(lead + wording.brief(check) for lead, check in checks if check),

@@ -1,12 +1,16 @@
-"""The last words of a target."""
+"""The summary that each target prints when it ends."""
 
+from collections import Counter
 from collections.abc import Iterable
 
+from samestep.claims.verdicts import Reproduction
 from samestep.common import paths
+from samestep.judge.promotion import Change, unaccepted
 from samestep.judge.report import Report
+from samestep.records.trace import Obstacle
 from samestep.report import tables
-from samestep.report.text import aligned, label, paragraphs
-from samestep.report.wording import Notice, baseline_changes, headline, notices, subject
+from samestep.report.text import aligned, label, paragraphs, plural
+from samestep.report.wording import Notice, baseline_changes, brief, headline, notices, side_notices, subject
 from samestep.verify.models import Check, SideVerdict
 from samestep.verify.speed.models import SpeedCheck
 
@@ -18,23 +22,60 @@ def summary(report: Report) -> str:
     timed = any(side.speed for _, side in report.sides())
     rows = [["", "", "against reference", "against baseline", "ms/step", "speed" if timed else ""]]
     rows += [[side.outcome.upper(), label(run_id), *_cells(side)] for run_id, side in report.sides()]
-    measured = [
-        *tables.serving(report),
-        *map(tables.scaling, report.scaling),
-        *map(tables.sweep, report.sweeps),
-    ]
-    blocks = [*filter(None, [aligned(rows), *map(table_lines, measured), baseline_changes(report)])]
-    blocks += [notice_lines("INCONCLUSIVE", found) for found in notices(report, "inconclusive")]
-    blocks += [notice_lines("FAIL", found) for found in notices(report, "fail")]
+    series = [*map(tables.scaling, report.scaling), *map(tables.sweep, report.sweeps)]
+    blocks = [aligned(rows), *map(table_lines, tables.serving(report) + series), baseline_changes(report)]
+    blocks += [_notice_lines("INCONCLUSIVE", found) for found in notices(report, "inconclusive")]
+    blocks += [_notice_lines("FAIL", found) for found in notices(report, "fail")]
     where = f"Report: {paths.REPORT_HTML} and {paths.REPORT_MARKDOWN}"
     return paragraphs([*blocks, [f"{report.outcome.upper()}: {headline(report)}", where]])
 
 
 def comparison(checks: Iterable[Check | SpeedCheck]) -> str:
-    found = [
-        (check.outcome.upper(), Notice(["the candidate"], check.summary, check.details)) for check in checks
+    found = [(each.outcome.upper(), Notice(["the candidate"], each.summary, each.details)) for each in checks]
+    return paragraphs([_notice_lines(*each) for each in found])
+
+
+def reproduction(report: Reproduction) -> str:
+    rows, findings = [], []
+    for claims in report.claims:
+        counts = Counter(figure.words for figure in claims.figures)
+        verdicts = ", ".join(f"{count} {words}" for words, count in counts.items())
+        rows.append([claims.outcome.upper(), claims.title, verdicts])
+        for each in claims.figures:
+            if each.verdict == "different":
+                figures = f"published {each.published}, computed {each.shown or 'nothing'}"
+                findings.append(f"{claims.title} / {each.name}: {figures}. {each.note}".rstrip())
+            elif each.verdict == "unavailable":
+                findings.append(f"{claims.title}: {each.note}")
+    end = [f"{report.outcome.upper()}: {report.headline}", f"Report: {paths.REPRODUCTION}"]
+    return paragraphs([aligned(rows), list(dict.fromkeys(findings)), end])
+
+
+def promotion(cases: list[CaseVerdict], changes: list[Change], applied: bool, accept_command: str, given_reason: bool) -> str:
+    """`given_reason` says whether every new baseline got a reason, and not only those that replace one."""
+    if not changes:
+        return "Nothing to do: these runs have no baselines, or were skipped.\n"
+    counts = Counter(change.action for change in changes)
+    if refused := [change for change in changes if change.action == "refuse"]:
+        blocks = [_notice_lines("FAIL", each) for change in refused for each in _why_refused(change)]
+        lead = f"Nothing was changed: {plural(len(refused), 'run')} cannot be promoted."
+        return paragraphs([*blocks, [lead]])
+    rows = [
+        [each.action, label(each.run_id), _change_notes(each)] for each in changes if each.action != "keep"
     ]
-    return paragraphs([notice_lines(*each) for each in found])
+    blocks = [aligned(rows)]
+    if not applied:
+        lead = f"Nothing was changed: {plural(counts['replace'], 'baseline')} would be replaced."
+        return paragraphs([*blocks, [f"{lead} To accept that:", f"  {accept_command}"]])
+    blocks += [
+        _notice_lines("NOT ACCEPTED", Notice([change.run_id], check.summary, remedy=check.remedy))
+        for change in changes
+        if change.action != "replace" and not given_reason
+        for check in unaccepted(change.side)
+    ]
+    end = [f"Baselines: {counts['add']} added, {counts['replace']} replaced, {counts['keep']} unchanged."]
+    end += ["To keep them, commit baselines/ together with the code that they show."] if rows else []
+    return paragraphs([*blocks, end])
 
 
 def table_lines(table: tables.Table) -> list[str]:
@@ -48,7 +89,7 @@ def _cells(side: SideVerdict) -> list[str]:
     return [*(cell or empty for cell in (reference, baseline, step)), speed]
 
 
-def notice_lines(mark: str, found: Notice) -> list[str]:
+def _notice_lines(mark: str, found: Notice) -> list[str]:
     lines = [*found.details, *(f"| {line}" for line in (found.log_tail or [])[-_LOG_LINES:])]
     if found.log_tail is not None:
         lines.append(f"Log: {paths.RUN_LOG.format(run=found.run_ids[0])}")
@@ -57,3 +98,28 @@ def notice_lines(mark: str, found: Notice) -> list[str]:
     if found.remedy:
         lines.append(f"{found.remedy_lead}: {found.remedy}")
     return [f"{mark}  {subject(found)} {found.summary}", *(_INDENT + line for line in lines)]
+
+
+def _why_refused(change: Change) -> list[Notice]:
+    found = [each for each in side_notices(change.run_id, change.side, "fail") if not each.remedy]
+    if (check := change.side.against_reference) and check.outcome == "inconclusive":
+        found.append(Notice([change.run_id], check.summary, check.details))
+    if isinstance(change.trace, Obstacle):
+        found.append(Notice([change.run_id], change.trace.summary, change.trace.details))
+    return found
+
+
+def _change_notes(change: Change) -> str:
+    check, notes = change.side.against_baseline, []
+    if check and change.side.baseline and (check.outcome != "pass" or check.other_fingerprint):
+        notes.append(brief(check) + (" against another fingerprint's" if check.other_fingerprint else ""))
+    if check and change.action == "replace" and check.largest_difference:
+        notes.append(f"losses differ by up to {check.largest_difference:.1e}")
+    for each in unaccepted(change.side):
+        other = "reference" if each is change.side.against_reference else "base branch"
+        notes.append(f"differs from the {other}")
+    if change.outdates_others:
+        notes.append("any for other fingerprints go too")
+    if isinstance(change.trace, Obstacle):
+        notes.append(f"without a trace: it {change.trace.summary}")
+    return ", ".join(notes)

@@ -17,7 +17,7 @@ def label(run_id: str) -> str:
 
 
 def say(line: str) -> None:
-    """Progress. In one write, so that the lines of parallel jobs do not mix."""
+    """Writes a line of progress to standard error in one call, so that parallel jobs' lines do not mix."""
     os.write(2, f"{line}\n".encode(errors="backslashreplace"))
 
 
@@ -38,7 +38,7 @@ def percent(share: float | None) -> str:
 
 
 def changed(share: float | None) -> str:
-    """To follow a figure."""
+    """A relative change in brackets, such as " (+12%)", to put after a figure. Empty for no change."""
     if not share:
         return ""
     return f" ({100 * share:+.2g}%)" if abs(share) < 0.1 else f" ({share:+.0%})"
@@ -50,4 +50,5 @@ def aligned(rows: list[list[str]]) -> list[str]:
 
 
 def paragraphs(blocks: list[list[str]]) -> str:
-    return "\n\n".join("\n".join(map(spelt, block)) for block in blocks) + "\n"
+    """Each block is a list of lines. Empty blocks are left out."""
+    return "\n\n".join("\n".join(map(spelt, block)) for block in blocks if block) + "\n"

@@ -1,4 +1,4 @@
-"""What the terminal and the markdown both say, as plain text."""
+"""The sentences that all forms of the report share, as plain text."""
 
 from dataclasses import dataclass, field
 
@@ -58,10 +58,8 @@ class Notice:
 
 
 def variables(case: CaseVerdict) -> str:
-    shown = {
-        name: value if isinstance(value, str) else " ".join(value) for name, value in case.variables.items()
-    }
-    return ", ".join(f"{name}={value}" for name, value in shown.items())
+    values = case.variables.items()
+    return ", ".join(f"{name}={each if isinstance(each, str) else ' '.join(each)}" for name, each in values)
 
 
 def headline(report: Report) -> str:
@@ -100,19 +98,19 @@ def brief(check: Check) -> str:
 
 
 def speed_word(check: SpeedCheck) -> str:
-    """The verdict, and how it stands to a gate that asks something else."""
+    """The verdict, followed by the result of an `at_least` gate whose limit is not 1."""
     if check.reason == "numerics_diverged":
         return "does not count"
     if check.reason == "disturbed":
         return "disturbed"
-    words: list[str] = [
-        check.verdict if check.verdict != "inconclusive" or check.reason != "measured" else ""
-    ]
+    # A gate can be decided while the verdict is not, and then only the gate is named.
+    gates_only = check.verdict == "inconclusive" and check.reason == "measured"
+    words: list[str] = [] if gates_only else [check.verdict]
     for gate in check.gates:
         if gate.name == "at_least" and gate.limit != 1:
             lead = {"pass": "at least", "fail": "below", "inconclusive": "must reach"}[gate.outcome]
             words.append(f"{lead} {gate.limit:g}")
-    return ", ".join(filter(None, words)) or check.verdict
+    return ", ".join(words) or check.verdict
 
 
 def speed_brief(check: SpeedCheck) -> str:

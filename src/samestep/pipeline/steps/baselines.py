@@ -57,7 +57,7 @@ def calibrate_case(verdict: Path, output: Path) -> None:
 
 
 def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path]) -> int:
-    from samestep.report import promotions
+    from samestep.report import terminal
 
     asked, cases = Request.model_validate_json(request), [CaseResult.load(file).verdict for file in verdicts]
     if asked.options.against:
@@ -73,6 +73,6 @@ def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path])
         update.apply(Path.cwd(), changes, accept, may_waive)
     suites = dict.fromkeys(each.run_id.partition("/")[0] for each in changes if each.action == "replace")
     command = asked.command("update_baselines", suite=",".join(suites), accept="the reason")
-    close_with(promotions.summary(cases, changes, allowed, command, given_reason=bool(accept) and may_waive))
+    close_with(terminal.promotion(cases, changes, allowed, command, given_reason=bool(accept) and may_waive))
     close_with("".join(f"{warning}\n" for warning in pointers.hidden_from_git(Path.cwd())))
     return 0 if allowed else EXIT_FAILED

@@ -9,8 +9,8 @@ from samestep.common.files import write_atomically
 from samestep.config.load import Request
 from samestep.judge.report import is_error
 from samestep.pipeline.steps import close_with
-from samestep.report.claims import summary
 from samestep.report.markdown import template
+from samestep.report.terminal import reproduction
 from samestep.report.text import say
 
 
@@ -23,5 +23,5 @@ def check_claims(request: str, json: Path, markdown: Path) -> None:
 
 def conclude(request: str, json: Path) -> int:
     checked = Reproduction.read(json)
-    close_with(summary(checked))
+    close_with(reproduction(checked))
     return EXIT_FAILED if is_error(checked.outcome, Request.model_validate_json(request).strict) else 0

@@ -15,7 +15,7 @@ from samestep.run.pairing import Pairing, Settings
 from samestep.run.timed_process import SideError
 from samestep.verify.speed.estimate import Estimate, work_differs
 
-# Pairs are kept short enough for so many to fit in the time allowed, if their start-up lets them.
+# Each pair is kept short enough that this many fit in the time allowed, unless start-up takes too long.
 _PAIRS_TO_FIT = 7
 
 
@@ -63,7 +63,7 @@ def measure(
 
 
 def extended(so_far: Measurement, pairing: Pairing, seconds_left: float, share: float) -> Measurement:
-    """With one more pair, or with the failure that prevented it."""
+    """The measurement with one more pair, or with the failure that prevented it."""
     began = time.monotonic()
     news: dict[str, Any] = {}
     try:

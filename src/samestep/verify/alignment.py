@@ -20,7 +20,7 @@ class Curve:
     losses: list[float]
     precision: Precision = EXACT
     repeats: list[list[float | None]] = field(default_factory=list)
-    """What other runs of the same thing had at those places."""
+    """The losses of further runs of the same command, at those places."""
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -62,11 +62,11 @@ class Curve:
 class Point:
     key: Key
     position: float
-    """For an axis."""
+    """Its place on a plot's horizontal axis."""
     expected: float
     actual: float
     index: int
-    """In the expected curve."""
+    """Its index in the expected curve."""
 
     @property
     def relative(self) -> float:
@@ -83,9 +83,9 @@ class Alignment:
     only_expected: list[Key] = field(default_factory=list)
     only_actual: list[Key] = field(default_factory=list)
     not_finite: tuple[Key | None, Key | None] = (None, None)
-    """Each side's first such loss, shared or not."""
+    """The key of each side's first loss that is not finite, even if the other side lacks that step."""
     superseded: int = 0
-    """The most records that a side has of steps that came again."""
+    """How many losses a later one of the same step replaced, on the side with more of those."""
 
     def name(self, key: Key) -> str:
         words = [("epoch", "step")[part] for part in self.parts or ()] or ["record"]

@@ -23,14 +23,14 @@ class StoredBaseline(UsedBaseline):
 
 
 class Baselines(Stored):
-    """A side has one for each numeric fingerprint."""
+    """A side's baselines: one for each numeric fingerprint."""
 
     versions: list[StoredBaseline] = []
     damage: list[str] = []
     """What is wrong with those that cannot be read."""
 
     def nearest(self, record: Record) -> StoredBaseline | None:
-        """The one with the run's own fingerprint, or else the most alike that has a trace."""
+        """The baseline with the run's own fingerprint, or else the most alike that has a trace."""
 
         def remoteness(baseline: StoredBaseline) -> tuple[bool, int]:
             count = len(baseline.differences(record))

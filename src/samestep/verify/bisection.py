@@ -6,9 +6,9 @@ from samestep.verify.outcome import Outcome
 
 
 def narrow(count: int, judge: Callable[[int], Outcome]) -> range:
-    """The commits that may be the first bad one. The one before the first is good, and the last is bad.
+    """The indices of the commits that may be the first bad one, given that the last of `count` is bad.
 
-    An inconclusive commit is neither, so the result has more than one where such commits come just before it.
+    There are several only if inconclusive commits come just before the first one that is known to be bad.
     """
     good, bad, skipped = -1, count - 1, set()
     while untried := [i for i in range(good + 1, bad) if i not in skipped]:

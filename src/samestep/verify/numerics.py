@@ -95,7 +95,7 @@ def _trained_wrongly(expected: Record, actual: Record, other: str, traces: Trace
 def _unless_repeats_differ(
     found: Finding, expected: Record, actual: Record, tolerance: float | None
 ) -> Finding:
-    """The finding compares the first runs. It holds for their repeats only if those are about as close."""
+    """Makes an agreement of the first runs inconclusive, unless their repeats are about as close."""
     apart = [each.repeat_difference for each in (expected, actual) if each.repeat_difference is not None]
     if not (found.agrees and apart):
         return found

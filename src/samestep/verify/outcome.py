@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, get_args
 
 Outcome = Literal["measured", "pass", "inconclusive", "fail"]
-"""What is `measured` ran well and was checked for nothing."""
+"""`measured` means that a run succeeded, and that no check applied to it."""
 
 
 def gravity(outcome: Outcome) -> int:

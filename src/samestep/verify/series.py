@@ -4,17 +4,15 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from samestep.common.stored import Stored
 from samestep.config.cases import REFERENCE, Case, Side
 from samestep.config.matrix import cell_name
 from samestep.config.measuring import without
-from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
 from samestep.run.job import Topology
 from samestep.verify.models import CaseVerdict, SideVerdict
-
-_Run = tuple[Case, Side, SideVerdict]
 
 
 class Point(Stored):
@@ -64,32 +62,43 @@ class Sweep(Stored):
     """Absent if none did, so that a larger size may fit too."""
 
 
+class _Run(NamedTuple):
+    case: Case
+    side: Side
+    verdict: SideVerdict
+
+    @property
+    def topology(self) -> Topology:
+        assert self.side.job.topology
+        return self.side.job.topology
+
+
 def scaling(judged: Iterable[tuple[Case, CaseVerdict]]) -> list[Scaling]:
     tables = []
     for name, runs in _groups(judged, lambda case: "topology" if case.scales else None).items():
-        runs.sort(key=lambda run: (_topology(run).ranks, _topology(run)))
-        usable = _topology(runs[0]).ranks == 1 and not runs[0][2].disturbed
-        base = _point(runs[0]).median_speed if usable else None
-        tables.append(Scaling(name=name, suite=runs[0][0].suite, points=[_scaled(run, base) for run in runs]))
+        runs.sort(key=lambda run: (run.topology.ranks, run.topology))
+        first = runs[0]
+        usable = first.topology.ranks == 1 and not first.verdict.disturbed
+        base = _point(first).median_speed if usable else None
+        tables.append(Scaling(name=name, suite=first.case.suite, points=[_scaled(run, base) for run in runs]))
     return tables
 
 
 def sweeps(judged: Iterable[tuple[Case, CaseVerdict]]) -> list[Sweep]:
-    tables = []
-    for name, runs in _groups(judged, lambda case: case.swept).items():
-        full = next((i for i, run in enumerate(runs) if run[2].record.status == "out_of_memory"), None)
-        points = [_swept(run) for run in (runs if full is None else runs[: full + 1])]
-        tables.append(
-            Sweep(
-                name=name,
-                suite=runs[0][0].suite,
-                variable=runs[0][0].swept or "",
-                points=points,
-                largest=max((point.size for point in points if point.speeds), default=None),
-                out_of_memory_at=None if full is None else points[-1].size,
-            )
-        )
-    return tables
+    return [_sweep(name, runs) for name, runs in _groups(judged, lambda case: case.swept).items()]
+
+
+def _sweep(name: str, runs: list[_Run]) -> Sweep:
+    full = next((i for i, run in enumerate(runs) if run.verdict.record.status == "out_of_memory"), None)
+    points = [_swept(run) for run in (runs if full is None else runs[: full + 1])]
+    return Sweep(
+        name=name,
+        suite=runs[0].case.suite,
+        variable=runs[0].case.swept or "",
+        points=points,
+        largest=max((point.size for point in points if point.speeds), default=None),
+        out_of_memory_at=None if full is None else points[-1].size,
+    )
 
 
 def _groups(
@@ -102,46 +111,37 @@ def _groups(
             for side, outcome in zip(case.sides, verdict.sides, strict=True):
                 parts = [case.suite, rest] if len(case.variables) > 1 else [case.suite]
                 parts += [] if side.name == REFERENCE else [side.name]
-                groups[".".join(parts)].append((case, side, outcome))
+                groups[".".join(parts)].append(_Run(case, side, outcome))
     return groups
 
 
-def _topology(run: _Run) -> Topology:
-    assert run[1].job.topology
-    return run[1].job.topology
-
-
 def _point(run: _Run) -> Point:
-    case, side, verdict = run
-    timing = verdict.record.timing
+    record, timing = run.verdict.record, run.verdict.record.timing
     steps = (timing.repeat_step_seconds or [timing.mean_step_seconds]) if timing else []
-    speeds = [(side.samples_per_step or 0) / seconds for seconds in steps]
-    return Point(
-        run=case.run_id(side),
-        speeds=speeds,
-        average_speed=statistics.fmean(speeds) if speeds else None,
-        median_speed=statistics.median(speeds) if speeds else None,
-        note=_note(verdict.record),
-    )
-
-
-def _note(record: Record) -> str:
+    speeds = [(run.side.samples_per_step or 0) / seconds for seconds in steps]
     notes = [] if record.status == "ok" else [STATUS_WORDS[record.status]]
     if record.status == "skipped":
         notes = [f"skipped: {record.cause}"]
-    return ", ".join([*notes, "disturbed by other processes on its GPUs"] if record.is_disturbed else notes)
+    notes += ["disturbed by other processes on its GPUs"] if record.is_disturbed else []
+    return Point(
+        run=run.case.run_id(run.side),
+        speeds=speeds,
+        average_speed=statistics.fmean(speeds) if speeds else None,
+        median_speed=statistics.median(speeds) if speeds else None,
+        note=", ".join(notes),
+    )
 
 
 def _scaled(run: _Run, base: float | None) -> ScalingPoint:
-    point, topology = _point(run), _topology(run)
-    speedup = point.median_speed / base if point.median_speed and base and not run[2].disturbed else None
+    point, ranks = _point(run), run.topology.ranks
+    speedup = point.median_speed / base if point.median_speed and base and not run.verdict.disturbed else None
     return ScalingPoint(
         **point.model_dump(),
-        topology=str(topology),
-        ranks=topology.ranks,
-        batch_size_per_device=(run[1].samples_per_step or 0) / topology.ranks,
+        topology=str(run.topology),
+        ranks=ranks,
+        batch_size_per_device=(run.side.samples_per_step or 0) / ranks,
         speedup=speedup,
-        efficiency=speedup and speedup / topology.ranks,
+        efficiency=speedup and speedup / ranks,
     )
 
 

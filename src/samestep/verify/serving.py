@@ -22,7 +22,7 @@ def against_eager(runs: list[Served], tolerance: float | None) -> Finding:
 
 
 def against_reference(reference: list[Served], runs: list[Served], tolerance: float | None) -> Finding:
-    """A side that agrees with its own eager model may still have the wrong weights. This finds that."""
+    """Compares the sides' outputs, since a side can match its own eager model and have the wrong weights."""
 
     def judge(old: Served, new: Served) -> Finding:
         if not (old.output_sample and new.output_sample):

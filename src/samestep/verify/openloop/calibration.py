@@ -66,7 +66,7 @@ def _same_bits(plain: Trace, repeat: Trace) -> bool:
 
 
 def _nondeterministic(plain: Trace, repeat: Trace, noise: Noise) -> Obstacle | None:
-    """Judges by fixed limits: the measured noise includes the nondeterminism, and would hide it."""
+    """Compares a run with its repeat by fixed limits, since the measured noise includes their difference."""
     unit, sizes = 2.0**-plain.bits, np.abs(plain.losses())
     losses = m.ratio(np.abs(plain.losses() - repeat.losses()), sizes + m.median(sizes))
     shares = [m.ratio(noise.backward[n], m.norm(p.gradients)) for n, p in plain.parameters.items()]

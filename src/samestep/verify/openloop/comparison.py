@@ -19,7 +19,7 @@ _DIVISORS = "Look at divisors and loss scaling."
 @dataclass(frozen=True)
 class Divergence:
     step: int
-    """From 0."""
+    """Counted from 0."""
     phase: Phase
     tensor: str
     evidence: Gauge
@@ -31,6 +31,7 @@ class Divergence:
 class Comparison:
     def __init__(self, expected: Trace, actual: Trace) -> None:
         self.expected, self.actual = expected, actual
+        self.bits = min(expected.bits, actual.bits)
         self.names = names = matching.shared_parameters(expected, actual)
         pairs, self.lone_buffers = matching.changing_buffers(expected, actual)
         self.gradients = list(gauges.gradients(expected, actual, names))
@@ -38,6 +39,7 @@ class Comparison:
         self.buffers = list(gauges.buffers(expected, actual, pairs))
         self.clipping = gauges.clipping(expected, actual)
         self.loss = gauges.loss(expected, actual, self.loss_scale)
+        self.phases = {"forward": [self.loss], "backward": self.gradients, "optimizer": self.updates}
 
     @cached_property
     def loss_ratios(self) -> Array | None:
@@ -51,9 +53,12 @@ class Comparison:
     def loss_scale(self) -> float:
         return 1.0 if self.loss_ratios is None else m.median(self.loss_ratios)
 
+    def gradients_at(self, step: int) -> list[Array]:
+        """Each side's sketches of all shared gradients."""
+        return [m.gradients_at(trace, self.names, step) for trace in (self.expected, self.actual)]
+
     def initial(self) -> Divergence | None:
-        found = _first(list(gauges.initial(self.expected, self.actual, self.names)))
-        if not found:
+        if not (found := _first(list(gauges.initial(self.expected, self.actual, self.names)))):
             return None
         gauge = found[1][0]
         hint = f"{self._count(found[1])} before step 1: another seed, order of construction or checkpoint."
@@ -99,16 +104,16 @@ class Comparison:
     def masks_differ(self, step: int) -> bool:
         """Whether both sides drew random numbers up to that step, and drew different ones."""
         # Other draws can give the same masks, and in fp32 the losses tell.
-        if min(self.expected.bits, self.actual.bits) == 23 and self.loss.first_excess() is None:
+        if self.bits == 23 and self.loss.first_excess() is None:
             return False
         steps = list(zip(self.expected.steps, self.actual.steps, strict=True))[: step + 1]
         return any(old.draws != new.draws and [] not in (old.draws, new.draws) for old, new in steps)
 
     def _blame_forward(self, seen: Divergence) -> Divergence:
-        """Gradients often show what began in the data or in forward more clearly than the loss does."""
+        """Moves the blame to the data, a layer or the loss if they differ. Gradients often show that first."""
         step, loss = seen.step, self.loss
         old, new = self.expected.steps[step], self.actual.steps[step]
-        data = m.differing_input(old, new, min(self.expected.bits, self.actual.bits))
+        data = m.differing_input(old, new, self.bits)
         if data and loss.error[step] > loss.noise[step]:
             hint = "The model was given other data. Look at the loader's seeds, sampler and preprocessing."
             return replace(seen, phase="data", tensor=data, hints=[hint])
@@ -142,7 +147,7 @@ class Comparison:
         # The gauge may hold the error after clipping, which is too small. Show the one before clipping.
         old, new = self._gradients(gauge)
         gauge = replace(gauge, error=m.distance(old, new * unclip))
-        old, new = (m.gradients_at(trace, self.names, step) for trace in (self.expected, self.actual))
+        old, new = self.gradients_at(step)
         if not np.nan_to_num(new).any():
             hint = "There were no gradients at the update. Are they zeroed before it?"
         elif self.actual.other_ranks and not self.expected.other_ranks:
@@ -156,7 +161,7 @@ class Comparison:
         return Divergence(step, "backward", gauge.name, gauge, "gradient", [hint])
 
     def _beyond_common_scale(self, step: int, wrong: list[Gauge]) -> list[Gauge]:
-        """The gradients that still differ without a common factor, which hand-written clipping causes."""
+        """The gradients that still differ once a common factor, as from clipping by hand, is taken out."""
         if len(wrong) < 0.8 * len(self.gradients):
             return []
         pairs = [[side[step] for side in self._gradients(gauge)] for gauge in wrong]
@@ -171,8 +176,7 @@ class Comparison:
         return float(np.nan_to_num(m.clipping_ratio(self.expected, self.actual)[step], nan=1))
 
     def _gradient_scale(self, step: int) -> float:
-        old, new = (m.gradients_at(trace, self.names, step) for trace in (self.expected, self.actual))
-        return m.scale_between(old, new) * self._unclip(step)
+        return m.scale_between(*self.gradients_at(step)) * self._unclip(step)
 
     def _count(self, over: list[Gauge]) -> str:
         count = len({gauge.name for gauge in over})

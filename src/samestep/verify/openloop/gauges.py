@@ -1,8 +1,7 @@
 """A gauge holds one tensor's error at each step, beside what rounding explains. The thresholds are here."""
 
-import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -128,11 +127,10 @@ def gradients(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gaug
         errors = [m.distance(old.gradients, new.gradients * factor) for factor in (1, undo)]
         size, error = m.norm(old.gradients), np.minimum(errors[0], errors[1])
         floor = np.fmax(size * max(FP32_UNIT, unit / 4), least_noise)
-        spread = functools.partial(_gradient_noise, _calibrated(expected, actual), name, floor)
-        typical, peak = spread("gradients", m.median), spread("gradients", _peak)
+        typical, peak, of_backward = _gradient_noise(_calibrated(expected, actual), name, floor)
         gauge = _with_flips(name, size, error, typical, peak, rank)
         # After the same forward no ReLU can flip, and backward's own rounding is far smaller.
-        tight = np.fmin(spread("backward", _peak), gauge.noise)
+        tight = np.fmin(of_backward, gauge.noise)
         limit = np.fmin(tight * room(tight, size), gauge.limit)
         yield replace(
             gauge,
@@ -142,16 +140,15 @@ def gradients(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gaug
         )
 
 
-def _gradient_noise(
-    sides: list[tuple[Trace, Noise]], name: str, floor: Array, kind: str, pool: Callable[[Array], float]
-) -> Array:
-    """The larger side's noise. `kind` is a field of Noise, and `pool` makes one share of all steps'."""
-    parts = [floor]
+def _gradient_noise(sides: list[tuple[Trace, Noise]], name: str, floor: Array) -> tuple[Array, Array, Array]:
+    """The noisier side's typical noise, its peak noise, and its peak noise from backward alone."""
+    typical, peak, backward = [floor], [floor], [floor]
     for trace, noise in sides:
-        own, measured = m.norm(trace.parameters[name].gradients), getattr(noise, kind)[name]
-        parts.append(own * pool(m.ratio(measured, own)))
-        parts += [measured] if pool is _peak else []
-    return _largest(parts)
+        size = m.norm(trace.parameters[name].gradients)
+        typical.append(size * m.median(m.ratio(noise.gradients[name], size)))
+        for parts, measured in ((peak, noise.gradients[name]), (backward, noise.backward[name])):
+            parts += [measured, size * m.finite(m.ratio(measured, size)).max(initial=0)]
+    return _largest(typical), _largest(peak), _largest(backward)
 
 
 def updates(expected: Trace, actual: Trace, names: list[str]) -> Iterator[Gauge]:
@@ -217,19 +214,15 @@ def _unclipping(expected: Trace, actual: Trace, names: list[str]) -> Array:
 
 
 def _scalar_noise(measured: Array, size: Array) -> Array:
-    """One draw of a single number can be near zero by chance, so the steps are pooled."""
+    """A single number's noise, pooled over the steps, because one step's can be near zero by chance."""
     shares = m.finite(m.ratio(measured, size))
     share = min(math.sqrt(np.mean(shares**2)), 3 * m.median(shares) or 1) if shares.size else 0
     return _largest([measured, size * share, np.full_like(size, m.median(measured))])
 
 
 def _subnormal_noise(parameter: Parameter, bits: int) -> float:
-    """fp16 rounds small weights to a fixed spacing."""
+    """The noise of fp16 weights near zero, which are rounded to a fixed spacing."""
     return 2.0**-25 * math.sqrt(math.prod(parameter.shape)) if bits == 10 else 0.0
-
-
-def _peak(values: Array) -> float:
-    return float(m.finite(values).max(initial=0))
 
 
 def _largest(arrays: list[Array]) -> Array:

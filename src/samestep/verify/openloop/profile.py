@@ -11,7 +11,7 @@ from samestep.verify.openloop.gauges import Gauge
 
 
 def resolution(gauges: list[Gauge]) -> Resolution | None:
-    """Tensors that are zero throughout have no relative error, and are left out."""
+    """The typical and the worst relative limit. Tensors that are always zero have none, and are left out."""
     limits = {g.name: m.median(m.ratio(g.limit, g.size)[_observed(g)]) for g in gauges if _observed(g).any()}
     if not limits:
         return None
@@ -20,9 +20,8 @@ def resolution(gauges: list[Gauge]) -> Resolution | None:
 
 
 def profiles(comparison: Comparison, divergence: Divergence | None) -> dict[str, PhaseProfile]:
-    phases = {"forward": [comparison.loss], "backward": comparison.gradients, "optimizer": comparison.updates}
     found = {}
-    for phase, gauges in phases.items():
+    for phase, gauges in comparison.phases.items():
         if shown := [gauge for gauge in gauges if _observed(gauge).any()]:
             at = slice(divergence.step, divergence.step + 1) if divergence else slice(None)
             blamed = [gauge for gauge in shown if divergence and gauge.name == divergence.evidence.name]

@@ -33,9 +33,8 @@ def judge_traces(pair: TracePair, records: tuple[Record, Record], other: str) ->
         advice = "The signal drove its weights too far. Try fewer steps."
         return unknown("not_traceable", f"cannot be judged: {other} overflows in open loop", advice)
     with np.errstate(all="ignore"):
-        return _other_parameters(expected, actual, other) or _judge(
-            Comparison(expected, actual), records, other
-        )
+        unpaired = _other_parameters(expected, actual, other)
+        return unpaired or _judge(Comparison(expected, actual), records, other)
 
 
 def _other_parameters(expected: Trace, actual: Trace, other: str) -> Finding | None:
@@ -82,13 +81,11 @@ def _judge(comparison: Comparison, records: tuple[Record, Record], other: str) -
 
 
 def _in_real_update(comparison: Comparison, records: tuple[Record, Record]) -> Divergence | None:
-    """The signal is small, so it misses what an optimizer does only to large gradients, such as clipping.
+    """Checks that the same first gradients lead to the same second loss in real training.
 
-    But from the same first gradients, one real update must lead to the same second loss.
+    The signal is small, so it misses what an optimizer does only to large gradients, such as clipping.
     """
-    old, new = (
-        m.gradients_at(trace, comparison.names, 0) for trace in (comparison.expected, comparison.actual)
-    )
+    old, new = comparison.gradients_at(0)
     if not np.array_equal(old, new) or comparison.masks_differ(1) or any(len(r.losses) < 2 for r in records):
         return None
     loss, size = comparison.loss, np.abs(records[0].losses[1:2])
@@ -104,7 +101,7 @@ def _in_real_update(comparison: Comparison, records: tuple[Record, Record]) -> D
 
 
 def _too_little(comparison: Comparison, records: tuple[Record, Record], other: str) -> Finding | None:
-    """Why finding no difference does not show that there is none."""
+    """An inconclusive finding, if the traces hold too little to rule out a difference."""
     steps = len(comparison.expected.steps)
     compared = np.array([(gauge.size > 0) & np.isfinite(gauge.error) for gauge in comparison.gradients])
     if (count := int(compared.any(axis=0).sum())) < MIN_TRACED_STEPS:
@@ -121,14 +118,11 @@ def _too_little(comparison: Comparison, records: tuple[Record, Record], other: s
     if comparison.lone_buffers:
         summary = f"agrees with {other}, but only one of them updates the buffer {comparison.lone_buffers[0]}"
         return unknown("parameters_differ", summary)
-    unmoved = not any(
-        np.nansum(g.error) for g in [comparison.loss, *comparison.gradients, *comparison.updates]
-    )
+    unmoved = not any(np.nansum(gauge.error) for each in comparison.phases.values() for gauge in each)
     apart = np.abs(np.subtract(records[0].losses, records[1].losses)) > comparison.loss.peak_limit
     if unmoved and apart.any() and _repeatable(comparison):
-        summary = (
-            f"has the same trace as {other}, yet another loss at step {np.argmax(apart) + 1} of real training"
-        )
+        step = np.argmax(apart) + 1
+        summary = f"has the same trace as {other}, yet another loss at step {step} of real training"
         advice = "The change acts only on real gradients or trained weights, which open loop replaces."
         return unknown("outside_trace", summary, advice)
     return None
@@ -151,23 +145,15 @@ def _diverged(divergence: Divergence, other: str) -> Finding:
 
 
 def _equivalent(comparison: Comparison, shown: dict[str, Any], other: str) -> Finding:
-    words = {
-        "forward": "in the loss",
-        "backward": "in a typical gradient",
-        "optimizer": "in a typical update",
-    }
-    smallest = ", ".join(f"{shown[phase].resolution.typical:.1e} {words[phase]}" for phase in shown)
+    words = {"forward": "the loss", "backward": "a typical gradient", "optimizer": "a typical update"}
+    smallest = ", ".join(f"{shown[phase].resolution.typical:.1e} in {words[phase]}" for phase in shown)
     details = [f"The smallest errors that would have shown: {smallest}."]
-    if (bits := min(comparison.expected.bits, comparison.actual.bits)) < 23:
-        details.append(f"That is at the rounding of {'bf16' if bits < 10 else 'fp16 or TF32'}.")
-    if comparison.loss_scale != 1:
-        details.append(
-            f"Its loss is scaled by {comparison.loss_scale:.5g} for backward, and the gradients back."
-        )
-    if spikes := sorted(
-        {i + 1 for g in comparison.gradients for i in np.flatnonzero(g.error > 2 * g.tail_limit)}
-    ):
-        where = f"step{'s' if spikes[1:] else ''} {', '.join(map(str, spikes))}"
+    if comparison.bits < 23:
+        details.append(f"That is at the rounding of {'bf16' if comparison.bits < 10 else 'fp16 or TF32'}.")
+    if (scale := comparison.loss_scale) != 1:
+        details.append(f"Its loss is scaled by {scale:.5g} for backward, and the gradients back.")
+    if spikes := {i + 1 for g in comparison.gradients for i in np.flatnonzero(g.error > 2 * g.tail_limit)}:
+        where = f"step{'s' if len(spikes) > 1 else ''} {', '.join(map(str, sorted(spikes)))}"
         details.append(f"Gradients jumped in {where} alone, as they do when rounding flips a ReLU.")
     if not _repeatable(comparison):
         details.append(f"It does not repeat bit for bit, though within rounding. {MAKE_IT_DETERMINISTIC}")

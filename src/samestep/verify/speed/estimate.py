@@ -1,4 +1,4 @@
-"""What the pairs measured so far say, and whether that decides anything."""
+"""The relative speed from the pairs measured so far, and whether it decides the verdict and the gates."""
 
 import statistics
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ def seconds_a_pair(measurement: Measurement) -> float:
 
 
 def verdict_of(relative: float, bounds: Interval, margin: float) -> SpeedVerdict:
-    """Each verdict is true whenever the interval holds the true value."""
+    """The verdict that the interval supports. It is right whenever the interval holds the true value."""
     if bounds is None:
         return "inconclusive"
     if bounds[0] >= 1 / (1 + margin) and bounds[1] <= 1 + margin:
@@ -44,7 +44,7 @@ def verdict_of(relative: float, bounds: Interval, margin: float) -> SpeedVerdict
 
 @dataclass(frozen=True)
 class Estimate:
-    """`count`, where it is given, asks what so many pairs like these would say when the time is up."""
+    """The usable pairs. A method that is given `count` predicts its final result for that many pairs."""
 
     pairs: list[Pair]
     demands: Speed
@@ -109,7 +109,7 @@ class Estimate:
         return "inconclusive" not in (outcomes or [self.verdict(count)])
 
     def pairs_needed(self) -> int | None:
-        """How many more, if they turn out as these did. None if it lies too near a threshold to say."""
+        """How many more pairs like these would decide it. None if it lies too near a threshold to say."""
         count = len(self.pairs)
         while count < _MOST_PAIRS:
             count += 1 + count // 20

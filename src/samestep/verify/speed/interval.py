@@ -33,7 +33,7 @@ def _at_any_look(deviation: float, count: int, error_rate: float) -> float:
 def interval(
     samples: Sequence[float], estimate: float, error_rate: float, last: bool, count: int | None = None
 ) -> tuple[float, float] | None:
-    """For positive samples, on their logarithms. With `count`, what so many such samples would give."""
+    """An interval for the geometric mean. With `count`, the one that so many such samples would give."""
     count = count or len(samples)
     if not samples or count < FEWEST_PAIRS:
         return None

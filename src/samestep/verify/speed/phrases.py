@@ -20,7 +20,7 @@ _MORE_LOGS = "Runs differ by chance. Let `log` match more of them on each side, 
 
 
 def span(bounds: tuple[float, float]) -> str:
-    """Rounded outwards."""
+    """An interval as text, with its ends rounded outwards."""
     return f"{math.floor(bounds[0] * 1000) / 1000:.3f} to {math.ceil(bounds[1] * 1000) / 1000:.3f}"
 
 
@@ -33,7 +33,7 @@ def confidence(check: SpeedFinding) -> str:
 
 
 def milliseconds(seconds: float) -> str:
-    """At least four digits, so that a quotient of two can be checked."""
+    """Milliseconds with at least four digits, so that a quotient of two can be checked."""
     return f"{seconds * 1000:.{max(1, 3 - math.floor(math.log10(max(seconds * 1000, 1e-3))))}f}"
 
 
@@ -72,10 +72,8 @@ def method(measurement: Measurement) -> list[str]:
     if measurement.method == "processes":
         why = f", because {measurement.obstacle}" if measurement.obstacle else ""
         lines.append(f"The sides alternated as whole processes{why}. That is noisier than taking turns.")
-    if measurement.ended_early:
-        lines.append(
-            f"The {measurement.ended_early[0]} came to its end while being timed, and was restarted."
-        )
+    if ended := measurement.ended_early:
+        lines.append(f"The {ended[0]} came to its end while being timed, and was restarted.")
     return lines
 
 
@@ -95,14 +93,11 @@ def unmeasured(measurement: Measurement) -> tuple[SpeedReason, str, list[str]]:
     if measurement.ended_early:
         what = f"could not be timed: the {measurement.ended_early[0]} ends before {needed}"
         return "too_short", what, [f"{last.steps()} steps were seen. Let the script run for 100 or more."]
-    compiling = any(side.last_compiled > max(0, last.rounds // 2) for side in last.sides)
-    hint = "torch.compile was still making graphs: TORCH_LOGS=recompiles tells why." if compiling else ""
+    hint = f"At least {least_seconds(measurement)} s more are needed. {_MORE_TIME}"
+    if any(side.last_compiled > max(0, last.rounds // 2) for side in last.sides):
+        hint = "torch.compile was still making graphs: TORCH_LOGS=recompiles tells why."
     what = f"could not be timed: the time ran out during warm-up, after {sum(measurement.pair_seconds):.1f} s"
-    return (
-        "too_few_pairs",
-        what,
-        [hint or f"At least {least_seconds(measurement)} s more are needed. {_MORE_TIME}"],
-    )
+    return "too_few_pairs", what, [hint]
 
 
 def least_seconds(measurement: Measurement) -> int:

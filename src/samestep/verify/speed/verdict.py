@@ -9,7 +9,7 @@ from samestep.records.models import Record
 from samestep.run.pair import Pair
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed import phrases
-from samestep.verify.speed.estimate import ERROR_RATE, Estimate, seconds_a_pair
+from samestep.verify.speed.estimate import Estimate, seconds_a_pair
 from samestep.verify.speed.models import Gate, SideSpeed, SpeedFinding
 
 
@@ -17,7 +17,7 @@ def compare_speed(measurement: Measurement, demands: Speed, record: Record | Non
     """`record` is the candidate's ordinary run, for the memory gate."""
     estimate, memory = Estimate.of(measurement, demands), _memory_gates(demands, record)
     fields: dict[str, Any] = {
-        "confidence": 1 - ERROR_RATE / demands.intervals,
+        "confidence": 1 - estimate.error_rate,
         "margin": demands.margin,
         "seconds": sum(measurement.pair_seconds),
         **measurement.model_dump(include={"method", "step_is", "steady_allocator"}),
@@ -61,11 +61,8 @@ def compare_speed(measurement: Measurement, demands: Speed, record: Record | Non
 
 
 def _disturbed(check: SpeedFinding, memory: list[Gate]) -> SpeedFinding:
-    """Waiting for a neighbour's kernels adds to both sides' times, and makes them look alike."""
-    gates = [
-        gate if gate in memory else gate.model_copy(update={"outcome": "inconclusive"})
-        for gate in check.gates
-    ]
+    """Makes the finding inconclusive: waiting for other processes' kernels makes both sides look alike."""
+    gates = [g if g in memory else g.model_copy(update={"outcome": "inconclusive"}) for g in check.gates]
     update = {
         "verdict": "inconclusive",
         "reason": "disturbed",
@@ -76,7 +73,7 @@ def _disturbed(check: SpeedFinding, memory: list[Gate]) -> SpeedFinding:
 
 
 def despite_divergence(check: SpeedFinding) -> SpeedFinding:
-    """The speed of a candidate that computes something else does not count. A missed gate still does."""
+    """Marks the speed of a candidate whose numerics diverged as not counting, unless it missed a gate."""
     if check.relative is None or any(gate.outcome == "fail" for gate in check.gates):
         return check
     update = {"reason": "numerics_diverged", "payoff_steps": None, "seconds_needed": None}

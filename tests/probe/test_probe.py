@@ -28,7 +28,8 @@ def test_it_records_the_losses_that_the_script_computes_without_it(plain):
 def test_it_records_times_memory_and_digests(plain):
     recorded = result(plain[1])
     assert len(recorded["seconds"]) == 3
-    assert 0 < min(recorded["seconds"]) < sum(recorded["seconds"]) < plain[1]["wall_seconds"]
+    span = recorded["last_step_at"] - recorded["first_step_at"]
+    assert 0 < min(recorded["seconds"]) < sum(recorded["seconds"]) <= span
     assert recorded["memory"]["resident_bytes"] > 50 << 20
     assert recorded["weights"] != recorded["initial_weights"]
     assert plain[1]["fingerprint"]["threads"] == 1

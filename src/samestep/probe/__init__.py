@@ -23,5 +23,5 @@ NODE_VARIABLE = "PET_NODE_RANK"
 
 
 def output_path(folder: str, suffix: str) -> str:
-    """Processes on two nodes can have the same id."""
+    """This process's file. Its name holds the node, because processes on two nodes can have the same id."""
     return os.path.join(folder, f"{os.getpid()}-{os.environ.get(NODE_VARIABLE, 0)}{suffix}")

@@ -19,13 +19,33 @@ from .recorder import Recorder
 from .steps import WATCHERS
 
 
+class Outermost:
+    """Calls `before` and `after` around the outermost of nested calls only.
+
+    Reentrant checkpoints call backward from backward, and wrappers call step from step.
+    """
+
+    def __init__(self, before: Callable[..., Any] | None = None, after: Callable[..., Any] | None = None):
+        self._before, self._after, self.depth = before, after, 0
+        os.register_at_fork(after_in_child=lambda: setattr(self, "depth", 0))
+
+    def enter(self, *args: Any) -> Any:
+        self.depth += 1
+        return self._before(*args) if self._before and self.depth == 1 else None
+
+    def leave(self, *args: Any) -> None:
+        self.depth -= 1
+        if self._after and not self.depth:
+            self._after(*args)
+
+
 def install(recorder: Recorder, step: str = "optimizer") -> None:
     if step in WATCHERS:
         WATCHERS[step](recorder.first_step_starts, recorder.step_without_optimizer)
     else:
-        watch_updates(recorder.before_update, recorder.after_update)
+        watch_updates(Outermost(recorder.before_update, recorder.after_update))
         watch_construction(recorder.first_step_starts)
-        watch_backward(untraced(recorder.before_backward), untraced(recorder.after_backward))
+        watch_backward(Outermost(recorder.before_backward))
         _watch_scaling(recorder)
     atexit.register(recorder.at_exit)
     os.register_at_fork(after_in_child=recorder.reset)
@@ -40,9 +60,9 @@ def watch_construction(built: Callable[[], None]) -> None:
         built()
 
 
-def watch_updates(before: Callable[[Any], None], after: Callable[[Any], None]) -> None:
-    """Both get the optimizer. Calls nest where one step calls another."""
-    before, after = untraced(before), untraced(after)
+def watch_updates(calls: Outermost) -> None:
+    """The functions of `calls` are given the optimizer."""
+    before, after = untraced(calls.enter), untraced(calls.leave)
     register_optimizer_step_pre_hook(lambda optimizer, *_: before(optimizer))
     register_optimizer_step_post_hook(lambda optimizer, *_: after(optimizer))
     original = grad_scaler().step
@@ -56,14 +76,14 @@ def watch_updates(before: Callable[[Any], None], after: Callable[[Any], None]) -
         return result
 
 
-def watch_backward(enter: Callable[[Any], Any], leave: Callable[[], None]) -> None:
-    """`enter` gets the tensors that backward starts from, and returns those to use."""
-    original = torch.autograd.backward
+def watch_backward(calls: Outermost) -> None:
+    """`before` is given the tensors that backward starts from. It may return a list to use in their place."""
+    original, enter, leave = torch.autograd.backward, untraced(calls.enter), untraced(calls.leave)
 
     # Tensor.backward calls this function, so one patch sees both.
     @replaces(torch.autograd, "backward")
     def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        tensors = enter(tensors)
+        tensors = enter(tensors) or tensors
         try:
             return original(tensors, *args, **kwargs)
         finally:

@@ -49,9 +49,6 @@ class Recorder:
         self._scaled: dict[int, tuple[Any, Any]] = {}
         self._optimizers: dict[int, Any] = {}
         self._initial: dict[int, str] = {}
-        # Reentrant checkpoints call backward from backward, and wrappers call step from step.
-        self._backward_depth = 0
-        self._update_depth = 0
 
     def first_step_starts(self) -> None:
         if not self._steps and not self._losses:
@@ -61,22 +58,14 @@ class Recorder:
         if isinstance(loss, torch.Tensor):
             self._scaled[id(scaled)] = (scaled, loss)
 
-    def before_backward(self, roots: Any) -> Any:
-        self._backward_depth += 1
-        for root in as_list(roots) if self._backward_depth == 1 else ():
+    def before_backward(self, roots: Any) -> None:
+        for root in as_list(roots):
             loss = self._scaled.pop(id(root), (None, root))[1]
             if isinstance(loss, torch.Tensor) and loss.numel() == 1:
                 # A copy on the device: reading it would wait, and the job may reduce it in place.
                 self._losses.append(loss.detach().clone())
-        return roots
-
-    def after_backward(self) -> None:
-        self._backward_depth -= 1
 
     def before_update(self, optimizer: Any) -> None:
-        self._update_depth += 1
-        if self._update_depth > 1:
-            return
         key = identify(optimizer)
         if not self._steps:
             self._begin(optimizer)
@@ -89,9 +78,6 @@ class Recorder:
         self._optimizers[key] = optimizer
 
     def after_update(self, optimizer: Any) -> None:
-        self._update_depth -= 1
-        if self._update_depth:
-            return
         step = self._steps[-1]
         if not step.optimizers:
             os.write(self._progress, b".")
@@ -120,7 +106,8 @@ class Recorder:
         self._device = self._device or process.device_of([*self._losses, *parameters_of(optimizer)])
         self._clock: HostClock = clock_for(self._device)
         self._rank = process.rank()
-        self._progress = os.open(self._path(PROGRESS), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
+        self._progress = os.open(output_path(self._folder, PROGRESS), flags, 0o600)
         os.write(self._progress, json.dumps(self._rank).encode() + b"\n")
         self._steps.append(_RecordedStep())
 
@@ -171,12 +158,9 @@ class Recorder:
             "interpreter_folder": process.interpreter_folder(),
             "trace": self._trace(),
         }
-        with open(self._path(".partial"), "w") as file:
+        with open(output_path(self._folder, ".partial"), "w") as file:
             json.dump(result, file)
-        os.replace(self._path(".partial"), self._path(RESULT))
-
-    def _path(self, suffix: str) -> str:
-        return output_path(self._folder, suffix)
+        os.replace(file.name, output_path(self._folder, RESULT))
 
 
 def identify(optimizer: Any) -> int:

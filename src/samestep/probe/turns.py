@@ -37,7 +37,6 @@ def install(address: str, step: str) -> None:
         turns.watcher = WATCHERS[step](turns.begin, turns.step)
         return
     guesser = _StepKindGuesser(turns) if step == "auto" else None
-    updates = _Updates(turns)
 
     def built() -> None:
         turns.begin()
@@ -45,7 +44,7 @@ def install(address: str, step: str) -> None:
             guesser.remove()
 
     hooks.watch_construction(built)
-    hooks.watch_updates(updates.before, updates.after)
+    hooks.watch_updates(hooks.Outermost(after=_Updates(turns).after))
 
 
 class _Turns:
@@ -114,17 +113,10 @@ class _Updates:
 
     def __init__(self, turns: _Turns) -> None:
         self._turns = turns
-        self._depth = 0
         self._round: set[int] = set()
         self._device: Any = None
 
-    def before(self, optimizer: Any) -> None:
-        self._depth += 1
-
     def after(self, optimizer: Any) -> None:
-        self._depth -= 1
-        if self._depth:
-            return
         key = identify(optimizer)
         if self._round and key not in self._round:
             self._round.add(key)

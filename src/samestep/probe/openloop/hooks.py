@@ -25,12 +25,14 @@ _HOOK_KEY = -1
 
 def install(folder: str, steps: int, settings: dict[str, Any]) -> None:
     watcher = _Hooks(folder, steps, settings)
+    updates = hooks.Outermost(watcher.before_update, watcher.tracer.after_update)
     # Inside the recorder's hooks: it counts a step before the swap, and stops the job after the update.
-    register_optimizer_step_post_hook(watcher.guarded(watcher.after_update))
-    hooks.watch_backward(watcher.guarded(watcher.before_backward), watcher.guarded(watcher.after_backward))
+    leave = watcher.guarded(updates.leave)
+    register_optimizer_step_post_hook(lambda optimizer, *_: leave(optimizer))
+    hooks.watch_backward(watcher.backward)
     watcher.watch_grad_scaler()
     hooks.install(watcher.recorder)
-    register_optimizer_step_pre_hook(watcher.guarded(watcher.before_update))
+    register_optimizer_step_pre_hook(watcher.guarded(updates.enter))
     watcher.watch_forward()
     watcher.watch_autocast()
     watcher.watch_clipping()
@@ -41,9 +43,10 @@ class _Hooks:
         self._folder = folder
         self.recorder = Recorder(folder, steps, trace=lambda: self.tracer.result())
         self.tracer = Tracer(steps, self.recorder.step_now, **settings)
+        self.backward = hooks.Outermost(self.guarded(self._scaled), self.guarded(self.tracer.after_backward))
         self._note_output = self.guarded(self.tracer.forward.note_output)
         self._hooked: list[Any] = []
-        self._updates = self._update_depth = self._backward_depth = 0
+        self._updates = 0
 
     def guarded(self, function: Any) -> Any:
         """On an error, the wrapped function records the reason and exits, so the script cannot catch it."""
@@ -67,9 +70,6 @@ class _Hooks:
         os._exit(1)
 
     def before_update(self, optimizer: Any, args: Any, kwargs: Any) -> Any:
-        self._update_depth += 1
-        if self._update_depth > 1:
-            return None
         self._updates += 1
         closure = kwargs.get("closure", args[1] if len(args) > 1 else None)
         if not callable(closure):
@@ -86,23 +86,13 @@ class _Hooks:
             return args, {**kwargs, "closure": swapping}
         return (args[0], swapping, *args[2:]), kwargs
 
-    def after_update(self, optimizer: Any, *_: Any) -> None:
-        self._update_depth -= 1
-        if not self._update_depth:
-            self.tracer.after_update(optimizer)
-
-    def before_backward(self, roots: Any) -> Any:
-        self._backward_depth += 1
+    def _scaled(self, roots: Any) -> list[Any] | None:
+        """The tensors that backward starts from, times the tracer's factor. None if that is 1."""
         losses = [root for root in as_list(roots) if isinstance(root, torch.Tensor)]
-        if self._backward_depth > 1 or (factor := self.tracer.before_backward(losses)) == 1:
-            return roots
+        if (factor := self.tracer.before_backward(losses)) == 1:
+            return None
         with torch.enable_grad():
             return [root * factor if isinstance(root, torch.Tensor) else root for root in as_list(roots)]
-
-    def after_backward(self) -> None:
-        self._backward_depth -= 1
-        if not self._backward_depth:
-            self.tracer.after_backward()
 
     def watch_grad_scaler(self) -> None:
         original = hooks.grad_scaler().step
@@ -121,7 +111,7 @@ class _Hooks:
         @self.guarded
         def enter(module: Any, args: Any, kwargs: Any) -> None:
             torch.nn.Module.__call__ = original
-            if not self._backward_depth and next(module.parameters(), None) is not None:
+            if not self.backward.depth and next(module.parameters(), None) is not None:
                 self.tracer.before_forward(module, args, kwargs)
                 if torch.is_grad_enabled():
                     self._hook_layers(module)

@@ -56,7 +56,7 @@ class Tracer:
             self._jitter.undo()
 
     def after_backward(self) -> None:
-        """The script may edit the weights before the update, and the jitter could then not be undone."""
+        """Undoes the jitter now, because that is impossible once the script has edited the weights."""
         if self._called:
             self._jitter.undo()
 

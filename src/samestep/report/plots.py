@@ -17,7 +17,7 @@ Drawing = tuple[str, Callable[[Axes], None]]
 """A title, and the function that draws the plot."""
 
 GREY, BLUE, SHADE, FAILED = "#555555", "#0072b2", "#d0d0d0", "#c62828"
-_COLOURS = [GREY, BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9"]
+_COLOURS = [BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9"]
 _STYLE = {
     "svg.hashsalt": "samestep",
     "svg.fonttype": "none",
@@ -70,7 +70,7 @@ def mark_failure(axes: Axes, x: float) -> None:
 
 def colour(index: int) -> str:
     """Grey for the reference, at 0. The other colours repeat."""
-    return _COLOURS[index and 1 + (index - 1) % (len(_COLOURS) - 1)]
+    return _COLOURS[(index - 1) % len(_COLOURS)] if index else GREY
 
 
 def drawable(values: Iterable[float | None]) -> list[float]:

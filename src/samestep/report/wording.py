@@ -10,39 +10,32 @@ from samestep.verify.outcome import Outcome
 from samestep.verify.speed import phrases
 from samestep.verify.speed.models import SpeedCheck
 
+# The reasons whose own name is not clear enough for a table.
 _BRIEF = {
     "weights_differ": "diverged in the weights",
     "buffers_differ": "diverged in the buffers",
     "steps_differ": "other step count",
     "not_identical": "equivalent, not identical",
     "accepted": "differs, accepted",
-    "unseeded": "unseeded",
-    "nondeterministic": "nondeterministic",
     "dropout_differs": "other dropout masks",
     "parameters_differ": "other parameters",
-    "loss_scaled": "loss scaled",
     "outside_trace": "differs outside the trace",
     "not_traceable": "differs, not traceable",
     "too_short": "too few steps",
-    "too_noisy": "too noisy",
     "as_printed": "identical as printed",
     "within_band": "inside the band",
-    "steps_missing": "steps missing",
-    "not_finite": "not finite",
     "run_failed": "not compared",
     "no_room": "out of memory",
     "reference_failed": "not compared",
     "baseline_missing": "missing",
     "baseline_damaged": "not readable",
-    "outputs_differ": "outputs differ",
     "outputs_unchecked": "outputs not checked",
-    "no_evidence": "no evidence",
 }
 
 
 @dataclass(frozen=True)
 class Notice:
-    """One thing that kept sides from passing."""
+    """One reason why one or more runs did not pass."""
 
     run_ids: list[str]
     summary: str
@@ -76,7 +69,7 @@ def headline(report: Report) -> str:
 
 
 def baseline_changes(report: Report) -> list[str]:
-    """What this branch did to its base's baselines, with the reasons. A reviewer must see that first."""
+    """Lines that list the baselines that this branch changed, each with its reason."""
     lines = [
         f"{each.change}: {label(each.run)} ({each.fingerprint}), "
         + (f"with the reason: {each.reason}" if each.reason else "with no reason given")
@@ -90,11 +83,11 @@ def brief(check: Check) -> str:
         return f"diverged in {check.phase} at step {check.step}"
     if check.reason == "losses_differ":
         return f"diverged at step {check.step}"
-    if check.reason == "outputs_match":
+    if check.reason in ("bitwise", "within_rounding", "outputs_match"):
         return check.verdict + (f" ({check.error:.1e})" if check.error else "")
     if check.reason == "within_tolerance":
         return f"equivalent ({check.largest_difference:.1e})"
-    return _BRIEF.get(check.reason, check.verdict)
+    return _BRIEF.get(check.reason, check.reason.replace("_", " "))
 
 
 def speed_word(check: SpeedCheck) -> str:
@@ -159,6 +152,6 @@ def traced(report: Report) -> list[tuple[str, str, Check]]:
 
 
 def subject(notice: Notice) -> str:
-    """Who a notice is about. Its summary continues the sentence."""
+    """The run or runs that a notice is about, as the subject of its summary."""
     count = len(notice.run_ids)
     return label(notice.run_ids[0]) if count == 1 else f"each of {count} runs"

@@ -31,10 +31,8 @@ class Curve:
     def repeated(self) -> Iterator["Curve"]:
         """Each further run, as a curve of its own."""
         for losses in self.repeats:
-            known = [
-                (place, loss) for place, loss in zip(self.places, losses, strict=True) if loss is not None
-            ]
-            yield Curve([place for place, _ in known], [loss for _, loss in known], self.precision)
+            places = [place for place, loss in zip(self.places, losses, strict=True) if loss is not None]
+            yield Curve(places, [loss for loss in losses if loss is not None], self.precision)
 
     def has(self, part: int) -> bool:
         return all(place[part] is not None for place in self.places)
@@ -92,7 +90,7 @@ class Alignment:
         return " ".join(f"{word} {number:.15g}" for word, number in zip(words, key, strict=True))
 
     def gaps(self, lacking: list[Key]) -> list[Key]:
-        """The keys that one side lacks, less those that its longer interval between records explains."""
+        """The keys in `lacking` that are really missing, and not just skipped by a side that logs less."""
         keys = [point.key for point in self.points]
         strides = [new[-1] - old[-1] for old, new in itertools.pairwise(keys) if new[:-1] == old[:-1]]
         if len(strides) < 3:
@@ -108,7 +106,8 @@ class Alignment:
                 # At an end, a whole interval without a record is one too many.
                 reach = usual * (1 + 1e-9 if first in shared and last in shared else 1 - 1e-9)
                 reach = usual if first not in shared and first[-1] == 0 and usual > 1 else reach
-                if last[0] - first[0] > 1 if first[:-1] != last[:-1] else last[-1] - first[-1] > reach:
+                same_epoch = first[:-1] == last[:-1]
+                if (last[-1] - first[-1] > reach) if same_epoch else (last[0] - first[0] > 1):
                     gaps += [merged[i] for i in indices]
         return gaps
 
@@ -143,9 +142,8 @@ def _shared_parts(*curves: Curve) -> tuple[int, ...] | None:
     if epochs:
         old, new = ([epoch or 0 for epoch, _ in curve.places] for curve in curves)
         # An epoch can stand for a step only where each has one record, which is its average.
-        if all(
-            len(set(each)) > 0.7 * len(each) and not any(epoch % 1 for epoch in each) for each in (old, new)
-        ):
+        whole = not any(epoch % 1 for epoch in old + new)
+        if whole and all(len(set(each)) > 0.7 * len(each) for each in (old, new)):
             return (0,)
         # They are printed to 2 decimals.
         return () if all(abs(a - b) < 0.0051 for a, b in zip(old, new, strict=False)) else None

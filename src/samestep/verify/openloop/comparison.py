@@ -110,7 +110,7 @@ class Comparison:
         return any(old.draws != new.draws and [] not in (old.draws, new.draws) for old, new in steps)
 
     def _blame_forward(self, seen: Divergence) -> Divergence:
-        """Moves the blame to the data, a layer or the loss if they differ. Gradients often show that first."""
+        """Blames the data, a layer or the loss if they differ too. Gradients often show that first."""
         step, loss = seen.step, self.loss
         old, new = self.expected.steps[step], self.actual.steps[step]
         data = m.differing_input(old, new, self.bits)

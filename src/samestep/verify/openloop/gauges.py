@@ -51,7 +51,8 @@ class Gauge:
         over = np.flatnonzero(self.error > self.limit)
         steps = [*np.flatnonzero((self.error > self.peak_limit) | np.isinf(self.error))[:1]]
         # One step may be clean, as the first is when gradients are not zeroed.
-        if len(over) >= max(3, len(observed) - (len(observed) > 5)):
+        spared = 1 if len(observed) > 5 else 0
+        if len(over) >= max(3, len(observed) - spared):
             steps.append(over[0])
         clean = np.flatnonzero((self.error <= self.tail_limit)[observed])
         tail = observed[clean[-1] + 1 if len(clean) else 0 :]

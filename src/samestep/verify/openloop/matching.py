@@ -6,9 +6,7 @@ from samestep.verify.openloop import measures as m
 
 def renames(expected: Trace, actual: Trace) -> dict[str, str]:
     """Maps each renamed parameter to its name in `expected`. They are paired by shape and initial value."""
-    if expected.parameters.keys() == actual.parameters.keys() and all(
-        expected.parameters[name].shape == parameter.shape for name, parameter in actual.parameters.items()
-    ):
+    if len(shared_parameters(expected, actual)) == len(expected.parameters) == len(actual.parameters):
         return {}
     free, found = dict(expected.parameters), {}
     for name, new in actual.parameters.items():
@@ -46,7 +44,6 @@ def changing_buffers(expected: Trace, actual: Trace) -> tuple[list[tuple[str, st
         if partner := next((other for other in alike if other.split(".")[-1] == name.split(".")[-1]), None):
             pairs.append((name, partner))
             del old[name], new[partner]
-    changing = [
-        (a, b) for a, b in pairs if len(expected.buffers[a].values) + len(actual.buffers[b].values) > 2
-    ]
-    return changing, [name for name, buffer in (old | new).items() if len(buffer.values) > 1]
+    # A buffer that never changed has a single row.
+    pairs = [(a, b) for a, b in pairs if len(expected.buffers[a].values) + len(actual.buffers[b].values) > 2]
+    return pairs, [name for name, buffer in (old | new).items() if len(buffer.values) > 1]

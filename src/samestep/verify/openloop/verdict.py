@@ -93,7 +93,8 @@ def _in_real_update(comparison: Comparison, records: tuple[Record, Record]) -> D
     # The real update may take the loss to where it is more sensitive than anywhere in open loop.
     moved = abs(records[0].losses[1] - comparison.expected.steps[1].loss)
     noise = np.array([loss.noise.max() + moved * gauges.UPDATE_NOISE])
-    gauge = gauges.Gauge("optimizer", "loss", size, error, noise, *[gauges.MOST_ROOM * noise] * 2)
+    limit = gauges.MOST_ROOM * noise
+    gauge = gauges.Gauge("optimizer", "loss", size, error, noise, limit, limit)
     if gauge.first_excess() is None:
         return None
     hint = "The optimizers agree on the signal, but not on the real gradients. Does one clip or skip them?"

@@ -2,33 +2,17 @@
 
 import argparse
 import os
-import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
 
-from samestep import __version__
+from samestep.cli import parser
 from samestep.common.errors import EXIT_BAD_INPUT, UserError, explain
-
-# In the order of the help. Each has a module of its name, except `rebuild`, which also adds `remeasure`.
-_COMMANDS = ("init", "compare", "bisect", "baselines", "rebuild", "read", "diff", "compat", "step")
+from samestep.common.files import to_json
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="samestep",
-        description="Did my change keep the numbers, and is it faster?",
-        epilog="To run the suites in config.yaml: snakemake --cores 8 report",
-    )
-    parser.add_argument("--version", action="version", version=f"samestep {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    argv = sys.argv[1:] if argv is None else argv
-    # Only the module of the command that is run is imported: a report starts `samestep step` many times.
-    for name in [name for name in argv[:1] if name in _COMMANDS] or _COMMANDS:
-        function = "published:add_parsers" if name == "rebuild" else f"{name}:add_parser"
-        pkgutil.resolve_name(f"{__name__}.{function}")(commands)
-    commands.add_parser("schema", help="print the JSON Schema of report.json").set_defaults(run=_print_schema)
-    args = parser.parse_args(argv)
+    args = parser.build().parse_args(argv)
     try:
         return int(args.run(args))
     except BrokenPipeError:
@@ -41,9 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os._exit(128 + signal.SIGINT)
 
 
-def _print_schema(args: argparse.Namespace) -> int:
-    from samestep.common.files import to_json
-    from samestep.judge.report import schema
+def print_schema(args: argparse.Namespace) -> int:
+    from samestep.judge.report import schema  # Here, because it imports pydantic.
 
     print(to_json(schema()), end="")
     return 0

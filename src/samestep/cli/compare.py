@@ -1,56 +1,115 @@
-"""`samestep compare`: a verdict on two commands, with no config."""
+"""`samestep compare` and `samestep bisect`: verdicts on commands, with no config."""
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from samestep.cli import jobs
-from samestep.cli.arguments import image_format
-from samestep.common.errors import EXIT_CODES
-
-
-def add_parser(commands: Any) -> None:
-    parser = commands.add_parser(
-        "compare",
-        help="compare two training commands",
-        description="Says whether two commands compute the same numbers, and which is faster. Files that the "
-        "scripts write are thrown away. Exits 0 on a pass, 1 if the candidate diverges or is slower, "
-        "2 on bad input, and 3 when inconclusive.",
-    )
-    parser.add_argument("reference", metavar="REFERENCE", help='a command in quotes: "python train.py"')
-    parser.add_argument("candidate", metavar="CANDIDATE", help="the changed command")
-    parser.add_argument("--only", choices=["numerics", "speed"], help="the verdict to give")
-    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the errors beside the noise")
-    jobs.add_arguments(parser, at_least="default 1")
-    parser.set_defaults(run=run)
+from samestep.adhoc.bisect import Bisection, Bisector, Commit, Trial, commits_between
+from samestep.adhoc.commands import job_for
+from samestep.adhoc.comparison import compare
+from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
+from samestep.common.files import image_format, to_json, write_atomically
+from samestep.config.cases import Speed
+from samestep.report import terminal
+from samestep.report.text import paragraphs, say, spelt
+from samestep.run.checkouts import check_out
+from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job
 
 
-def run(args: argparse.Namespace) -> int:
-    from samestep.adhoc.comparison import compare
-    from samestep.common.files import to_json, write_atomically
-    from samestep.report import terminal
-    from samestep.report.text import say
-
+def run_compare(args: argparse.Namespace) -> int:
     root = Path.cwd()
-    sides = [jobs.job_of(args, side, root) for side in ("reference", "candidate")]
+    sides = [_job(args, side, root) for side in ("reference", "candidate")]
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
         result = compare(
             sides,
             root,
             Path(logs),
             numerics=args.step_is in (None, "optimizer") and args.only != "speed",
-            speed=None if args.only == "numerics" else jobs.speed_of(args),
+            speed=None if args.only == "numerics" else _speed(args, at_least=1.0),
             step_is=args.step_is,
             may_shorten=not args.steps,
         )
     print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
     if args.plot and result.numerics and result.numerics.phases:
-        from samestep.report.error_plots import error_plot
+        from samestep.report.error_plots import error_plot  # Here, because it imports matplotlib.
 
-        write_atomically(
-            args.plot, error_plot("candidate against reference", result.numerics, image_format(args.plot))
-        )
+        image = error_plot("candidate against reference", result.numerics, image_format(args.plot))
+        write_atomically(args.plot, image)
     elif args.plot:
         say(f"{args.plot} was not written: there are no traces to draw.")
     return EXIT_CODES[result.outcome()]
+
+
+def run_bisect(args: argparse.Namespace) -> int:
+    def on_trial(trial: Trial) -> None:
+        say(spelt(f"{trial.standing:<7} {_named(trial)}: it {trial.check.summary}"))
+
+    root = Path.cwd()
+    good, commits = commits_between(root, args.good, args.bad)
+    with tempfile.TemporaryDirectory(prefix="samestep-bisect-", ignore_cleanup_errors=True) as scratch:
+        if not (project := check_out(root, good, Path(scratch))).is_dir():
+            raise UserError(f"GOOD: {args.good} does not have this folder yet. Choose a later commit.")
+        job = _job(args, "command", project)
+        speed = _speed(args, at_least=0) if args.only == "speed" else None
+        bisector = Bisector(root, Path(scratch), job, speed, args.step_is, not args.steps, on_trial)
+        result = bisector.run(good, commits)
+    print(to_json(result.model_dump()) if args.json else paragraphs([_conclusion(result)]), end="")
+    return 0 if result.first_bad else EXIT_INCONCLUSIVE
+
+
+def _conclusion(result: Bisection) -> list[str]:
+    trials = {trial.commit: trial for trial in result.trials}
+    if not result.suspects:
+        check = result.trials[0].check
+        return [
+            f"INCONCLUSIVE  BAD could not be shown to be bad: it {check.summary}",
+            *(f"      {line}" for line in check.details),
+        ]
+    if not (found := result.first_bad):
+        rows = [f"      {trials[each.commit].standing:<7} {_named(each)}" for each in result.suspects]
+        return [
+            "INCONCLUSIVE  The first bad commit is one of these. Those that were skipped hide which:",
+            *rows,
+        ]
+    check = trials[found.commit].check
+    details = [f"It {check.summary}.", *check.details]
+    if found.is_merge:
+        merge = found.commit[:12]
+        details.append(
+            f"It is a merge. To search its branch, give $(git merge-base {merge}^1 {merge}^2) and {merge}^2."
+        )
+    return [f"The first bad commit is {_named(found)}", *(f"      {line}" for line in details)]
+
+
+def _named(commit: Commit) -> str:
+    return f'{commit.commit[:12]} "{commit.subject}"'
+
+
+def _job(args: argparse.Namespace, argument: str, root: Path) -> Job:
+    if args.only == "numerics" and args.step_is not in (None, "optimizer"):
+        raise UserError(f"--only numerics needs an optimizer, and --step-is says {args.step_is}.")
+    return job_for(
+        argument,
+        getattr(args, argument),
+        root,
+        steps=args.steps or DEFAULT_STEPS,
+        threads=args.threads or (None if os.getenv("OMP_NUM_THREADS") else DEFAULT_THREADS),
+        timeout=args.timeout or DEFAULT_TIMEOUT,
+        writable=args.writable,
+        seed=args.seed,
+        deterministic=args.deterministic,
+        dropout=not args.no_dropout,
+        share_import=args.share_import,
+        device="cpu" if args.share_import else "any",
+    )
+
+
+def _speed(args: argparse.Namespace, at_least: float) -> Speed:
+    return Speed(
+        at_least=args.at_least or at_least,
+        margin=args.margin or Speed.margin,
+        max_seconds=args.max_seconds or Speed.max_seconds,
+        turns=not args.no_turns,
+        steady_allocator=not args.no_steady_allocator,
+    )

@@ -3,39 +3,19 @@
 import argparse
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from samestep.common import paths
 from samestep.common.errors import EXIT_CODES
 from samestep.common.files import to_json
+from samestep.judge.replication import replicate
+from samestep.publishing import bundle
+from samestep.publishing.rebuild import rebuild
+from samestep.publishing.remeasure import remeasure
 from samestep.report.text import aligned, label, paragraphs, plural
+from samestep.run.locks import lock_project
 
 
-def add_parsers(commands: Any) -> None:
-    rebuild = commands.add_parser(
-        "rebuild",
-        help="rebuild a published report, byte for byte",
-        description="Renders a published report from its records, and writes it with its logs and config.",
-    )
-    rebuild.add_argument("name", metavar="NAME")
-    rebuild.add_argument("--into", type=Path, metavar="DIR", help="default: results/published/NAME")
-    rebuild.set_defaults(run=_rebuild)
-    remeasure = commands.add_parser(
-        "remeasure",
-        help="measure a published report again",
-        description="Runs a published report's config at its commit, and says which figures hold. "
-        "Exits 0 if all do, 1 if one differs, 2 on bad input, and 3 when inconclusive.",
-    )
-    remeasure.add_argument("name", metavar="NAME")
-    remeasure.add_argument("--rev", metavar="REV", help="run this commit in place of the published one")
-    remeasure.add_argument("--json", action="store_true", help="print JSON and nothing else")
-    remeasure.set_defaults(run=_remeasure)
-
-
-def _rebuild(args: argparse.Namespace) -> int:
-    from samestep.publishing import bundle
-    from samestep.publishing.rebuild import rebuild
-
+def run_rebuild(args: argparse.Namespace) -> int:
     published = bundle.load(Path.cwd(), args.name)
     into = args.into or Path(paths.RESULTS, paths.PUBLISHED, args.name)
     other, count = rebuild(published, into), len(published.manifest.rendered)
@@ -50,12 +30,7 @@ def _rebuild(args: argparse.Namespace) -> int:
     return 0
 
 
-def _remeasure(args: argparse.Namespace) -> int:
-    from samestep.judge.replication import replicate
-    from samestep.publishing import bundle
-    from samestep.publishing.remeasure import remeasure
-    from samestep.run.locks import lock_project
-
+def run_remeasure(args: argparse.Namespace) -> int:
     root = Path.cwd()
     published = bundle.load(root, args.name)
     lock_project(root / paths.LOCK)

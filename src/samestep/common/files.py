@@ -99,3 +99,7 @@ def ensure_lines(path: Path, wanted: Iterable[str]) -> list[str]:
         separator = b"" if content.endswith(b"\n") or not content else b"\n"
         write_atomically(path.resolve(), content + separator + "\n".join([*missing, ""]).encode())
     return missing
+
+
+def image_format(path: Path) -> str:
+    return "png" if path.suffix.lower() == ".png" else "svg"

@@ -1,9 +1,12 @@
 """apex's mixed-precision check: compares the run files of one cell."""
 
+import argparse
 import math
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from samestep.common.errors import EXIT_CODES
 from samestep.logs.formats.apex import load
 from samestep.verify.outcome import Outcome
 
@@ -19,18 +22,18 @@ class Run:
         return min(len(self.iterations), len(self.losses), len(self.speeds))
 
 
-def file_names(level: str, scale: str, keep_batchnorm: str, fused_adam: bool, baseline: bool) -> list[str]:
-    """The names of the run with apex's extension, of the run without it, and of the baseline if wanted."""
-    cell = f"{level}_{scale}_{keep_batchnorm}_{fused_adam}"
-    return [f"True_{cell}", f"False_{cell}", *([f"baselines/True_{cell}"] if baseline else [])]
+def main(args: argparse.Namespace) -> int:
+    cell = f"{args.opt_level}_{args.loss_scale}_{args.keep_batchnorm_fp32}_{args.fused_adam}"
+    # The run with apex's extension, the run without it, and the baseline.
+    names = [f"True_{cell}", f"False_{cell}", *([f"baselines/True_{cell}"] if args.use_baseline else [])]
+    runs = [Run(name, *load(Path(name).read_bytes(), name)) for name in names]
+    print(*names, *_table(runs), sep="\n", flush=True)
+    outcome, reasons = _judge(runs)
+    print(*(f"{outcome.upper()}  {reason}" for reason in reasons), sep="\n", file=sys.stderr)
+    return EXIT_CODES[outcome]
 
 
-def read(name: str) -> Run:
-    with Path(name).open("rb") as file:
-        return Run(name, *load(file, name))
-
-
-def table(runs: list[Run]) -> list[str]:
+def _table(runs: list[Run]) -> list[str]:
     """`runs` are in the order of their file names. The columns have the baseline first."""
     columns = [*runs[2:], *runs[:2]]
     rows = [
@@ -40,7 +43,7 @@ def table(runs: list[Run]) -> list[str]:
     return [f"{iteration:4} " + " ".join(f"{value:15.10f}" for value in values) for iteration, values in rows]
 
 
-def judge(runs: list[Run]) -> tuple[Outcome, list[str]]:
+def _judge(runs: list[Run]) -> tuple[Outcome, list[str]]:
     """The outcome, and every reason for it."""
     extension, failures = runs[0], []
     for run in runs:

@@ -1,8 +1,10 @@
 """DLPerf's scaling table: speeds from the timestamps in a folder of logs."""
 
+import argparse
 import os
 import re
 import statistics
+import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from samestep.common.errors import UserError
+from samestep.common.errors import EXIT_CODES, UserError
+from samestep.common.files import to_json, write_atomically
 from samestep.logs.read import read
 from samestep.report.exports import dlperf_entry
 from samestep.report.text import say, spelt
@@ -32,11 +35,22 @@ class Run:
     speed: float
 
 
-def result_name(folder: Path) -> str:
-    return f"{Path(os.path.abspath(folder)).name}_result.json"
+def main(args: argparse.Namespace) -> int:
+    if args.warmup_batches >= args.train_batches:
+        raise UserError("--train_batches must be more than --warmup_batches.")
+    runs, gaps = _read_runs(args.log_dir, args.warmup_batches, args.train_batches)
+    table, more_gaps = _table(runs)
+    if runs:
+        file = args.output_dir / f"{Path(os.path.abspath(args.log_dir)).name}_result.json"
+        write_atomically(file, to_json(table))
+        lines = [spelt(f"{run.path}: {run.speed}") for run in runs]
+        print(*lines, f"{to_json(table)}Written to {file}", sep="\n")
+    for gap in gaps + more_gaps:
+        print(spelt(f"INCONCLUSIVE  {gap}"), file=sys.stderr)
+    return EXIT_CODES["inconclusive" if gaps or more_gaps else "pass"]
 
 
-def read_runs(folder: Path, warmup: int, train: int) -> tuple[list[Run], list[str]]:
+def _read_runs(folder: Path, warmup: int, train: int) -> tuple[list[Run], list[str]]:
     """The runs, and a message for each log that was left out."""
     if not (paths := sorted(folder.glob("*/*.log"))):
         raise UserError(f"{folder}: holds no log such as 1n1g/bert_b96_fp16_1.log.")
@@ -71,7 +85,7 @@ def _steps_a_second(path: Path, warmup: int, train: int) -> float:
     return (train - warmup) * float(min(strides[strides > 0], default=1)) / seconds
 
 
-def table(runs: list[Run]) -> tuple[dict[str, Any], list[str]]:
+def _table(runs: list[Run]) -> tuple[dict[str, Any], list[str]]:
     """A model that ran in several batch sizes or precisions gets an entry for each."""
     speeds: dict[tuple[str, int, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:

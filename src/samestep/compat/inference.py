@@ -1,5 +1,6 @@
 """Reads a CSV of PyTorch's inference benchmark: a row for each repeat."""
 
+import argparse
 import contextlib
 import csv
 import io
@@ -8,13 +9,25 @@ import math
 import re
 from pathlib import Path
 
+from samestep.common import paths
 from samestep.common.errors import UserError
+from samestep.report import inference_tables
 from samestep.report.inference_tables import MAIN, PERCENTILES, Repeats, Setting
 
 _NAME = re.compile(r"output_([1-9][0-9]*)_(true|false)(\..*)?", re.IGNORECASE)
 
 
-def read(file: Path) -> tuple[Setting, Repeats]:
+def main(args: argparse.Namespace) -> int:
+    if not args.name.strip():
+        raise UserError("--name: is empty. Give the row a name.")
+    folder = Path(paths.RESULTS)
+    setting, repeats = _read(folder / args.csv)
+    for table in inference_tables.add(folder, setting, args.name, repeats):
+        print(f"Written to {folder / table}")
+    return 0
+
+
+def _read(file: Path) -> tuple[Setting, Repeats]:
     rows = _rows(file)
     if not rows:
         raise UserError(f"{file}: has no row below its header.")

@@ -4,7 +4,7 @@ import contextlib
 import io
 import pickle
 import warnings
-from typing import IO, Any
+from typing import Any
 
 from samestep.common.errors import UserError
 from samestep.logs.collector import Collector
@@ -17,13 +17,13 @@ _COLUMNS = ("Iteration", "Loss", "Speed")
 _STARTS = (b"PK\x03\x04", b"\x80\x02\x8a\x0al\xfc\x9cF")
 
 
-def load(file: IO[bytes], name: str) -> list[list[float]]:
+def load(saved: bytes, name: str) -> list[list[float]]:
     """The iterations, the losses and the speeds."""
     import torch
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            content = torch.load(file, map_location="cpu", weights_only=True)
+            content = torch.load(io.BytesIO(saved), map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise UserError(f"{name}: is damaged, or holds objects besides lists, numbers and tensors.") from None
     except Exception:  # torch raises nearly any kind on a damaged file.
@@ -46,7 +46,7 @@ def _number(value: Any, place: str) -> float:
 
 
 def _read(source: Source, out: Collector) -> None:
-    columns = load(io.BytesIO(source.content()), source.name)
+    columns = load(source.content(), source.name)
     if len(set(map(len, columns))) > 1:
         out.warnings.append("Its lists differ in length, and were cut to the shortest.")
     out.precision = EXACT

@@ -1,0 +1,268 @@
+"""The commands and their flags. It imports nothing slow, and a command's own module only once it runs."""
+
+import argparse
+import contextlib
+import pkgutil
+import re
+from argparse import ArgumentParser
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+from samestep import __version__
+from samestep.cli import step
+from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, StepKind
+
+
+def build() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="samestep",
+        description="Did my change keep the numbers, and is it faster?",
+        epilog="To run the suites in config.yaml: snakemake --cores 8 report",
+    )
+    parser.add_argument("--version", action="version", version=f"samestep {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for add in (_init, _compare, _bisect, _baselines, _published, _read, _diff, _compat, step.add_parser):
+        add(commands)
+    _command(commands, "schema", "cli:print_schema", "print the JSON Schema of report.json")
+    return parser
+
+
+def _command(commands: Any, name: str, function: str, summary: str, description: str | None = None) -> Any:
+    """`function`, named as module:function, gets the parsed flags and returns the exit code."""
+    parser = commands.add_parser(name, help=summary, description=description)
+    parser.set_defaults(run=lambda args: pkgutil.resolve_name(f"samestep.{function}")(args))
+    return parser
+
+
+def _init(commands: Any) -> None:
+    about = "Writes a Snakefile, a config, a profile and the DVC set-up. It overwrites nothing."
+    add = _command(
+        commands, "init", "cli.init:run", "make this folder a samestep project", about
+    ).add_argument
+    add("command", nargs="?", metavar="COMMAND", help='what trains; default: "python train.py"')
+    add("--github", action="store_true", help="also a GitHub Actions workflow for pull requests")
+    add("--slurm", action="store_true", help="also a profile for a SLURM cluster")
+
+
+def _compare(commands: Any) -> None:
+    about = (
+        "Says whether two commands compute the same numbers, and which is faster. Files that the "
+        "scripts write are thrown away. Exits 0 on a pass, 1 if the candidate diverges or is slower, "
+        "2 on bad input, and 3 when inconclusive."
+    )
+    parser = _command(commands, "compare", "cli.compare:run_compare", "compare two training commands", about)
+    parser.add_argument("reference", metavar="REFERENCE", help='a command in quotes: "python train.py"')
+    parser.add_argument("candidate", metavar="CANDIDATE", help="the changed command")
+    parser.add_argument("--only", choices=["numerics", "speed"], help="the verdict to give")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the errors beside the noise")
+    _run_flags(parser)
+    _speed_flags(parser, at_least="default 1")
+
+
+def _bisect(commands: Any) -> None:
+    summary = "find the commit that changed the numbers or the speed"
+    about = (
+        "Compares commits with GOOD, each in a checkout of its own. One that does not run, or is "
+        "inconclusive, is skipped. Exits 0 if it found the first bad one, 2 on bad input, and 3 if not."
+    )
+    parser = _command(commands, "bisect", "cli.compare:run_bisect", summary, about)
+    parser.add_argument("good", metavar="GOOD", help="a commit that is right")
+    parser.add_argument("bad", metavar="BAD", help="a later one that is not, such as HEAD")
+    parser.add_argument("command", metavar="COMMAND", help='in quotes: "python train.py"')
+    parser.add_argument("--only", choices=["numerics", "speed"], default="numerics", help="default: numerics")
+    _run_flags(parser)
+    _speed_flags(parser, at_least="default: half-way from 1 to BAD's")
+
+
+def _run_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--steps", type=_between(2, 10**6), metavar="N", help=f"optimizer steps; default {DEFAULT_STEPS}")
+    _json_flag(parser)
+    add("--seed", type=_between(0, 2**32 - 1), metavar="N", help="seed Python, NumPy and torch")
+    add("--deterministic", action="store_true", help="use torch's deterministic algorithms")
+    add("--no-dropout", action="store_true", help="turn dropout off on both sides")
+    add("--writable", action="append", default=[], metavar="PATH", help="a path that the commands may change")
+    add(
+        "--threads",
+        type=_between(1, 1024),
+        metavar="N",
+        help=f"default: OMP_NUM_THREADS or {DEFAULT_THREADS}",
+    )
+    add(
+        "--timeout",
+        type=_between(1, 10**7),
+        metavar="SECONDS",
+        help=f"of each run; default {DEFAULT_TIMEOUT}",
+    )
+    add("--share-import", action="store_true", help="run on CPU, and import torch only once")
+
+
+def _speed_flags(parser: ArgumentParser, at_least: str) -> None:
+    add = parser.add_argument_group("speed").add_argument
+    add("--step-is", choices=get_args(StepKind), help="what a step is; default: found out")
+    add("--at-least", type=_positive(1000), metavar="X", help=f"the lowest relative speed; {at_least}")
+    add(
+        "--margin",
+        type=_positive(1),
+        metavar="FRACTION",
+        help="a difference that does not matter; default 0.02",
+    )
+    add("--max-seconds", type=_positive(10**7), metavar="SECONDS", help="for timing; default 120")
+    add("--no-turns", action="store_true", help="alternate whole processes")
+    add("--no-steady-allocator", action="store_true", help="leave malloc's settings alone")
+
+
+def _baselines(commands: Any) -> None:
+    parser = commands.add_parser("baselines", help="list, compare, verify and prune the stored baselines")
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, summary: str) -> Any:
+        own = _command(actions, name, f"cli.baselines:run_{name}", summary, f"{summary.capitalize()}.")
+        _json_flag(own)
+        return own.add_argument
+
+    add = action("list", "list the baselines")
+    add("revision", nargs="?", metavar="REV", help="default: the working tree")
+    add = action("diff", "compare two commits' baselines, without running anything")
+    add("old", nargs="?", default="HEAD", metavar="OLD", help="default: HEAD")
+    add("new", nargs="?", metavar="NEW", help="default: the working tree")
+    add = action("history", "show each version, who accepted it, and the drift")
+    add("prefix", nargs="?", default="", metavar="SUITE[/CASE[/SIDE]]")
+    add = action("verify", "check the stored copy of each baseline")
+    add("--history", action="store_true", help="older versions too")
+    add = action("prune", "remove the baselines that no config and no commit needs")
+    add("--configfile", type=Path, action="append", metavar="FILE", help="each config in use")
+    add("--fingerprint", action="append", default=[], metavar="ID", help="also a machine's")
+    add("--yes", action="store_true", help="do it; without, it only lists them")
+
+
+def _published(commands: Any) -> None:
+    summary = "rebuild a published report, byte for byte"
+    about = "Renders a published report from its records, and writes it with its logs and config."
+    parser = _command(commands, "rebuild", "cli.published:run_rebuild", summary, about)
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--into", type=Path, metavar="DIR", help="default: results/published/NAME")
+
+    summary = "measure a published report again"
+    about = (
+        "Runs a published report's config at its commit, and says which figures hold. "
+        "Exits 0 if all do, 1 if one differs, 2 on bad input, and 3 when inconclusive."
+    )
+    parser = _command(commands, "remeasure", "cli.published:run_remeasure", summary, about)
+    parser.add_argument("name", metavar="NAME")
+    parser.add_argument("--rev", metavar="REV", help="run this commit in place of the published one")
+    _json_flag(parser)
+
+
+def _read(commands: Any) -> None:
+    about = "Prints a log's training records and its throughput. The content tells the format."
+    parser = _command(commands, "read", "cli.read:run", "read a training log", about)
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE")
+    _log_flags(parser)
+    add("--loss", metavar="NAME", help="the column that is the loss")
+    add("--all", action="store_true", help="print every record, not the first and the last")
+    add(
+        "--samples-per-step", type=_positive(10**15), metavar="N", help="over all ranks, for samples a second"
+    )
+
+
+def _diff(commands: Any) -> None:
+    about = (
+        "Compares each candidate's losses with the reference's, step by step. The logs may be of "
+        "different formats. Exits 0 on a pass, 1 if one diverges, 2 on bad input, and 3 when inconclusive."
+    )
+    parser = _command(commands, "diff", "cli.diff:run", "compare the losses in logs", about)
+    add = parser.add_argument
+    add("reference", type=Path, metavar="REFERENCE")
+    add("candidates", type=Path, nargs="+", metavar="CANDIDATE")
+    _log_flags(parser)
+    add("--loss", action="append", default=[], metavar="NAME", help="its column, in all logs or in each")
+    rule = parser.add_mutually_exclusive_group().add_argument
+    rule("--tolerance", type=_positive(1), metavar="FRACTION", help="of the loss, at each step")
+    rule(
+        "--repeat",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="another run of the reference",
+    )
+    add("--shift", type=int, metavar="N", help="added to the candidates' steps; default: 0 or ±1")
+    add("--plot", type=Path, metavar="FILE.svg", help="draw the losses and their differences")
+
+
+def _log_flags(parser: ArgumentParser) -> None:
+    _json_flag(parser)
+    parser.add_argument("--steps", type=_window, default=":", metavar="FIRST:LAST", help="only these steps")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--format", metavar="NAME", help="default: found from the content")
+    add("--pattern", metavar="REGEX", help=r"for another format: 'it (?P<step>\d+) loss (?P<loss>\S+)'")
+
+
+def _compat(commands: Any) -> None:
+    parser = commands.add_parser("compat", help="take the flags of another tool, and give its output")
+    tools = parser.add_subparsers(required=True, metavar="TOOL")
+
+    def tool(name: str, summary: str, description: str) -> Any:
+        return _command(tools, name, f"compat.{name}:main", summary, description).add_argument
+
+    about = (
+        "Compares the run files of one cell in the current folder, such as "
+        "True_O2_128.0_None_False and False_O2_128.0_None_False. Their losses must have the same bits."
+    )
+    add = tool("apex", "apex's mixed-precision check", about)
+    add("--opt-level", required=True, metavar="LEVEL")
+    add("--loss-scale", default="None", metavar="SCALE")
+    add("--keep-batchnorm-fp32", default="None", metavar="KEEP")
+    add("--fused-adam", action="store_true")
+    add("--use_baseline", "--use-baseline", action="store_true", help="also compare with baselines/")
+
+    about = (
+        "Reads DIR/{N}n{G}g/{model}_b{batch}_{precision}_{run}.log, and writes each topology's "
+        "average speed, median speed and speedup as JSON."
+    )
+    add = tool("dlperf", "DLPerf's scaling table", about)
+    add("-ld", "--log_dir", type=Path, required=True, metavar="DIR")
+    add("-od", "--output_dir", type=Path, default=Path("result"), metavar="DIR")
+    add("-wb", "--warmup_batches", type=_between(1, 10**9), default=20, metavar="W")
+    add("-tb", "--train_batches", type=_between(1, 10**9), default=110, metavar="T")
+    add("-bz", "--batch_size_per_device", type=int, metavar="N", help="the file name decides")
+
+    about = (
+        "Reads results/FILE_NAME, and gives the experiment a row in "
+        "results/output_{batch}_{compile}.md. A row of that name is replaced."
+    )
+    add = tool("inference", "the tables of PyTorch's inference benchmark", about)
+    add("--csv", required=True, metavar="FILE_NAME")
+    add("--name", required=True, metavar="EXPERIMENT")
+
+
+def _json_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def _positive(below: float) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if 0 < float(text) < below:
+                return float(text)
+        raise argparse.ArgumentTypeError(f"must be a number between 0 and {below:,}, not {text!r}")
+
+    return convert
+
+
+def _between(low: int, high: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.isdecimal() or not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(f"must be a whole number from {low} to {high:,}, not {text!r}")
+        return int(text)
+
+    return convert
+
+
+def _window(text: str) -> tuple[int | None, ...]:
+    if not (found := re.fullmatch(r"(\d{0,15}):(\d{0,15})", text)):
+        raise argparse.ArgumentTypeError(f"must be FIRST:LAST, such as 20:120 or 20:, not {text!r}")
+    return tuple(int(end) if end else None for end in found.groups())

@@ -5,8 +5,7 @@ from jobs import REPOSITORY
 
 from samestep.claims.models import Claims, Figure, Logs
 from samestep.cli import main
-from samestep.config.models import Config, SpeedKeys, Suite, Sweep
-from samestep.config.options import Options
+from samestep.config.models import Config, Options, SpeedKeys, Suite, Sweep
 from samestep.logs.kinds import known
 
 PAGES = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]

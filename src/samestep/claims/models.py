@@ -4,12 +4,12 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from samestep.common.errors import did_you_mean
-from samestep.config.models import Text
-from samestep.config.source import Place, Source
-from samestep.config.validation import refusal
+from samestep.config.models import Section, Text
+from samestep.config.source import Source
+from samestep.config.validation import validated
 
 
 def _inside(path: str) -> str:
@@ -27,11 +27,7 @@ def _printed(text: str) -> str:
 Inside = Annotated[Text, AfterValidator(_inside)]
 
 
-class _Keys(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-
-class Logs(_Keys):
+class Logs(Section):
     git: Text | None = None
     commit: Text | None = None
     folder: Text = "."
@@ -53,7 +49,7 @@ class Logs(_Keys):
         return self
 
 
-class Figure(_Keys):
+class Figure(Section):
     published: Annotated[Text, AfterValidator(_printed)]
     files: Inside
     runs: int = Field(1, ge=1)
@@ -82,7 +78,7 @@ class Figure(_Keys):
         return self
 
 
-class Claims(_Keys):
+class Claims(Section):
     format_version: int = Field(1, ge=1, le=1)
     title: Text
     source: Text
@@ -98,21 +94,11 @@ def load(path: Path, name: str) -> Claims:
         case {"defaults": dict(defaults), "figures": dict(figures)}:
             filled = {key: defaults | own if isinstance(own, dict) else own for key, own in figures.items()}
             data = {**data, "figures": filled}
-    try:
-        claims = Claims.model_validate(data)
-    except ValidationError as error:
-        raise refusal(source, error, _owner) from None
+    claims = validated(Claims, data, source)
     for key, figure in claims.figures.items():
         base = claims.figures.get(figure.ratio_to or "")
         if figure.ratio_to and (not base or base.ratio_to):
             hint = did_you_mean(figure.ratio_to, claims.figures)
-            raise source.error(
-                ("figures", key, "ratio_to"), f"must name a figure that is no ratio itself.{hint}"
-            )
+            place = ("figures", key, "ratio_to")
+            raise source.error(place, f"must name a figure that is no ratio itself.{hint}")
     return claims
-
-
-def _owner(location: Place) -> type[BaseModel]:
-    if len(location) <= 1:
-        return Claims
-    return Logs if location[0] == "logs" else Figure

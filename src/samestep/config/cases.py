@@ -1,4 +1,4 @@
-"""What a config comes to: cases, each with a reference and its candidates, ready to run."""
+"""The cases that a config expands to, each with a reference and its candidates, ready to run."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -32,13 +32,13 @@ class Speed:
 
 @dataclass(frozen=True)
 class LogSource:
-    """How a side is known from its log."""
+    """Where a side's log is, and how to read it."""
 
     files: str | None
     """A glob pattern. Absent for the output of the side's command."""
     reading: LogOptions
     steps: int | None
-    """How many count, if not all."""
+    """How many of its first steps are compared. None for all."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Side:
     """The job with more {steps}, if the case's speed is measured."""
     log: LogSource | None = None
     rev: str | None = None
-    """As the config names it."""
+    """The git revision that it runs, as the config names it."""
     skip: str = ""
     """Why it cannot be run here."""
     smaller: str | None = None

@@ -14,11 +14,10 @@ from samestep.config import measuring
 from samestep.config.cases import Case, Side
 from samestep.config.machines import Machines
 from samestep.config.matrix import check_size
-from samestep.config.models import Config
-from samestep.config.options import Options
+from samestep.config.models import Config, Options
 from samestep.config.source import Source
-from samestep.config.suites import SuiteExpander
-from samestep.config.validation import complaint, validate
+from samestep.config.suites import Expander
+from samestep.config.validation import complaint, validated
 
 # The first is for a project whose config.yaml is its own.
 DEFAULT_FILES = ("samestep.yaml", "config.yaml")
@@ -43,25 +42,23 @@ class Request(Stored):
         words = ["snakemake", "--cores", "8", target]
         if not self.is_default:
             words += ["--configfile", shlex.quote(self.file)]
-        options = (
-            self.options.what_is_run()
-            | self.options.model_dump(include={"base"}, exclude_none=True)
-            | options
-        )
+        base = self.options.model_dump(include={"base"}, exclude_none=True)
+        options = self.options.what_is_run() | base | options
         if options:
             words += ["--config", *(f"{key}={shlex.quote(value)}" for key, value in options.items())]
         return " ".join(words)
 
 
 def default_file(root: Path) -> Path:
-    return root / DEFAULT_FILES[not (root / DEFAULT_FILES[0]).exists()]
+    own, usual = (root / name for name in DEFAULT_FILES)
+    return own if own.exists() else usual
 
 
 def every_case(root: Path, file: Path | None) -> list[Case]:
     """All the cases of a config, whether or not this machine could run them."""
     config, source = _read(root, file)
-    expanders = (SuiteExpander(name, config, source, root, Machines()) for name in config.suites)
-    return [case for expander in expanders for case in expander.cases(will_run=False)]
+    expander = Expander(config, source, root, Machines())
+    return [case for name in config.suites for case in expander.cases(name, will_run=False)]
 
 
 def runs_with_baselines(cases: list[Case]) -> set[str]:
@@ -71,7 +68,9 @@ def runs_with_baselines(cases: list[Case]) -> set[str]:
 def _read(root: Path, file: Path | None) -> tuple[Config, Source]:
     path = root / file if file else default_file(root)
     source = Source(path, str(path.relative_to(root) if path.is_relative_to(root) else path))
-    config = validate(source)
+    if source.data is None:
+        raise source.error((), "is empty. It needs `suites:`; see docs/config.md.")
+    config = validated(Config, source.data, source)
     check_size(config, source)
     return config, source
 
@@ -81,9 +80,7 @@ def load(
 ) -> Request:
     options = _options(given or {})
     config, source = _read(root, file)
-    chosen = (
-        list(config.suites) if options.suite is None else [name.strip() for name in options.suite.split(",")]
-    )
+    chosen = [*config.suites] if options.suite is None else [*map(str.strip, options.suite.split(","))]
     for name in chosen:
         if name not in config.suites:
             raise UserError(
@@ -93,19 +90,19 @@ def load(
     overrides = options.model_dump(include={"threads", "python"}, exclude_none=True)
     suites = {name: suite.model_copy(update=overrides) for name, suite in config.suites.items()}
     config = config.model_copy(update={"suites": suites, "device": options.device or config.device})
-    cases, with_baselines, machines = [], set(), Machines(on_cluster)
     base = options.base and git.require_commit(root, options.base, "--config base")
+    expander = Expander(config, source, root, Machines(on_cluster), base)
+    cases, with_baselines = [], set()
     for name in config.suites:
-        expanded = SuiteExpander(name, config, source, root, machines, base).cases(name in chosen)
+        expanded = expander.cases(name, will_run=name in chosen)
         cases += expanded if name in chosen else []
         with_baselines |= runs_with_baselines(expanded)
     cases = measuring.chained(_selected(cases, options.case))
-    strict = config.strict if options.strict is None else options.strict
     return Request(
         file=source.name,
         is_default=root / source.name == default_file(root),
         options=options,
-        strict=strict,
+        strict=config.strict if options.strict is None else options.strict,
         cases=_sharing_error_rate(cases),
         claims=config.claims,
         corpus=options.corpus or config.corpus,
@@ -129,12 +126,11 @@ def _selected(cases: list[Case], wanted: str | None) -> list[Case]:
 
 def _sharing_error_rate(cases: list[Case]) -> list[Case]:
     """Divides the error rate among the speed comparisons, so that false alarms do not add up."""
-    count = sum(1 + bool(side.speed.budget_ms) for case in cases for side in case.sides if side.speed)
+    count = sum(2 if side.speed.budget_ms else 1 for case in cases for side in case.sides if side.speed)
 
     def share(side: Side) -> Side:
-        return dataclasses.replace(
-            side, speed=side.speed and dataclasses.replace(side.speed, intervals=count)
-        )
+        speed = side.speed and dataclasses.replace(side.speed, intervals=count)
+        return dataclasses.replace(side, speed=speed)
 
     return [dataclasses.replace(case, sides=list(map(share, case.sides))) for case in cases]
 
@@ -147,7 +143,7 @@ def _options(given: Mapping[str, str]) -> Options:
         options = Options.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UserError(f"--config {problem['loc'][0]}: {complaint(dict(problem))}") from None
+        raise UserError(f"--config {problem['loc'][0]}: {complaint(dict(problem), Options)}") from None
     if options.accept is not None and options.accept.strip().lower() in _NO_REASONS:
         raise UserError(
             '--config accept: give the reason, which is stored: accept="raised the learning rate".'

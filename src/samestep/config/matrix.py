@@ -9,7 +9,6 @@ from samestep.common.files import digest
 from samestep.config.cases import Cell
 from samestep.config.models import Config, Grid, Suite
 from samestep.config.source import Place, Source
-from samestep.config.validation import as_written
 
 MAX_CASES = 10_000
 _NAME_LENGTH = 100
@@ -17,12 +16,16 @@ _NAME_LENGTH = 100
 
 def own_axes(suite: Suite) -> Grid:
     """The variables that other keys add to the matrix."""
-    axes: Grid = {"topology": [*suite.topology]} if suite.topology else {}
-    return axes | ({suite.sweep.variable: [*map(str, suite.sweep.sizes())]} if suite.sweep else {})
+    added: Grid = {"topology": [*suite.topology]} if suite.topology else {}
+    return added | ({suite.sweep.variable: [*map(str, suite.sweep.sizes())]} if suite.sweep else {})
 
 
 def grids(suite: Suite) -> list[Grid]:
     return [grid | own_axes(suite) for grid in suite.matrix]
+
+
+def axes(suite: Suite) -> list[str]:
+    return list(dict.fromkeys(axis for grid in grids(suite) for axis in grid))
 
 
 def check_size(config: Config, source: Source) -> None:
@@ -39,18 +42,18 @@ def check_size(config: Config, source: Source) -> None:
         )
 
 
-def expand(suite: Suite, place: Place, source: Source) -> dict[str, Cell]:
+def expand(suite: Suite, place: Place) -> dict[str, Cell]:
     cells: dict[str, Cell] = {}
     for grid in grids(suite):
         for values in itertools.product(*grid.values()):
             cell = dict(zip(grid, values, strict=True))
             if cells.setdefault(cell_name(cell), cell) is not cell:
-                raise source.error((*place, "matrix"), f"gives the case {cell_name(cell)} twice. Remove one.")
+                raise place.at("matrix").error(f"gives the case {cell_name(cell)} twice. Remove one.")
     excluded: set[str] = set()
     for i, rule in enumerate(suite.exclude):
-        excluded |= select(rule, cells, as_written(source, (*place, "exclude", i)), source)
+        excluded |= select(rule, cells, place.at("exclude", i).as_written())
     if len(excluded) == len(cells):
-        raise source.error((*place, "exclude" if cells else "matrix"), "leaves no case to run.")
+        raise place.at("exclude" if cells else "matrix").error("leaves no case to run.")
     return {name: cell for name, cell in cells.items() if name not in excluded}
 
 
@@ -58,13 +61,13 @@ def matches(rule: Grid, cell: Cell) -> bool:
     return all(cell.get(axis) in values for axis, values in rule.items())
 
 
-def select(rule: Grid, cells: dict[str, Cell], place: Place, source: Source) -> set[str]:
+def select(rule: Grid, cells: dict[str, Cell], place: Place) -> set[str]:
     """The names of the cells that the rule matches. It is an error if it matches none."""
-    axes = {axis for cell in cells.values() for axis in cell}
-    if unknown := sorted(rule.keys() - axes):
-        raise source.error((*place, unknown[0]), "is not in the matrix." + did_you_mean(unknown[0], axes))
+    known = {axis for cell in cells.values() for axis in cell}
+    if unknown := sorted(rule.keys() - known):
+        raise place.at(unknown[0]).error("is not in the matrix." + did_you_mean(unknown[0], known))
     if not (matched := {name for name, cell in cells.items() if matches(rule, cell)}):
-        raise source.error(place, "matches no case. Spell its values exactly as the matrix does.")
+        raise place.error("matches no case. Spell its values exactly as the matrix does.")
     return matched
 
 

@@ -2,23 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
 
 from samestep.config.cases import Case, Cell
 from samestep.config.matrix import cell_name, own_axes
-from samestep.config.models import Reference, Suite
-from samestep.config.source import Place, Source
+from samestep.config.models import Suite
+from samestep.config.source import Place
 from samestep.run.job import Topology
 
 _MOST_STEPS = 1_000_000
-
-
-def measures(suite: Suite) -> bool:
-    return bool(suite.serving or suite.sweep or suite.topology[1:])
-
-
-def topology_of(suite: Suite, cell: Cell) -> Topology | None:
-    return Topology.parse(str(cell["topology"])) if suite.topology else None
 
 
 def steps(suite: Suite, samples_per_step: int | None) -> int:
@@ -29,14 +20,15 @@ def steps(suite: Suite, samples_per_step: int | None) -> int:
     return suite.warmup + suite.sweep.epochs * epoch
 
 
-def check(suite: Suite, sides: Mapping[str, Reference], place: Place, source: Source) -> None:
+def check(suite: Suite, place: Place) -> None:
     def refuse(key: str, condition: object, complaint: str) -> None:
         if condition:
-            raise source.error((*place, key), complaint)
+            raise place.at(key).error(complaint)
 
     def anyone_has(*keys: str) -> bool:
-        return any(getattr(owner, key, None) for owner in (suite, *sides.values()) for key in keys)
+        return any(getattr(owner, key, None) for owner in (suite, *suite.sides.values()) for key in keys)
 
+    given = suite.model_fields_set
     for axis in own_axes(suite):
         key = "topology" if axis == "topology" and suite.topology else "sweep"
         refuse(key, any(axis in grid for grid in suite.matrix), f"sets {axis}, and so does the matrix.")
@@ -60,12 +52,8 @@ def check(suite: Suite, sides: Mapping[str, Reference], place: Place, source: So
         refuse(
             "sweep", steps(suite, sweep.last) < 2, "would run one step. Give it a warm-up, or more epochs."
         )
-        refuse(
-            "sweep",
-            sweep.epoch_samples and "steps" in suite.model_fields_set,
-            "decides the steps. Remove `steps`.",
-        )
-    if measures(suite):
+        refuse("sweep", sweep.epoch_samples and "steps" in given, "decides the steps. Remove `steps`.")
+    if suite.measures:
         refuse("timed", not suite.timed, "must be true, because this suite's timings are its result.")
         key = "serving" if suite.serving else "sweep" if suite.sweep else "topology"
         refuse(key, anyone_has("log", "read_output"), "does not go with `log` or `read_output`.")
@@ -75,13 +63,13 @@ def check(suite: Suite, sides: Mapping[str, Reference], place: Place, source: So
     if suite.serving:
         for key in ("speed", "numerics", "sweep", "topology"):
             refuse("serving", anyone_has(key), f"does not go with `{key}`.")
-        for key in sorted({"steps", "step_is", "warmup"} & suite.model_fields_set):
+        for key in sorted({"steps", "step_is", "warmup"} & given):
             refuse(key, True, "does not apply to a server, whose command decides what is sent.")
-        refuse("baseline", suite.baseline and "baseline" in suite.model_fields_set, "needs an optimizer.")
+        refuse("baseline", suite.baseline and "baseline" in given, "needs an optimizer.")
 
 
 def chained(cases: list[Case]) -> list[Case]:
-    """Each run of a sweep learns which is the one before it."""
+    """Gives each side of a sweep the id of its run at the previous size."""
     latest: dict[tuple[str, str], Case] = {}
     linked = []
     for case in cases:

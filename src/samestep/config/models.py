@@ -1,11 +1,11 @@
-"""The config's keys. docs/config.md is checked against them."""
+"""The config's keys, and the options of `--config`. docs/config.md is checked against them."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from samestep.config.cases import Device, Numerics
+from samestep.config.cases import REFERENCE, Device, Numerics
 from samestep.run.job import DEFAULT_STEPS, DEFAULT_TIMEOUT, StepKind
 
 
@@ -19,14 +19,6 @@ def _text(value: Any) -> str:
 
 def _value(value: Any) -> str | list[str]:
     return [_text(item) for item in value] if isinstance(value, list) else _text(value)
-
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-def _or_empty(value: Any) -> Any:
-    return {} if value is None else value
 
 
 def _switch(value: Any) -> Any:
@@ -44,27 +36,29 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+_Item = TypeVar("_Item")
+Listed = Annotated[list[_Item], BeforeValidator(lambda value: value if isinstance(value, list) else [value])]
+"""A list, or its only item."""
+OrEmpty = Annotated[_Item, BeforeValidator(lambda value: {} if value is None else value)]
+"""A mapping that may be left blank."""
 Text = Annotated[str, PlainValidator(_text)]
 Value = Annotated[str | list[str], PlainValidator(_value)]
 """One argument, or a list of them."""
-Name = Annotated[
-    str,
-    _matching(
-        r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", "use up to 64 letters, digits, - and _, a letter or digit first"
-    ),
-]
+_NAME_RULE = "use up to 64 letters, digits, - and _, a letter or digit first"
+Name = Annotated[str, _matching(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", _NAME_RULE)]
 Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "use letters, digits and _, a letter first")]
-Grid = dict[Variable, Annotated[list[Value], BeforeValidator(_listed), Field(min_length=1)]]
-Grids = Annotated[list[Grid], BeforeValidator(_listed)]
+Grid = dict[Variable, Annotated[Listed[Value], Field(min_length=1)]]
 TopologyName = Annotated[
     str, _matching(r"[1-9][0-9]{0,3}n[1-9][0-9]{0,3}g", "write nodes and processes on each, such as 2n8g")
 ]
 
 
-class Launch(BaseModel):
-    """How a command is run. A suite sets these for all its sides, and a side may override them."""
-
+class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class Launch(Section):
+    """How a command is run. A suite sets these for all its sides, and a side may override them."""
 
     command: Value | None = None
     """A line that is split like a shell's but run without one, or a list of words."""
@@ -72,9 +66,9 @@ class Launch(BaseModel):
     """The interpreter that `python`, `python3` and `torchrun` mean. Default: the workflow's own."""
     cwd: Text | None = None
     """The working directory, relative to the project."""
-    env: Annotated[dict[Variable, Text], BeforeValidator(_or_empty)] = {}
+    env: OrEmpty[dict[Variable, Text]] = {}
     """Environment variables. A side's are added to its suite's."""
-    inputs: Annotated[list[Text], BeforeValidator(_listed)] = []
+    inputs: Listed[Text] = []
     """Files that the probe cannot see being read, as glob patterns. A change to one reruns the job."""
     device: Device | None = None
     """Overrides the config's device."""
@@ -96,9 +90,7 @@ class Launch(BaseModel):
     """The column that is the loss."""
 
 
-class Gates(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
+class Gates(Section):
     at_least: Annotated[float, Field(ge=0)] | None = None
     """The lowest relative speed. 1 asks for the verdict same or faster, the default without a budget."""
     budget_ms: Annotated[float, Field(gt=0)] | None = None
@@ -113,7 +105,7 @@ class CaseGates(Gates):
 
 
 class SpeedKeys(Gates):
-    per_case: Annotated[list[CaseGates], BeforeValidator(_listed)] = []
+    per_case: Listed[CaseGates] = []
     """Other gates for some cases. A later entry overrides an earlier one."""
     margin: Annotated[float, Field(gt=0, lt=1)] | None = None
     """A relative difference that does not matter."""
@@ -125,10 +117,8 @@ class SpeedKeys(Gates):
     """False leaves malloc's settings alone."""
 
 
-class Checks(BaseModel):
+class Checks(Section):
     """What a candidate must meet. A suite sets these for all its candidates, and one may override them."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     numerics: Numerics | None = None
     """The verdict demanded against the reference. Default: equivalent."""
@@ -149,9 +139,7 @@ class Candidate(Reference, Checks):
     model_config = ConfigDict(extra="allow")
 
 
-class Sweep(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class Sweep(Section):
     variable: Variable = "batch_size"
     """The placeholder that gets the sizes."""
     first: int = Field(ge=1)
@@ -166,15 +154,13 @@ class Sweep(BaseModel):
 
 
 class Suite(Launch, Checks):
-    matrix: Grids = [{}]
+    matrix: Listed[Grid] = [{}]
     """Variables and their values; each combination is a case. A list of matrices gives their union."""
-    exclude: Grids = []
+    exclude: Listed[Grid] = []
     """Leaves out the cases that match all the variables of an entry."""
-    reference: Annotated[Reference, BeforeValidator(_or_empty)] = Reference()
+    reference: OrEmpty[Reference] = Reference()
     """The side that the candidates are compared with."""
-    candidates: Annotated[
-        dict[Name, Annotated[Candidate, BeforeValidator(_or_empty)]], BeforeValidator(_or_empty)
-    ] = {}
+    candidates: OrEmpty[dict[Name, OrEmpty[Candidate]]] = {}
     """The changed sides, by name."""
     steps: int = Field(DEFAULT_STEPS, ge=2, le=1_000_000)
     """Optimizer steps to record, warm-up included. The job is stopped after them."""
@@ -194,13 +180,13 @@ class Suite(Launch, Checks):
     """Turns on torch's deterministic algorithms."""
     dropout: bool = True
     """False turns dropout off, for sides that draw different masks."""
-    writable: Annotated[list[Text], BeforeValidator(_listed)] = []
+    writable: Listed[Text] = []
     """Paths that a run may really change, relative to its working directory. Others are protected."""
     baseline: bool = True
     """Whether each side is also checked against its stored baseline."""
     repeats: int = Field(1, ge=1, le=1000)
     """How often each side is run, for the spread of its figures."""
-    topology: Annotated[list[TopologyName], BeforeValidator(_listed)] = []
+    topology: Listed[TopologyName] = []
     """Nodes and processes for torchrun. Each is a case, and several give a scaling table."""
     loopback: bool = False
     """Lets one machine stand in for several nodes."""
@@ -209,19 +195,59 @@ class Suite(Launch, Checks):
     serving: bool = False
     """The command serves requests, and prints an account of them."""
 
+    @property
+    def sides(self) -> dict[str, Reference]:
+        return {REFERENCE: self.reference, **self.candidates}
 
-class Config(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    @property
+    def measures(self) -> bool:
+        """Whether its timings are its result."""
+        return bool(self.serving or self.sweep or self.topology[1:])
 
+
+class Config(Section):
     device: Device = "auto"
     """`auto` takes CUDA where a side's torch can use it. Commands get the result as {device}."""
     strict: bool = False
     """Whether an inconclusive report, such as one without baselines, exits with an error."""
     share_import: bool = False
     """CPU jobs start as forks of a process that has imported torch."""
-    claims: Annotated[list[Text], BeforeValidator(_listed)] = ["workflow/claims/*.yaml"]
+    claims: Listed[Text] = ["workflow/claims/*.yaml"]
     """The claims files that `reproduce` checks, as glob patterns."""
     corpus: Text | None = None
     """A folder with copies of the claims' logs, which are then not fetched."""
     suites: dict[Name, Suite] = Field(min_length=1)
     """The suites, by name."""
+
+
+class Options(Section):
+    """What `--config` takes."""
+
+    suite: str | None = None
+    """Run only these suites, separated by commas."""
+    case: str | None = None
+    """Run only the cases with these values, such as batch_size=16, or of this name."""
+    device: Device | None = None
+    """Overrides the config's `device`."""
+    strict: bool | None = None
+    """Overrides the config's `strict`."""
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """Overrides each suite's `threads`."""
+    python: str | None = None
+    """Overrides each suite's `python`."""
+    corpus: str | None = None
+    """Overrides the config's `corpus`."""
+    accept: str | None = None
+    """The reason for replacing baselines that differ."""
+    against: str | None = None
+    """A git tag or commit whose baselines are used."""
+    base: str | None = None
+    """The branch that this one would be merged into. `rev: baseline` means the baseline's commit there."""
+    experiment: str | None = None
+    """The row that serving suites get in their tables. Default: the suite's name."""
+    name: str | None = None
+    """What `publish` calls the report."""
+
+    def what_is_run(self) -> dict[str, str]:
+        given = self.model_dump(include={"suite", "case", "device", "threads", "python"}, exclude_none=True)
+        return {key: str(value) for key, value in given.items()}

@@ -71,9 +71,8 @@ def _command_problem(job: Job, cwd: Path, python: str) -> str | None:
 
 def _target(program: str, arguments: list[str]) -> tuple[str, str]:
     """("script", path) or ("module", name), where the command line leaves no doubt."""
-    if re.fullmatch(r"python[\d.]*", program) or (
-        program in SHELLS and not inline_script([program, *arguments])
-    ):
+    runs_shell_script = program in SHELLS and not inline_script([program, *arguments])
+    if re.fullmatch(r"python[\d.]*", program) or runs_shell_script:
         words = iter(arguments)
         for word in words:
             if word == "-c":
@@ -93,11 +92,11 @@ def _target(program: str, arguments: list[str]) -> tuple[str, str]:
 
 def _missing(script: str, job: Job, cwd: Path) -> str:
     folder = Path(script).parent
-    siblings = (
-        [str(folder / name) for name in os.listdir(cwd / folder)] if os.path.isdir(cwd / folder) else []
-    )
+    names = os.listdir(cwd / folder) if os.path.isdir(cwd / folder) else []
     where = "" if job.cwd == "." else f" in {job.cwd}"
-    return f"runs {script}, which does not exist{where}." + did_you_mean(script, siblings)
+    return f"runs {script}, which does not exist{where}." + did_you_mean(
+        script, (str(folder / name) for name in names)
+    )
 
 
 @functools.cache

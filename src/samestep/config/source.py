@@ -3,6 +3,7 @@
 Scalars stay the text that was typed, so `1e-3`, `0.10` and `off` reach a command unchanged.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import yaml
 
 from samestep.common.errors import UserError
 
-Place = tuple[str | int, ...]
+Keys = tuple[str | int, ...]
+"""The keys and list indexes that lead to a value."""
 
 # Aliases can make a small file expand without bound.
 MAX_VALUES = 200_000
@@ -20,12 +22,12 @@ MAX_DEPTH = 20
 class Source:
     def __init__(self, path: Path, name: str, kind: str = "the config") -> None:
         self.name, self._kind = name, kind
-        self._lines: dict[Place, int] = {}
+        self._lines: dict[Keys, int] = {}
         self._values = 0
         node = self._parse(path)
         self.data = None if node is None else self._convert(node, ())
 
-    def error(self, place: Place, complaint: str) -> UserError:
+    def error(self, place: Keys, complaint: str) -> UserError:
         """The complaint continues a sentence whose subject is the place."""
         known = next((place[:end] for end in range(len(place), 0, -1) if place[:end] in self._lines), ())
         subject = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place)[1:]
@@ -52,7 +54,7 @@ class Source:
             raise UserError(f"{self.name}: nested more than {MAX_DEPTH} deep.") from None
         return node
 
-    def _convert(self, node: yaml.Node, place: Place, depth: int = 0) -> Any:
+    def _convert(self, node: yaml.Node, place: Keys, depth: int = 0) -> Any:
         self._values += 1
         self._lines.setdefault(place, node.start_mark.line + 1)
         if depth > MAX_DEPTH or self._values > MAX_VALUES:
@@ -67,7 +69,7 @@ class Source:
             raise self.error(place, "holds a character that no command can be given.")
         return None if node.tag.endswith(":null") else node.value
 
-    def _convert_mapping(self, node: yaml.MappingNode, place: Place, depth: int) -> dict[str, Any]:
+    def _convert_mapping(self, node: yaml.MappingNode, place: Keys, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         seen: dict[str, int] = {}
@@ -88,3 +90,31 @@ class Source:
                     raise self.error(here, "can only merge mappings.")
                 merged = base | merged
         return merged | own
+
+
+@dataclass(frozen=True)
+class Place:
+    """A value in a file, for an error to point to."""
+
+    source: Source
+    keys: Keys = ()
+
+    def at(self, *keys: str | int) -> "Place":
+        return Place(self.source, (*self.keys, *keys))
+
+    def error(self, complaint: str) -> UserError:
+        return self.source.error(self.keys, complaint)
+
+    def as_written(self) -> "Place":
+        """Drops the keys that the file does not have, such as the index of a lone value."""
+        kept: list[str | int] = []
+        data = self.source.data
+        for key in self.keys:
+            if isinstance(key, int) and isinstance(data, list):
+                data = data[key]
+            elif isinstance(key, str) and isinstance(data, dict) and key != "[key]":
+                data = data.get(key)
+            else:
+                continue
+            kept.append(key)
+        return Place(self.source, tuple(kept))

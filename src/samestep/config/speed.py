@@ -2,27 +2,26 @@
 
 from typing import Any
 
-from samestep.config import matrix, measuring
+from samestep.config import matrix
 from samestep.config.cases import Case, Cell, Speed
 from samestep.config.models import Candidate, SpeedKeys, Suite
-from samestep.config.source import Place, Source
-from samestep.config.validation import as_written
+from samestep.config.source import Place
 
 # {steps} in a command that is being timed, which must outlast a pair.
 TIMED_STEPS = 1000
 
 
 def keys_of(suite: Suite, candidate: Candidate) -> list[SpeedKeys]:
-    """The weaker first. Empty if the candidate is not timed."""
+    """The `speed` keys of the suite, then those of the candidate. Empty if the candidate is not timed."""
     switches = [owner.speed for owner in (suite, candidate) if "speed" in owner.model_fields_set]
     if not switches:
-        return [SpeedKeys()] * (suite.step_is != "optimizer")
+        return [] if suite.step_is == "optimizer" else [SpeedKeys()]
     return [keys for keys in switches if keys] if switches[-1] else []
 
 
 def demands(layers: list[SpeedKeys], cell: Cell, warmup: int) -> Speed:
     # A budget for all cases can stand in for the default gate. No other gate switches it off.
-    settings: dict[str, Any] = {"at_least": float(not any(keys.budget_ms for keys in layers))}
+    settings: dict[str, Any] = {"at_least": 0.0 if any(keys.budget_ms for keys in layers) else 1.0}
     for keys in layers:
         settings |= keys.model_dump(exclude={"per_case"}, exclude_none=True)
         for entry in keys.per_case:
@@ -31,35 +30,29 @@ def demands(layers: list[SpeedKeys], cell: Cell, warmup: int) -> Speed:
     return Speed(**settings, warmup=warmup)
 
 
-def check(suite: Suite, cells: dict[str, Cell], place: Place, source: Source) -> None:
+def check(suite: Suite, cells: dict[str, Cell], place: Place) -> None:
     owners: dict[Place, Suite | Candidate] = {place: suite}
-    owners |= {(*place, "candidates", name): each for name, each in suite.candidates.items()}
+    owners |= {place.at("candidates", name): each for name, each in suite.candidates.items()}
     for here, owner in owners.items():
         for i, entry in enumerate(owner.speed.per_case if owner.speed else []):
-            matrix.select(
-                entry.when, cells, as_written(source, (*here, "speed", "per_case", i, "when")), source
-            )
+            matrix.select(entry.when, cells, here.at("speed", "per_case", i, "when").as_written())
         if suite.step_is == "optimizer":
             continue
         for key in ("numerics", "tolerance", "baseline"):
             if key in owner.model_fields_set and getattr(owner, key):
-                raise source.error((*here, key), f"needs an optimizer, and `step_is` is {suite.step_is}.")
+                raise here.at(key).error(f"needs an optimizer, and `step_is` is {suite.step_is}.")
         if isinstance(owner, Candidate) and not keys_of(suite, owner):
-            raise source.error(here, "is checked for nothing: it has no optimizer, and `speed` is off.")
-    if not suite.candidates and (
-        suite.speed or (suite.step_is != "optimizer" and not measuring.measures(suite))
-    ):
-        raise source.error(
-            place,
-            "has no candidate to time. To time the reference against itself: `candidates: {again: {}}`.",
+            raise here.error("is checked for nothing: it has no optimizer, and `speed` is off.")
+    if not suite.candidates and (suite.speed or (suite.step_is != "optimizer" and not suite.measures)):
+        raise place.error(
+            "has no candidate to time. To time the reference against itself: `candidates: {again: {}}`."
         )
 
 
-def check_work(case: Case, place: Place, source: Source) -> None:
+def check_work(case: Case, place: Place) -> None:
     for side in case.sides:
         if side.speed and (own := side.samples_per_step) != (usual := case.sides[0].samples_per_step):
-            raise source.error(
-                (*place, "candidates", side.name),
+            raise place.at("candidates", side.name).error(
                 f"has {own} samples in a step and the reference {usual}, so their step times cannot be "
-                "compared. Put the batch size in the matrix.",
+                "compared. Put the batch size in the matrix."
             )

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,175 +13,157 @@ from samestep.common.errors import did_you_mean
 from samestep.config import logs, matrix, measuring, programs, revisions, speed, template
 from samestep.config.cases import REFERENCE, Case, Cell, Side
 from samestep.config.machines import Machines
-from samestep.config.models import Candidate, Checks, Config, Reference, Suite
+from samestep.config.models import Candidate, Checks, Config, Suite
 from samestep.config.source import Place, Source
 from samestep.config.template import TemplateError, UndefinedError, Value
 from samestep.run.checkouts import PROJECT_VARIABLE
 from samestep.run.environment import interpreter
-from samestep.run.job import DEFAULT_THREADS, Job
+from samestep.run.job import DEFAULT_THREADS, Job, Topology
 
 BUILT_IN = ("device", "steps", "project")
 # Keys of a suite that on a side are ordinary variables.
 COMMON_VARIABLES = ("seed", "dropout")
 
 
-class SuiteExpander:
-    def __init__(
-        self,
-        name: str,
-        config: Config,
-        source: Source,
-        root: Path,
-        machines: Machines,
-        base: str | None = None,
-    ) -> None:
-        self._name, self._config, self._source, self._root = name, config, source, root
-        self._suite = suite = revisions.with_working_tree(config.suites[name])
-        self._machines, self._base = machines, base
-        self._place: Place = ("suites", name)
-        self._axes = list(dict.fromkeys(axis for grid in matrix.grids(suite) for axis in grid))
-        self._sides: dict[str, Reference] = {REFERENCE: suite.reference, **suite.candidates}
+Values = Mapping[str, Value]
 
-    def cases(self, will_run: bool) -> list[Case]:
+
+@dataclass(frozen=True)
+class Expander:
+    config: Config
+    source: Source
+    root: Path
+    machines: Machines
+    base: str | None = None
+
+    def cases(self, name: str, will_run: bool) -> list[Case]:
         """A suite that will not run is checked too, but not against this machine's files."""
-        self._check_suite()
-        measuring.check(self._suite, self._sides, self._place, self._source)
-        cells = matrix.expand(self._suite, self._place, self._source)
-        speed.check(self._suite, cells, self._place, self._source)
-        logs.check(self._suite, self._sides, self._place, self._source)
+        suite = revisions.with_working_tree(self.config.suites[name])
+        place = Place(self.source, ("suites", name))
+        builders = [_SideBuilder(self, suite, place, side, will_run) for side in suite.sides]
+        _check_suite(suite, place, builders)
+        measuring.check(suite, place)
+        cells = matrix.expand(suite, place)
+        speed.check(suite, cells, place)
+        logs.check(suite, place)
         cases = [
             Case(
-                suite=self._name,
-                name=name,
+                suite=name,
+                name=cell_name,
                 variables=cell,
-                sides=self._sides_of(cell, will_run),
-                warmup=self._suite.warmup,
-                baseline=self._suite.baseline
-                and self._suite.step_is == "optimizer"
-                and not self._suite.serving,
-                numerics=self._suite.numerics or "equivalent",
-                tolerance=self._suite.tolerance,
-                scales=len(self._suite.topology) > 1,
-                swept=self._suite.sweep.variable if self._suite.sweep else None,
-                epochs=self._suite.sweep.epochs if self._suite.sweep else 1,
+                sides=_keeping_logs([builder.build(cell, f"{name}/{cell_name}") for builder in builders]),
+                warmup=suite.warmup,
+                baseline=suite.baseline and suite.step_is == "optimizer" and not suite.serving,
+                numerics=suite.numerics or "equivalent",
+                tolerance=suite.tolerance,
+                scales=len(suite.topology) > 1,
+                swept=suite.sweep.variable if suite.sweep else None,
+                epochs=suite.sweep.epochs if suite.sweep else 1,
             )
-            for name, cell in cells.items()
+            for cell_name, cell in cells.items()
         ]
-        self._check_variables_are_used()
+        used = {found for builder in builders for found in builder.placeholders_used()}
+        for axis in sorted(set(matrix.axes(suite)) - used - ({"topology"} if suite.topology else set())):
+            here = place.at("sweep") if axis in matrix.own_axes(suite) else place.at("matrix", axis)
+            raise here.error(f"is never used. Put {{{axis}}} in the command.")
         for case in cases:
-            speed.check_work(case, self._place, self._source)
+            speed.check_work(case, place)
         return cases
 
-    def _check_suite(self) -> None:
-        suite, place, error = self._suite, self._place, self._source.error
-        if suite.warmup >= suite.steps:
-            raise error((*place, "warmup"), f"must be less than steps ({suite.steps}), which includes it.")
-        if REFERENCE in suite.candidates:
-            raise error((*place, "candidates", REFERENCE), "has the reference's name. Choose another.")
-        if not (suite.candidates or suite.baseline or measuring.measures(suite)):
-            raise error(place, "compares nothing. Give it candidates, or leave `baseline` on.")
-        for axis in self._axes:
-            if axis in BUILT_IN or (axis == "ranks" and suite.topology):
-                raise error(
-                    (*place, "matrix", axis), "has the name of a built-in placeholder. Choose another."
-                )
-        for name, side in self._sides.items():
-            for variable in side.model_extra or {}:
-                here = (*self._side_place(name), variable)
-                if variable in self._axes:
-                    raise error(here, "is already a variable of the matrix. Choose another name.")
-                if variable in Suite.model_fields and variable not in COMMON_VARIABLES:
-                    raise error(here, "cannot be set on this side. Move it up to the suite.")
 
-    def _check_variables_are_used(self) -> None:
-        """An unused variable is a typo, and would leave a candidate the same as its reference."""
-        used_anywhere: set[str] = set()
-        for name, side in self._sides.items():
-            texts = [
-                self._setting(name, key)[0] or ""
-                for key in (self._origin(name), "python", "cwd", "rev", "samples_per_step")
-            ]
-            texts += [*(self._suite.env | side.env).values(), *self._suite.inputs, *side.inputs]
-            variables = side.model_extra or {}
-            used = {found for text in texts for found in template.names(text)}
-            for variable in sorted(variables.keys() - used):
-                raise self._source.error(
-                    (*self._side_place(name), variable),
-                    f"is not a known key, and the side's command does not use {{{variable}}}."
-                    + did_you_mean(variable, [*type(side).model_fields, *used]),
-                )
-            used_anywhere |= used | {found for value in variables.values() for found in template.names(value)}
-        used_anywhere |= {"topology"} if self._suite.topology else set()
-        for axis in sorted(set(self._axes) - used_anywhere):
-            swept = axis in matrix.own_axes(self._suite)
-            raise self._source.error(
-                (*self._place, "sweep") if swept else (*self._place, "matrix", axis),
-                f"is never used. Put {{{axis}}} in the command.",
+def _check_suite(suite: Suite, place: Place, builders: list["_SideBuilder"]) -> None:
+    if suite.warmup >= suite.steps:
+        raise place.at("warmup").error(f"must be less than steps ({suite.steps}), which includes it.")
+    if REFERENCE in suite.candidates:
+        raise place.at("candidates", REFERENCE).error("has the reference's name. Choose another.")
+    if not (suite.candidates or suite.baseline or suite.measures):
+        raise place.error("compares nothing. Give it candidates, or leave `baseline` on.")
+    axes = matrix.axes(suite)
+    for axis in axes:
+        if axis in BUILT_IN or (axis == "ranks" and suite.topology):
+            raise place.at("matrix", axis).error("has the name of a built-in placeholder. Choose another.")
+    for side in builders:
+        for name in side.variables:
+            if name in axes:
+                raise side.place.at(name).error("is already a variable of the matrix. Choose another name.")
+            if name in Suite.model_fields and name not in COMMON_VARIABLES:
+                raise side.place.at(name).error("cannot be set on this side. Move it up to the suite.")
+
+
+def _keeping_logs(sides: list[Side]) -> list[Side]:
+    """Lets each job write the files that a side reads as its `log`. Other writes are thrown away."""
+    kept = [side.log.files for side in sides if side.log and side.log.files]
+    return [dataclasses.replace(side, job=dataclasses.replace(side.job, kept=kept)) for side in sides]
+
+
+class _SideBuilder:
+    """Makes one side of a suite for each cell of the matrix."""
+
+    def __init__(self, shared: Expander, suite: Suite, suite_place: Place, name: str, will_run: bool) -> None:
+        self._shared, self._suite, self._suite_place = shared, suite, suite_place
+        self._name, self._side, self._will_run = name, suite.sides[name], will_run
+        self._origin = "log" if logs.kind(suite, self._side) == "log" else "command"
+        self.place = suite_place.at(name) if name == REFERENCE else suite_place.at("candidates", name)
+        self.variables: dict[str, Value] = self._side.model_extra or {}
+
+    def placeholders_used(self) -> set[str]:
+        """Refuses an unused variable: it is a typo, and would leave a candidate the same as its reference."""
+        keys = (self._origin, "python", "cwd", "rev", "samples_per_step")
+        texts = [self._setting(key) or "" for key in keys]
+        texts += [*(self._suite.env | self._side.env).values(), *self._suite.inputs, *self._side.inputs]
+        used = {found for text in texts for found in template.names(text)}
+        for variable in sorted(self.variables.keys() - used):
+            raise self.place.at(variable).error(
+                f"is not a known key, and the side's command does not use {{{variable}}}."
+                + did_you_mean(variable, [*type(self._side).model_fields, *used])
             )
+        return used | {found for value in self.variables.values() for found in template.names(value)}
 
-    def _sides_of(self, cell: Cell, will_run: bool) -> list[Side]:
-        """A file that one side reads as its `log` is really written when another side makes it."""
-        sides = [self._with_speed(self._side(name, cell, will_run), cell, will_run) for name in self._sides]
-        kept = [side.log.files for side in sides if side.log and side.log.files]
-        return [dataclasses.replace(side, job=dataclasses.replace(side.job, kept=kept)) for side in sides]
-
-    def _with_speed(self, side: Side, cell: Cell, will_run: bool) -> Side:
-        suite = self._suite
+    def build(self, cell: Cell, case_id: str) -> Side:
+        side, suite = self._plain(cell, case_id), self._suite
         layers = {name: speed.keys_of(suite, candidate) for name, candidate in suite.candidates.items()}
         if not any(layers.values()):
             return side
         steps = side.job.steps if side.job.step == "process" else max(side.job.steps, speed.TIMED_STEPS)
-        longer = self._side(side.name, cell, will_run, steps).job
         demands = speed.demands(own, cell, suite.warmup) if (own := layers.get(side.name)) else None
-        return dataclasses.replace(side, speed=demands, timed_job=longer)
+        return dataclasses.replace(side, speed=demands, timed_job=self._plain(cell, case_id, steps).job)
 
-    def _side(self, name: str, cell: Cell, will_run: bool, steps: int | None = None) -> Side:
-        side, suite = self._sides[name], self._suite
-        values: dict[str, Value] = {
-            **cell,
-            "project": os.environ.get(PROJECT_VARIABLE, str(self._root)),
-        }
-        if topology := measuring.topology_of(suite, cell):
+    def _plain(self, cell: Cell, case_id: str, steps: int | None = None) -> Side:
+        """The side without its speed gates. `steps` overrides the value of {steps}."""
+        side, suite, shared = self._side, self._suite, self._shared
+        values: dict[str, Value] = {**cell, "project": os.environ.get(PROJECT_VARIABLE, str(shared.root))}
+        topology = Topology.parse(str(cell["topology"])) if suite.topology else None
+        if topology:
             values["ranks"] = str(topology.ranks)
         # Twice, because the device and the steps depend on settings that may be variables.
-        early = self._with_variables(name, {**values, "device": "", "steps": str(suite.steps)})
-        recorded = measuring.steps(suite, self._samples(name, early))
-        values["steps"] = str(steps or recorded)
-        python = self._text(name, "python", early)
-        if python and will_run:
-            with self._blame(name, self._setting(name, "python")[1], early):
-                python = programs.find_interpreter(python, self._root)
-        device = asked = side.device or suite.device or self._config.device
-        if device == "auto":
-            visible = self._environment(name, early).get(
-                "CUDA_VISIBLE_DEVICES", os.environ.get("CUDA_VISIBLE_DEVICES")
-            )
-            device = (
-                "cuda"
-                if will_run and self._machines.has_cuda(interpreter(python, self._root), visible)
-                else "cpu"
-            )
-        values = self._with_variables(name, {**values, "device": device})
+        early = self._with_variables({**values, "device": "", "steps": str(suite.steps)})
+        recorded = measuring.steps(suite, self._samples(early))
+        python = self._text("python", early)
+        if python and self._will_run:
+            with self._blame(self._place_of("python"), early):
+                python = programs.find_interpreter(python, shared.root)
+        asked = side.device or suite.device or shared.config.device
+        device = self._best_device(python, early) if asked == "auto" else asked
+        values = self._with_variables({**values, "steps": str(steps or recorded), "device": device})
 
-        checks = self._checks(name, side) if isinstance(side, Candidate) else {}
-        files = self._text(name, "log", values) if self._origin(name) == "log" else None
-        log = logs.source_of(suite, side, files, self._sides)
+        checks = self._checks(side) if isinstance(side, Candidate) else {}
+        files = self._text("log", values) if self._origin == "log" else None
+        log = logs.source_of(suite, side, files)
         if files:
             job = Job([], suite.steps, timed=False, step="process")
-            return Side(name, job, self._samples(name, values), log=log, **checks)
-        command, command_place = self._setting(name, "command")
-        if command is None:
-            raise self._source.error(command_place, "is missing.")
-        with self._blame(name, command_place, values):
+            return Side(self._name, job, self._samples(values), log=log, **checks)
+        if (command := self._setting("command")) is None:
+            raise self._place_of("command").error("is missing.")
+        with self._blame(self._place_of("command"), values):
             argv = template.fill_words(template.split_command(command), values)
-        with self._blame(name, self._setting(name, "inputs")[1], values):
+        with self._blame(self._place_of("inputs"), values):
             inputs = template.fill_words([*suite.inputs, *side.inputs], values)
         job = Job(
             argv=argv,
             steps=recorded,
             python=python,
-            cwd=os.path.expanduser(self._text(name, "cwd", values) or "."),
-            env=self._environment(name, values),
+            cwd=os.path.expanduser(self._text("cwd", values) or "."),
+            env=self._environment(values),
             inputs=inputs,
             device=device,
             threads=side.threads or suite.threads or DEFAULT_THREADS,
@@ -196,95 +179,78 @@ class SuiteExpander:
             repeats=suite.repeats,
             topology=topology,
             gpus=topology.processes if topology else side.gpus or suite.gpus,
-            on_cluster=self._machines.is_cluster,
-            share_import=self._config.share_import,
+            on_cluster=shared.machines.is_cluster,
+            share_import=shared.config.share_import,
         )
-        rev, skip = self._text(name, "rev", values), ""
-        if will_run:
-            with self._blame(name, self._setting(name, "rev")[1], values):
-                job, skip = revisions.apply(
-                    job, rev, self._root, f"{self._name}/{matrix.cell_name(cell)}", self._base
-                )
-            skip = skip or self._machines.lack(job, suite.loopback)
-            if problem := programs.problem(job, self._root):
-                raise self._source.error(self._setting(name, problem[0])[1], problem[1])
-        return Side(name, job, self._samples(name, values), log=log, rev=rev, skip=skip, **checks)
+        rev, skip = self._text("rev", values), ""
+        if self._will_run:
+            with self._blame(self._place_of("rev"), values):
+                job, skip = revisions.apply(job, rev, shared.root, case_id, shared.base)
+            skip = skip or shared.machines.lack(job, suite.loopback)
+            if problem := programs.problem(job, shared.root):
+                raise self._place_of(problem[0]).error(problem[1])
+        return Side(self._name, job, self._samples(values), log=log, rev=rev, skip=skip, **checks)
 
-    def _origin(self, name: str) -> str:
-        return "log" if logs.kind(self._suite, self._sides[name]) == "log" else "command"
+    def _best_device(self, python: str | None, values: Values) -> str:
+        visible = (os.environ | self._environment(values)).get("CUDA_VISIBLE_DEVICES")
+        if self._will_run and self._shared.machines.has_cuda(interpreter(python, self._shared.root), visible):
+            return "cuda"
+        return "cpu"
 
-    def _with_variables(self, name: str, values: dict[str, Value]) -> dict[str, Value]:
-        variables: dict[str, Value] = {}
-        for variable, value in (self._sides[name].model_extra or {}).items():
-            with self._blame(name, (*self._side_place(name), variable), values, sides_count=False):
-                is_list = isinstance(value, list)
-                variables[variable] = (template.fill_words if is_list else template.fill_text)(value, values)
-        return values | variables
+    def _with_variables(self, values: dict[str, Value]) -> dict[str, Value]:
+        filled: dict[str, Value] = {}
+        for variable, value in self.variables.items():
+            with self._blame(self.place.at(variable), values, sides_count=False):
+                fill: Any = template.fill_words if isinstance(value, list) else template.fill_text
+                filled[variable] = fill(value, values)
+        return values | filled
 
-    def _environment(self, name: str, values: Mapping[str, Value]) -> dict[str, str]:
+    def _environment(self, values: Values) -> dict[str, str]:
         env = {}
-        for owner, place in ((self._suite, self._place), (self._sides[name], self._side_place(name))):
+        for owner, place in ((self._suite, self._suite_place), (self._side, self.place)):
             for variable, text in owner.env.items():
-                with self._blame(name, (*place, "env", variable), values):
+                with self._blame(place.at("env", variable), values):
                     env[variable] = template.fill_text(text, values)
         return env
 
-    def _samples(self, name: str, values: Mapping[str, Value]) -> int | None:
-        if (text := self._text(name, "samples_per_step", values)) is None:
+    def _samples(self, values: Values) -> int | None:
+        if (text := self._text("samples_per_step", values)) is None:
             return int(str(values[sweep.variable])) if (sweep := self._suite.sweep) else None
         factors = [factor.strip() for factor in text.split("*")]
-        if (
-            not all(factor.isdecimal() and len(factor) < 16 and int(factor) for factor in factors[:8])
-            or factors[8:]
-        ):
-            raise self._source.error(
-                (*self._place, "samples_per_step"),
-                f"must be a positive whole number, or a product of them, not {text!r}.",
-            )
+        if len(factors) > 8 or not all(each.isdecimal() and len(each) < 16 and int(each) for each in factors):
+            complaint = f"must be a positive whole number, or a product of them, not {text!r}."
+            raise self._suite_place.at("samples_per_step").error(complaint)
         return math.prod(map(int, factors))
 
-    def _checks(self, name: str, candidate: Candidate) -> dict[str, Any]:
-        own = candidate.numerics or candidate.tolerance
-        checks: Checks = candidate if own else self._suite
+    def _checks(self, candidate: Candidate) -> dict[str, Any]:
+        checks: Checks = candidate if candidate.numerics or candidate.tolerance else self._suite
         if checks.numerics == "identical" and checks.tolerance:
-            raise self._source.error(
-                (*(self._side_place(name) if own else self._place), "tolerance"),
-                "contradicts `numerics: identical`. Remove one of them.",
-            )
+            raise self._place_of("tolerance").error("contradicts `numerics: identical`. Remove one of them.")
         return {"numerics": checks.numerics or "equivalent", "tolerance": checks.tolerance}
 
-    def _text(self, name: str, key: str, values: Mapping[str, Value]) -> str | None:
-        text, place = self._setting(name, key)
-        with self._blame(name, place, values):
-            return template.fill_text(text, values) if text else None
+    def _text(self, key: str, values: Values) -> str | None:
+        with self._blame(self._place_of(key), values):
+            return template.fill_text(text, values) if (text := self._setting(key)) else None
 
-    def _setting(self, name: str, key: str) -> tuple[Any, Place]:
-        """A side's own setting or else its suite's, and where it was written."""
-        if own := getattr(self._sides[name], key, None):
-            return own, (*self._side_place(name), key)
-        return getattr(self._suite, key), (*self._place, key)
+    def _setting(self, key: str) -> Any:
+        """The side's own setting, or else its suite's."""
+        return getattr(self._side, key, None) or getattr(self._suite, key)
 
-    def _side_place(self, name: str) -> Place:
-        return (*self._place, name) if name == REFERENCE else (*self._place, "candidates", name)
+    def _place_of(self, key: str) -> Place:
+        return (self.place if getattr(self._side, key, None) else self._suite_place).at(key)
 
     @contextmanager
-    def _blame(
-        self, name: str, place: Place, values: Mapping[str, Value], sides_count: bool = True
-    ) -> Iterator[None]:
+    def _blame(self, place: Place, values: Values, sides_count: bool = True) -> Iterator[None]:
+        """Reports a template's error as a mistake at that place in the config."""
         try:
             yield
         except UndefinedError as error:
-            side = "the reference" if name == REFERENCE else f"the candidate {name}"
-            definers = (
-                f"neither the matrix nor {side} defines" if sides_count else "the matrix does not define"
-            )
-            hint = (
-                did_you_mean(str(error), values, "{{{}}}") or f" For literal braces, write {{{{{error}}}}}."
-            )
-            if not hint.startswith(" Did") and any(
-                str(error) in (s.model_extra or {}) for s in self._sides.values()
-            ):
-                hint = f' Give every side a value, if only {error}: "".'
-            raise self._source.error(place, f"uses {{{error}}}, which {definers}.{hint}") from None
+            side = "the reference" if self._name == REFERENCE else f"the candidate {self._name}"
+            who = f"neither the matrix nor {side} defines" if sides_count else "the matrix does not define"
+            advice = f" For literal braces, write {{{{{error}}}}}."
+            if any(str(error) in (other.model_extra or {}) for other in self._suite.sides.values()):
+                advice = f' Give every side a value, if only {error}: "".'
+            hint = did_you_mean(str(error), values, "{{{}}}") or advice
+            raise place.error(f"uses {{{error}}}, which {who}.{hint}") from None
         except TemplateError as error:
-            raise self._source.error(place, str(error)) from None
+            raise place.error(str(error)) from None

@@ -1,13 +1,12 @@
-"""Validates a config against the models, and turns the first error into a message for the user."""
+"""Validates a YAML file against a model, and turns the first error into a message for the user."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 
-from samestep.common.errors import UserError, did_you_mean
-from samestep.config.models import CaseGates, Config, SpeedKeys, Suite, Sweep
-from samestep.config.source import Place, Source
+from samestep.common.errors import did_you_mean
+from samestep.config.source import Keys, Place, Source
 
 _EXPECTED = {
     "int": "a whole number",
@@ -20,41 +19,22 @@ _EXPECTED = {
 }
 
 
-def validate(source: Source) -> Config:
-    if source.data is None:
-        raise source.error((), "is empty. It needs `suites:`; see docs/config.md.")
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validated(model: type[Model], data: Any, source: Source) -> Model:
     try:
-        return Config.model_validate(source.data)
+        return model.model_validate(data)
     except ValidationError as error:
-        raise refusal(source, error, _owner) from None
+        # A misspelt key also makes the right one missing, and the misspelling is the useful news.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise Place(source, first["loc"]).as_written().error(complaint(dict(first), model)) from None
 
 
-def refusal(source: Source, error: ValidationError, owner: Callable[[Place], type[BaseModel]]) -> UserError:
-    """`owner` gives the model whose key is at a location."""
-    # A misspelt key also makes the right one missing, and the misspelling is the useful news.
-    first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-    return source.error(as_written(source, first["loc"]), complaint(dict(first), owner(first["loc"])))
-
-
-def as_written(source: Source, location: Place) -> Place:
-    """Drop the parts of a location that the file does not have, such as the index of a lone value."""
-    place: list[str | int] = []
-    data = source.data
-    for part in location:
-        if isinstance(part, int) and isinstance(data, list):
-            data = data[part]
-        elif isinstance(part, str) and isinstance(data, dict) and part != "[key]":
-            data = data.get(part)
-        else:
-            continue
-        place.append(part)
-    return tuple(place)
-
-
-def complaint(problem: dict[str, Any], owner: type[BaseModel] | None = None) -> str:
+def complaint(problem: dict[str, Any], model: type[BaseModel]) -> str:
     kind, given = problem["type"], problem["input"]
     if kind == "extra_forbidden":
-        known = sorted((owner or _owner(problem["loc"])).model_fields)
+        known = sorted(_owner(model, problem["loc"]).model_fields)
         hint = did_you_mean(problem["loc"][-1], known) or f" Use: {', '.join(known)}."
         return f"is not a known key.{hint}"
     if kind == "missing":
@@ -68,9 +48,19 @@ def complaint(problem: dict[str, Any], owner: type[BaseModel] | None = None) -> 
     return f"must be {expected}, not {shown}."
 
 
-def _owner(location: Place) -> type[BaseModel]:
-    """The model whose key is at the location. The first two parts are `suites` and a suite's name."""
-    if len(location) <= 3:
-        return Config if len(location) == 1 else Suite
-    owners: dict[object, type[BaseModel]] = {"speed": SpeedKeys, "sweep": Sweep}
-    return owners.get(location[-2], CaseGates)
+def _owner(model: type[BaseModel], location: Keys) -> type[BaseModel]:
+    """The model that the last key of the location belongs to."""
+    keys = iter(location[:-1])
+    for key in keys:
+        if field := model.model_fields.get(str(key)):
+            if get_origin(field.annotation) is dict:
+                next(keys)  # The name that the user gave to an entry.
+            model = next(_models_in(field.annotation))
+    return model
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if hasattr(annotation, "model_fields"):
+        yield annotation
+    for part in get_args(annotation):
+        yield from _models_in(part)

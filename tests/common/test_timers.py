@@ -2,12 +2,20 @@
 
 import csv
 import sys
-import time
 from types import SimpleNamespace
 
 import pytest
 
 from samestep import RunTimer, TrainingTimer
+from samestep.common import timers
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A clock that moves only when the test adds to `now`."""
+    clock = SimpleNamespace(now=100.0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(timers, "time", clock)
+    return clock
 
 
 def rows(timer, tmp_path):
@@ -15,12 +23,12 @@ def rows(timer, tmp_path):
     return list(csv.reader((tmp_path / "times.csv").read_text().splitlines()))
 
 
-def test_the_run_timer_times_the_body_and_prints_it(tmp_path, capsys):
+def test_the_run_timer_times_the_body_and_prints_it(tmp_path, capsys, clock):
     timer = RunTimer(2)
-    assert [(run, time.sleep(0.05 * run))[0] for run in timer] == [0, 1]
-    header, _, second = rows(timer, tmp_path)
-    assert (header, float(second[0]) >= 0.05) == (["iter_total"], True)
-    assert capsys.readouterr().out.splitlines()[1] == f"run 1: {float(second[0]):.3f} s"
+    for run in timer:
+        clock.now += 0.25 * run
+    assert rows(timer, tmp_path) == [["iter_total"], ["0.0"], ["0.25"]]
+    assert capsys.readouterr().out.splitlines() == ["run 0: 0.000 s", "run 1: 0.250 s"]
 
 
 def test_without_doubling_the_batch_size_stays_and_the_csv_is_written(tmp_path):
@@ -56,11 +64,11 @@ def test_runs_of_unequal_length_keep_their_columns(tmp_path):
     ]
 
 
-def test_queued_work_is_waited_for_on_the_gpus_in_use_alone(monkeypatch):
+def test_queued_work_is_waited_for_on_the_gpus_in_use_alone(monkeypatch, clock):
     queued = {0: 0.0, 2: 0.0}
 
     def synchronize(device):
-        time.sleep(queued[device])
+        clock.now += queued[device]
         queued[device] = 0
 
     cuda = SimpleNamespace(is_initialized=lambda: True, device_count=lambda: 3, current_device=lambda: 0)
@@ -68,8 +76,8 @@ def test_queued_work_is_waited_for_on_the_gpus_in_use_alone(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
     timer = RunTimer(1)
     for _ in timer:
-        queued[2] = 0.05
-    assert timer.totals[0] >= 0.05
+        queued[2] = 0.25
+    assert timer.totals == [0.25]
 
 
 def test_misuse_is_named():

@@ -1,4 +1,4 @@
-"""What a log comes to, whatever its format."""
+"""A log after reading, in one form for all formats."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

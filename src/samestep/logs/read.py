@@ -61,11 +61,20 @@ def _finish(source: Source, format_name: str, out: Collector, asked: str | None)
     tidy.note_oddities(training, warnings)
     if not len(training) and not out.rows:
         warnings.append(f"It has no training records.{_cause(source)}")
-    averages = tidy.tidied(tables.get("averages", Table()), [])
     return Log(
-        source.name, format_name, training, validation, averages, out.summary, out.rows, loss, precision,
-        out.unparsed, warnings, out.ending,
-    )  # fmt: skip
+        name=source.name,
+        format=format_name,
+        training=training,
+        validation=validation,
+        averages=tidy.tidied(tables.get("averages", Table()), []),
+        summary=out.summary,
+        rows=out.rows,
+        loss_name=loss,
+        precision=precision,
+        unparsed=out.unparsed,
+        warnings=warnings,
+        ending=out.ending,
+    )
 
 
 def _what_was_left_out(out: Collector) -> list[str]:

@@ -53,8 +53,8 @@ def derive_step_times(table: Table, warnings: list[str]) -> None:
         table.columns["step_time"] = derived
         return
     # Timestamps to the second say little of a shorter interval.
-    whole_seconds = not (table["timestamp"].compressed() % 1).any()
-    usable = timed & (seconds.filled(0) >= 10 * whole_seconds) & (table["step_time"] > 0).filled(False)
+    shortest = 0 if (table["timestamp"].compressed() % 1).any() else 10
+    usable = timed & (seconds.filled(0) >= shortest) & (table["step_time"] > 0).filled(False)
     if usable.sum() >= 3:
         ratio = float(np.median(derived.data[usable] / table["step_time"].data[usable]))
         if disagrees(ratio):

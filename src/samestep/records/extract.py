@@ -13,7 +13,7 @@ from samestep.run.result import Run
 
 
 def extract(run: Run, steps: int, timed: bool, warmup: int, samples_per_step: int | None) -> Record:
-    results = [trainer["result"] for trainer in run["trainers"] if trainer["result"]]
+    results = _results(run)
     status, cause = diagnose(run, steps)
     trained = results if run["step"] == "optimizer" else []
     rank_losses = _rank_losses(trained)
@@ -25,6 +25,7 @@ def extract(run: Run, steps: int, timed: bool, warmup: int, samples_per_step: in
         used = telemetry.summary(runs, _timed_window(results[0], warmup), timing.samples_per_second)
     elif served and timed:
         used = telemetry.summary(runs, serving.window(run), served[0].throughput)
+    digests = {name: sorted({result[name] for result in trained} - {None}) for name in Digests.model_fields}
     return Record(
         command=run["command"],
         status=status,
@@ -36,7 +37,7 @@ def extract(run: Run, steps: int, timed: bool, warmup: int, samples_per_step: in
         ranks=len(run["trainers"]),
         losses=[mean(step) for step in zip(*rank_losses, strict=False)],
         rank_losses=rank_losses if len(rank_losses) > 1 else [],
-        digests=Digests(**{name: _distinct(trained, name) for name in Digests.model_fields}),
+        digests=Digests(**digests),
         repeat_difference=_repeat_difference(runs) if trained else None,
         timing=timing,
         telemetry=used,
@@ -47,8 +48,12 @@ def extract(run: Run, steps: int, timed: bool, warmup: int, samples_per_step: in
     )
 
 
+def _results(run: Run) -> list[Any]:
+    return [trainer["result"] for trainer in run["trainers"] if trainer["result"]]
+
+
 def _rank_losses(results: list[Any]) -> list[list[float]]:
-    """Up to the first step without a loss."""
+    """Each rank's losses, up to its first step without one."""
     observed = (itertools.takewhile(lambda loss: loss is not None, result["losses"]) for result in results)
     return [list(map(float, losses)) for losses in observed]
 
@@ -64,16 +69,10 @@ def _repeat_difference(runs: list[Run]) -> float | None:
     differences = [
         max(map(relative_difference, first["losses"], again["losses"]))
         for run in runs[1:]
-        for first, again in zip(
-            *([trainer["result"] for trainer in each["trainers"]] for each in (runs[0], run)), strict=False
-        )
+        for first, again in zip(_results(runs[0]), _results(run), strict=False)
         if any(first[name] != again[name] for name in ("losses", *Digests.model_fields))
     ]
     return max(differences, default=None)
-
-
-def _distinct(results: list[Any], name: str) -> list[str]:
-    return sorted({result[name] for result in results} - {None})
 
 
 def _peak(results: list[Any], name: str) -> int | None:
@@ -82,12 +81,8 @@ def _peak(results: list[Any], name: str) -> int | None:
 
 def _timing(runs: list[Run], warmup: int, samples_per_step: int | None) -> Timing:
     # One rank's steps, not each step's slowest: ranks take turns being late, which would count twice.
-    slowest = [
-        max(
-            (trainer["result"]["seconds"] for trainer in run["trainers"]), key=lambda each: sum(each[warmup:])
-        )
-        for run in runs
-    ]
+    by_rank = ([result["seconds"] for result in _results(run)] for run in runs)
+    slowest = [max(ranks, key=lambda seconds: sum(seconds[warmup:])) for ranks in by_rank]
     means = [math.fsum(seconds[warmup:]) / len(seconds[warmup:]) for seconds in slowest]
     return Timing(
         startup_seconds=runs[0]["startup_seconds"],

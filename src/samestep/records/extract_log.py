@@ -42,26 +42,23 @@ def extract_log(root: Path, side: Side, warmup: int, run: Record | None, output:
 def record_of(
     logs: Sequence[Log], tables: Sequence[Table], warmup: int, samples_per_step: int | None = None
 ) -> Record:
-    """One record of repeated runs, with the first one's losses. `tables` are the parts that count."""
+    """One record of repeated runs, with the first one's losses. `tables` are the rows to use of each log."""
     known = [_with_losses(table) for table in tables]
     places = list(zip(known[0]["epoch"].tolist(), known[0]["step"].tolist(), strict=True))
     # Without steps, the records of repeated runs correspond by their order.
-    parts = [
-        name for name in ("epoch", "step") if all(table.has(name) and table.has("step") for table in known)
-    ]
+    parts = [name for name in ("epoch", "step") if all(each.has(name) and each.has("step") for each in known)]
     keys: list[Any] = [
         list(zip(*(table[name].tolist() for name in parts), strict=True)) or range(len(table))
         for table in known
     ]
-    others = [
-        dict(zip(own, table["loss"].tolist(), strict=True))
-        for own, table in zip(keys[1:], known[1:], strict=True)
+    by_key = [
+        dict(zip(own, each["loss"].tolist(), strict=True)) for own, each in zip(keys, known, strict=True)
     ]
     logged = Logged(
         format=logs[0].format,
         places=places,
         precision=logs[0].precision,
-        repeats=[[losses.get(key) for key in keys[0]] for losses in others],
+        repeats=[[losses.get(key) for key in keys[0]] for losses in by_key[1:]],
         step_times=[times for table in tables if (times := _step_times(table, warmup))[0]],
         warnings=[f"{log.name}: {warning}" for log in logs for warning in log.warnings],
     )
@@ -80,17 +77,15 @@ def record_of(
 
 
 def _ending(logs: Sequence[Log], tables: Sequence[Table]) -> dict[str, Any]:
-    """The status and the final weights of stored records, unless the part that counts stops earlier."""
+    """The status and final weights, which only samestep's own records hold, if all their rows are used."""
     endings = [
         log.ending
         for log, table in zip(logs, tables, strict=True)
         if log.ending and table["line"][-1:].tolist() == log.training["line"][-1:].tolist()
     ]
     if failed := next((each for each in endings if each.status != "ok"), None):
-        return {
-            "status": failed.status if failed.status in STATUS_WORDS else "crashed",
-            "cause": failed.cause,
-        }
+        status = failed.status if failed.status in STATUS_WORDS else "crashed"
+        return {"status": status, "cause": failed.cause}
     # Several runs stand for a band of results, and not for one final state.
     return {"digests": endings[0].digests} if len(endings) == len(logs) == 1 else {}
 

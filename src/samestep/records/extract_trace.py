@@ -25,10 +25,7 @@ def extract_trace(run: Run, steps: int) -> TraceResult:
         return _obstacle(f"failed in open loop: {cause}", details)
     results = [trainer["result"] for trainer in run["trainers"]]
     first, *others = ranks = [result["trace"] for result in results]
-    if any(
-        len(rank["steps"]) != steps or None in result["losses"]
-        for rank, result in zip(ranks, results, strict=True)
-    ):
+    if any(len(each["trace"]["steps"]) != steps or None in each["losses"] for each in results):
         return _obstacle("cannot be traced in open loop: some of its steps have no loss or no update")
     if any(rank["parameters"].keys() != first["parameters"].keys() for rank in others):
         return _obstacle("cannot be traced in open loop: its ranks hold different parts of the model")
@@ -83,7 +80,5 @@ def _parameter(fields: Json, overflowed: list[bool]) -> Parameter:
 
 
 def _buffer(fields: Json) -> Buffer:
-    values = fields["values"]
-    return Buffer.model_validate(
-        {**fields, "values": values[:1] if len(set(map(str, values))) == 1 else values}
-    )
+    is_constant = len(set(map(str, fields["values"]))) == 1
+    return Buffer.model_validate({**fields, "values": fields["values"][:1]} if is_constant else fields)

@@ -1,4 +1,4 @@
-"""Where a run took place, and the part of that which decides how it rounds."""
+"""The hardware and software that a run used, and which of those affect its rounding."""
 
 from samestep.common.files import digest
 from samestep.common.stored import Stored

@@ -39,9 +39,8 @@ def flaw(run: Run) -> str | None:
         summary = _summary(run)
     except ValidationError as error:
         problem = error.errors()[0]
-        return (
-            f"its summary line has a bad {'.'.join(map(str, problem['loc'][1:])) or 'line'}: {problem['msg']}"
-        )
+        key = ".".join(map(str, problem["loc"][1:])) or "line"
+        return f"its summary line has a bad {key}: {problem['msg']}"
     if summary.ended <= summary.began:
         return "its summary line has `ended` no later than `began`"
     if max(summary.latencies) > 1.01 * (summary.ended - summary.began):

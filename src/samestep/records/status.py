@@ -1,4 +1,4 @@
-"""Whether a run is evidence at all, and if not, why."""
+"""Whether a run finished well enough to be compared, and if not, why."""
 
 import math
 from typing import Any, Literal, cast

@@ -52,4 +52,4 @@ def _rate(samples: list[Sample], counter: str, least_seconds: float) -> float | 
     if not counted or (seconds := counted[-1]["at"] - counted[0]["at"]) < least_seconds:
         return None
     rate: float = (counted[-1][counter] - counted[0][counter]) / seconds
-    return rate if rate >= 0 else None  # A process that ends unwaited for takes its time with it.
+    return rate if rate >= 0 else None  # The count drops when a process ends and nobody waits for it.

@@ -58,7 +58,7 @@ class TraceStep(Stored):
     outputs: dict[str, Number]
     """Each layer's sum of squares, in the order of forward."""
     draws: list[int] | None
-    """Stands for the random numbers that forward drew. Absent if forward could not be watched."""
+    """Identifies the random numbers that forward drew. Absent if forward could not be watched."""
     clipping: list[Number]
     """The factors by which the gradients were shrunk."""
 

@@ -44,7 +44,8 @@ def _has_steps(header: list[str]) -> bool:
 def _is_header(cells: list[str]) -> bool:
     numbers, text = any(is_number(cell.replace(",", ".")) for cell in cells), " ".join(cells)
     named = sum(any(map(str.isalpha, cell)) for cell in cells)
-    return named > (len(cells) > 1) and not numbers and not re.search(r'[{}"]|(: |= ?)\d', text)
+    fewest = 2 if len(cells) > 1 else 1
+    return named >= fewest and not numbers and not re.search(r'[{}"]|(: |= ?)\d', text)
 
 
 def _is_repeated_header(cells: list[str]) -> bool:

@@ -1,18 +1,15 @@
 """samestep's own records and baselines."""
 
-import re
-
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document
+from samestep.logs.kinds import Document, head_matches
 from samestep.logs.model import Ending
 from samestep.logs.parsing import from_json
 from samestep.logs.source import Source
 from samestep.logs.terms import EXACT, Precision
 
 # By its first keys, or by its digests if a tool has sorted the keys.
-_RECORD = re.compile(
-    r'\s*\{\s*"(format_version":\s*\d+,\s*"(command|run)"|command":.{0,9999}"digests":\s*\{\s*"buffers")',
-    re.DOTALL,
+_RECORD = (
+    r'(?s)\s*\{\s*"(format_version":\s*\d+,\s*"(command|run)"|command":.{0,9999}"digests":\s*\{\s*"buffers")'
 )
 
 
@@ -28,18 +25,10 @@ def _read(source: Source, out: Collector) -> None:
     out.ending = Ending(record["status"], record["cause"], record["digests"])
     if record["status"] != "ok":
         out.warnings.append(f"The run failed: {record['cause']}.")
-    for i, loss in enumerate(record["losses"]):
-        out.context = {"line": i + 1}
+    for i, loss in out.numbered(enumerate(record["losses"])):
         epoch, step = logged["places"][i] if logged else (None, i + 1)
-        out.training(
-            {"epoch": epoch, "step": step, "loss": loss, "step_time": seconds[i] if seconds else None}
-        )
+        step_time = seconds[i] if seconds else None
+        out.training({"epoch": epoch, "step": step, "loss": loss, "step_time": step_time})
 
 
-FORMATS = [
-    Document(
-        "samestep",
-        lambda source: _RECORD.match(source.head),
-        _read,
-    )
-]
+FORMATS = [Document("samestep", head_matches(_RECORD), _read)]

@@ -14,7 +14,7 @@ WORKFLOW = ["Snakefile", "workflow", "workloads", "profiles", "dvc.yaml", ".giti
 TRAIN = """
 import os, sys, time
 if os.path.exists("hold"):
-    open("holding", "w").close()
+    os.write(1, b"holding\\n")
     time.sleep(600)
 import torch
 import settings
@@ -89,6 +89,10 @@ class Project:
     def sides(self):
         cases = self.report()["cases"]
         return {f"{case['suite']}/{side['name']}": side for case in cases for side in case["sides"]}
+
+    def is_holding(self):
+        """Whether a run has found the file `hold`, and waits."""
+        return any(b"holding" in log for log in self.files("results/logs/**/*.log").values())
 
     def files(self, pattern):
         return {path: path.read_bytes() for path in self.root.glob(pattern) if path.is_file()}

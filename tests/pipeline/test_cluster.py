@@ -98,7 +98,7 @@ def test_a_cancelled_job_is_reported_and_alone_retried(tmp_path):
     project = Project(tmp_path, config)
     project.write("hold", "")
     process = project.start("snakemake", *ON_SLURM)
-    wait_until(lambda: (tmp_path / "holding").exists() or process.poll() is not None)
+    wait_until(lambda: project.is_holding() or process.poll() is not None)
     slurm("scancel", next(number for name, number in jobs("%i").items() if "held" in name))
     output, _ = process.communicate(timeout=300)
     assert (process.returncode, "FAIL  held / reference was cancelled" in output) == (1, True), output

@@ -1,5 +1,6 @@
 import os
 import random
+import shutil
 import signal
 import time
 
@@ -30,11 +31,11 @@ def test_a_second_run_is_refused_and_a_killed_one_recovers(tmp_path):
     project.write("hold", "")
     for kill in KILLS.values():
         process = project.start("snakemake", "--cores", "8", "report")
-        wait_until((tmp_path / "holding").exists)
+        wait_until(project.is_holding)
         assert f"Another run is active in this project (process {process.pid})" in project.snakemake(code=2)
         assert "Traceback" not in stop(project, process, kill)
         assert process.returncode != 0
-        (tmp_path / "holding").unlink()
+        shutil.rmtree(tmp_path / "results/logs")
     (tmp_path / "hold").unlink()
     assert "PASS: 1 of 1" in project.snakemake("report")
     assert project.files("baselines/**/*") == baselines

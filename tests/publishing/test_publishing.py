@@ -12,7 +12,7 @@ from samestep.baselines.content import DamageError, decode
 from samestep.common.files import to_json
 from samestep.judge.replication import replicate
 from samestep.publishing import bundle
-from samestep.publishing.rebuild import rebuild
+from samestep.publishing.bundle import rebuild
 
 CONFIG = """
     share_import: true

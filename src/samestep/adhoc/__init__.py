@@ -1,1 +1,1 @@
-"""Compares two commands outside any project, as `samestep compare` does."""
+"""Compares commands, commits and logs outside any project: `samestep compare`, `bisect` and `diff`."""

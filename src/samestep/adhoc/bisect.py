@@ -42,7 +42,7 @@ class Bisection(Stored):
     suspects: list[Commit]
     """One if it was found, several if skipped commits hide it, and none if BAD was not shown to be bad."""
     at_least: float | None
-    """The relative speed that parted good from bad."""
+    """A commit with a lower relative speed than this counted as bad."""
     trials: list[Trial]
 
 
@@ -53,15 +53,8 @@ def commits_between(root: Path, good: str, bad: str) -> tuple[str, list[Commit]]
         raise UserError(f"GOOD must be an ancestor of BAD, and {good} is not one of {bad}.")
     # Only its descendants: a commit that lacks GOOD's changes would differ from it for that reason.
     later = set(git.text(root, "rev-list", "--ancestry-path", f"{first}..{last}").split())
-    log = git.text(
-        root,
-        "log",
-        "--first-parent",
-        "--reverse",
-        "--no-show-signature",
-        "--format=%H%x00%P%x00%s",
-        f"{first}..{last}",
-    )
+    flags = ["--first-parent", "--reverse", "--no-show-signature", "--format=%H%x00%P%x00%s"]
+    log = git.text(root, "log", *flags, f"{first}..{last}")
     lines = (line.split("\0") for line in log.split("\n"))
     return first, [
         Commit(commit=commit, subject=subject, is_merge=" " in parents)
@@ -85,10 +78,9 @@ class Bisector:
         self._reference = at_revision(self.job, self.root, good, self.scratch)
         self._trials: list[Trial] = []
         suspects = []
-        if self._confirm(commits[-1]):
-            suspects = [
-                commits[i] for i in narrow(len(commits), lambda i: self._judge(commits[i], self.speed))
-            ]
+        if self._is_bad(commits[-1]):
+            indexes = narrow(len(commits), lambda i: self._judge(commits[i], self.speed))
+            suspects = [commits[i] for i in indexes]
         return Bisection(
             first_bad=suspects[0] if len(suspects) == 1 else None,
             suspects=suspects,
@@ -96,12 +88,12 @@ class Bisector:
             trials=self._trials,
         )
 
-    def _confirm(self, bad: Commit) -> bool:
+    def _is_bad(self, bad: Commit) -> bool:
         if not self.speed or self.speed.at_least:
             return self._judge(bad, self.speed) == "fail"
         if self._judge(bad, dataclasses.replace(self.speed, at_least=1)) != "fail":
             return False
-        # Half-way is as far as can be from both, so each verdict needs the fewest pairs.
+        # A threshold half-way between GOOD's speed and BAD's needs the fewest pairs for each verdict.
         check = self._trials[-1].check
         assert isinstance(check, SpeedCheck)
         self.speed = dataclasses.replace(self.speed, at_least=round(math.sqrt(check.relative or 1), 3))

@@ -32,14 +32,8 @@ def job_for(side: str, command: str, root: Path, **settings: Any) -> Job:
 
 
 def _python(path: str | None, root: Path) -> str | None:
-    """The one that the user's shell would run, unless it has no torch. None is ours."""
-    found = shutil.which("python", path=path) or shutil.which("python3", path=path)
-    if (
-        found
-        and Path(found).parent == Path(sys.executable).parent
-        and os.path.samefile(found, sys.executable)
-    ):
+    """The Python that the user's shell would run. None, for our own, if it is ours or has no torch."""
+    if not (found := shutil.which("python", path=path) or shutil.which("python3", path=path)):
         return None
-    return (
-        found if found and not programs.lacks_module(found, "torch", root, os.getenv("PYTHONPATH")) else None
-    )
+    is_ours = Path(found).parent == Path(sys.executable).parent and os.path.samefile(found, sys.executable)
+    return None if is_ours or programs.lacks_module(found, "torch", root, os.getenv("PYTHONPATH")) else found

@@ -1,5 +1,6 @@
 """Runs two jobs, traces and times them as needed, and has the judge decide."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Literal
@@ -100,8 +101,7 @@ def _with_output(check: Check | None, old: Record, new: Record, is_timed: bool) 
 
 def _measure(jobs: list[Job], root: Path, logs: Path, demands: Speed) -> Measurement:
     say(f"timing both, for at most {demands.max_seconds:g} s")
-    progress = Progress(demands)
-    try:
+    with contextlib.closing(Progress(demands)) as progress:
         return timing.measure(
             jobs,
             root,
@@ -111,5 +111,3 @@ def _measure(jobs: list[Job], root: Path, logs: Path, demands: Speed) -> Measure
             on_turn=progress.on_turn,
             on_wait=lambda: say("waiting for another job on this machine"),
         )
-    finally:
-        progress.close()

@@ -61,18 +61,17 @@ def difference(
         compared = curves.Compared(expected, Curve.of(new), tolerance, by)
         aligned = compared.aligned
         relative = reference.step_time / file.step_time if reference.step_time and file.step_time else None
-        judged.append(
-            Candidate(
-                **file.model_dump(),
-                numerics=judge_pair(old, new, tolerance=tolerance, shift=aligned.shift),
-                compared=len(aligned.points),
-                missing=len(aligned.only_expected),
-                extra=len(aligned.only_actual),
-                shift=aligned.shift,
-                relative_speed=relative,
-            )
+        candidate = Candidate(
+            **file.model_dump(),
+            numerics=judge_pair(old, new, tolerance=tolerance, shift=aligned.shift),
+            compared=len(aligned.points),
+            missing=len(aligned.only_expected),
+            extra=len(aligned.only_actual),
+            shift=aligned.shift,
+            relative_speed=relative,
         )
         drawn.append((log.name, compared))
+        judged.append(candidate)
     outcome = worst(each.numerics.outcome for each in judged)
     result = Difference(
         outcome=outcome,
@@ -85,7 +84,7 @@ def difference(
 
 
 def _shift(*logs: Log) -> int:
-    """Found from the whole logs, because a window would hide where each starts to count."""
+    """The offset of the step numbers. It needs the whole logs, because a window hides their first steps."""
     old, new = (Curve.of(record_of([log], [log.training], warmup=1)) for log in logs)
     return align(old, new).shift
 
@@ -93,12 +92,12 @@ def _shift(*logs: Log) -> int:
 def _described(logs: Sequence[Log], window: Window) -> tuple[File, Record]:
     record = record_of(logs, [window.of(log.training) for log in logs], warmup=1)
     assert record.log
-    steps, seconds = (sum(part) for part in zip((0, 0.0), *record.log.step_times, strict=True))
+    times = record.log.step_times
     file = File(
         file=logs[0].name,
         format=record.log.format,
         losses=record.steps,
-        step_time=seconds / steps if steps else None,
+        step_time=sum(seconds for _, seconds in times) / sum(steps for steps, _ in times) if times else None,
         warnings=record.log.warnings,
     )
     return file, record

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 from samestep.baselines import history, pointers
 from samestep.config.cases import Case, Side
@@ -12,16 +13,14 @@ from samestep.verify.history import BaselineChange
 class BaseBranch:
     def __init__(self, root: Path, commit: str) -> None:
         self._commit = commit
-        self._old, self._new = (
-            {each.path: each.text for each in history.at(root, at)} for at in (commit, None)
-        )
+        self._old = {each.path: each.text for each in history.at(root, commit)}
+        self._new = {each.path: each.text for each in history.at(root, None)}
         self._changed = sorted({path for path, _ in self._old.items() ^ self._new.items()})
-        self._runs, self._changed_runs = (
-            set(map(pointers.run_of, each)) for each in (self._old, self._changed)
-        )
+        self._runs = set(map(pointers.run_of, self._old))
+        self._changed_runs = set(map(pointers.run_of, self._changed))
 
     def bind(self, case: Case) -> Case:
-        """Holds each side to the base's baselines, unless it is checked against the same ones anyway."""
+        """Marks each side for a check against the base's baselines, unless its own are the same."""
 
         def bound(side: Side) -> Side:
             run_id = case.run_id(side)
@@ -38,17 +37,12 @@ class BaseBranch:
         found = []
         for path in sorted({*self._old, *self._changed}):
             run_id = pointers.run_of(path)
-            fields = {
-                "run": run_id,
-                "fingerprint": pointers.fingerprint_of(path),
-                "reason": reasons.get(path),
-            }
+            fields: Any = {"run": run_id, "fingerprint": pointers.fingerprint_of(path)}
             if path not in self._new:
-                fields |= {"change": "removed", "reason": by_run.get(run_id)}
+                found.append(BaselineChange(**fields, change="removed", reason=by_run.get(run_id)))
             elif path in self._changed:
-                fields["change"] = "replaced" if path in self._old else "added"
+                change: Any = "replaced" if path in self._old else "added"
+                found.append(BaselineChange(**fields, change=change, reason=reasons[path]))
             elif run_id not in checked and run_id.partition("/")[0] in suites:
-                fields["change"] = "no longer checked"
-            if "change" in fields:
-                found.append(BaselineChange.model_validate(fields))
+                found.append(BaselineChange(**fields, change="no longer checked", reason=None))
         return sorted(found, key=lambda each: each.change == "added")

@@ -33,7 +33,7 @@ class Baseline(Stored):
     """The hash of the baseline whose reason this one took over, on being added for another fingerprint."""
     record: Record
     trace: Trace | None = None
-    """Calibrated. Absent if the run cannot be traced."""
+    """With its rounding noise measured. Absent if the run cannot be traced."""
 
 
 def encode(baseline: Baseline) -> bytes:
@@ -52,10 +52,7 @@ def decode(content: bytes) -> Baseline:
         problem = error.errors()[0]
         raise DamageError(f"has a bad {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
     record = baseline.record
-    if (
-        record.status != "ok"
-        or not (record.fingerprint or record.log)
-        or not (record.steps and record.is_complete)
-    ):
+    is_whole = record.steps and record.is_complete and (record.fingerprint or record.log)
+    if record.status != "ok" or not is_whole:
         raise DamageError("does not hold a complete run")
     return baseline

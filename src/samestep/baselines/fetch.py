@@ -21,9 +21,8 @@ def fetch_side(root: Path, store: Store, case: Case, side: Side, commit: str | N
     waivers = []
     for revision in filter(None, {case.sides[0].job.revision, side.base} if reasoned else ()):
         # A reason that the revision has in its history was for an earlier change.
-        past = b"".join(
-            each.text for each in history.committed(root, f"{paths.BASELINES}/{case.id}", revision)
-        )
+        older = history.committed(root, f"{paths.BASELINES}/{case.id}", revision)
+        past = b"".join(each.text for each in older)
         waivers += [
             Waiver(reason=reason, from_digest=revision, to_digest=each.digest)
             for each, reason in reasoned
@@ -50,14 +49,13 @@ def fetch(root: Path, store: Store, run_id: str, commit: str | None = None) -> B
 
 
 class _EditedError(DamageError):
-    pass
+    """The working copy differs from the stored one. The message holds the remedy."""
 
 
 def _read(root: Path, store: Store, pointer: Pointer) -> StoredBaseline:
     digest, commit = pointers.md5_in(pointer.text), pointer.commit
-    baseline = decode(
-        store.get(digest, commit) if commit else _working_copy(root, store, pointer.path, digest)
-    )
+    content = store.get(digest, commit) if commit else _working_copy(root, store, pointer.path, digest)
+    baseline = decode(content)
     if pointer.path != (home := pointers.baseline_path(baseline.run, baseline.record.fingerprint)):
         raise DamageError(f"is the baseline of another run or fingerprint, {home}")
     accepted_as = (baseline.accepted_as or digest) if baseline.reason else None
@@ -74,7 +72,7 @@ def _working_copy(root: Path, store: Store, path: str, digest: str) -> bytes:
         raise DamageError(f"cannot be read: {error.strerror}") from None
     if content is not None and pointers.md5(content) == digest:
         return content
-    # A sealed copy is that of another commit. An edited one is left, or the edit would be hidden and lost.
+    # A copy with a valid seal is another commit's, and is replaced. An edited one stays, to keep the edit.
     if content is not None and unsealed(content) is None:
         advice = f"To get the stored one back, run `rm {shlex.quote(path)}`"
         raise _EditedError(f"was edited or damaged: it does not match its .dvc file. {advice}")

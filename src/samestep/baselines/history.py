@@ -19,8 +19,10 @@ from samestep.verify.numerics import NO_TRACE
 
 @dataclass(frozen=True)
 class Pointer:
+    """A .dvc file, which names a stored baseline by its hash."""
+
     path: str
-    """Of the baseline, not of its .dvc file."""
+    """The path of the baseline, without .dvc."""
     text: bytes
     commit: str | None = None
     """The commit that has it. It is None, as are the date and the author, in the working tree."""
@@ -57,14 +59,10 @@ def at(root: Path, revision: str | None, run_id: str | None = None) -> list[Poin
         return [Pointer(path, pointers.text_of(root / path)) for path in found]
     commit = git.require_commit(root, revision, "REV")
     folder = f"{paths.BASELINES}/{(run_id or '').rpartition('/')[0]}"
-    entries = (
-        line.split(maxsplit=3)[2:]
-        for line in git.text(root, "ls-tree", "-r", commit, "--", folder).splitlines()
-    )
+    tree = git.text(root, "ls-tree", "-r", commit, "--", folder)
+    entries = (line.split(maxsplit=3)[2:] for line in tree.splitlines())
     blobs = {path.removesuffix(".dvc"): blob for blob, path in entries if path.endswith(".dvc")}
-    wanted = [
-        path for path in blobs if pointers.is_baseline(path) and run_id in (None, pointers.run_of(path))
-    ]
+    wanted = [path for path in filter(pointers.is_baseline, blobs) if run_id in (None, pointers.run_of(path))]
     texts = git.blobs(root, [blobs[path] for path in wanted])
     return [Pointer(path, texts.get(blobs[path], b""), commit) for path in wanted]
 

@@ -1,6 +1,5 @@
 """Compares, verifies and prunes the stored baselines."""
 
-import contextlib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
@@ -37,18 +36,18 @@ class Difference(Stored):
 
 def listing(root: Path, revision: str | None) -> list[Listed]:
     store = Store(root)
-    return [
-        Listed(
-            run=baseline.run,
-            fingerprint=pointers.fingerprint_of(pointer.path),
-            machine=machine(baseline.record),
-            date=baseline.record.started_at[:10],
-            reason=baseline.reason,
-            **figures(baseline.record).model_dump(),
-        )
-        for pointer in history.at(root, revision)
-        for baseline in [_read(store, pointer)]
-    ]
+    return [_listed(pointer.path, _read(store, pointer)) for pointer in history.at(root, revision)]
+
+
+def _listed(path: str, baseline: Baseline) -> Listed:
+    return Listed(
+        run=baseline.run,
+        fingerprint=pointers.fingerprint_of(path),
+        machine=machine(baseline.record),
+        date=baseline.record.started_at[:10],
+        reason=baseline.reason,
+        **figures(baseline.record).model_dump(),
+    )
 
 
 def differences(root: Path, old: str, new: str | None) -> list[Difference]:
@@ -88,8 +87,7 @@ def verify(root: Path, older_too: bool) -> tuple[int, list[str]]:
     damage = []
     for each in versions:
         try:
-            oid = pointers.md5_in(each.text)
-            decode(store.stored(oid, each.commit))
+            decode(store.stored(pointers.md5_in(each.text), each.commit))
         except DamageError as error:
             when = f", as of {commit[:12]}," if (commit := each.commit) else ""
             damage.append(f"{each.path}{when} {error}.")
@@ -120,13 +118,10 @@ def orphans(root: Path) -> list[Path]:
     """
     if git.is_shallow(root) or not git.commit_of(root, "HEAD"):
         return []
-    used = set()
-    for each in (*history.committed(root, paths.BASELINES, "--all"), *history.at(root, None)):
-        with contextlib.suppress(DamageError):
-            used.add(pointers.md5_in(each.text))
-            continue
+    every = [*history.committed(root, paths.BASELINES, "--all"), *history.at(root, None)]
+    try:
+        used = {pointers.md5_in(each.text) for each in every}
+    except DamageError:
         return []  # A pointer with a merge conflict names objects too.
-    files = sorted((root / OBJECTS).glob("??/*"))
-    return [
-        file for file in files if file.parent.name + file.name not in used and unsealed(file.read_bytes())
-    ]
+    unused = (file for file in (root / OBJECTS).glob("??/*") if file.parent.name + file.name not in used)
+    return sorted(file for file in unused if unsealed(file.read_bytes()))

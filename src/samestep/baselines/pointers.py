@@ -55,10 +55,6 @@ def text_of(file: Path) -> bytes:
         return b""
 
 
-def expected_md5(file: Path) -> str:
-    return md5_in(text_of(file))
-
-
 def md5_in(pointer: bytes) -> str:
     if not re.fullmatch(r"[0-9a-f]{32}", value := _field(pointer, "md5") or ""):
         raise DamageError("has a .dvc file that cannot be read, or that holds a merge conflict")
@@ -86,7 +82,7 @@ def pointer_text(file: Path, content: bytes, reason: str | None, **more: object)
     output = {"md5": md5(content), "size": len(content), "hash": "md5", "path": file.name}
     # Repeated from the baseline so that the reason shows in a diff.
     output |= {"desc": reason} if reason else {}
-    text = yaml.safe_dump({**more, "outs": [output]}, sort_keys=False, allow_unicode=True, default_style=None)
+    text = yaml.safe_dump({**more, "outs": [output]}, sort_keys=False, allow_unicode=True)
     # DVC reads YAML 1.2, where a hash such as 123e456 is a number.
     return re.sub(r"^- md5: (\d+e\d+)$", r"- md5: '\1'", text, flags=re.MULTILINE)
 

@@ -42,7 +42,7 @@ class Store:
         return content
 
     def stored(self, oid: str, commit: str | None = None) -> bytes:
-        """The copy that a new clone would get."""
+        """Reads it as a new clone would: without the cache."""
         return self._in_project(oid, commit) or self._from_remote(oid)
 
     def _in_folder(self, oid: str, folder: str) -> bytes | None:

@@ -35,7 +35,7 @@ def apply(root: Path, planned: list[Change], accept: str | None, may_waive: bool
 
 
 def _baseline(change: Change, reason: str | None) -> Baseline:
-    """One that is added beside another fingerprint's shows the same numbers, and takes over its reason."""
+    """Without a reason, it takes over that of the baseline it matched, which is another fingerprint's."""
     source = None if reason else change.side.baseline
     return Baseline(
         run=change.run_id,

@@ -34,9 +34,8 @@ def fetched(root: Path, name: str, logs: Logs, patterns: list[str], say: Callabl
         _download(root, logs, patterns, Path(scratch, "repository"), copy)
         for file, md5 in pins.items():
             if _pinned(copy / f"{file.relative_to(folder)}.dvc") != md5:
-                raise Unavailable(
-                    f"{file.name} at that commit is not the file that {paths.PUBLISHED}/{folder.name} pins."
-                )
+                pinning = f"{paths.PUBLISHED}/{folder.name}"
+                raise Unavailable(f"{file.name} at that commit is not the file that {pinning} pins.")
         write_atomically(copy / ".gitignore", "*\n!*/\n!*.dvc\n!.gitignore\n")  # Git gets the pins alone.
         shutil.rmtree(folder, ignore_errors=True)
         copy.rename(folder)
@@ -45,7 +44,7 @@ def fetched(root: Path, name: str, logs: Logs, patterns: list[str], say: Callabl
 
 def _pinned(pointer: Path) -> str:
     try:
-        return pointers.expected_md5(pointer.with_suffix(""))
+        return pointers.md5_in(pointers.text_of(pointer.with_suffix("")))
     except DamageError as error:
         raise Unavailable(f"{pointer.stem} {error}.") from None
 

@@ -17,10 +17,8 @@ def run(args: argparse.Namespace) -> int:
         raise UserError("--loss: give it once, or once for each log.")
     first, *others = args.loss or [None]
     names = [first] * (1 + len(args.repeat)) + (others or [first] * len(args.candidates))
-    logs = [
-        read(path, LogOptions(args.format, args.pattern, name))
-        for path, name in zip(paths, names, strict=True)
-    ]
+    options = [LogOptions(args.format, args.pattern, name) for name in names]
+    logs = list(map(read, paths, options))
     references, candidates = logs[: -len(args.candidates)], logs[-len(args.candidates) :]
     if twice := {path.resolve() for path in args.repeat} & {path.resolve() for path in args.candidates}:
         raise UserError(f"--repeat: {min(twice).name} is a candidate too, and would be inside its own band.")
@@ -40,10 +38,8 @@ def _text(result: Difference) -> str:
         if old and each.step_time:
             times = f"{each.step_time * 1000:,.1f} ms a step against {old * 1000:,.1f}"
             details.append(f"{times}. That is context: runs made apart can differ by a quarter.")
-        blocks.append(
-            [f"{check.outcome.upper()}  {each.file} {check.summary}", *(f"      {line}" for line in details)]
-        )
-    warnings = [
-        f"Warning: {line}" for each in (result.reference, *result.candidates) for line in each.warnings
-    ]
+        heading = f"{check.outcome.upper()}  {each.file} {check.summary}"
+        blocks.append([heading, *(f"      {line}" for line in details)])
+    files = [result.reference, *result.candidates]
+    warnings = [f"Warning: {line}" for each in files for line in each.warnings]
     return paragraphs([*blocks, warnings] if warnings else blocks)

@@ -9,7 +9,6 @@ from samestep.common.errors import EXIT_CODES
 from samestep.common.files import to_json
 from samestep.judge.replication import replicate
 from samestep.publishing import bundle
-from samestep.publishing.rebuild import rebuild
 from samestep.publishing.remeasure import remeasure
 from samestep.report.text import aligned, label, paragraphs, plural
 from samestep.run.locks import lock_project
@@ -18,7 +17,7 @@ from samestep.run.locks import lock_project
 def run_rebuild(args: argparse.Namespace) -> int:
     published = bundle.load(Path.cwd(), args.name)
     into = args.into or Path(paths.RESULTS, paths.PUBLISHED, args.name)
-    other, count = rebuild(published, into), len(published.manifest.rendered)
+    other, count = bundle.rebuild(published, into), len(published.manifest.rendered)
     lines = [f"{count - len(other)} of {plural(count, 'file')} were rebuilt from the records, byte for byte."]
     if other:
         version = published.report().samestep_version

@@ -20,7 +20,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def write_together(contents: Mapping[Path, str | bytes]) -> None:
-    """None is replaced until all are on the disk, so a full one changes nothing."""
+    """Replaces no file until all new ones are written, so a full disk changes nothing."""
     partials = {path: path.with_name(f".{uuid.uuid4().hex}.tmp") for path in contents}
     try:
         for path, content in contents.items():
@@ -86,13 +86,13 @@ def file_digest(path: Path) -> str:
 def matching_files(root: Path, pattern: str) -> list[str]:
     """The file of that name, or else those that it matches as a glob pattern."""
     pattern = os.path.expanduser(pattern)
-    return (
-        [pattern] if (root / pattern).exists() else sorted(glob.glob(pattern, root_dir=root, recursive=True))
-    )
+    if (root / pattern).exists():
+        return [pattern]
+    return sorted(glob.glob(pattern, root_dir=root, recursive=True))
 
 
 def ensure_lines(path: Path, wanted: Iterable[str]) -> list[str]:
-    """Appends those that a file such as .gitignore lacks, and returns them."""
+    """Appends the lines that a file such as .gitignore lacks, and returns them."""
     content = path.read_bytes() if path.exists() else b""
     present = {line.strip().strip("/") for line in content.decode(errors="replace").splitlines()}
     if missing := [line for line in wanted if line.strip("/") not in present]:

@@ -43,7 +43,7 @@ def ask(folder: Path, *arguments: str) -> str | None:
 
 
 def commit_of(folder: Path, name: str) -> str | None:
-    """A clone in CI often has a branch only as the remote's."""
+    """Also tries origin/NAME, because a clone in CI often has no local branches."""
     for each in (name, f"origin/{name}"):
         if found := ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{each}^{{commit}}"):
             return found

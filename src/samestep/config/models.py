@@ -193,7 +193,7 @@ class Suite(Launch, Checks):
     sweep: Sweep | None = None
     """Doubles a variable until memory runs out. Each size is a case."""
     serving: bool = False
-    """The command serves requests, and prints an account of them."""
+    """The command serves requests, and prints a summary line about them."""
 
     @property
     def sides(self) -> dict[str, Reference]:

@@ -10,10 +10,10 @@ from samestep.common import paths
 from samestep.records.status import diagnose
 from samestep.report.text import say
 from samestep.run import guard
+from samestep.run.execution import SCRATCH_PREFIX
 from samestep.run.job import Job
 from samestep.run.launcher import launch
 from samestep.run.result import Run, not_started
-from samestep.run.stage import SCRATCH_PREFIX
 
 CANCELLED_VARIABLE = "SAMESTEP_CANCELLED"
 """Holds the cause, when a step stands in for a job that the cluster ended. The step then runs nothing."""

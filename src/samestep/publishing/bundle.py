@@ -9,16 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from pydantic import ValidationError
-
 from samestep.baselines import pointers
 from samestep.baselines.content import DamageError, NewerFormatError
 from samestep.baselines.store import Store
 from samestep.common import paths
 from samestep.common.errors import UserError, did_you_mean
-from samestep.common.files import ensure_lines, to_json
+from samestep.common.files import ensure_lines, to_json, write_together
 from samestep.common.stored import Stored
 from samestep.judge.report import Report
+from samestep.report import render
 
 FORMAT_VERSION = 1
 CONFIG = "config.yaml"
@@ -69,7 +68,7 @@ def unpack(content: bytes) -> Bundle:
             files = {name: archive.read(name) for name in archive.namelist() if name != _MANIFEST}
         bundle = Bundle(Manifest.model_validate(fields), files)
         bundle.report()
-    except (zipfile.BadZipFile, ValidationError, ValueError, LookupError, TypeError) as error:
+    except (zipfile.BadZipFile, ValueError, LookupError, TypeError) as error:
         raise DamageError(f"is not a published report: {str(error).splitlines()[0]}") from None
     for name in (*files, *bundle.manifest.rendered, CONFIG):
         if name not in files or name.startswith("/") or ".." in PurePosixPath(name).parts:
@@ -86,7 +85,7 @@ def file_of(root: Path, name: str | None) -> Path:
 
 
 def store(root: Path, name: str | None, bundle: Bundle) -> Path:
-    """Returns the pointer."""
+    """Stores it in DVC, and returns the path of its .dvc file."""
     file, content = file_of(root, name), pack(bundle)
     if pointers.pointer_of(file).exists():
         raise UserError(f"{_FOLDER}/{file.name}.dvc: exists, and is never replaced. Choose another name.")
@@ -102,6 +101,22 @@ def load(root: Path, name: str) -> Bundle:
         hint = did_you_mean(name, names) or (f" There are: {', '.join(names)}." if names else "")
         raise UserError(f"{_FOLDER}: has no report {name!r}.{hint}")
     try:
-        return unpack(Store(root).get(pointers.expected_md5(file_of(root, name))))
+        return unpack(Store(root).get(pointers.md5_in(pointers.text_of(file_of(root, name)))))
     except DamageError as error:
         raise UserError(f"{_FOLDER}/{name}.zip {error}.") from None
+
+
+def rebuild(bundle: Bundle, into: Path) -> list[str]:
+    """Writes every file as it was published. Returns those that today's code renders differently."""
+    # report.json holds the records themselves, to which a later samestep may have added fields.
+    again = render.files(bundle.report()) | {"report.json": bundle.files["report.json"]}
+    rendered = bundle.manifest.rendered
+    other = [name for name, known in rendered.items() if sha256(again.get(name, b"")) != known]
+    files = bundle.files | {name: again[name] for name in rendered if name not in other}
+    for name, content in files.items():
+        if (into / name).exists() and (into / name).read_bytes() != content:
+            raise UserError(
+                f"{into / name}: exists with other content, and nothing was written. Choose another --into."
+            )
+    write_together({into / name: content for name, content in files.items()})
+    return other

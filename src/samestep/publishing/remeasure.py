@@ -35,8 +35,7 @@ def remeasure(root: Path, bundle: Bundle, revision: str | None, folder: Path) ->
         if name != "baseline" and git.commit_of(project, name) != meant:
             git.ask(project, "update-ref", f"refs/tags/{name}", meant)
     config = project / ".snakemake/published.yaml"
-    config.parent.mkdir(parents=True, exist_ok=True)
-    config.write_bytes(bundle.files[CONFIG])
+    write_atomically(config, bundle.files[CONFIG])
     base = git.fork_point(root, manifest.options["base"], commit) if "base" in manifest.options else None
     _bring_baselines(root, project, [commit, *filter(None, [manifest.options.get("against"), base])])
     command = [sys.executable, "-m", "snakemake", paths.REPORT_JSON, "--cores", "8", "--snakefile", rules()]
@@ -50,7 +49,7 @@ def remeasure(root: Path, bundle: Bundle, revision: str | None, folder: Path) ->
 
 
 def _bring_baselines(root: Path, project: Path, commits: list[str]) -> None:
-    """Copies them from today's remote. The commit's own may have moved, or be a relative path."""
+    """Copies the commits' baselines from today's remote. Their own remote may have moved, or be relative."""
     store = Store(root)
     for pointer in (each for commit in commits for each in history.at(root, commit)):
         with contextlib.suppress(DamageError):  # The new report will say so.

@@ -11,7 +11,7 @@ from samestep.records.trace import Obstacle
 from samestep.report import tables
 from samestep.report.text import aligned, label, paragraphs, plural
 from samestep.report.wording import Notice, baseline_changes, brief, headline, notices, side_notices, subject
-from samestep.verify.models import Check, SideVerdict
+from samestep.verify.models import CaseVerdict, Check, SideVerdict
 from samestep.verify.speed.models import SpeedCheck
 
 _LOG_LINES = 5
@@ -51,7 +51,9 @@ def reproduction(report: Reproduction) -> str:
     return paragraphs([aligned(rows), list(dict.fromkeys(findings)), end])
 
 
-def promotion(cases: list[CaseVerdict], changes: list[Change], applied: bool, accept_command: str, given_reason: bool) -> str:
+def promotion(
+    cases: list[CaseVerdict], changes: list[Change], applied: bool, accept_command: str, given_reason: bool
+) -> str:
     """`given_reason` says whether every new baseline got a reason, and not only those that replace one."""
     if not changes:
         return "Nothing to do: these runs have no baselines, or were skipped.\n"
@@ -63,7 +65,15 @@ def promotion(cases: list[CaseVerdict], changes: list[Change], applied: bool, ac
     rows = [
         [each.action, label(each.run_id), _change_notes(each)] for each in changes if each.action != "keep"
     ]
-    blocks = [aligned(rows)]
+    # A revision that does not run stops no update, but it will fail the next report.
+    blocks = [
+        _notice_lines("WARNING", notice)
+        for case in cases
+        for side in case.sides
+        if side.record.status != "ok"
+        for notice in side_notices(case.run_id(side), side, "fail")
+    ]
+    blocks.append(aligned(rows))
     if not applied:
         lead = f"Nothing was changed: {plural(counts['replace'], 'baseline')} would be replaced."
         return paragraphs([*blocks, [f"{lead} To accept that:", f"  {accept_command}"]])

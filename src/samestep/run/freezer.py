@@ -13,9 +13,9 @@ from samestep.run.guard import descendants
 
 
 class Freezer:
-    def __init__(self, guard: int, account: Path) -> None:
-        """The guard itself stays awake. `account` gets the seconds spent frozen, for the probe to read."""
-        self._guard, self._account = guard, account
+    def __init__(self, guard: int, tally: Path) -> None:
+        """The guard itself stays awake. `tally` gets the seconds spent frozen, for the probe to read."""
+        self._guard, self._tally = guard, tally
         self._pids: list[int] = []
         self._since: float | None = None
         self._total = 0.0
@@ -38,7 +38,7 @@ class Freezer:
             return
         self._total += time.monotonic() - self._since
         self._since = None
-        self._account.write_bytes(struct.pack("d", self._total))
+        self._tally.write_bytes(struct.pack("d", self._total))
         _signal(reversed(self._pids), signal.SIGCONT)
 
     def private_bytes(self) -> int:

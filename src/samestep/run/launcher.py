@@ -12,12 +12,12 @@ from typing import Any
 from samestep import probe
 from samestep.run import dependencies, gpus, protection
 from samestep.run.environment import interpreter
+from samestep.run.execution import Execution, prepared
 from samestep.run.fingerprint import fingerprint, git_state
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.probe_output import ProbeOutput
 from samestep.run.result import Run
-from samestep.run.stage import Execution, prepared
 from samestep.run.telemetry import Sampler
 
 _POLL_SECONDS = 0.1
@@ -31,11 +31,8 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
         gpus.claimed(job, on_wait) as cards,
         prepared(gpus.given(job, cards), root, log) as execution,
     ):
-        root, output, git = (
-            execution.root,
-            ProbeOutput(execution.folder, job.nodes),
-            git_state(root / job.cwd),
-        )
+        root, output = execution.root, ProbeOutput(execution.folder, job.nodes)
+        git = git_state(root / job.cwd)
         # The sampler cannot see the ranks on a cluster's other nodes.
         sampler = Sampler(cards) if job.timed and not (job.on_cluster and job.nodes > 1) else None
         started_at = datetime.now(UTC)
@@ -99,7 +96,7 @@ def _unmet_demand(
     # A server's back end may be killed, or not be PyTorch, and then only its summary line can tell.
     seen = any(result["software"]["device"] == "cuda" for result in results)
     if served and "cuda" in job.demands and not (seen or re.search(r'"device": *"cuda', served)):
-        return 'it was not seen to use CUDA. If it did, put "device": "cuda" in its account'
+        return 'it was not seen to use CUDA. If it did, put "device": "cuda" in its summary line'
     for result in results:
         if (
             "cuda" in job.demands

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from samestep.run.execution import Execution, prepared
 from samestep.run.freezer import Freezer
 from samestep.run.job import Job, StepKind
 from samestep.run.pair import Series
-from samestep.run.stage import Execution, prepared
 
 # How long a script that has left its loop may take to show whether it failed.
 _EXIT_SECONDS = 10

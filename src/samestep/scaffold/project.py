@@ -1,4 +1,4 @@
-"""Adds what a folder lacks of a project."""
+"""Writes the files that a folder lacks to be a samestep project."""
 
 import json
 import os
@@ -25,7 +25,7 @@ _OWN_RESULTS = [
 
 
 def set_up(root: Path, command: str | None, github: bool, slurm: bool) -> tuple[list[str], list[str]]:
-    """What became of each file, and what is left to the user."""
+    """Returns a line for each file that was written or kept, and notes on what the user must still do."""
     config = _config_name(root)
     files = {
         "Snakefile": _text("Snakefile"),
@@ -87,7 +87,7 @@ def _ignore(root: Path) -> list[str]:
 
 
 def _source() -> str | None:
-    """The git URL and commit that this samestep was installed from. A name might be a stranger's package."""
+    """The git URL and commit that this samestep was installed from. Its name on PyPI may be a stranger's."""
     try:
         origin = json.loads(metadata.distribution("samestep").read_text("direct_url.json") or "{}")
     except metadata.PackageNotFoundError:

@@ -44,7 +44,7 @@ class Execution:
         """The exit code, time and memory, after `stop`. Empty unless the command had ended by itself."""
 
     def start(self, lock: int, turns: dict[str, Any] | None = None) -> None:
-        job, shadow = self.job, str(self.shadow)
+        job, shadow, roots = self.job, str(self.shadow), dependencies.roots(self.job, self.root)
         controls = {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout}
         forbidden = sorted(self.isolation.forbidden) if self.isolation else []
         # A server's clients send their requests as POSTs.
@@ -52,11 +52,7 @@ class Execution:
         settings = {
             "step": job.step,
             "steps": job.steps,
-            "watched": {
-                "roots": dependencies.roots(job, self.root),
-                "shadow": shadow,
-                "forbidden": forbidden,
-            },
+            "watched": {"roots": roots, "shadow": shadow, "forbidden": forbidden},
             "controls": {**controls, "cache_tag": job.alteration},
             "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
             "protection": protected if self._writable else None,
@@ -77,12 +73,8 @@ class Execution:
                 pass_fds=[lock],
             )
         self.running, self.started = True, time.monotonic()  # A shared import is no job's own start-up.
-        request: dict[str, Any] = {
-            "args": nodes.command(job),
-            "cwd": str(self.root / job.cwd),
-            "env": self.env,
-        }
-        request |= {"scratch": str(self.scratch), "landlock": rules}
+        command = {"args": nodes.command(job), "cwd": str(self.root / job.cwd), "env": self.env}
+        request = {**command, "scratch": str(self.scratch), "landlock": rules}
         assert self.guard.stdin is not None
         self.guard.stdin.write(json.dumps(request).encode() + b"\n")
         self.guard.stdin.flush()

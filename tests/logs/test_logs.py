@@ -234,3 +234,9 @@ def test_noise_crashes_nothing(tmp_path_factory, name, edits):
     with contextlib.redirect_stdout(None):
         assert main(["read", paths[1]]) == main(["read", paths[1], "--json"]) in (0, 2)
         assert main(["diff", *paths]) in (0, 1, 2, 3)
+
+
+def test_a_table_of_results_may_have_the_no_break_spaces_of_a_web_page(log_of):
+    table = "| case | latency |\n| --- | --- |\n| a | 1.5 +/- 0.25 |\n"
+    copied = table.replace(" ", "\xa0")
+    assert log_of(copied.encode()).rows == [{"case": "a", "latency": 1.5, "latency deviation": 0.25}]

@@ -57,7 +57,7 @@ class Source:
         return bytes(whole)
 
     def text(self) -> str:
-        return self.content().decode(self._encoding, "replace")
+        return _tidy(self.content().decode(self._encoding, "replace"))
 
     def chunks(self) -> Iterator[tuple[int, str]]:
         """Yields runs of whole lines, with the first one's number. Only the last can lack a line end."""

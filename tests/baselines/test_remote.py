@@ -156,7 +156,7 @@ def test_a_full_disk_is_named_and_changes_nothing(tmp_path):
         pytest.skip("a small disk cannot be mounted here")
     done = subprocess.run(
         [*mounted, sys.executable, "-c", FILL, source.root, disk],
-        cwd=REPOSITORY / "tests",
+        cwd=REPOSITORY / "tests/helpers",
         capture_output=True,
         text=True,
     )

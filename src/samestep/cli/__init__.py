@@ -12,7 +12,8 @@ from samestep.common.files import to_json
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = parser.build().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    args = parser.build(argv).parse_args(argv)
     try:
         return int(args.run(args))
     except BrokenPipeError:

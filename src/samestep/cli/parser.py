@@ -5,7 +5,7 @@ import contextlib
 import pkgutil
 import re
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,7 +14,7 @@ from samestep.cli import step
 from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, StepKind
 
 
-def build() -> ArgumentParser:
+def build(argv: Sequence[str]) -> ArgumentParser:
     parser = ArgumentParser(
         prog="samestep",
         description="Did my change keep the numbers, and is it faster?",
@@ -22,7 +22,10 @@ def build() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"samestep {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_init, _compare, _bisect, _baselines, _published, _read, _diff, _compat, step.add_parser):
+    step.add_parser(commands)
+    if "step" in argv[:1]:  # A report starts it many times, and declaring the others takes 10 ms.
+        return parser
+    for add in (_init, _compare, _bisect, _baselines, _published, _read, _diff, _compat):
         add(commands)
     _command(commands, "schema", "cli:print_schema", "print the JSON Schema of report.json")
     return parser

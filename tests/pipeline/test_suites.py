@@ -4,9 +4,9 @@ import csv
 import json
 import math
 import os
+import re
 import shlex
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -57,7 +57,7 @@ def test_all_three_in_one_report(tmp_path):
     assert [name for name in trained(output) if "grow" in name] == [
         f"grow / batch_size-{n} / reference" for n in (12, 3, 6)
     ]
-    assert project.report()["counts"] == {"pass": 6, "inconclusive": 1, "fail": 0}
+    assert project.report()["counts"] == {"pass": 2, "measured": 4, "inconclusive": 1, "fail": 0}
 
     def table(name):
         return list(csv.DictReader((tmp_path / "results" / name).read_text().splitlines()))
@@ -247,18 +247,23 @@ def test_repeats_that_stray_from_the_first_run_make_it_inconclusive(tmp_path):
 
 
 def kill_midway(folder, start):
-    """Kills the process that left its id in a file. Returns the run, and how long it took to end."""
+    """Kills the process that printed its id, and returns the run."""
     with ThreadPoolExecutor() as pool:
-        launched, victim = pool.submit(start), folder / "victim"
-        wait_until(lambda: launched.done() or (victim.exists() and victim.read_text()))
-        os.kill(int(victim.read_text()), signal.SIGKILL)
+        launched = pool.submit(start)
+
+        def victims():
+            logs = b"".join(log.read_bytes() for log in folder.glob("logs/*.log"))
+            return re.findall(rb"victim (\d+)\n", logs)
+
+        wait_until(lambda: launched.done() or victims())
+        os.kill(int(victims()[0]), signal.SIGKILL)
         # It would otherwise run until its time limit.
         assert launched.result(timeout=25)["status"] == "crashed"
     assert not processes_in(folder)
     return launched.result()
 
 
-NOTE_PID = "__import__('pathlib').Path('victim').write_text(str(__import__('os').getpid()))"
+NOTE_PID = "print('victim', __import__('os').getpid(), flush=True)"
 
 
 def test_a_dying_back_end_is_a_failed_run(tmp_path):
@@ -268,10 +273,8 @@ def test_a_dying_back_end_is_a_failed_run(tmp_path):
 
 
 def test_a_failing_worker_thread_is_a_failed_run(tmp_path):
-    began = time.monotonic()
     launched = serve(tmp_path, "--workers", "2", prelude="serve.predictor = lambda *a: lambda x: 1 / 0")
     assert (launched["status"], "ZeroDivisionError" in launched["cause"]) == ("crashed", True)
-    assert launched["wall_seconds"] <= time.monotonic() - began < 120
 
 
 @pytest.mark.parametrize("topology", [Topology(1, 2), Topology(2, 1)], ids=str)

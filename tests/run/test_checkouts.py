@@ -168,7 +168,7 @@ def test_ignored_data_reaches_the_revision_and_the_printed_command_runs(tmp_path
     (tmp_path / "data").mkdir()
     project.write("data/scale.bin", "2")
     project.write("settings.txt", "")
-    project.edit(".gitignore", "results", "*.bin\nresults")
+    project.write("data/.gitignore", "*.bin")
     project.edit("train.py", "randn(8, 4)", "randn(8, 4) * float(open('data/scale.bin').read())")
     project.edit("train.py", "import torch", "import torch; open(sys.argv[1])")
     project.commit()

@@ -23,7 +23,6 @@ import os, signal, subprocess, time
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
 subprocess.Popen("sleep 600 &", shell=True, start_new_session=True).wait()
 print("hanging")
-open("hanging", "w")
 time.sleep(600)
 """
 
@@ -59,8 +58,8 @@ def test_a_hanging_job_is_killed_with_all_that_it_started(tmp_path):
 def test_a_job_does_not_outlive_its_launcher(tmp_path):
     (tmp_path / "train.py").write_text(HANG)
     code = f"import jobs, pathlib; jobs.run(pathlib.Path({str(tmp_path)!r}))"
-    launcher = subprocess.Popen([sys.executable, "-c", code], cwd=REPOSITORY / "tests")
-    wait_until((tmp_path / "hanging").exists)
+    launcher = subprocess.Popen([sys.executable, "-c", code], cwd=REPOSITORY / "tests/helpers")
+    wait_until(lambda: any(b"hanging" in log.read_bytes() for log in tmp_path.glob("logs/*.log")))
     assert len(processes_in(tmp_path)) == 2
     launcher.send_signal(signal.SIGKILL)
     launcher.wait()
@@ -133,7 +132,8 @@ def test_a_dependency_changes_by_content_not_by_time(tmp_path):
 
 
 def test_a_file_edited_during_the_run_counts_as_changed(tmp_path):
-    entries = run(tmp_path, "import os, time; time.sleep(0.1); os.system('echo >> train.py')")["dependencies"]
+    script = "import os, time; time.sleep(0.1); os.system('echo >> train.py')"
+    entries = run(tmp_path, script, writable=["."])["dependencies"]
     assert Changes(tmp_path).first(entries) == "train.py changed"
 
 

@@ -125,7 +125,7 @@ from pairs import PACED, one_pair
 words = "kind=batch workers=1 load=0.5"
 one_pair(Path.cwd(), words, words, ["setsid", "--wait", *PACED], step="batch")
 """
-    env = {**os.environ, "PYTHONPATH": f"{REPOSITORY / 'tests'}:{REPOSITORY / 'src'}"}
+    env = {**os.environ, "PYTHONPATH": f"{REPOSITORY / 'tests/helpers'}:{REPOSITORY / 'src'}"}
     coordinator = subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, env=env)
 
     def statuses():

@@ -10,7 +10,7 @@ import methods
 
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
-from samestep.run.pairing import Pairing, Settings
+from samestep.run.pairing import Pairing
 from samestep.run.timed_process import start_timed, wait_for
 
 # It takes the probe's hooks out and puts them back, every 20 steps.
@@ -52,7 +52,7 @@ def shift(scratch: Path, lock: int, rounds: int = 150, steps: int = 8) -> None:
         start_timed(1, job, scratch, scratch / "b.log", lock, beside=True) as other,
     ):
         wait_for([process, other])
-        pairing = Pairing([job, job], scratch, [], lock, Settings())
+        pairing = Pairing([job, job], scratch, [], lock, steady=True, warmup=1)
         for i in range(rounds):
             # The first step of the long turn follows a break too, and is left out.
             pairing._turn(process, 1 + steps, i)

@@ -6,16 +6,16 @@ from jobs import REPOSITORY
 
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
-from samestep.run.pairing import Pairing, Settings
+from samestep.run.pairing import Pairing
 
 PACED = ["python", str(REPOSITORY / "tests/scripts/paced.py")]
 
 
-def one_pair(folder, old, new, program=PACED, how=None, **settings):
+def one_pair(folder, old, new, program=PACED, **settings):
     """The pairing and its first pair. `old` and `new` are the sides' arguments."""
     jobs = [Job([*program, *words.split()], 10, **{"timeout": 240, **settings}) for words in (old, new)]
     with machine_lock(exclusive=False) as lock:
-        pairing = Pairing(jobs, folder, [folder / "old.log", folder / "new.log"], lock, how or Settings())
+        pairing = Pairing(jobs, folder, [folder / "old.log", folder / "new.log"], lock, steady=True, warmup=1)
         return pairing, pairing.next_pair(time.monotonic() + 240, share=4)
 
 

@@ -72,25 +72,20 @@ def test_the_script_sees_its_own_writes_and_the_user_does_not(project):
         except FileNotFoundError:
             print("done")
     """
-    assert run(project, script, protected=True)["log_tail"] == ["done"]
+    assert run(project, script)["log_tail"] == ["done"]
     assert contents(project) == before
 
 
 @pytest.mark.skipif(landlock.version() < 3, reason="the kernel has no recent Landlock")
 def test_a_child_programs_writes_are_refused(project):
     before = contents(project)
-    tail = run(project, "import os; os.system('echo x > notes.txt; rm -r out')", protected=True)["log_tail"]
+    tail = run(project, "import os; os.system('echo x > notes.txt; rm -r out')")["log_tail"]
     assert "Permission denied" in tail[0]
     assert contents(project) == before
 
 
 def test_a_writable_path_is_really_written(project):
-    run(
-        project,
-        "import os; open('cache/a', 'w'); os.system('touch cache/b')",
-        protected=True,
-        writable=["cache"],
-    )
+    run(project, "import os; open('cache/a', 'w'); os.system('touch cache/b')", writable=["cache"])
     assert sorted(path.name for path in (project / "cache").iterdir()) == ["a", "b"]
 
 
@@ -115,7 +110,7 @@ def test_downloads_go_through_and_reports_do_not(tmp_path):
             print(os.environ["WANDB_MODE"])
             socket.create_connection({server.server_address}).sendall(b"POST / HTTP/1.0\\r\\n\\r\\n")
         """
-        launched = run(tmp_path, script, protected=True, env={"WANDB_MODE": "online", "no_proxy": "*"})
+        launched = run(tmp_path, script, env={"WANDB_MODE": "online", "no_proxy": "*"})
         server.shutdown()
     assert launched["log_tail"][:2] == ["200 200", "disabled"]
     assert "does not let a protected run upload" in launched["cause"]

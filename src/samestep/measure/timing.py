@@ -11,7 +11,7 @@ from samestep.records.measurement import SIDES, Failure, Measurement
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.pair import Pair
-from samestep.run.pairing import Pairing, Settings
+from samestep.run.pairing import Pairing
 from samestep.run.timed_process import SideError
 from samestep.verify.speed.estimate import Estimate, work_differs
 
@@ -44,9 +44,9 @@ def measure(
     """
     so_far = earlier or Measurement()
     with machine_lock(True, on_wait) as lock:
-        how = Settings(demands.turns, demands.steady_allocator, demands.warmup)
-        pairing = Pairing(jobs, root, logs, lock, how)
-        pairing.on_turn, pairing.obstacle = on_turn, so_far.obstacle or pairing.obstacle
+        pairing = Pairing(jobs, root, logs, lock, demands.steady_allocator, demands.warmup)
+        pairing.on_turn = on_turn
+        pairing.obstacle = so_far.obstacle or ("" if demands.turns else "turns are switched off")
         while wants_more(so_far, demands):
             left = demands.max_seconds - sum(so_far.pair_seconds)
             so_far = extended(so_far, pairing, left, demands.max_seconds / _PAIRS_TO_FIT)

@@ -13,8 +13,10 @@ from samestep import probe, run
 from samestep.common.files import digest, file_digest, unsealed
 from samestep.run.dependencies import Changes, declared_inputs
 from samestep.run.environment import influential_variables, interpreter
-from samestep.run.fingerprint import gpu_inventory, hardware
+from samestep.run.fingerprint import hardware, query_gpus
 from samestep.run.job import Job
+
+_interpreter_digest = functools.cache(file_digest)
 
 
 def why_outdated(file: Path, changes: Changes, now: Mapping[str, str] | None = None) -> str | None:
@@ -36,31 +38,24 @@ def conditions(job: Job, root: Path) -> dict[str, str]:
     settings = {**dataclasses.asdict(job), "timeout": None}
     inputs = [path.removeprefix(str(root)) for path in declared_inputs(job.inputs, root / job.cwd)]
     python = Path(interpreter(job.python, root))
+    # SLURM names each job's GPUs itself.
+    variables = influential_variables() | ({"CUDA_VISIBLE_DEVICES": ""} if job.on_cluster else {})
     return {
         "its command or settings": digest(settings),
         "its inputs": digest(inputs),
         "its interpreter": digest(str(python).removeprefix(str(root)), _interpreter_digest(python)),
-        "the environment": digest(_environment(job)),
+        "the environment": digest(variables),
         # On a cluster it is not known before the run which node it gets.
         "the machine": "a cluster" if job.on_cluster else _machine_digest(job.device),
         "samestep": _recorder_digest(),
     }
 
 
-def _environment(job: Job) -> dict[str, str]:
-    # SLURM names each job's GPUs itself.
-    return influential_variables() | ({"CUDA_VISIBLE_DEVICES": ""} if job.on_cluster else {})
-
-
-@functools.cache
-def _interpreter_digest(python: Path) -> str:
-    return file_digest(python)
-
-
 @functools.cache
 def _machine_digest(device: str) -> str:
+    gpus = query_gpus("name,driver_version") if device == "cuda" else None
     # A virtual machine's memory size drifts between boots.
-    return digest({**hardware(), "memory_bytes": None}, gpu_inventory() if device == "cuda" else None)
+    return digest({**hardware(), "memory_bytes": None}, gpus)
 
 
 @functools.cache

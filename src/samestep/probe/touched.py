@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-import functools
 import io
 import json
 import os
@@ -17,7 +16,7 @@ from importlib.machinery import ExtensionFileLoader, SourceFileLoader
 from typing import Any
 
 from . import TOUCHED, output_path
-from .patching import Replacement
+from .patching import Replacement, replaces
 
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _NOT_THE_JOBS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
@@ -52,12 +51,10 @@ class Touched:
     def _watch_loader(self, loader: type, method: str) -> None:
         original = getattr(loader, method)
 
-        @functools.wraps(original)
+        @replaces(loader, method)
         def watched(instance: Any, *args: Any, **kwargs: Any) -> Any:
             self._note("module", instance.path)
             return original(instance, *args, **kwargs)
-
-        setattr(loader, method, watched)
 
     def _opened(self, file: Any, mode: str = "r", *_: Any, **__: Any) -> None:
         self._note("written" if set(mode) & set("wax") else "read", file)
@@ -93,12 +90,8 @@ class Touched:
             return
         self._seen.add((kind, path))
         # Opened anew each time: the job may fork, or close descriptors that it does not know.
-        name = output_path(self._folder, TOUCHED)
-        descriptor = os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        try:
-            os.write(descriptor, json.dumps([kind, path]).encode() + b"\n")
-        finally:
-            os.close(descriptor)
+        with io.FileIO(output_path(self._folder, TOUCHED), "a") as file:
+            file.write(json.dumps([kind, path]).encode() + b"\n")
 
 
 def _watch(module: Any, name: str, observe: Callable[..., object]) -> Replacement:

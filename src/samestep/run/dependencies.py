@@ -19,10 +19,8 @@ _TOOLS = (".snakemake", ".git", ".dvc")
 
 def roots(job: Job, root: Path) -> list[str]:
     """Where the probe watches for data files: the project, and whatever the command names."""
-    named = [
-        path for path in _named_paths(job, root) if path != "/" and not path.startswith(("/dev", "/proc"))
-    ]
-    return [str(root), os.path.abspath(root / job.cwd), *named]
+    named = [path for path in _named_paths(job, root) if not path.startswith(("/dev", "/proc"))]
+    return [str(root), os.path.abspath(root / job.cwd), *(path for path in named if path != "/")]
 
 
 def _named_paths(job: Job, root: Path) -> list[str]:
@@ -68,9 +66,8 @@ def snapshot(job: Job, root: Path, touched: set[tuple[str, str]], started_ns: in
     # Where output goes, folders come and go with each run. New files there still count.
     busy = {str(root), *(str(parent) for path in written for parent in Path(path).parents)}
     observed = [("file", path) for path in files]
-    observed += [
-        ("files" if path in busy else "folder", path) for path in seen["listed"] if os.path.isdir(path)
-    ]
+    folders = filter(os.path.isdir, seen["listed"])
+    observed += [("files" if path in busy else "folder", path) for path in folders]
     observed += [("packages", path) for path in seen["packages"]]
     # A checkout's own files are fixed by its commit. Its links lead to the project's data.
     tools = tuple(f"{root / name}{os.sep}" for name in _TOOLS)
@@ -81,15 +78,12 @@ def snapshot(job: Job, root: Path, touched: set[tuple[str, str]], started_ns: in
     writable = tuple(f"{(root / job.cwd / os.path.expanduser(path)).resolve()}/" for path in job.writable)
     own = {path for _, path in found if f"{os.path.realpath(path)}/".startswith(writable)} - seen["module"]
     own |= written | busy | seen["packages"]
-    edited = {path for _, path in found if path not in own and _modified_since(path, started_ns)}
-    return sorted(
-        [
-            kind,
-            checkouts.relative(path, root),
-            _CHANGED_DURING_RUN if path in edited else state_of(kind, path),
-        ]
-        for kind, path in found
-    )
+    entries = []
+    for kind, path in found:
+        is_edited = path not in own and _modified_since(path, started_ns)
+        state = _CHANGED_DURING_RUN if is_edited else state_of(kind, path)
+        entries.append([kind, checkouts.relative(path, root), state])
+    return sorted(entries)
 
 
 class Changes:
@@ -136,7 +130,5 @@ def _modified_since(path: str, moment_ns: int) -> bool:
 
 def is_generated(module: str) -> bool:
     """Whether it is temporary, or a result of torch.compile."""
-    cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR")
-    return (
-        not os.path.exists(module) or f"{os.sep}torchinductor_" in module or module.startswith(cache or "\0")
-    )
+    cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or "\0"
+    return not os.path.exists(module) or f"{os.sep}torchinductor_" in module or module.startswith(cache)

@@ -51,7 +51,6 @@ def explain_failure(exit_code: int, lines: list[str], kernel_killed: bool) -> tu
         return "out_of_memory", cause or lines[-1]
     if exit_code == -signal.SIGKILL:
         return "crashed", "killed by SIGKILL, which often means that memory ran out"
-    how = (
-        f"exit code {exit_code}" if exit_code > 0 else f"signal {-exit_code} ({signal.strsignal(-exit_code)})"
-    )
+    number = abs(exit_code)
+    how = f"exit code {number}" if exit_code > 0 else f"signal {number} ({signal.strsignal(number)})"
     return "crashed", f"{how}: {cause}" if cause else how

@@ -32,12 +32,9 @@ class Execution:
         # The guard deletes `scratch` when the job ends, and other nodes cannot see it.
         is_read_later = job.kept or job.step == "process" or job.nodes > 1
         self.shadow = (folder if is_read_later else scratch).resolve() / "shadow"
-        self._writable: list[str] = []
-        """Empty if the job is not protected."""
-        if job.protected or job.open_loop:
-            self._writable = protection.protect(job, root / job.cwd, self.env, scratch, [folder, log])
-            if job.step == "process":
-                protection.shim_text_tools(folder / "bin", self.shadow, self.env["PATH"])
+        self._writable = protection.protect(job, root / job.cwd, self.env, scratch, [folder, log])
+        if job.step == "process":
+            protection.shim_text_tools(folder / "bin", self.shadow, self.env["PATH"])
         self.scrubber = Scrubber(job, root, self.env)
         self.running = False
         self.ended: dict[str, Any] = {}
@@ -95,7 +92,7 @@ class Execution:
         if not (code := self.ended.get("exit_code")):
             return None
         status, cause = ending.explain_failure(code, lines, ending.oom_kills() > self._oom_kills)
-        if self._writable and any(map(_REFUSED_WRITE.search, lines[-ending.TAIL_LINES :])):
+        if any(map(_REFUSED_WRITE.search, lines[-ending.TAIL_LINES :])):
             return status, f"{self.quote(cause)}. If it must write a file, name the folder under `writable`"
         return status, self.quote(cause)
 

@@ -4,7 +4,6 @@ import os
 import platform
 import re
 import subprocess
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,31 +33,23 @@ def hardware() -> dict[str, Any]:
     }
 
 
-def fingerprint(
-    software: dict[str, Any], env: Mapping[str, str], code: dict[str, Any] | None
-) -> dict[str, Any]:
-    gpu = software["gpu"] and {**software["gpu"], "driver": _gpu_driver()}
+def fingerprint(software: dict[str, Any], env: dict[str, str], code: dict[str, Any] | None) -> dict[str, Any]:
+    if gpu := software["gpu"]:
+        versions = query_gpus("driver_version")
+        gpu = {**gpu, "driver": versions.splitlines()[0] if versions else None}
     kernel_settings = {name: env[name] for name in _KERNEL_VARIABLES if name in env}
     return {**software, "gpu": gpu, "hardware": hardware(), "kernel_settings": kernel_settings, "git": code}
 
 
 def git_state(folder: Path) -> dict[str, Any] | None:
-    revision = git.ask(folder, "rev-parse", "--verify", "HEAD")
-    return (
-        {"revision": revision, "dirty": git.ask(folder, "status", "--porcelain") != ""} if revision else None
-    )
+    if not (revision := git.ask(folder, "rev-parse", "--verify", "HEAD")):
+        return None
+    return {"revision": revision, "dirty": git.ask(folder, "status", "--porcelain") != ""}
 
 
-def gpu_inventory() -> str | None:
-    return _output("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
-
-
-def _gpu_driver() -> str | None:
-    versions = _output("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
-    return versions.splitlines()[0] if versions else None
-
-
-def _output(*argv: str) -> str | None:
+def query_gpus(fields: str) -> str | None:
+    """A line for each GPU from nvidia-smi, or None if that fails."""
+    argv = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     try:
         done = subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=60, check=True)
     except (OSError, subprocess.SubprocessError):

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import os
 import subprocess
 import sys
@@ -35,10 +36,8 @@ def visible(job: Job) -> list[Card]:
 def _listed(variables: tuple[tuple[str, str], ...]) -> list[Card]:
     env = os.environ | dict(variables)
     setting = env.get(VARIABLE)
-    script = Path(__file__).with_name("list_gpus.py")
-    uuids = subprocess.run(
-        [sys.executable, "-I", "-S", script], env=env, capture_output=True, text=True
-    ).stdout.split()
+    command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("list_gpus.py"))]
+    uuids = subprocess.run(command, env=env, capture_output=True, text=True).stdout.split()
     names = [name.strip() for name in setting.split(",")] if setting else map(str, range(len(uuids)))
     return list(map(Card, names, uuids))
 
@@ -64,8 +63,7 @@ def claimed(job: Job, on_wait: Callable[[], None]) -> Iterator[list[Card]]:
     count = job.gpus * job.nodes if job.gpus else len(visible(job))
     if 0 < len(visible(job)) < count:
         raise UserError(f"The job needs {count} GPUs, and {len(visible(job))} are visible where it runs.")
-    waited = False
-    while True:
+    for attempt in itertools.count():
         with contextlib.ExitStack() as held:
             cards: list[Card] = []
             for card in ranked([job])[0]:
@@ -76,7 +74,6 @@ def claimed(job: Job, on_wait: Callable[[], None]) -> Iterator[list[Card]]:
                 yield cards
                 return
         # With none held, so that two jobs cannot each wait for the other's.
-        if not waited:
+        if attempt == 0:
             on_wait()
-        waited = True
         time.sleep(0.2)

@@ -61,8 +61,6 @@ class Job:
     deterministic: bool = False
     dropout: bool = True
     open_loop: OpenLoop | None = None
-    protected: bool = True
-    """Whether it is kept from writing files and reporting to trackers. An open-loop job always is."""
     writable: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
     """Glob patterns, relative to the project, of the files that an ordinary run writes despite protection."""

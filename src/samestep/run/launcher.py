@@ -98,12 +98,9 @@ def _unmet_demand(
     if served and "cuda" in job.demands and not (seen or re.search(r'"device": *"cuda', served)):
         return 'it was not seen to use CUDA. If it did, put "device": "cuda" in its summary line'
     for result in results:
-        if (
-            "cuda" in job.demands
-            and job.step not in ("batch", "process")
-            and result["software"]["device"] != "cuda"
-        ):
-            return f"it trained on {result['software']['device']}, and its `device` is cuda"
+        device = result["software"]["device"]
+        if "cuda" in job.demands and job.step not in ("batch", "process") and device != "cuda":
+            return f"it trained on {device}, and its `device` is cuda"
         if "python" in job.demands and result["interpreter_folder"] not in (None, named):
             return f"it trained with the Python in {result['interpreter_folder']}, not with {job.python}"
     if job.topology and ranks not in (0, job.topology.ranks):

@@ -12,9 +12,8 @@ def main() -> int:
     devices = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     for node in range(nodes):
         own = ",".join(devices[node * processes :][:processes])
-        os.posix_spawnp(
-            sys.argv[1], sys.argv[1:], {**os.environ, "PET_NODE_RANK": str(node), "CUDA_VISIBLE_DEVICES": own}
-        )
+        env = {**os.environ, "PET_NODE_RANK": str(node), "CUDA_VISIBLE_DEVICES": own}
+        os.posix_spawnp(sys.argv[1], sys.argv[1:], env)
     for _ in range(nodes):
         if code := os.waitstatus_to_exitcode(os.wait()[1]):
             return code if code > 0 else 128 - code

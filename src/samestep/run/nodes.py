@@ -33,10 +33,6 @@ def command(job: Job) -> list[str]:
         return [sys.executable, "-I", "-S", str(Path(__file__).with_name("loopback.py")), *job.argv]
     assert job.topology
     cpus = job.topology.processes * (job.threads or 1)
-    flags = [
-        f"--nodes={job.nodes}",
-        f"--ntasks={job.nodes}",
-        f"--cpus-per-task={cpus}",
-        "--kill-on-bad-exit=1",
-    ]
-    return ["srun", *flags, "--export=ALL", "sh", "-c", _ON_EACH_NODE, "sh", *job.argv]
+    sizes = [f"--nodes={job.nodes}", f"--ntasks={job.nodes}", f"--cpus-per-task={cpus}"]
+    srun = ["srun", *sizes, "--kill-on-bad-exit=1", "--export=ALL"]
+    return [*srun, "sh", "-c", _ON_EACH_NODE, "sh", *job.argv]

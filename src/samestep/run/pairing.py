@@ -8,7 +8,6 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NoReturn
 
@@ -17,8 +16,6 @@ from samestep.run.job import Job, StepKind
 from samestep.run.pair import Pair
 from samestep.run.telemetry import Sampler
 from samestep.run.timed_process import SideError, TimedProcess, start_timed, wait_for
-
-Method = Literal["turns", "processes"]
 
 # glibc's malloc settles in each process into one of two modes, which differ by 12% and more.
 STEADY_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
@@ -32,35 +29,27 @@ _FIRST_PAIR_STEPS = 50
 _LEAST_SECONDS = 3.0
 
 
-@dataclass(frozen=True)
-class Settings:
-    turns: bool = True
-    steady_allocator: bool = True
-    warmup: int = 1
-    """The fewest steps to leave out."""
-
-
 class Pairing:
     def __init__(
-        self, jobs: Sequence[Job], root: Path, logs: Sequence[Path], lock: int, how: Settings
+        self, jobs: Sequence[Job], root: Path, logs: Sequence[Path], lock: int, steady: bool, warmup: int
     ) -> None:
-        """`jobs` are the reference's and the candidate's, and `lock` is the machine's."""
-        self._root, self._logs, self._lock, self._how = root, logs, lock, how
-        self.steady_allocator = how.steady_allocator and not any(map(_chooses_allocator, jobs))
+        """`jobs` are the reference's and the candidate's, and `lock` is the machine's.
+
+        `steady` allows STEADY_ALLOCATOR. `warmup` is the fewest steps to leave out.
+        """
+        self._root, self._logs, self._lock, self._least_warmup = root, logs, lock, warmup
+        self.steady_allocator = steady and not any(map(_chooses_allocator, jobs))
         env = STEADY_ALLOCATOR if self.steady_allocator else {}
         # The machine is theirs alone, and they take turns on the same GPUs.
-        ranked = gpus.ranked(jobs)
-        self._cards = {
-            card.uuid: card for job, cards in zip(jobs, ranked, strict=True) for card in cards[: job.gpus]
-        }
-        jobs = [gpus.given(job, cards[: job.gpus]) for job, cards in zip(jobs, ranked, strict=True)]
-        # Sides are timed as their users run them. Restarts and kills at any step must leave no trace.
+        chosen = [cards[: job.gpus] for job, cards in zip(jobs, gpus.ranked(jobs), strict=True)]
+        self._cards = {card.uuid: card for cards in chosen for card in cards}
+        # Sides are timed as their users run them.
         self._jobs = [
-            dataclasses.replace(job, env=env | job.env, deterministic=False, dropout=True, protected=True)
-            for job in jobs
+            dataclasses.replace(job, env=env | job.env, deterministic=False, dropout=True)
+            for job in map(gpus.given, jobs, chosen)
         ]
         self.step: StepKind | Literal["auto"] = jobs[0].step
-        self.obstacle = "" if how.turns else "turns are switched off"
+        self.obstacle = ""
         """Why the sides cannot take turns."""
         self.device = ""
         self.ended_early: set[int] = set()
@@ -69,7 +58,7 @@ class Pairing:
         self._random = random.Random()
 
     @property
-    def method(self) -> Method:
+    def method(self) -> Literal["turns", "processes"]:
         return "processes" if self.obstacle or self.step == "process" else "turns"
 
     def next_pair(self, deadline: float, share: float) -> Pair:
@@ -118,28 +107,18 @@ class Pairing:
         for turn in leader.series.turns[1:]:
             self._turn(follower, len(turn))
         pair = Pair([process.series for process in sorted((leader, follower), key=lambda each: each.side)])
-        # A command's first run fills the caches.
-        pair.warmup = (
-            int(not self._warmups) if self.step == "process" else self._warmup(pair, leader, follower)
-        )
+        cold = int(not self._warmups)  # A command's first run fills the caches.
+        pair.warmup = cold if self.step == "process" else self._warmup(pair, leader, follower)
         return pair
 
     def _start(self, sides: Iterable[int]) -> list[TimedProcess]:
         # Both or neither, and never where the import is part of what is timed.
         shared = self.step != "process" and all(map(sharing.can_share, self._jobs))
-        processes = [
-            self._alive.enter_context(
-                start_timed(
-                    side,
-                    dataclasses.replace(self._jobs[side], step=self.step, share_import=shared),
-                    self._root,
-                    self._logs[side],
-                    self._lock,
-                    beside=self.method == "turns",
-                )
-            )
-            for side in sides
-        ]
+        processes = []
+        for side in sides:
+            job = dataclasses.replace(self._jobs[side], step=self.step, share_import=shared)
+            timed = start_timed(side, job, self._root, self._logs[side], self._lock, self.method == "turns")
+            processes.append(self._alive.enter_context(timed))
         wait_for(processes, self._sample if self.step == "process" and self._cards else None)
         if self.step == "auto":
             self.step = processes[0].suggestion or ("optimizer" if processes[0].series.turns else "process")
@@ -198,9 +177,8 @@ class Pairing:
 
     def _warmup(self, pair: Pair, *processes: TimedProcess) -> int:
         # A loader's queue fills during the first step, and the next batches come for free.
-        return pair.find_warmup(
-            max(self._how.warmup, 1 + 2 * _cycle(processes), min(self._warmups, default=1))
-        )
+        least = max(self._least_warmup, 1 + 2 * _cycle(processes), min(self._warmups, default=1))
+        return pair.find_warmup(least)
 
     def _check_room(self, process: TimedProcess) -> None:
         # With a half to spare: the other side may need more, and both still grow.
@@ -229,9 +207,6 @@ def _cycle(processes: Iterable[TimedProcess]) -> int:
 
 def _chooses_allocator(job: Job) -> bool:
     """Whether the job sets malloc's options itself. They may then be what is being compared."""
-    inherited = [
-        f"{name}=" for name in os.environ if name.startswith("MALLOC_") and name != "MALLOC_ARENA_MAX"
-    ]
-    return bool(
-        _CHOOSES_ALLOCATOR.search(" ".join([*job.argv, *(f"{name}=" for name in job.env), *inherited]))
-    )
+    inherited = [name for name in os.environ if name.startswith("MALLOC_") and name != "MALLOC_ARENA_MAX"]
+    assignments = [f"{name}=" for name in (*job.env, *inherited)]
+    return any(map(_CHOOSES_ALLOCATOR.search, [*job.argv, *assignments]))

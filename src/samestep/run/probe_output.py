@@ -9,7 +9,7 @@ from samestep.run.result import Trainer
 
 
 class ProbeOutput:
-    def __init__(self, folder: Path, nodes: int = 1) -> None:
+    def __init__(self, folder: Path, nodes: int) -> None:
         self._folder, self._nodes = folder, nodes
 
     def trainers(self) -> list[Trainer]:
@@ -36,20 +36,18 @@ class ProbeOutput:
 
     def software(self) -> list[dict[str, Any]]:
         """What a server's processes said of themselves, those on a GPU first."""
-        said = [
-            json.loads(text)
-            for path in self._folder.glob(f"*{probe.SOFTWARE}")
-            if (text := path.read_bytes())
-        ]
+        said = map(json.loads, self._contents(probe.SOFTWARE))
         return sorted(said, key=lambda each: each["software"]["device"] == "cpu")
 
     def gave_up(self) -> str:
         """Why an open-loop trace could not go on, if it could not."""
-        reasons = (path.read_bytes() for path in sorted(self._folder.glob(f"*{probe.GAVE_UP}")))
-        # A rank may have been killed before it wrote its own.
-        return next((json.loads(reason) for reason in reasons if reason), "")
+        return next(map(json.loads, self._contents(probe.GAVE_UP)), "")
 
     def touched(self) -> set[tuple[str, str]]:
-        logs = (path.read_bytes() for path in self._folder.glob(f"*{probe.TOUCHED}"))
         # What follows the last newline was cut short by the kill.
-        return {(kind, path) for log in logs for kind, path in map(json.loads, log.split(b"\n")[:-1])}
+        lines = (line for log in self._contents(probe.TOUCHED) for line in log.split(b"\n")[:-1])
+        return {(kind, path) for kind, path in map(json.loads, lines)}
+
+    def _contents(self, suffix: str) -> list[bytes]:
+        """Of the files that are not empty. A process may have been killed before it wrote to its own."""
+        return [text for path in sorted(self._folder.glob(f"*{suffix}")) if (text := path.read_bytes())]

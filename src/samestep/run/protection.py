@@ -43,9 +43,8 @@ def protect(job: Job, cwd: Path, env: dict[str, str], scratch: Path, ours: list[
     (scratch / "tmp").mkdir()
     # The compilers keep their usual caches, although the temporary folder moves.
     env.setdefault("TORCHINDUCTOR_CACHE_DIR", compile_cache())
-    env.setdefault(
-        "TRITON_CACHE_DIR", str((home if (home / ".triton").is_dir() else scratch) / ".triton/cache")
-    )
+    triton_home = home if (home / ".triton").is_dir() else scratch
+    env.setdefault("TRITON_CACHE_DIR", str(triton_home / ".triton/cache"))
     env |= _TRACKERS_OFF | {"TMPDIR": str(scratch / "tmp")}
     env["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
     caches = [home / ".cache", *(cwd / env[name] for name in _CACHE_VARIABLES if env.get(name))]

@@ -28,8 +28,8 @@ class Shadow:
         self._deleted: tuple[str, ...] = ()
 
     def install(self) -> None:
-        def redirect(module: Any, name: str, place: Callable[..., Any], position: int, *keys: str) -> Any:
-            return Replacement(module, name, functools.partial(self._redirected, place, position, keys))
+        def redirect(module: Any, name: str, place: Callable[..., Any], position: int, key: str) -> Any:
+            return Replacement(module, name, functools.partial(self._redirected, place, position, key))
 
         vars(builtins)["open"] = redirect(io, "open", self._for_open, 0, "file")
         redirect(os, "open", self._for_os_open, 0, "path")
@@ -38,7 +38,8 @@ class Shadow:
         for name in ("chmod", "utime", "truncate"):
             redirect(os, name, self._for_changing, 0, "path")
         redirect(os, "mkdir", self._for_making, 0, "path")
-        redirect(os, "symlink", self._for_linking, 1, "dst")
+        # Not `_for_making`: a real link there may be one that the script believes it has deleted.
+        redirect(os, "symlink", self._for_writing, 1, "dst")
         for module, name in ((os, "remove"), (os, "unlink"), (os, "rmdir"), (shutil, "rmtree")):
             Replacement(module, name, functools.partial(self._outermost, self._remove))
         for name in ("rename", "replace", "link"):
@@ -51,7 +52,7 @@ class Shadow:
             torch.save = redirect(torch.serialization, "save", self._for_writing, 1, "f")
             redirect(torch.jit, "save", self._for_writing, 1, "f")
             scripted = torch.jit.RecursiveScriptModule
-            save = functools.partial(self._redirected, self._for_writing, 1, ("f",), scripted.save)
+            save = functools.partial(self._redirected, self._for_writing, 1, "f", scripted.save)
             scripted.save = lambda *args, **kwargs: save(*args, **kwargs)
 
         def in_safetensors(safetensors: Any) -> None:
@@ -72,19 +73,16 @@ class Shadow:
             self._inside.now = False
 
     def _redirected(
-        self, place: Any, position: int, keys: tuple[str, ...], function: Any, /, *args: Any, **kwargs: Any
+        self, place: Any, position: int, key: str, function: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
         def choose(_: Any, path: Any) -> Any:
-            return place(path, *args[position + 1 :], **{k: v for k, v in kwargs.items() if k not in keys})
+            return place(path, *args[position + 1 :], **{k: v for k, v in kwargs.items() if k != key})
 
         if not getattr(self._inside, "now", False):
             if len(args) > position:
-                args = (
-                    *args[:position],
-                    self._outermost(choose, None, args[position]),
-                    *args[position + 1 :],
-                )
-            for key in kwargs.keys() & keys:
+                chosen = self._outermost(choose, None, args[position])
+                args = (*args[:position], chosen, *args[position + 1 :])
+            if key in kwargs:
                 kwargs[key] = self._outermost(choose, None, kwargs[key])
         return function(*args, **kwargs)
 
@@ -104,9 +102,8 @@ class Shadow:
         return os.path.lexists(real) and not os.path.join(real, "").startswith(self._deleted)
 
     def _for_reading(self, path: Any, /, *_: Any, dir_fd: int | None = None, **__: Any) -> Any:
-        if not (self._deleted or os.access(self._root, os.F_OK)) or not (
-            places := self._places(path, dir_fd)
-        ):
+        is_changed = self._deleted or os.access(self._root, os.F_OK)
+        if not is_changed or not (places := self._places(path, dir_fd)):
             return path
         real, shadow = places
         if os.path.join(real, "").startswith(self._deleted):
@@ -137,10 +134,6 @@ class Shadow:
         places = self._places(path, dir_fd)
         # What exists is left for the real call to complain about.
         return path if places and self._shows(places[0]) else self._for_writing(path, dir_fd=dir_fd)
-
-    def _for_linking(self, path: Any, /, *_: Any, dir_fd: int | None = None, **__: Any) -> Any:
-        """The real link may be one that the script believes it has deleted."""
-        return self._for_writing(path, dir_fd=dir_fd)
 
     def _for_open(self, path: Any, /, mode: str = "r", *_: Any, **kwargs: Any) -> Any:
         if kwargs.get("opener"):  # It calls os.open, and tempfile's takes the path for a folder.
@@ -186,12 +179,9 @@ class Shadow:
 
     def _overlaid(self, path: Any) -> tuple[str, str] | None:
         """The places of a real folder whose content the script may have changed."""
-        places = None if isinstance(path, bytes) else self._places(path)
-        return (
-            places
-            if places and self._shows(places[0]) and (self._deleted or os.path.isdir(places[1]))
-            else None
-        )
+        if isinstance(path, bytes) or not (places := self._places(path)):
+            return None
+        return places if self._shows(places[0]) and (self._deleted or os.path.isdir(places[1])) else None
 
     def _merged(self, scan: Any, path: Any, real: str, shadow: str) -> list[Any]:
         entries = {entry.name: entry for entry in scan(path) if self._shows(os.path.join(real, entry.name))}

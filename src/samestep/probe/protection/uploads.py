@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import io
 from typing import Any
 
-from ..patching import after_import
+from ..patching import after_import, replaces
 
 _SENDING = ("POST", "PUT", "PATCH", "DELETE")
 _REQUEST_STARTS = tuple(f"{method} {target}".encode() for method in _SENDING for target in ("/", "http"))
@@ -37,15 +36,13 @@ def _answer_in_place(connection: Any) -> None:
     """urllib, urllib3 and requests all come through here."""
     original = connection.putrequest
 
-    @functools.wraps(original)
+    @replaces(connection, "putrequest")
     def putrequest(self: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         if method.upper() in _SENDING:
             if self.sock:
                 self.sock.close()
             self.sock = _Sink()
         return original(self, method, *args, **kwargs)
-
-    connection.putrequest = putrequest
 
 
 def _refuse(socket: Any) -> None:

@@ -32,9 +32,8 @@ def with_speed(case: Case, verdict: CaseVerdict, measurements: Mapping[str, Meas
     evidence, sides = Evidence(verdict.records(), measurements=measurements), []
     for side, judged in zip(case.sides, verdict.sides, strict=True):
         outcomes, speed = [check.outcome for check in judged.checks()], None
-        for each in (
-            each for each in obligations(case) if each.side is side and each.kind in ("run", "speed")
-        ):
+        own = [each for each in obligations(case) if each.side is side and each.kind in ("run", "speed")]
+        for each in own:
             found = compare(each, evidence)
             if isinstance(found, SpeedFinding):
                 found = despite_divergence(found) if judged.has_diverged else found
@@ -83,15 +82,11 @@ def _check(obligation: Obligation, found: Finding, waivers: list[Waiver], remedi
 
 
 def _remedy(obligation: Obligation, check: Check, remedies: Remedies) -> str | None:
-    if (
-        check.outcome == "pass"
-        or check.reason in _NOT_TO_ACCEPT
-        or not obligation.case.has_baseline(obligation.side)
-    ):
+    has_baseline = obligation.case.has_baseline(obligation.side)
+    if check.outcome == "pass" or check.reason in _NOT_TO_ACCEPT or not has_baseline:
         return None
     if obligation.kind == "baseline":
-        return {"baseline_missing": remedies.make, "baseline_damaged": None}.get(
-            check.reason, remedies.accept
-        )
+        by_reason = {"baseline_missing": remedies.make, "baseline_damaged": None}
+        return by_reason.get(check.reason, remedies.accept)
     is_waivable = obligation.revision and (obligation.kind == "base" or check.outcome == "fail")
     return remedies.accept if is_waivable else None

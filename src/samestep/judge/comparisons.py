@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable
 from typing import Literal
 
-from samestep.config.cases import REFERENCE
+from samestep.config.cases import REFERENCE, Numerics
 from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Kind, Obligation
 from samestep.records.measurement import Measurement
@@ -68,9 +68,8 @@ def _repeat_command(expected: Record, actual: Record, job: Job) -> str:
         "--deterministic": job.deterministic,
         "--no-dropout": not job.dropout,
     }
-    words = [flag for flag, wanted in flags.items() if wanted] + [
-        f"--writable={path}" for path in job.writable
-    ]
+    words = [flag for flag, wanted in flags.items() if wanted]
+    words += [f"--writable={path}" for path in job.writable]
     return shlex.join(["samestep", "compare", expected.command, actual.command, "--only", "numerics", *words])
 
 
@@ -81,9 +80,8 @@ def _baseline(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         return None
     # Damage to any of them counts, or it would go unnoticed until the one machine that uses it.
     if baselines.damage:
-        return unknown(
-            "baseline_damaged", f"cannot be judged: {other} is damaged or out of reach", *baselines.damage
-        )
+        summary = f"cannot be judged: {other} is damaged or out of reach"
+        return unknown("baseline_damaged", summary, *baselines.damage)
     if _run(obligation, evidence) == "ends_sweep":
         return _outgrown_baselines(obligation, evidence, baselines)
     if record.status != "ok":
@@ -92,37 +90,25 @@ def _baseline(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         return unknown("baseline_missing", "has no baseline")
     is_log = bool(record.log or baseline.record.log)
     differences = [] if is_log else baseline.differences(record)
-    found = compare_runs(
-        baseline.record,
-        record,
-        other,
-        evidence.traces.get(obligation.key),
-        "equivalent" if differences else obligation.demand,
-        obligation.tolerance if is_log else None,
-    )
-    hints = (
-        [f"The baseline had {', '.join(differences)}."]
-        if differences and found.verdict == "inconclusive"
-        else []
-    )
+    demand: Numerics = "equivalent" if differences else obligation.demand
+    traces, tolerance = evidence.traces.get(obligation.key), obligation.tolerance if is_log else None
+    found = compare_runs(baseline.record, record, other, traces, demand, tolerance)
+    needs_hint = differences and found.verdict == "inconclusive"
+    hints = [f"The baseline had {', '.join(differences)}."] if needs_hint else []
     return found.model_copy(update={"other_fingerprint": bool(differences), "details": found.details + hints})
 
 
-def _outgrown_baselines(
-    obligation: Obligation, evidence: Evidence, baselines: Baselines
-) -> Finding | RunFinding:
+def _outgrown_baselines(obligation: Obligation, evidence: Evidence, baselines: Baselines) -> AnyFinding:
     # A run that ran out of memory left no fingerprint, so that of the size before describes the machine.
     smaller = evidence.smaller.get(obligation.side.name)
-    must_fit = [
-        each for each in baselines.versions if each.must_fit_on(smaller.fingerprint if smaller else None)
-    ]
+    machine = smaller.fingerprint if smaller else None
+    must_fit = [each for each in baselines.versions if each.must_fit_on(machine)]
     # No new baseline could carry a reason for this, so the base branch's are only listed as removed.
     if not must_fit or obligation.kind == "base" or evidence.record(obligation.side.name).status == "skipped":
         return "ends_sweep"
     command = shlex.join(["git", "rm", *(f"{each.path}.dvc" for each in must_fit)])
-    return unknown(
-        "no_room", "has no memory for a size that its baseline ran", f"If that is intended: {command}"
-    )
+    remedy = f"If that is intended: {command}"
+    return unknown("no_room", "has no memory for a size that its baseline ran", remedy)
 
 
 def _eager(obligation: Obligation, evidence: Evidence) -> AnyFinding:

@@ -26,10 +26,7 @@ def judge_pair(
     job = Job([], old.steps, serving=bool(old.served))
     case = pair_case(Side(REFERENCE, job), Side(CANDIDATE, job, numerics=demand, tolerance=tolerance))
     known = {f"{CANDIDATE}/reference": traces} if traces else {}
-    check = (
-        judge(case, Evidence({REFERENCE: old, CANDIDATE: new}, traces=known, shift=shift))
-        .sides[1]
-        .against_reference
-    )
+    evidence = Evidence({REFERENCE: old, CANDIDATE: new}, traces=known, shift=shift)
+    check = judge(case, evidence).sides[1].against_reference
     assert check
     return check.model_copy(update={"repeat": None})

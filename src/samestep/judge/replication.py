@@ -62,12 +62,8 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
         yield "run", STATUS_WORDS[was.status], STATUS_WORDS[now.status], standing, now.cause
         return
     if was.losses:
-        yield (
-            "losses",
-            f"{was.losses[-1]:.9g}",
-            f"{now.losses[-1]:.9g}" if now.losses else "",
-            *_losses(old, new),
-        )
+        last = f"{now.losses[-1]:.9g}" if now.losses else ""
+        yield "losses", f"{was.losses[-1]:.9g}", last, *_losses(old, new)
     for name, a, b in (
         ("numerics", old.against_reference, new.against_reference),
         ("outputs", old.against_eager, new.against_eager),
@@ -79,9 +75,8 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
         first, second = before.get(name, "inconclusive"), after.get(name, "inconclusive")
         # What was not shown then is no published figure, but it must not fail now.
         if first != "inconclusive" or second == "fail":
-            standing = (
-                "inconclusive" if second == "inconclusive" else "holds" if first == second else "differs"
-            )
+            standing = "holds" if first == second else "differs"
+            standing = "inconclusive" if second == "inconclusive" else standing
             yield name, before.get(name, ""), after.get(name, ""), standing, ""
     if was.served and was.served[0].output_sample:
         check, sample = judge_pair(was, now), now.served[0].output_sample if now.served else []
@@ -121,17 +116,12 @@ def _losses(old: SideVerdict, new: SideVerdict) -> tuple[Standing, str]:
     if not (differences := _other_machine(was, now)):
         return _STANDINGS[check.outcome], f"it {check.summary}".replace("the reference", "the published run")
     checks = [side.against_baseline for side in (old, new)]
-    if all(check and check.outcome == "pass" for check in checks) and _baseline_record(
-        old
-    ) == _baseline_record(new):
+    baselines = [side.baseline.record if side.baseline else None for side in (old, new)]
+    if all(check and check.outcome == "pass" for check in checks) and baselines[0] == baselines[1]:
         return "holds", "to rounding: both runs pass against one baseline"
     if checks[0] and checks[0].outcome == "pass" and checks[1] and checks[1].verdict == "diverged":
         return "differs", "it diverges from the baseline that the published run met"
     return "inconclusive", f"it had {', '.join(differences)}, and no baseline links the two"
-
-
-def _baseline_record(side: SideVerdict) -> Record | None:
-    return side.baseline.record if side.baseline else None
 
 
 def _verdict(old: Check, new: Check | None, was: Record, now: Record) -> Standing:
@@ -151,12 +141,10 @@ def _speed(old: SpeedCheck, new: SpeedCheck | None) -> tuple[Standing, str]:
     if new.interval[0] > old.interval[1] or new.interval[1] < old.interval[0]:
         return "differs", "the intervals do not overlap"
     # Any interval that is wide enough overlaps.
+    if old.verdict == new.verdict != "inconclusive":
+        return "holds", f"{old.verdict} again"
     if old.verdict != "inconclusive":
-        return (
-            ("holds", f"{old.verdict} again")
-            if new.verdict == old.verdict
-            else ("inconclusive", f"not clearly {old.verdict} again")
-        )
+        return "inconclusive", f"not clearly {old.verdict} again"
     if new.outcome == old.outcome != "inconclusive":
         return "holds", "the intervals overlap, and the gates agree"
     return "inconclusive", "the intervals overlap, and are too wide to say more"

@@ -23,8 +23,7 @@ def wants_more(measurement: Measurement, demands: Speed) -> bool:
     estimate = Estimate.of(measurement, demands)
     too_short = measurement.ended_early and len(measurement.pairs) >= 2
     hopeless = not estimate.pairs and (too_short or any(map(work_differs, measurement.pairs)))
-    spoilt = measurement.failure or measurement.is_disturbed
-    return not (spoilt or hopeless or estimate.time_is_up or estimate.is_clear())
+    return not (measurement.is_spoilt or hopeless or estimate.time_is_up or estimate.is_clear())
 
 
 def measure(

@@ -27,11 +27,8 @@ def options(workflow: Any) -> dict[str, str]:
 def list_jobs_in_dry_run(workflow: Any) -> None:
     """The profile keeps real runs quiet. A dry run is there to list its jobs, unless the user says -q."""
     output = workflow.output_settings
-    if (
-        getattr(output, "dryrun", False)
-        and isinstance(output.quiet, set)
-        and not {"-q", "--quiet"} & {*sys.argv}
-    ):
+    asked_for_quiet = "-q" in sys.argv or "--quiet" in sys.argv
+    if getattr(output, "dryrun", False) and isinstance(output.quiet, set) and not asked_for_quiet:
         output.quiet.clear()
 
 

@@ -18,14 +18,11 @@ def follow() -> None:
     if not (coordinator := os.environ.get(OWNER_VARIABLE)):
         raise UserError("`samestep step` is for the workflow's rules. Run `snakemake --cores 8 report`.")
 
-    def check() -> None:
-        if not is_alive(coordinator):
-            os._exit(1)
-
     def watch() -> None:
-        while True:
+        while is_alive(coordinator):
             time.sleep(0.1)
-            check()
+        os._exit(1)
 
-    check()
+    if not is_alive(coordinator):
+        os._exit(1)
     threading.Thread(target=watch, daemon=True).start()

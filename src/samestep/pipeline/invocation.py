@@ -1,4 +1,4 @@
-"""One invocation of Snakemake: it reads the config, takes the project's lock, and has the last word."""
+"""One invocation of Snakemake: it reads the config, takes the project's lock, and prints the summary."""
 
 import contextlib
 import logging
@@ -50,9 +50,8 @@ class Invocation:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         logging.getLogger("snakemake.logging").addFilter(_is_news)
         # The rules call `samestep`, also when the virtualenv is not activated.
-        os.environ["PATH"] = os.pathsep.join(
-            [sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]
-        )
+        scripts = sysconfig.get_path("scripts")
+        os.environ["PATH"] = os.pathsep.join([scripts, os.environ.get("PATH", os.defpath)])
 
     def start(self) -> None:
         with _exiting_on_error():
@@ -72,7 +71,7 @@ class Invocation:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def finish(self, failed: bool) -> None:
-        """Prints the last words that a step left, and exits before Snakemake can add its own."""
+        """Prints the summary that a step left, and exits before Snakemake can print an error below it."""
         closing = Path(paths.CLOSING)
         if failed and self._on_cluster and not closing.exists() and self._involves("render_report"):
             salvage(self._workflow.dag)

@@ -68,9 +68,8 @@ class Rules:
     def why_run(self, run_id: str) -> str | None:
         if self._settings and run_id not in self._reasons:
             now = self.run(run_id).conditions(self._root)
-            self._reasons[run_id] = freshness.why_outdated(
-                Path(paths.RUN.format(run=run_id)), self._changes, now
-            )
+            file = Path(paths.RUN.format(run=run_id))
+            self._reasons[run_id] = freshness.why_outdated(file, self._changes, now)
         return self._reasons.get(run_id)
 
     def _force(self, output: str, is_outdated: object) -> list[str]:
@@ -82,17 +81,14 @@ class Rules:
     # Snakemake does not take a change of a param that is given the `output` for a reason to rerun.
     def because(self, wildcards: Any, output: Any) -> str:
         run_id = f"{wildcards.case}/{wildcards.side}"
-        return self.why_run(run_id) or (
-            "a smaller size ran again" if self.run(run_id).smaller else "it was forced"
-        )
+        otherwise = "a smaller size ran again" if self.run(run_id).smaller else "it was forced"
+        return self.why_run(run_id) or otherwise
 
     def content(self, wildcards: Any, output: Any) -> str:
         """What a settings file should hold."""
-        if wildcards.name.count("/") == 2:
-            return json.dumps(dataclasses.asdict(self.run(wildcards.name)))
-        settings = (
-            self.settings.of_report() if wildcards.name == REPORT else self.settings.of_case(wildcards.name)
-        )
+        if (name := wildcards.name).count("/") == 2:
+            return json.dumps(dataclasses.asdict(self.run(name)))
+        settings = self.settings.of_report() if name == REPORT else self.settings.of_case(name)
         return json.dumps(settings.model_dump())
 
     def request(self, wildcards: Any) -> str:
@@ -130,9 +126,8 @@ class Rules:
 
     def final_verdicts(self, _: Any) -> list[str]:
         cases = self.settings.cases.values()
-        return [
-            (paths.TIMED_VERDICT if case.has_speed else paths.VERDICT).format(case=case.id) for case in cases
-        ]
+        files = {case.id: paths.TIMED_VERDICT if case.has_speed else paths.VERDICT for case in cases}
+        return [file.format(case=case_id) for case_id, file in files.items()]
 
     def calibrated(self, _: Any) -> list[str]:
         cases = self.settings.cases.values()
@@ -140,9 +135,8 @@ class Rules:
 
     def runs(self, _: Any) -> list[str]:
         cases = self.settings.cases.values()
-        return [
-            paths.RUN.format(run=case.run_id(side)) for case in cases for side in case.sides if side.is_run
-        ]
+        run_ids = [case.run_id(side) for case in cases for side in case.sides if side.is_run]
+        return [paths.RUN.format(run=run_id) for run_id in run_ids]
 
 
 def traceable(case: Case) -> list[Side]:

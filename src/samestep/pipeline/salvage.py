@@ -12,12 +12,9 @@ _CAUSE = "its job on the cluster was cancelled, passed a limit or failed. See .s
 
 def salvage(dag: Any) -> None:
     """Runs the unfinished steps here. Those that would start a user's command record it as cancelled."""
-    unfinished = [
-        job for level in dag.toposorted() for job in level if dag.needrun(job) and not dag.finished(job)
-    ]
-    commands = [job.shellcmd for job in unfinished if job.output]
+    jobs = [job for level in dag.toposorted() for job in level]
+    commands = [job.shellcmd for job in jobs if dag.needrun(job) and not dag.finished(job) and job.output]
+    env = os.environ | {CANCELLED_VARIABLE: _CAUSE}
     for command in [*commands, f"samestep step report.conclude --report {paths.REPORT_JSON}"]:
-        if subprocess.run(
-            ["bash"], input=command.encode(), env=os.environ | {CANCELLED_VARIABLE: _CAUSE}
-        ).returncode:
+        if subprocess.run(["bash"], input=command.encode(), env=env).returncode:
             return

@@ -19,14 +19,13 @@ REPORT = "report"
 
 
 class Settings:
-    """Works them out from a request. That only reads from the disk."""
+    """Derives each file's content from a request. It writes nothing."""
 
     def __init__(self, root: Path, request: Request) -> None:
         self._root, self.request, options = root, request, request.options
         self.against = options.against and git.require_commit(root, options.against, "--config against")
-        self._fork = options.base and git.fork_point(
-            root, git.require_commit(root, options.base, "--config base")
-        )
+        base = options.base and git.require_commit(root, options.base, "--config base")
+        self._fork = base and git.fork_point(root, base)
         self._base = None
         if self._fork:
             from samestep.baselines.base_branch import BaseBranch  # Here, because it imports numpy.

@@ -36,3 +36,7 @@ class Measurement(Stored):
     @property
     def is_disturbed(self) -> bool:
         return any(pair.neighbours for pair in self.pairs)
+
+    @property
+    def is_spoilt(self) -> bool:
+        return bool(self.failure) or self.is_disturbed

@@ -27,11 +27,11 @@ _OWN_RESULTS = [
 def set_up(root: Path, command: str | None, github: bool, slurm: bool) -> tuple[list[str], list[str]]:
     """Returns a line for each file that was written or kept, and notes on what the user must still do."""
     config = _config_name(root)
+    profiles = ["profiles/default/config.yaml", *(["profiles/slurm/config.yaml"] if slurm else [])]
     files = {
         "Snakefile": _text("Snakefile"),
         config: _text("config.yaml").replace("COMMAND", _quoted(command or "python train.py")),
-        **_profile("default"),
-        **(_profile("slurm") if slurm else {}),
+        **{path: shipped(path).read_text() for path in profiles},
         ".dvc/config": _text("dvc-config"),
         ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
         ".dvcignore": "",
@@ -61,14 +61,12 @@ def _notes(root: Path, config: str, command: str | None) -> list[str]:
     if not (command or (root / config).exists() or (root / "train.py").exists()):
         notes.append(f"There is no train.py. Put the command that trains in {config}.")
     if (root / "Snakefile").exists() and "samestep" not in _content(root / "Snakefile"):
-        notes.append(
-            "The Snakefile is another workflow's. Run samestep's with: --snakefile " + shlex.quote(rules())
-        )
+        flag = f"--snakefile {shlex.quote(rules())}"
+        notes.append(f"The Snakefile is another workflow's. Run samestep's with: {flag}")
     dvc = _content(root / ".dvc/config") + _content(root / ".dvc/config.local")
     if (root / ".dvc/config").exists() and not re.search(r"(?m)^\s*remote\s*=", dvc):
-        notes.append(
-            f"DVC has no default remote. For one in git: dvc remote add -d store {paths.BASELINES}/.store"
-        )
+        remedy = f"dvc remote add -d store {paths.BASELINES}/.store"
+        notes.append(f"DVC has no default remote. For one in git: {remedy}")
     if _has_own_results(root):
         notes.append(f"{paths.RESULTS}/ has files already. samestep writes its report.* and logs/ there too.")
     if git.ask(root, "rev-parse", "--git-dir") is None:
@@ -104,11 +102,6 @@ def _quoted(command: str) -> str:
         raise UserError(f"COMMAND {error}") from None
     plain = re.fullmatch(r"[\w./][\w./= -]*\w", command) and yaml.safe_load(command) == command
     return command if plain else json.dumps(command, ensure_ascii=False)
-
-
-def _profile(name: str) -> dict[str, str]:
-    path = f"profiles/{name}/config.yaml"
-    return {path: shipped(path).read_text()}
 
 
 def _text(name: str) -> str:

@@ -25,9 +25,8 @@ def publish(request: str, report: Path, verdicts: list[Path], runs: list[Path]) 
     changed = git.text(root, "status", "--porcelain", "--untracked-files=no").splitlines() if commit else []
     if not commit or (changed := changed or _untracked_code(root, runs)):
         cause = f"{changed[0][3:]} is not committed" if commit else "this project has no commit"
-        raise UserError(
-            f"Nothing was published: {cause}. A report names the commit that can measure it again."
-        )
+        why = "A report names the commit that can measure it again."
+        raise UserError(f"Nothing was published: {cause}. {why}")
     rendered = render.files(judged := Report.read(report))
     sides = [side for case in cases for side in case.sides]
     named = asked.options.model_dump(include={"against", "base"}, exclude_none=True)
@@ -51,13 +50,8 @@ def publish(request: str, report: Path, verdicts: list[Path], runs: list[Path]) 
 def _untracked_code(root: Path, runs: list[Path]) -> list[str]:
     """The scripts that the runs used and git does not know, as `git status` would list them."""
     untracked = set(git.text(root, "ls-files", "-z", "--others", "--exclude-standard").split("\0"))
-    used = {
-        path
-        for run in runs
-        for _, path, _ in step_files.read(run)["dependencies"]
-        if path.endswith((".py", ".sh"))
-    }
-    return [f"?? {path}" for path in sorted(used & untracked)]
+    used = {path for run in runs for _, path, _ in step_files.read(run)["dependencies"]}
+    return [f"?? {path}" for path in sorted(used & untracked) if path.endswith((".py", ".sh"))]
 
 
 def _logs(root: Path, cases: list[Case]) -> Iterator[tuple[str, bytes]]:

@@ -1,4 +1,4 @@
-"""Renders the report, and gives the last words."""
+"""Renders the report, and leaves its summary for the terminal."""
 
 import re
 from pathlib import Path

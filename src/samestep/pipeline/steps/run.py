@@ -40,11 +40,8 @@ class RunSettings:
         return re.sub(r'"timeout": [\d.e+-]+|"smaller": (null|"[^"]*")', "", content)
 
     def conditions(self, root: Path) -> dict[str, str]:
-        own = {
-            "how it is read": f"{self.output_is_read}, {self.needs_quiet}",
-            "its sweep": str(bool(self.smaller)),
-        }
-        return freshness.conditions(self.job, root) | own
+        reading, swept = f"{self.output_is_read}, {self.needs_quiet}", str(bool(self.smaller))
+        return freshness.conditions(self.job, root) | {"how it is read": reading, "its sweep": swept}
 
 
 def run_side(settings: Path, smaller: Path | None, output: Path, log: Path, name: str, because: str) -> None:
@@ -52,10 +49,8 @@ def run_side(settings: Path, smaller: Path | None, output: Path, log: Path, name
     asked = RunSettings.read(settings)
     job, conditions = asked.job, asked.conditions(Path.cwd())
     if smaller and step_files.read(smaller)["status"] in _OUT_OF_ROOM:
-        run, summary = (
-            not_started(job.step, "skipped", "a smaller size ran out of memory"),
-            STATUS_WORDS["skipped"],
-        )
+        run = not_started(job.step, "skipped", "a smaller size ran out of memory")
+        summary = STATUS_WORDS["skipped"]
     else:
         say(f"start  {label(name)}, because {because}")
         run = runs.make(job, log.absolute())

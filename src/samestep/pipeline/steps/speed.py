@@ -1,4 +1,4 @@
-"""Times a case's candidates, and keeps their pairs for as long as the ordinary runs stand."""
+"""Times a case's candidates, and reuses their pairs until the ordinary runs are made again."""
 
 import dataclasses
 import os
@@ -22,12 +22,8 @@ def time_case(verdict: Path, output: Path) -> None:
     result = CaseResult.load(verdict)
     case, records = result.case, result.verdict.records()
     made = {side.name: _measure(case, side, records) for side in case.sides if side.speed}
-    retry = "" if all(map(_stands, made.values())) else "it failed or was disturbed"
+    retry = "it failed or was disturbed" if any(each.is_spoilt for each in made.values()) else ""
     CaseResult(case=case, verdict=with_speed(case, result.verdict, made)).save(output, retry)
-
-
-def _stands(measurement: Measurement) -> bool:
-    return not (measurement.failure or measurement.is_disturbed)
 
 
 def _measure(case: Case, side: Side, records: dict[str, Record]) -> Measurement:
@@ -61,18 +57,13 @@ def _measure(case: Case, side: Side, records: dict[str, Record]) -> Measurement:
 
         return Pair.of_means([step_times(*each, case.warmup) for each in zip(logs, sides, strict=True)])
 
+    def keep(so_far: Measurement) -> None:
+        step_files.write(file, {"origin": origin, "measurement": so_far.model_dump()})
+
+    reader = from_logs if all(printed) else None
     with runs.cleaning_up(*logs):
         measurement = timing.measure(
-            jobs,
-            Path.cwd(),
-            logs,
-            demands,
-            earlier,
-            on_pair=lambda so_far: step_files.write(
-                file, {"origin": origin, "measurement": so_far.model_dump()}
-            ),
-            on_wait=runs.say_waiting,
-            from_logs=from_logs if all(printed) else None,
+            jobs, Path.cwd(), logs, demands, earlier, on_pair=keep, on_wait=runs.say_waiting, from_logs=reader
         )
     say(f"       {progress.standing(measurement, demands)} in {sum(measurement.pair_seconds):.0f} s")
     return measurement
@@ -81,4 +72,4 @@ def _measure(case: Case, side: Side, records: dict[str, Record]) -> Measurement:
 def _earlier(file: Path, origin: str) -> Measurement:
     kept = unsealed(file.read_bytes()) if file.exists() else None
     earlier = Measurement.model_validate(kept["measurement"]) if kept and kept["origin"] == origin else None
-    return earlier if earlier and _stands(earlier) else Measurement()
+    return earlier if earlier and not earlier.is_spoilt else Measurement()

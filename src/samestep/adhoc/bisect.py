@@ -81,12 +81,9 @@ class Bisector:
         if self._is_bad(commits[-1]):
             indexes = narrow(len(commits), lambda i: self._judge(commits[i], self.speed))
             suspects = [commits[i] for i in indexes]
-        return Bisection(
-            first_bad=suspects[0] if len(suspects) == 1 else None,
-            suspects=suspects,
-            at_least=(self.speed.at_least or None) if self.speed else None,
-            trials=self._trials,
-        )
+        first_bad = suspects[0] if len(suspects) == 1 else None
+        at_least = (self.speed.at_least or None) if self.speed else None
+        return Bisection(first_bad=first_bad, suspects=suspects, at_least=at_least, trials=self._trials)
 
     def _is_bad(self, bad: Commit) -> bool:
         if not self.speed or self.speed.at_least:

@@ -1,7 +1,7 @@
 """Verdicts on logs, outside any project."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from samestep.common.stored import Stored
 from samestep.judge.pair import judge_pair
@@ -73,13 +73,9 @@ def difference(
         drawn.append((log.name, compared))
         judged.append(candidate)
     outcome = worst(each.numerics.outcome for each in judged)
-    result = Difference(
-        outcome=outcome,
-        rule="tolerance" if tolerance else "band" if references[1:] else "printed_precision",
-        numerics=next(each.numerics for each in judged if each.numerics.outcome == outcome),
-        reference=reference,
-        candidates=judged,
-    )
+    rule: Any = "tolerance" if tolerance else "band" if references[1:] else "printed_precision"
+    gravest = next(each.numerics for each in judged if each.numerics.outcome == outcome)
+    result = Difference(outcome=outcome, rule=rule, numerics=gravest, reference=reference, candidates=judged)
     return result, drawn
 
 
@@ -92,12 +88,7 @@ def _shift(*logs: Log) -> int:
 def _described(logs: Sequence[Log], window: Window) -> tuple[File, Record]:
     record = record_of(logs, [window.of(log.training) for log in logs], warmup=1)
     assert record.log
-    times = record.log.step_times
-    file = File(
-        file=logs[0].name,
-        format=record.log.format,
-        losses=record.steps,
-        step_time=sum(seconds for _, seconds in times) / sum(steps for steps, _ in times) if times else None,
-        warnings=record.log.warnings,
-    )
+    name, log, times = logs[0].name, record.log, record.log.step_times
+    step_time = sum(seconds for _, seconds in times) / sum(steps for steps, _ in times) if times else None
+    file = File(file=name, format=log.format, losses=record.steps, step_time=step_time, warnings=log.warnings)
     return file, record

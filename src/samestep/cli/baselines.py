@@ -26,7 +26,7 @@ def _project() -> Path:
 
 def _show(args: argparse.Namespace, fields: dict[str, Any], *text: list[str]) -> None:
     """Prints the fields as JSON, or else the paragraphs of text that are not empty."""
-    shown = to_json({"format_version": 1, **fields}) if args.json else paragraphs([*filter(None, text)])
+    shown = to_json({"format_version": 1, **fields}) if args.json else paragraphs([*text])
     print(shown, end="")
 
 
@@ -45,9 +45,8 @@ def run_diff(args: argparse.Namespace) -> int:
 
 def run_history(args: argparse.Namespace) -> int:
     root, prefix = _project(), args.prefix.strip("/")
-    found = [
-        each for each in histories(root, Store(root)) if not prefix or f"{each.run}/".startswith(f"{prefix}/")
-    ]
+    every = histories(root, Store(root))
+    found = [each for each in every if not prefix or f"{each.run}/".startswith(f"{prefix}/")]
     if prefix and not found:
         raise UserError(f"No baseline is or was under {prefix!r}. `samestep baselines list` shows them.")
     text = [terminal.table_lines(tables.history(each)) for each in found] or [["There are no baselines."]]

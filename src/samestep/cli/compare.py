@@ -12,7 +12,7 @@ from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
 from samestep.common.files import image_format, to_json, write_atomically
 from samestep.config.cases import Speed
 from samestep.report import terminal
-from samestep.report.text import paragraphs, say, spelt
+from samestep.report.text import headed, paragraphs, say, spelt
 from samestep.run.checkouts import check_out
 from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job
 
@@ -20,16 +20,10 @@ from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Jo
 def run_compare(args: argparse.Namespace) -> int:
     root = Path.cwd()
     sides = [_job(args, side, root) for side in ("reference", "candidate")]
+    numerics = args.step_is in (None, "optimizer") and args.only != "speed"
+    speed = None if args.only == "numerics" else _speed(args, at_least=1.0)
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
-        result = compare(
-            sides,
-            root,
-            Path(logs),
-            numerics=args.step_is in (None, "optimizer") and args.only != "speed",
-            speed=None if args.only == "numerics" else _speed(args, at_least=1.0),
-            step_is=args.step_is,
-            may_shorten=not args.steps,
-        )
+        result = compare(sides, root, Path(logs), numerics, speed, args.step_is, may_shorten=not args.steps)
     print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
     if args.plot and result.numerics and result.numerics.phases:
         from samestep.report.error_plots import error_plot  # Here, because it imports matplotlib.
@@ -54,32 +48,25 @@ def run_bisect(args: argparse.Namespace) -> int:
         speed = _speed(args, at_least=0) if args.only == "speed" else None
         bisector = Bisector(root, Path(scratch), job, speed, args.step_is, not args.steps, on_trial)
         result = bisector.run(good, commits)
-    print(to_json(result.model_dump()) if args.json else paragraphs([_conclusion(result)]), end="")
+    print(to_json(result.model_dump()) if args.json else paragraphs([headed(*_conclusion(result))]), end="")
     return 0 if result.first_bad else EXIT_INCONCLUSIVE
 
 
-def _conclusion(result: Bisection) -> list[str]:
+def _conclusion(result: Bisection) -> tuple[str, list[str]]:
     trials = {trial.commit: trial for trial in result.trials}
     if not result.suspects:
         check = result.trials[0].check
-        return [
-            f"INCONCLUSIVE  BAD could not be shown to be bad: it {check.summary}",
-            *(f"      {line}" for line in check.details),
-        ]
+        return f"INCONCLUSIVE  BAD could not be shown to be bad: it {check.summary}", check.details
     if not (found := result.first_bad):
-        rows = [f"      {trials[each.commit].standing:<7} {_named(each)}" for each in result.suspects]
-        return [
-            "INCONCLUSIVE  The first bad commit is one of these. Those that were skipped hide which:",
-            *rows,
-        ]
+        rows = [f"{trials[each.commit].standing:<7} {_named(each)}" for each in result.suspects]
+        return "INCONCLUSIVE  The first bad commit is one of these. Those that were skipped hide which:", rows
     check = trials[found.commit].check
     details = [f"It {check.summary}.", *check.details]
     if found.is_merge:
-        merge = found.commit[:12]
-        details.append(
-            f"It is a merge. To search its branch, give $(git merge-base {merge}^1 {merge}^2) and {merge}^2."
-        )
-    return [f"The first bad commit is {_named(found)}", *(f"      {line}" for line in details)]
+        first, second = f"{found.commit[:12]}^1", f"{found.commit[:12]}^2"
+        ends = f"$(git merge-base {first} {second}) and {second}"
+        details.append(f"It is a merge. To search its branch, give {ends}.")
+    return f"The first bad commit is {_named(found)}", details
 
 
 def _named(commit: Commit) -> str:

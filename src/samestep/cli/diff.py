@@ -8,7 +8,7 @@ from samestep.common.files import image_format, to_json, write_atomically
 from samestep.logs.read import read
 from samestep.logs.terms import LogOptions
 from samestep.logs.throughput import Window
-from samestep.report.text import paragraphs
+from samestep.report.text import headed, paragraphs
 
 
 def run(args: argparse.Namespace) -> int:
@@ -38,8 +38,7 @@ def _text(result: Difference) -> str:
         if old and each.step_time:
             times = f"{each.step_time * 1000:,.1f} ms a step against {old * 1000:,.1f}"
             details.append(f"{times}. That is context: runs made apart can differ by a quarter.")
-        heading = f"{check.outcome.upper()}  {each.file} {check.summary}"
-        blocks.append([heading, *(f"      {line}" for line in details)])
+        blocks.append(headed(f"{check.outcome.upper()}  {each.file} {check.summary}", details))
     files = [result.reference, *result.candidates]
     warnings = [f"Warning: {line}" for each in files for line in each.warnings]
-    return paragraphs([*blocks, warnings] if warnings else blocks)
+    return paragraphs([*blocks, warnings])

@@ -10,5 +10,5 @@ from samestep.scaffold.project import set_up
 def run(args: argparse.Namespace) -> int:
     done, notes = set_up(Path.cwd(), args.command, args.github, args.slurm)
     following = ["Next:", "  snakemake --cores 8 update_baselines", "  snakemake --cores 8 report"]
-    print(paragraphs([*filter(None, [done, notes]), following]), end="")
+    print(paragraphs([done, notes, following]), end="")
     return 0

@@ -40,9 +40,8 @@ def _command(commands: Any, name: str, function: str, summary: str, description:
 
 def _init(commands: Any) -> None:
     about = "Writes a Snakefile, a config, a profile and the DVC set-up. It overwrites nothing."
-    add = _command(
-        commands, "init", "cli.init:run", "make this folder a samestep project", about
-    ).add_argument
+    parser = _command(commands, "init", "cli.init:run", "make this folder a samestep project", about)
+    add = parser.add_argument
     add("command", nargs="?", metavar="COMMAND", help='what trains; default: "python train.py"')
     add("--github", action="store_true", help="also a GitHub Actions workflow for pull requests")
     add("--slurm", action="store_true", help="also a profile for a SLURM cluster")
@@ -86,18 +85,10 @@ def _run_flags(parser: ArgumentParser) -> None:
     add("--deterministic", action="store_true", help="use torch's deterministic algorithms")
     add("--no-dropout", action="store_true", help="turn dropout off on both sides")
     add("--writable", action="append", default=[], metavar="PATH", help="a path that the commands may change")
-    add(
-        "--threads",
-        type=_between(1, 1024),
-        metavar="N",
-        help=f"default: OMP_NUM_THREADS or {DEFAULT_THREADS}",
-    )
-    add(
-        "--timeout",
-        type=_between(1, 10**7),
-        metavar="SECONDS",
-        help=f"of each run; default {DEFAULT_TIMEOUT}",
-    )
+    about = f"default: OMP_NUM_THREADS or {DEFAULT_THREADS}"
+    add("--threads", type=_between(1, 1024), metavar="N", help=about)
+    about = f"of each run; default {DEFAULT_TIMEOUT}"
+    add("--timeout", type=_between(1, 10**7), metavar="SECONDS", help=about)
     add("--share-import", action="store_true", help="run on CPU, and import torch only once")
 
 
@@ -105,12 +96,8 @@ def _speed_flags(parser: ArgumentParser, at_least: str) -> None:
     add = parser.add_argument_group("speed").add_argument
     add("--step-is", choices=get_args(StepKind), help="what a step is; default: found out")
     add("--at-least", type=_positive(1000), metavar="X", help=f"the lowest relative speed; {at_least}")
-    add(
-        "--margin",
-        type=_positive(1),
-        metavar="FRACTION",
-        help="a difference that does not matter; default 0.02",
-    )
+    about = "a difference that does not matter; default 0.02"
+    add("--margin", type=_positive(1), metavar="FRACTION", help=about)
     add("--max-seconds", type=_positive(10**7), metavar="SECONDS", help="for timing; default 120")
     add("--no-turns", action="store_true", help="alternate whole processes")
     add("--no-steady-allocator", action="store_true", help="leave malloc's settings alone")
@@ -166,9 +153,8 @@ def _read(commands: Any) -> None:
     _log_flags(parser)
     add("--loss", metavar="NAME", help="the column that is the loss")
     add("--all", action="store_true", help="print every record, not the first and the last")
-    add(
-        "--samples-per-step", type=_positive(10**15), metavar="N", help="over all ranks, for samples a second"
-    )
+    about = "over all ranks, for samples a second"
+    add("--samples-per-step", type=_positive(10**15), metavar="N", help=about)
 
 
 def _diff(commands: Any) -> None:
@@ -184,14 +170,8 @@ def _diff(commands: Any) -> None:
     add("--loss", action="append", default=[], metavar="NAME", help="its column, in all logs or in each")
     rule = parser.add_mutually_exclusive_group().add_argument
     rule("--tolerance", type=_positive(1), metavar="FRACTION", help="of the loss, at each step")
-    rule(
-        "--repeat",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="another run of the reference",
-    )
+    about = "another run of the reference"
+    rule("--repeat", type=Path, action="append", default=[], metavar="FILE", help=about)
     add("--shift", type=int, metavar="N", help="added to the candidates' steps; default: 0 or ±1")
     add("--plot", type=Path, metavar="FILE.svg", help="draw the losses and their differences")
 

@@ -20,10 +20,8 @@ def run_rebuild(args: argparse.Namespace) -> int:
     other, count = bundle.rebuild(published, into), len(published.manifest.rendered)
     lines = [f"{count - len(other)} of {plural(count, 'file')} were rebuilt from the records, byte for byte."]
     if other:
-        version = published.report().samestep_version
-        lines.append(
-            f"Today's samestep or matplotlib renders the others differently than samestep {version} did."
-        )
+        maker = f"samestep {published.report().samestep_version}"
+        lines.append(f"Today's samestep or matplotlib renders the others differently than {maker} did.")
         lines.append(f"They are the stored copies: {', '.join(other[:5])}{', ...' if other[5:] else ''}")
     print(paragraphs([[*lines, f"Report: {into / 'report.html'}"]]), end="")
     return 0
@@ -45,10 +43,8 @@ def run_remeasure(args: argparse.Namespace) -> int:
     ]
     counts = Counter(each.standing for each in result.figures)
     end = f"{counts['holds']} hold, {counts['differs']} differ, {counts['inconclusive']} are inconclusive."
-    last = [
-        f"{result.outcome.upper()}: {end}",
-        f"New report: {(project / paths.REPORT_HTML).relative_to(root)}",
-    ]
+    page = (project / paths.REPORT_HTML).relative_to(root)
+    last = [f"{result.outcome.upper()}: {end}", f"New report: {page}"]
     text = paragraphs([aligned([["", "", "", "published", "now", ""], *rows]), last])
     print(to_json(result.model_dump()) if args.json else text, end="")
     return EXIT_CODES[result.outcome]

@@ -54,7 +54,6 @@ def _arguments(step: Callable[..., Any], flags: list[str]) -> dict[str, Any]:
     counts: dict[object, Any] = {list[Path]: "*", Path | None: "?"}
     for name, kind in get_type_hints(step).items():
         if name != "return":
-            parser.add_argument(
-                f"--{name}", type=str if kind is str else Path, nargs=counts.get(kind), required=True
-            )
+            convert = str if kind is str else Path
+            parser.add_argument(f"--{name}", type=convert, nargs=counts.get(kind), required=True)
     return vars(parser.parse_args(flags))

@@ -20,13 +20,11 @@ def dlperf_entry(average: float, median: float, batch: float, speedup: float | N
 def scaling_files(report: Report) -> dict[str, str]:
     suites: dict[str, dict[str, Any]] = defaultdict(dict)
     for series in report.scaling:
-        suites[series.suite][series.name] = {
-            point.topology: dlperf_entry(
-                point.average_speed, point.median_speed, point.batch_size_per_device, point.speedup
-            )
-            for point in series.points
-            if point.average_speed and point.median_speed and not point.note
-        }
+        entries = suites[series.suite][series.name] = {}
+        for point in series.points:
+            if (average := point.average_speed) and (median := point.median_speed) and not point.note:
+                batch = point.batch_size_per_device
+                entries[point.topology] = dlperf_entry(average, median, batch, point.speedup)
     return {f"scaling/{suite}_result.json": to_json(models) for suite, models in suites.items()}
 
 

@@ -44,10 +44,8 @@ def csv_files(report: Report) -> dict[str, str]:
     files = {}
     for setting, runs in _by_setting(report).items():
         for i, (case, side) in enumerate(runs):
-            rows = [
-                [MISSING if (cell := getattr(each, name)) is None else cell for name in _CSV_COLUMNS]
-                for each in side.record.served
-            ]
+            repeats = [[getattr(each, name) for name in _CSV_COLUMNS] for each in side.record.served]
+            rows = [[MISSING if cell is None else cell for cell in cells] for cells in repeats]
             # The first run's file has the name that the original tool gives it.
             own = f".{case.run_id(side).replace('/', '.')}" if i else ""
             if side.outcome == "pass":

@@ -1,6 +1,7 @@
 """report.md."""
 
 import re
+from typing import Any
 
 import jinja2
 
@@ -29,14 +30,15 @@ def fenced(lines: str | list[str]) -> str:
     return _Raw(f"{fence}text\n{text}\n{fence}")
 
 
+def environment(filters: dict[str, Any], **options: Any) -> jinja2.Environment:
+    """For the templates of all reports. `options` say how values are escaped."""
+    options |= {"trim_blocks": True, "lstrip_blocks": True, "keep_trailing_newline": True}
+    loader = jinja2.PackageLoader("samestep.report")
+    made = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, **options)
+    made.filters |= filters
+    return made
+
+
 def template(name: str) -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("samestep.report"),
-        undefined=jinja2.StrictUndefined,
-        finalize=escape,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"fenced": fenced, "raw": _Raw, "spelt": spelt}
-    return environment.get_template(name, globals={"marks": _MARKS, "wording": wording, "paths": paths})
+    templates = environment({"fenced": fenced, "raw": _Raw, "spelt": spelt}, finalize=escape)
+    return templates.get_template(name, globals={"marks": _MARKS, "wording": wording, "paths": paths})

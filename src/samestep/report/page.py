@@ -2,12 +2,12 @@
 
 import re
 
-import jinja2
 from markupsafe import Markup
 
 from samestep.common import paths
 from samestep.judge.report import Report
 from samestep.report import plots, wording
+from samestep.report.markdown import environment
 from samestep.report.sections import Section
 from samestep.report.text import label, spelt
 
@@ -25,21 +25,12 @@ _MOST_FINDINGS = 20
 
 
 def to_page(report: Report, sections: list[Section]) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("samestep.report"),
-        undefined=jinja2.StrictUndefined,
-        autoescape=True,
-        finalize=lambda value: value if isinstance(value, Markup) else spelt(str(value)),
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {
-        "inline": _inline,
-        "label": label,
-        "sentence": lambda text: text[0].upper() + text[1:],
-    }
-    return environment.get_template("report.html.jinja").render(
+    def finalize(value: object) -> str:
+        return value if isinstance(value, Markup) else spelt(str(value))
+
+    filters = {"inline": _inline, "label": label, "sentence": lambda text: text[0].upper() + text[1:]}
+    templates = environment(filters, autoescape=True, finalize=finalize)
+    return templates.get_template("report.html.jinja").render(
         report=report,
         sections=sections,
         wording=wording,

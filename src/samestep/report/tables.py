@@ -8,7 +8,7 @@ from samestep.judge.report import Report
 from samestep.records.models import Telemetry
 from samestep.records.status import STATUS_WORDS
 from samestep.report import wording
-from samestep.report.text import MISSING, changed, figure, label, mebibytes, percent, plural
+from samestep.report.text import MISSING, changed, figure, label, mebibytes, plural
 from samestep.verify.history import History
 from samestep.verify.models import SideVerdict
 from samestep.verify.outcome import Outcome
@@ -96,7 +96,7 @@ def scaling(series: Scaling) -> Table:
     rows = []
     for point in series.points:
         speeds = [figure(point.average_speed), figure(point.median_speed), _range(point)]
-        gain = [figure(point.speedup, 2), percent(point.efficiency)]
+        gain = [figure(point.speedup, 2), MISSING if point.efficiency is None else f"{point.efficiency:.0%}"]
         rows.append(Row([point.topology, *speeds, *gain, point.note], point.run))
     based = any(point.speedup for point in series.points)
     return _table(header, rows, series.name, "" if based else "Speedup needs an undisturbed run of 1n1g.")

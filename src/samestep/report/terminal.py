@@ -9,13 +9,12 @@ from samestep.judge.promotion import Change, unaccepted
 from samestep.judge.report import Report
 from samestep.records.trace import Obstacle
 from samestep.report import tables
-from samestep.report.text import aligned, label, paragraphs, plural
+from samestep.report.text import aligned, headed, label, paragraphs, plural
 from samestep.report.wording import Notice, baseline_changes, brief, headline, notices, side_notices, subject
 from samestep.verify.models import CaseVerdict, Check, SideVerdict
 from samestep.verify.speed.models import SpeedCheck
 
 _LOG_LINES = 5
-_INDENT = " " * 6
 
 
 def summary(report: Report) -> str:
@@ -62,9 +61,8 @@ def promotion(
         blocks = [_notice_lines("FAIL", each) for change in refused for each in _why_refused(change)]
         lead = f"Nothing was changed: {plural(len(refused), 'run')} cannot be promoted."
         return paragraphs([*blocks, [lead]])
-    rows = [
-        [each.action, label(each.run_id), _change_notes(each)] for each in changes if each.action != "keep"
-    ]
+    made = [each for each in changes if each.action != "keep"]
+    rows = [[each.action, label(each.run_id), _change_notes(each)] for each in made]
     # A revision that does not run stops no update, but it will fail the next report.
     blocks = [
         _notice_lines("WARNING", notice)
@@ -107,7 +105,7 @@ def _notice_lines(mark: str, found: Notice) -> list[str]:
         lines.append(f"Command: {found.command}")
     if found.remedy:
         lines.append(f"{found.remedy_lead}: {found.remedy}")
-    return [f"{mark}  {subject(found)} {found.summary}", *(_INDENT + line for line in lines)]
+    return headed(f"{mark}  {subject(found)} {found.summary}", lines)
 
 
 def _why_refused(change: Change) -> list[Notice]:

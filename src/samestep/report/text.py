@@ -33,10 +33,6 @@ def mebibytes(size: float | None) -> str:
     return figure(size and size / 2**20, 0)
 
 
-def percent(share: float | None) -> str:
-    return MISSING if share is None else f"{share:.0%}"
-
-
 def changed(share: float | None) -> str:
     """A relative change in brackets, such as " (+12%)", to put after a figure. Empty for no change."""
     if not share:
@@ -47,6 +43,10 @@ def changed(share: float | None) -> str:
 def aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def headed(heading: str, details: list[str]) -> list[str]:
+    return [heading, *(f"      {line}" for line in details)]
 
 
 def paragraphs(blocks: list[list[str]]) -> str:

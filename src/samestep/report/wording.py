@@ -70,11 +70,10 @@ def headline(report: Report) -> str:
 
 def baseline_changes(report: Report) -> list[str]:
     """Lines that list the baselines that this branch changed, each with its reason."""
-    lines = [
-        f"{each.change}: {label(each.run)} ({each.fingerprint}), "
-        + (f"with the reason: {each.reason}" if each.reason else "with no reason given")
-        for each in report.baseline_changes
-    ]
+    lines = []
+    for each in report.baseline_changes:
+        why = f"with the reason: {each.reason}" if each.reason else "with no reason given"
+        lines.append(f"{each.change}: {label(each.run)} ({each.fingerprint}), {why}")
     return [f"Baselines that differ from those of {report.base}:", *lines] if lines else []
 
 

@@ -62,6 +62,7 @@ class Job:
     dropout: bool = True
     open_loop: OpenLoop | None = None
     writable: list[str] = field(default_factory=list)
+    """The paths that it may change. Every job is kept from writing others, and from reporting to trackers."""
     kept: list[str] = field(default_factory=list)
     """Glob patterns, relative to the project, of the files that an ordinary run writes despite protection."""
     step: StepKind | Literal["auto"] = "optimizer"

@@ -9,6 +9,7 @@ import builtins
 import contextlib
 import functools
 import io
+import itertools
 import os
 import shutil
 import threading
@@ -191,17 +192,8 @@ class Shadow:
         return list(entries.values())
 
 
-class _Entries(contextlib.AbstractContextManager):  # type: ignore[type-arg]
-    """What os.scandir returns."""
-
-    def __init__(self, entries: list[Any]) -> None:
-        self._entries = iter(entries)
-
-    def __iter__(self) -> _Entries:
-        return self
-
-    def __next__(self) -> Any:
-        return next(self._entries)
+class _Entries(itertools.chain, contextlib.AbstractContextManager):  # type: ignore[type-arg]
+    """What os.scandir returns: an iterator that can be closed."""
 
     def close(self, *_: Any) -> None:
         pass

@@ -101,14 +101,10 @@ def unwanted(root: Path, run_ids: Collection[str], fingerprints: Collection[str]
     """The baselines of other runs than these, and of these fingerprints."""
     present = pointers.every(root)
     if unknown := set(fingerprints) - set(map(pointers.fingerprint_of, present)):
-        raise UserError(
-            f"--fingerprint: no baseline has {min(unknown)!r}. `samestep baselines list` shows them."
-        )
-    return [
-        path
-        for path in present
-        if pointers.run_of(path) not in run_ids or pointers.fingerprint_of(path) in fingerprints
-    ]
+        hint = "`samestep baselines list` shows them."
+        raise UserError(f"--fingerprint: no baseline has {min(unknown)!r}. {hint}")
+    named = {path for path in present if pointers.fingerprint_of(path) in fingerprints}
+    return [path for path in present if path in named or pointers.run_of(path) not in run_ids]
 
 
 def orphans(root: Path) -> list[Path]:

@@ -30,11 +30,8 @@ def check_all(root: Path, patterns: list[str], corpus: str | None, say: Say) -> 
     checkers = [_Checker(root, name, load(root / name, name), copy) for name in names]
     checked = [checker.check(say) for checker in checkers]
     figures = [figure for claims in checked for figure in claims.figures]
-    return Reproduction(
-        outcome=worst(figure.outcome for figure in figures),
-        counts={verdict: sum(each.verdict == verdict for each in figures) for verdict in get_args(Verdict)},
-        claims=checked,
-    )
+    counts = {verdict: sum(each.verdict == verdict for each in figures) for verdict in get_args(Verdict)}
+    return Reproduction(outcome=worst(figure.outcome for figure in figures), counts=counts, claims=checked)
 
 
 class _Checker:

@@ -59,9 +59,8 @@ def _download(root: Path, logs: Logs, patterns: list[str], repository: Path, int
         wanted = f"{logs.commit}:refs/heads/logs"
         git.run(repository, "fetch", "--quiet", "--depth=1", "--", url, wanted, timeout=_TIMEOUT)
     except git.GitError as error:
-        raise Unavailable(
-            f"git cannot fetch them ({error.cause}). With a local copy, set `corpus`."
-        ) from None
+        hint = "With a local copy, set `corpus`."
+        raise Unavailable(f"git cannot fetch them ({error.cause}). {hint}") from None
     os.environ["DVC_NO_ANALYTICS"] = "1"
     from dvc.api import DVCFileSystem
     from dvc.exceptions import DvcException

@@ -29,9 +29,8 @@ def of_run(figure: Figure, log: Log) -> float:
     value = _reduced(figure, log)
     if value is None and (value := figure.if_missing) is None:
         held = log.summary if figure.of == "summary" else getattr(log, figure.of).columns
-        raise NoValue(
-            f"{log.name} has no {figure.metric} there. Its {figure.of} has: {', '.join([*held][:20])}."
-        )
+        listed = ", ".join([*held][:20])
+        raise NoValue(f"{log.name} has no {figure.metric} there. Its {figure.of} has: {listed}.")
     value = value * figure.times / figure.divided_by
     return value if figure.round_runs is None else round(value, figure.round_runs)
 

@@ -90,16 +90,13 @@ def _table(runs: list[Run]) -> tuple[dict[str, Any], list[str]]:
     speeds: dict[tuple[str, int, str], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         speeds[run.model, run.batch, run.precision][f"{run.nodes}n{run.devices}g"].append(run.speed)
-    result, gaps = {}, []
+    result, gaps = defaultdict[str, dict[str, Any]](dict), []
     for (model, batch, precision), cases in speeds.items():
         name = model if sum(key[0] == model for key in speeds) == 1 else f"{model}_b{batch}_{precision}"
         medians = {case: round(statistics.median(values), 2) for case, values in cases.items()}
         if not (base := medians.get("1n1g")):
             gaps.append(f"{name} has no 1n1g run, so it has no speedup.")
-        result[name] = {
-            case: dlperf_entry(
-                statistics.fmean(values), medians[case], batch, medians[case] / base if base else None
-            )
-            for case, values in cases.items()
-        }
+        for case, values in cases.items():
+            speedup = medians[case] / base if base else None
+            result[name][case] = dlperf_entry(statistics.fmean(values), medians[case], batch, speedup)
     return result, gaps

@@ -50,9 +50,8 @@ def _rows(file: Path) -> list[tuple[int, dict[str, str]]]:
     try:
         text = content.decode(json.detect_encoding(content))
         reader = csv.reader(io.StringIO(text, newline=""), skipinitialspace=True)
-        lines = [
-            (reader.line_num, [cell.strip() for cell in cells]) for cells in reader if "".join(cells).strip()
-        ]
+        filled = (cells for cells in reader if "".join(cells).strip())
+        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in filled]
     except (UnicodeError, csv.Error) as error:
         raise UserError(f"{file}: is not CSV in UTF-8: {error}.") from None
     header = lines[0][1] if lines else []

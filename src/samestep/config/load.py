@@ -83,10 +83,8 @@ def load(
     chosen = [*config.suites] if options.suite is None else [*map(str.strip, options.suite.split(","))]
     for name in chosen:
         if name not in config.suites:
-            raise UserError(
-                f"--config suite: {source.name} has no suite {name!r}."
-                + (did_you_mean(name, config.suites) or f" It has: {', '.join(config.suites)}.")
-            )
+            hint = did_you_mean(name, config.suites) or f" It has: {', '.join(config.suites)}."
+            raise UserError(f"--config suite: {source.name} has no suite {name!r}.{hint}")
     overrides = options.model_dump(include={"threads", "python"}, exclude_none=True)
     suites = {name: suite.model_copy(update=overrides) for name, suite in config.suites.items()}
     config = config.model_copy(update={"suites": suites, "device": options.device or config.device})
@@ -114,11 +112,8 @@ def _selected(cases: list[Case], wanted: str | None) -> list[Case]:
     if wanted is None:
         return cases
     values = [part.strip().partition("=")[::2] for part in wanted.split(",")]
-    chosen = [
-        case
-        for case in cases
-        if wanted in (case.name, case.id) or all(case.variables.get(name) == value for name, value in values)
-    ]
+    matching = {case.id for case in cases if all(case.variables.get(name) == value for name, value in values)}
+    chosen = [case for case in cases if wanted in (case.name, case.id) or case.id in matching]
     if not chosen:
         raise UserError(f"--config case: {wanted!r} matches no case. One that does: case={cases[0].id}")
     return chosen
@@ -145,9 +140,8 @@ def _options(given: Mapping[str, str]) -> Options:
         problem = error.errors()[0]
         raise UserError(f"--config {problem['loc'][0]}: {complaint(dict(problem), Options)}") from None
     if options.accept is not None and options.accept.strip().lower() in _NO_REASONS:
-        raise UserError(
-            '--config accept: give the reason, which is stored: accept="raised the learning rate".'
-        )
+        example = 'accept="raised the learning rate"'
+        raise UserError(f"--config accept: give the reason, which is stored: {example}.")
     revision = "Name a branch, tag or commit."
     for key, advice in {"base": revision, "against": revision, "experiment": "Give the row a name."}.items():
         if key in given and not given[key].strip():

@@ -34,24 +34,19 @@ def check(suite: Suite, place: Place) -> None:
         refuse(key, any(axis in grid for grid in suite.matrix), f"sets {axis}, and so does the matrix.")
     refuse("topology", len(set(suite.topology)) < len(suite.topology), "names one twice.")
     refuse("topology", suite.topology and anyone_has("gpus"), "decides the number of GPUs. Remove `gpus`.")
-    refuse(
-        "topology",
-        (suite.topology[1:] or (suite.topology and suite.sweep)) and not suite.samples_per_step,
-        'needs `samples_per_step` to compare speeds, such as "32 * {ranks}".',
-    )
-    refuse(
-        "topology",
-        any(Topology.parse(name).nodes > 1 for name in suite.topology)
-        and (anyone_has("speed") or (suite.candidates and suite.step_is != "optimizer")),
-        "has several nodes, and sides can take turns on one only. Put `speed` in a suite of its own.",
-    )
+    compares_speeds = suite.topology[1:] or (suite.topology and suite.sweep)
+    complaint = 'needs `samples_per_step` to compare speeds, such as "32 * {ranks}".'
+    refuse("topology", compares_speeds and not suite.samples_per_step, complaint)
+    spreads = any(Topology.parse(name).nodes > 1 for name in suite.topology)
+    takes_turns = anyone_has("speed") or (suite.candidates and suite.step_is != "optimizer")
+    complaint = "has several nodes, and sides can take turns on one only. Put `speed` in a suite of its own."
+    refuse("topology", spreads and takes_turns, complaint)
     refuse("loopback", suite.loopback and not suite.topology, "needs a `topology`.")
     if sweep := suite.sweep:
         refuse("sweep", sweep.last < sweep.first, "has its `last` below its `first`.")
-        refuse("sweep", steps(suite, sweep.first) > _MOST_STEPS, f"asks for over {_MOST_STEPS:,} steps.")
-        refuse(
-            "sweep", steps(suite, sweep.last) < 2, "would run one step. Give it a warm-up, or more epochs."
-        )
+        most, fewest = steps(suite, sweep.first), steps(suite, sweep.last)
+        refuse("sweep", most > _MOST_STEPS, f"asks for over {_MOST_STEPS:,} steps.")
+        refuse("sweep", fewest < 2, "would run one step. Give it a warm-up, or more epochs.")
         refuse("sweep", sweep.epoch_samples and "steps" in given, "decides the steps. Remove `steps`.")
     if suite.measures:
         refuse("timed", not suite.timed, "must be true, because this suite's timings are its result.")

@@ -94,9 +94,8 @@ def _missing(script: str, job: Job, cwd: Path) -> str:
     folder = Path(script).parent
     names = os.listdir(cwd / folder) if os.path.isdir(cwd / folder) else []
     where = "" if job.cwd == "." else f" in {job.cwd}"
-    return f"runs {script}, which does not exist{where}." + did_you_mean(
-        script, (str(folder / name) for name in names)
-    )
+    hint = did_you_mean(script, (str(folder / name) for name in names))
+    return f"runs {script}, which does not exist{where}.{hint}"
 
 
 @functools.cache

@@ -33,9 +33,8 @@ def apply(job: Job, rev: str | None, root: Path, case_id: str, base: str | None)
 
 def _of_baseline(root: Path, case_id: str, tip: str) -> str | None:
     """The last commit that changed the case's baselines. Their fingerprints name the one before it."""
-    found = (
-        git.ask(root, "log", "-1", "--format=%H %P", tip, "--", f"{paths.BASELINES}/{case_id}") or ""
-    ).split()
+    folder = f"{paths.BASELINES}/{case_id}"
+    found = (git.ask(root, "log", "-1", "--format=%H %P", tip, "--", folder) or "").split()
     # The first commit of a shallow clone seems to add every file.
     if len(found) == 1 and git.is_shallow(root):
         raise TemplateError("needs the history, and this clone is shallow. Run `git fetch --unshallow`.")

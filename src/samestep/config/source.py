@@ -47,9 +47,8 @@ class Source:
                 "quote a value that holds ': ', or holds a {placeholder} at its start or inside [ ] or { }."
             ) from None
         except yaml.reader.ReaderError as error:
-            raise UserError(
-                f"{self.name}: not text at position {error.position} ({error.reason}). Save it as UTF-8."
-            ) from None
+            where = f"position {error.position} ({error.reason})"
+            raise UserError(f"{self.name}: not text at {where}. Save it as UTF-8.") from None
         except RecursionError:
             raise UserError(f"{self.name}: nested more than {MAX_DEPTH} deep.") from None
         return node
@@ -58,9 +57,8 @@ class Source:
         self._values += 1
         self._lines.setdefault(place, node.start_mark.line + 1)
         if depth > MAX_DEPTH or self._values > MAX_VALUES:
-            raise self.error(
-                place[:3], f"is nested more than {MAX_DEPTH} deep, or exceeds {MAX_VALUES:,} values."
-            )
+            complaint = f"is nested more than {MAX_DEPTH} deep, or exceeds {MAX_VALUES:,} values."
+            raise self.error(place[:3], complaint)
         if isinstance(node, yaml.SequenceNode):
             return [self._convert(item, (*place, i), depth + 1) for i, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):

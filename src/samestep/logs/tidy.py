@@ -18,9 +18,8 @@ def tidied(table: Table, warnings: list[str]) -> Table:
         with_loss = (table["rank"][~table[name].mask] for name in names.losses(table.columns))
         kept = min((each.min() for each in with_loss if each.count()), default=ranks[0])
         others = (table["rank"] != kept).filled(False)
-        warnings.append(
-            f"{len(ranks)} ranks wrote records. Rank {kept:g}'s were kept, and {others.sum()} left out."
-        )
+        done = f"Rank {kept:g}'s were kept, and {others.sum()} left out."
+        warnings.append(f"{len(ranks)} ranks wrote records. {done}")
         table = table.take(~others)
     if (duplicates := _duplicates(table)).any():
         warnings.append(f"{_subject(table, duplicates)} repeats the one before it exactly, and was left out.")
@@ -75,9 +74,8 @@ def note_oddities(table: Table, warnings: list[str]) -> None:
     if back.any():
         warnings.append(f"{_subject(table, back)} goes back to an earlier step: a restart. All were kept.")
     if (same := (step == 0) & (epoch == 0)).any():
-        warnings.append(
-            f"{_subject(table, same)} repeats the step before it, with other values. All were kept."
-        )
+        subject = _subject(table, same)
+        warnings.append(f"{subject} repeats the step before it, with other values. All were kept.")
     if (bad := ~np.isfinite(table["loss"].filled(0))).any():
         warnings.append(f"{_subject(table, bad)} has a loss that is not finite.")
 

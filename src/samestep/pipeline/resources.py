@@ -29,9 +29,8 @@ class Resources:
 
     def of_case(self, timed: bool) -> Requests:
         """For a step that may run any of the case's sides."""
-        return self._requests(
-            lambda each: ([side.job for side in self._rules.case(each).sides if side.is_run], timed)
-        )
+        case = self._rules.case
+        return self._requests(lambda each: ([side.job for side in case(each).sides if side.is_run], timed))
 
     def _requests(self, wants: Callable[[Any], tuple[list[Job], bool]]) -> Requests:
         def ask(key: str, wildcards: Any) -> Any:

@@ -51,18 +51,17 @@ def record_of(
         list(zip(*(table[name].tolist() for name in parts), strict=True)) or range(len(table))
         for table in known
     ]
-    by_key = [
-        dict(zip(own, each["loss"].tolist(), strict=True)) for own, each in zip(keys, known, strict=True)
-    ]
+    losses = [table["loss"].tolist() for table in known]
+    by_key = [dict(zip(*each, strict=True)) for each in zip(keys, losses, strict=True)]
     logged = Logged(
         format=logs[0].format,
         places=places,
         precision=logs[0].precision,
-        repeats=[[losses.get(key) for key in keys[0]] for losses in by_key[1:]],
+        repeats=[[repeat.get(key) for key in keys[0]] for repeat in by_key[1:]],
         step_times=[times for table in tables if (times := _step_times(table, warmup))[0]],
         warnings=[f"{log.name}: {warning}" for log in logs for warning in log.warnings],
     )
-    fields: dict[str, Any] = {"status": "ok", "losses": known[0]["loss"].tolist(), "steps": len(places)}
+    fields: dict[str, Any] = {"status": "ok", "losses": losses[0], "steps": len(places)}
     if logged.step_times:
         mean = logged.step_times[0][1] / logged.step_times[0][0]
         rate = samples_per_step / mean if samples_per_step else None

@@ -80,10 +80,6 @@ class Fingerprint(Stored):
         """How the other's numeric fingerprint differs from this one, in words."""
         here, there = self.numeric(), other.numeric()
         names = ["device"] if self.device != other.device else list(here | there)
-        return [
-            "other vector extensions"
-            if name == "vector extensions"
-            else f"{name} {there.get(name, 'unset')} (here {here.get(name, 'unset')})"
-            for name in names
-            if here.get(name) != there.get(name)
-        ]
+        words = {key: f"{key} {there.get(key, 'unset')} (here {here.get(key, 'unset')})" for key in names}
+        words["vector extensions"] = "other vector extensions"
+        return [words[key] for key in names if here.get(key) != there.get(key)]

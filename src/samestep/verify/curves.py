@@ -24,9 +24,8 @@ def compare_records(
     old, new = Curve.of(expected), Curve.of(actual)
 
     def against(curve: Curve) -> Finding:
-        return gravest(
-            Compared(curve, each, tolerance, shift).judge(other) for each in (new, *new.repeated())
-        )
+        runs = (new, *new.repeated())
+        return gravest(Compared(curve, each, tolerance, shift).judge(other) for each in runs)
 
     found = against(old)
     # A band allows for the spread of the expected logs. A tolerance, or identity, must hold for each.
@@ -127,10 +126,8 @@ class Compared:
         notes = [f"Its steps were shifted by {aligned.shift:+}."] if aligned.shift else []
         if aligned.superseded:
             notes.append(f"{aligned.superseded:,} losses of steps that came again were passed over.")
-        for who, keys in (
-            ("It", aligned.only_expected),
-            (other[:1].upper() + other[1:], aligned.only_actual),
-        ):
+        subject = other[:1].upper() + other[1:]
+        for who, keys in (("It", aligned.only_expected), (subject, aligned.only_actual)):
             if gaps := aligned.gaps(keys):
                 first, last = aligned.name(gaps[0]), aligned.name(gaps[-1])
                 span = f"from {first} to {last}" if gaps[1:] else f"at {first}"

@@ -66,9 +66,6 @@ def setting_hints(expected: Record, actual: Record) -> list[str]:
         if differences := actual.fingerprint.differences(expected.fingerprint):
             hints.append(f"The other run had {', '.join(differences)}.")
         old, new = expected.fingerprint.libraries, actual.fingerprint.libraries
-        hints += [
-            f"The other run had {name} {old[name]} (here {new[name]})."
-            for name in sorted(old.keys() & new.keys())
-            if old[name] != new[name]
-        ]
+        changed = sorted(name for name in old.keys() & new.keys() if old[name] != new[name])
+        hints += [f"The other run had {name} {old[name]} (here {new[name]})." for name in changed]
     return hints

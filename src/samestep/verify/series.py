@@ -123,13 +123,9 @@ def _point(run: _Run) -> Point:
     if record.status == "skipped":
         notes = [f"skipped: {record.cause}"]
     notes += ["disturbed by other processes on its GPUs"] if record.is_disturbed else []
-    return Point(
-        run=run.case.run_id(run.side),
-        speeds=speeds,
-        average_speed=statistics.fmean(speeds) if speeds else None,
-        median_speed=statistics.median(speeds) if speeds else None,
-        note=", ".join(notes),
-    )
+    average, median = (statistics.fmean(speeds), statistics.median(speeds)) if speeds else (None, None)
+    run_id, note = run.case.run_id(run.side), ", ".join(notes)
+    return Point(run=run_id, speeds=speeds, average_speed=average, median_speed=median, note=note)
 
 
 def _scaled(run: _Run, base: float | None) -> ScalingPoint:

@@ -34,9 +34,8 @@ def _golden(source: Source, out: Collector) -> None:
             continue
         values: Any = metric["values"] or {}
         if isinstance(values, list):
-            values = {
-                metric["start_step"] + i * metric["step_interval"]: each for i, each in enumerate(values)
-            }
+            steps = (metric["start_step"] + i * metric["step_interval"] for i in range(len(values)))
+            values = dict(zip(steps, values, strict=True))
         for step, value in values.items():
             by_step[int(step)][name] = value
     for step in out.numbered(sorted(by_step)):

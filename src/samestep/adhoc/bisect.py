@@ -56,11 +56,8 @@ def commits_between(root: Path, good: str, bad: str) -> tuple[str, list[Commit]]
     flags = ["--first-parent", "--reverse", "--no-show-signature", "--format=%H%x00%P%x00%s"]
     log = git.text(root, "log", *flags, f"{first}..{last}")
     lines = (line.split("\0") for line in log.split("\n"))
-    return first, [
-        Commit(commit=commit, subject=subject, is_merge=" " in parents)
-        for commit, parents, subject in lines
-        if commit in later
-    ]
+    commits = [Commit(commit=name, subject=text, is_merge=" " in parents) for name, parents, text in lines]
+    return first, [each for each in commits if each.commit in later]
 
 
 @dataclasses.dataclass

@@ -1,7 +1,7 @@
 """Verdicts on logs, outside any project."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from samestep.common.stored import Stored
 from samestep.judge.pair import judge_pair
@@ -13,6 +13,8 @@ from samestep.verify import curves
 from samestep.verify.alignment import Curve, align
 from samestep.verify.models import Check
 from samestep.verify.outcome import Outcome, worst
+
+Rule = Literal["tolerance", "band", "printed_precision"]
 
 
 class File(Stored):
@@ -39,7 +41,7 @@ class Difference(Stored):
 
     format_version: Literal[1] = 1
     outcome: Outcome
-    rule: Literal["tolerance", "band", "printed_precision"]
+    rule: Rule
     numerics: Check
     """That of the worst candidate."""
     reference: File
@@ -73,7 +75,7 @@ def difference(
         drawn.append((log.name, compared))
         judged.append(candidate)
     outcome = worst(each.numerics.outcome for each in judged)
-    rule: Any = "tolerance" if tolerance else "band" if references[1:] else "printed_precision"
+    rule: Rule = "tolerance" if tolerance else "band" if references[1:] else "printed_precision"
     gravest = next(each.numerics for each in judged if each.numerics.outcome == outcome)
     result = Difference(outcome=outcome, rule=rule, numerics=gravest, reference=reference, candidates=judged)
     return result, drawn

@@ -108,9 +108,8 @@ class Store:
             yield
         except Exception as error:  # Each kind of remote has errors of its own.
             cause = str(getattr(error, "strerror", None) or error).rstrip(".") or type(error).__name__
-            self.unreachable = RemoteError(
-                f"{self._shown(database)}: cannot be {verb}: {_without_login(cause)}. Nothing was changed."
-            )
+            problem = f"cannot be {verb}: {_without_login(cause)}"
+            self.unreachable = RemoteError(f"{self._shown(database)}: {problem}. Nothing was changed.")
             raise self.unreachable from None
 
     def _shown(self, database: Any, oid: str | None = None) -> str:

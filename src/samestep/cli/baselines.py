@@ -18,9 +18,8 @@ from samestep.run.locks import lock_project
 
 def _project() -> Path:
     if not Path(".dvc").is_dir():
-        raise UserError(
-            ".dvc: not found. Run this in the project's folder, or make one with `samestep init`."
-        )
+        hint = "Run this in the project's folder, or make one with `samestep init`."
+        raise UserError(f".dvc: not found. {hint}")
     return Path.cwd()
 
 

@@ -18,10 +18,9 @@ def run(folder: Path, *arguments: str, given: bytes = b"", timeout: float | None
     inherited = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX")
     env = {name: value for name, value in os.environ.items() if name not in inherited}
     env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+    argv = ["git", *arguments]
     try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, env=env, input=given, capture_output=True, timeout=timeout
-        )
+        done = subprocess.run(argv, cwd=folder, env=env, input=given, capture_output=True, timeout=timeout)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise GitError(arguments[0], str(error)) from None
     if done.returncode:

@@ -39,9 +39,8 @@ def _read(file: Path) -> tuple[Setting, Repeats]:
         settings.add((named[1], named[2].lower()))
     if len(settings) != 1 or not (found := _NAME.fullmatch("output_{}_{}".format(*min(settings)))):
         seen = "; ".join(f"batch {batch}, compile {on}" for batch, on in sorted(settings)) or "none"
-        raise UserError(
-            f"{file}: its name and rows must give one batch size and compile setting, and give: {seen}."
-        )
+        needed = "one batch size and compile setting"
+        raise UserError(f"{file}: its name and rows must give {needed}, and give: {seen}.")
     return Setting(int(found[1]), found[2] == "true"), repeats
 
 

@@ -33,9 +33,8 @@ def check(suite: Suite, place: Place) -> None:
     kinds = _kinds(suite)
     for here, owner in owners.items():
         if owner.log and owner.command:
-            raise here.at("log").error(
-                "stands in place of a command. To read what it prints: `read_output: true`."
-            )
+            hint = "To read what it prints: `read_output: true`."
+            raise here.at("log").error(f"stands in place of a command. {hint}")
         for key in (key for key in _KEYS if getattr(owner, key)):
             if ({kind(suite, owner)} if isinstance(owner, Reference) else kinds) == {"probe"}:
                 raise here.at(key).error("needs `log`, or `read_output: true`.")

@@ -44,9 +44,8 @@ def check(suite: Suite, cells: dict[str, Cell], place: Place) -> None:
         if isinstance(owner, Candidate) and not keys_of(suite, owner):
             raise here.error("is checked for nothing: it has no optimizer, and `speed` is off.")
     if not suite.candidates and (suite.speed or (suite.step_is != "optimizer" and not suite.measures)):
-        raise place.error(
-            "has no candidate to time. To time the reference against itself: `candidates: {again: {}}`."
-        )
+        hint = "To time the reference against itself: `candidates: {again: {}}`."
+        raise place.error(f"has no candidate to time. {hint}")
 
 
 def check_work(case: Case, place: Place) -> None:

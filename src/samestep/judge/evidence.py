@@ -33,6 +33,6 @@ class Evidence:
         return record
 
     def baselines_for(self, obligation: Obligation) -> Baselines | None:
-        """Those that the obligation compares with, if it compares with any and they were fetched."""
+        """The baselines that the obligation compares with. None if it needs none, or none were fetched."""
         stored = self.baselines.get(obligation.side.name)
         return {"baseline": stored.current, "base": stored.on_base}.get(obligation.kind) if stored else None

@@ -94,7 +94,7 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
 
 
 def _outcomes(side: SideVerdict) -> dict[str, Outcome]:
-    """Of the checks against baselines and of the speed gates, by name."""
+    """The outcomes of the checks against baselines and of the speed gates, by name."""
     checks = {"baseline": side.against_baseline, **side.other_checks}
     found = {f"{name} check": check.outcome for name, check in checks.items() if check}
     if side.speed and side.speed.failed_side:

@@ -13,7 +13,7 @@ import struct
 import time
 from typing import Any
 
-from .patching import Replacement, after_import
+from .patching import Replacement, after_import, replaces
 
 _kept_open: list[socket.socket] = []
 
@@ -65,6 +65,7 @@ def _move_ports(folder: str, torch: Any) -> None:
     store = torch.distributed.TCPStore
     original = store.__init__
 
+    @replaces(store, "__init__")
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         port = args[1] if len(args) > 1 else kwargs.get("port")
         if port and kwargs.get("master_listen_fd") is None:
@@ -75,8 +76,6 @@ def _move_ports(folder: str, torch: Any) -> None:
         original(self, *args, **kwargs)
         # The store gives its real port to other ranks, so that port must map to itself.
         _map_port(folder, self.port, self.port)
-
-    store.__init__ = __init__
 
 
 def _free_port_for(folder: str, port: int) -> int:

@@ -78,9 +78,8 @@ def unpack(content: bytes) -> Bundle:
 
 def file_of(root: Path, name: str | None) -> Path:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name or ""):
-        raise UserError(
-            "A published report needs a name of letters, digits, . _ and -, as in: --config name=v1.2"
-        )
+        example = "--config name=v1.2"
+        raise UserError(f"A published report needs a name of letters, digits, . _ and -, as in: {example}")
     return root / _FOLDER / f"{name}.zip"
 
 
@@ -115,8 +114,7 @@ def rebuild(bundle: Bundle, into: Path) -> list[str]:
     files = bundle.files | {name: again[name] for name in rendered if name not in other}
     for name, content in files.items():
         if (into / name).exists() and (into / name).read_bytes() != content:
-            raise UserError(
-                f"{into / name}: exists with other content, and nothing was written. Choose another --into."
-            )
+            hint = "Choose another --into."
+            raise UserError(f"{into / name}: exists with other content, and nothing was written. {hint}")
     write_together({into / name: content for name, content in files.items()})
     return other

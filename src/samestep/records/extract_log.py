@@ -47,10 +47,8 @@ def record_of(
     places = list(zip(known[0]["epoch"].tolist(), known[0]["step"].tolist(), strict=True))
     # Without steps, the records of repeated runs correspond by their order.
     parts = [name for name in ("epoch", "step") if all(each.has(name) and each.has("step") for each in known)]
-    keys: list[Any] = [
-        list(zip(*(table[name].tolist() for name in parts), strict=True)) or range(len(table))
-        for table in known
-    ]
+    own_places = [list(zip(*(table[name].tolist() for name in parts), strict=True)) for table in known]
+    keys: list[Any] = [own or range(len(table)) for own, table in zip(own_places, known, strict=True)]
     losses = [table["loss"].tolist() for table in known]
     by_key = [dict(zip(*each, strict=True)) for each in zip(keys, losses, strict=True)]
     logged = Logged(

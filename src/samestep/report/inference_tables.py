@@ -114,9 +114,8 @@ def _with_row(text: str, header: list[str], name: str, cells: list[str], file: P
     lines = re.findall(r"[^\n]*\n|[^\n]+", text)
     top = next((i for i, line in enumerate(lines[:-1]) if _cells(line) == header), None)
     if top is None:
-        raise UserError(
-            f"{file}: has no table with the columns {', '.join(header)}, and was left as it is. Move it away."
-        )
+        problem = f"has no table with the columns {', '.join(header)}"
+        raise UserError(f"{file}: {problem}, and was left as it is. Move it away.")
     end = next((i for i in range(top, len(lines)) if not _cells(lines[i])), len(lines))
     newline = "\r\n" if lines[top].endswith("\r\n") else "\n"
     lines[end - 1] += "" if lines[end - 1].endswith("\n") else newline

@@ -40,13 +40,11 @@ def intervals(checks: list[tuple[str, SpeedCheck]]) -> list[Drawing]:
 def latencies(runs: list[tuple[str, list[Served]]]) -> list[Drawing]:
     def draw(axes: Axes) -> None:
         for row, (_, served) in enumerate(runs):
-            means = {
-                name: 1000 * statistics.fmean(getattr(each, f"{name}_latency") for each in served)
-                for name in ("p50", "p95", "p99")
-            }
-            axes.plot([*means.values()], [row] * 3, color=GREY, linewidth=0.8)
-            for i, (name, value) in enumerate(means.items()):
-                axes.plot(value, row, "os^"[i], color=colour(i + 1), fillstyle="none", label=name)
+            names = ("p50", "p95", "p99")
+            means = [1000 * statistics.fmean(getattr(each, f"{p}_latency") for each in served) for p in names]
+            axes.plot(means, [row] * 3, color=GREY, linewidth=0.8)
+            for i, name in enumerate(names):
+                axes.plot(means[i], row, "os^"[i], color=colour(i + 1), fillstyle="none", label=name)
         axes.set_xlim(left=0)
         axes.set_xlabel("ms, mean over the repeats")
         _name_rows(axes, [name for name, _ in runs])

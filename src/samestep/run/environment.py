@@ -18,6 +18,8 @@ BOOT_FOLDER = Path(probe.__file__).parent / "boot"
 
 # These commands mean the side's interpreter, also inside a shell script.
 SHIMS = {"python": [], "python3": [], "torchrun": ["-m", "torch.distributed.run"]}
+# Shell scripts often overwrite PYTHONPATH, which would detach the probe.
+_ATTACH = f'export PYTHONPATH={shlex.quote(str(BOOT_FOLDER))}"${{PYTHONPATH:+:$PYTHONPATH}}"'
 
 # Snakemake sets all of these to its own idea of the job's threads.
 _THREAD_VARIABLES = (
@@ -86,21 +88,14 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     if job.topology:
         env |= nodes.torchrun_settings(job)
     python = interpreter(job.python, root)
-    shims = _write_shims(probe_folder / "bin", python)
+    (shims := probe_folder / "bin").mkdir()
+    for name, arguments in SHIMS.items():
+        write_shim(shims / name, f"{_ATTACH} {probe.SHIM_VARIABLE}=1", [python, *arguments])
     env["PATH"] = os.pathsep.join([str(shims), os.path.dirname(python), env.get("PATH", os.defpath)])
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get("PYTHONPATH")]))
     env["PWD"] = os.path.abspath(root / job.cwd)
     env[probe.FOLDER_VARIABLE] = str(probe_folder)
     return env
-
-
-def _write_shims(folder: Path, python: str) -> Path:
-    folder.mkdir()
-    # Shell scripts often overwrite PYTHONPATH, which would detach the probe.
-    attach = f'export PYTHONPATH={shlex.quote(str(BOOT_FOLDER))}"${{PYTHONPATH:+:$PYTHONPATH}}"'
-    for name, arguments in SHIMS.items():
-        write_shim(folder / name, f"{attach} {probe.SHIM_VARIABLE}=1", [python, *arguments])
-    return folder
 
 
 def write_shim(file: Path, prelude: str, command: list[str]) -> None:

@@ -27,7 +27,7 @@ class Card:
 
 
 def visible(job: Job) -> list[Card]:
-    """Empty also where they are not NVIDIA's."""
+    """The NVIDIA GPUs that the job can see. Those of other makers are not listed."""
     own = tuple((name, job.env[name]) for name in (VARIABLE, "CUDA_DEVICE_ORDER") if name in job.env)
     return [] if job.device == "cpu" else _listed(own)
 
@@ -56,7 +56,7 @@ def given(job: Job, cards: list[Card]) -> Job:
 
 @contextlib.contextmanager
 def claimed(job: Job, on_wait: Callable[[], None]) -> Iterator[list[Card]]:
-    """No other job of samestep has these meanwhile."""
+    """Waits for free GPUs for the job, and keeps samestep's other jobs off them until exit."""
     if job.device != "cuda" or (job.on_cluster and job.nodes > 1):
         yield []
         return
@@ -73,7 +73,7 @@ def claimed(job: Job, on_wait: Callable[[], None]) -> Iterator[list[Card]]:
             if len(cards) == count or not visible(job):
                 yield cards
                 return
-        # With none held, so that two jobs cannot each wait for the other's.
+        # It waits with no GPU locked, so that two jobs cannot each wait for the other's.
         if attempt == 0:
             on_wait()
         time.sleep(0.2)

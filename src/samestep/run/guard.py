@@ -56,7 +56,7 @@ def process_status(pid: int | str) -> list[bytes]:
 
 
 def identity(pid: int) -> str | None:
-    """Of a live process. With the start time, because process ids are reused."""
+    """The id and start time of a live process, or None. The id alone could be reused."""
     status = process_status(pid)
     return f"{pid}:{int(status[_START_TIME])}" if status and status[0] not in b"ZX" else None
 

@@ -55,6 +55,8 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             protection.keep_files(job.kept, root, execution.shadow)
         if status == "completed" and unmet:
             status, cause = "misplaced", execution.quote(unmet)
+        # Only the first node's clock is ours.
+        first_steps = [each["first_step_at"] for each in (results[:1] if job.nodes > 1 else results)]
         # The file system's clock, not ours: on a network share the two can differ.
         began = (execution.folder / probe.SETTINGS).stat().st_ctime_ns
         return {
@@ -65,7 +67,7 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             "log_tail": execution.log_tail(),
             "started_at": started_at.isoformat(timespec="milliseconds"),
             "wall_seconds": seconds,
-            "startup_seconds": _startup(execution, results),
+            "startup_seconds": max(first_steps) - execution.started if first_steps else None,
             "resident_bytes": execution.ended.get("resident_bytes"),
             "trainers": trainers,
             "served": served,
@@ -74,12 +76,6 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             "fingerprint": fingerprint(described[0]["software"], execution.env, git) if described else None,
             "dependencies": dependencies.snapshot(job, root, touched, began),
         }
-
-
-def _startup(execution: Execution, results: list[dict[str, Any]]) -> float | None:
-    # Only the first node's clock is ours.
-    here = results[:1] if execution.job.nodes > 1 else results
-    return max((each["first_step_at"] - execution.started for each in here), default=None)
 
 
 def _served(log: Path) -> str:
@@ -112,7 +108,7 @@ def _unmet_demand(
 
 
 def _wait(execution: Execution, output: ProbeOutput, sampler: Sampler | None) -> None:
-    """Until the command ends, its steps are done, or its time is up."""
+    """Waits until the command ends, its steps are done, or its time is up."""
     while execution.guard.poll() is None and time.monotonic() < execution.started + execution.job.timeout:
         stopped = output.all_stopped()
         if sampler:

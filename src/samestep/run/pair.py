@@ -29,7 +29,7 @@ class Pair:
 
     @classmethod
     def of_means(cls, sides: list[tuple[int, float]]) -> "Pair":
-        """From each side's steps and their total seconds."""
+        """A pair of one turn, from each side's number of steps and their total seconds."""
         steps = min(100_000, *(count for count, _ in sides))
         return cls([Series(turns=[[seconds / max(count, 1)] * steps]) for count, seconds in sides])
 
@@ -51,7 +51,7 @@ class Pair:
         return self.seconds(side, self.warmup)
 
     def find_warmup(self, least_steps: int) -> int:
-        """The turns up to the last compilation, and on while either side is slower than it is later.
+        """Counts the warm-up turns: up to the last compilation, and while either side is slower than later.
 
         Only a leading run is ever left out, so a cost that comes back now and then is counted.
         """

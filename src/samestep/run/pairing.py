@@ -62,7 +62,7 @@ class Pairing:
         return "processes" if self.obstacle or self.step == "process" else "turns"
 
     def next_pair(self, deadline: float, share: float) -> Pair:
-        """It is cut short at `deadline`, and aims to take no more than `share` seconds."""
+        """Makes a pair. It is cut short at `deadline`, and aims to take no more than `share` seconds."""
         self._deadline, self._share = deadline, share
         while True:
             self._began, self._sampler = time.monotonic(), Sampler([*self._cards.values()])
@@ -79,10 +79,10 @@ class Pairing:
         if self._warmups and self.device == "cpu":
             processes = self._start(self._shuffled())
         elif self._warmups:
-            # In turn, so that no autotuner is misled.
+            # One after the other, so that neither disturbs the timings of the other's autotuner.
             processes = [self._start([side])[0] for side in self._shuffled()]
         else:
-            # In turn, for warm-up times that mean something.
+            # One after the other, because the first pair's warm-up times are reported.
             processes = self._start([0])
             self._check_room(processes[0])
             try:
@@ -112,7 +112,7 @@ class Pairing:
         return pair
 
     def _start(self, sides: Iterable[int]) -> list[TimedProcess]:
-        # Both or neither, and never where the import is part of what is timed.
+        # Both sides share the import or neither does, and neither if the import is being timed.
         shared = self.step != "process" and all(map(sharing.can_share, self._jobs))
         processes = []
         for side in sides:
@@ -142,7 +142,7 @@ class Pairing:
             for process in in_order():
                 self._turn(process, size, core)
             pair.warmup = self._warmup(pair, *processes)
-            # The pair runs on, so that a long warm-up is seen to end. None is found beyond the middle.
+            # Warm-up is only found in a pair's first half, so the pair runs on until a long one has ended.
             looking = not self._warmups and pair.steps() < _FIRST_PAIR_STEPS
             looking = looking or 2 * pair.find_warmup(1) >= pair.rounds
             if (

@@ -49,5 +49,5 @@ class ProbeOutput:
         return {(kind, path) for kind, path in map(json.loads, lines)}
 
     def _contents(self, suffix: str) -> list[bytes]:
-        """Of the files that are not empty. A process may have been killed before it wrote to its own."""
+        """Each process's file of that kind. One that a kill left empty is skipped."""
         return [text for path in sorted(self._folder.glob(f"*{suffix}")) if (text := path.read_bytes())]

@@ -45,7 +45,7 @@ class _Raw:
 
 class Sampler:
     def __init__(self, cards: list[Card]) -> None:
-        """Make it before the job starts."""
+        """Make it before the job starts, so that it knows which processes on the GPUs are others'."""
         self._devices = [nvml.Device(card.uuid) for card in cards]
         self._before = [device.processes() or frozenset() for device in self._devices]
         self._own: set[int] = set()
@@ -54,7 +54,7 @@ class Sampler:
         self._interval, self._due = _FIRST_INTERVAL, 0.0
 
     def sample(self, ancestor: int) -> None:
-        """Of the processes below the ancestor. It does nothing if the last sample is recent."""
+        """Samples the processes below the ancestor, unless the last sample is recent."""
         if (now := time.monotonic()) < self._due:
             return
         readings = [device.read() for device in self._devices]
@@ -117,6 +117,6 @@ def _has_driver_open(pid: int) -> bool:
 
 
 def _total(values: Iterable[int | None]) -> int | None:
-    """A part of a sum would pass for the whole."""
+    """The sum, or None if any value is missing: a partial sum would be mistaken for the whole."""
     listed = list(values)
     return None if not listed or None in listed else sum(filter(None, listed))

@@ -137,13 +137,13 @@ class TimedProcess:
 def start_timed(
     side: int, job: Job, root: Path, log: Path, lock: int, beside: bool
 ) -> Iterator[TimedProcess]:
-    """Starts the side, which runs up to the end of its first step. `beside` prepares it for company."""
+    """Starts the side, which runs up to the end of its first step. `beside` is set if the other runs too."""
     with contextlib.ExitStack() as sockets, prepared(job, root, log) as execution:
         yield TimedProcess(side, execution, sockets, lock, beside)
 
 
 def wait_for(processes: Sequence[TimedProcess], meanwhile: Callable[[], None] | None = None) -> None:
-    """Until each has done its turn and is frozen, or has ended."""
+    """Waits until each process has done its turn and is frozen, or has ended."""
     while busy := [process for process in processes if not process.waiting]:
         first = min(busy, key=lambda process: process.deadline)
         owners = {source: process for process in busy for source in process.sources()}

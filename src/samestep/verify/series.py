@@ -148,10 +148,6 @@ def _swept(run: _Run) -> SweepPoint:
         length = len(timing.step_seconds) // case.epochs
         epochs = [math.fsum(timing.step_seconds[i * length :][:length]) for i in range(case.epochs)]
         total = (timing.startup_seconds or 0) + math.fsum([*timing.warmup_seconds, *epochs])
-    return SweepPoint(
-        **_point(run).model_dump(),
-        size=int(str(case.variables[case.swept or ""])),
-        epoch_seconds=epochs,
-        total_seconds=total,
-        peak_bytes=verdict.record.peak_bytes if timing else None,
-    )
+    size, peak = int(str(case.variables[case.swept or ""])), verdict.record.peak_bytes if timing else None
+    point = _point(run).model_dump()
+    return SweepPoint(**point, size=size, epoch_seconds=epochs, total_seconds=total, peak_bytes=peak)

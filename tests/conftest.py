@@ -1,9 +1,12 @@
 """Needs only pytest, so that the GPU tests run on a machine that has little else."""
 
 import importlib.util
+import os
 import signal
 
 import pytest
+
+from samestep.run import guard, sharing
 
 if importlib.util.find_spec("hypothesis"):
     from hypothesis import settings
@@ -20,6 +23,8 @@ def _isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SAMESTEP_MACHINE_LOCK", str(tmp_path_factory.mktemp("lock") / "machine"))
         patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
+        # All of a worker's commands then share one import of torch.
+        patch.setenv(sharing.OWNER_VARIABLE, guard.identity(os.getpid()))
         patch.setenv("GLOO_SOCKET_IFNAME", "lo")
         patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
         for role in ("AUTHOR", "COMMITTER"):

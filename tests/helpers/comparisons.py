@@ -25,7 +25,7 @@ class Comparer:
         words = switches.split()
         program = TORCHRUN if {"ddp", "fsdp"} & set(words) else ["python"]
         argv = [*program, str(REPOSITORY / "tests/scripts" / script), *words]
-        return Job(argv, steps, timed=False, **settings)
+        return Job(argv, steps, timed=False, share_import=True, **settings)
 
     def launch_all(self, jobs):
         return [self.launch(job) for _, job in jobs]

@@ -53,7 +53,7 @@ def scalars(table, tag):
 
 
 def gaps(log, path, other):
-    [drawn] = difference([read(path.parent / other)], [log], Window(), None, None)[1]
+    [(_, drawn)] = difference([read(path.parent / other)], [log], Window(), None, None)[1]
     points = drawn.aligned.points
     absolute = [abs(point.actual - point.expected) for point in points]
     relative = [gap / abs(point.expected) for gap, point in zip(absolute, points, strict=True)]

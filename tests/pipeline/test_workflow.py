@@ -28,7 +28,7 @@ SINGLE = """
 
 def test_only_what_a_change_affects_is_trained_again(tmp_path):
     other = "      other: {command: python workloads/lm.py --layers 1 --width 16, steps: 2}\n"
-    project = Project(tmp_path / "a project's folder", PAIR + other)
+    project = Project(tmp_path / "a project's folder", f"    share_import: false{PAIR}{other}")
     output = project.snakemake("report")
     assert len(trained(output)) == 3
     assert output.endswith(

@@ -8,14 +8,17 @@ from samestep.common.errors import UserError
 from samestep.run.guard import identity, is_alive
 from samestep.run.sharing import OWNER_VARIABLE
 
+_VARIABLE = "SAMESTEP_COORDINATOR"
+
 
 def announce() -> None:
-    os.environ[OWNER_VARIABLE] = identity(os.getpid()) or ""
+    os.environ[_VARIABLE] = identity(os.getpid()) or ""
+    os.environ.setdefault(OWNER_VARIABLE, os.environ[_VARIABLE])
 
 
 def follow() -> None:
     """End this process, at once or later, when the coordinator is gone. Its guard then ends the job."""
-    if not (coordinator := os.environ.get(OWNER_VARIABLE)):
+    if not (coordinator := os.environ.get(_VARIABLE)):
         raise UserError("`samestep step` is for the workflow's rules. Run `snakemake --cores 8 report`.")
 
     def watch() -> None:

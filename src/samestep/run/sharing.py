@@ -15,7 +15,8 @@ from samestep.run import guard
 from samestep.run.environment import BOOT_FOLDER, SHIMS, read_on_import
 from samestep.run.job import Job
 
-OWNER_VARIABLE = "SAMESTEP_COORDINATOR"
+# Names the process for as long as which an import is kept.
+OWNER_VARIABLE = "SAMESTEP_IMPORT_OWNER"
 
 
 class Forked:
@@ -87,7 +88,7 @@ def same_user(connection: socket.socket) -> bool:
 
 def _connect(connection: socket.socket, settings: dict[str, str]) -> None:
     owner = os.environ.get(OWNER_VARIABLE) or guard.identity(os.getpid()) or ""
-    address = f"\0samestep-{digest(owner, settings)}"
+    address = f"\0samestep-{digest(owner, sys.executable, settings)}"
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             listener.bind(address)

@@ -42,7 +42,8 @@ class Project:
         (root / ".dvc").mkdir(parents=True)
         for name in [*WORKFLOW, ".dvc/config", ".dvc/.gitignore"]:
             (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(REPOSITORY / name, root / name)
-        shared = "" if "share_import" in config or not config else "share_import: true\n"
+        is_left_alone = "share_import" in config or config[:1] in ("", "{")
+        shared = "" if is_left_alone else "share_import: true\n"
         self.write("config.yaml", shared + textwrap.dedent(config))
         self.write("train.py", TRAIN)
         self.write("settings.py", "LR = 0.1\n")

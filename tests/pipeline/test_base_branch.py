@@ -58,6 +58,15 @@ def test_nor_does_it_help_to_turn_baselines_off_and_a_removed_suite_is_shown(bra
     ]
 
 
+def test_nor_to_rename_the_suite_and_the_config(branch):
+    branch.git("mv", "config.yaml", "samestep.yaml")
+    branch.write("samestep.yaml", "suites: {fit: {log: a.csv}, b: {log: b.csv}}")
+    branch.snakemake("update_baselines")
+    branch.commit()
+    assert "fit / reference diverged from the base branch's baseline" in branch.snakemake(*GATE, code=1)
+    assert "no longer checked: a / reference" in comment(branch)
+
+
 def test_a_reason_for_one_suite_does_not_accept_anothers_difference_from_its_revision(tmp_path):
     config = r"""
         suites:

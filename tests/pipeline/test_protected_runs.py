@@ -52,6 +52,7 @@ def test_a_log_that_another_side_reads_still_arrives(tmp_path):
         ("cat out/log.csv", "diverged"),
         # A program that cannot see the run's own copy prints what an earlier run left.
         ("sort -n out/log.csv", "Name its folder under `writable`"),
+        ("""awk -F, '{if (NR > 1) printf "%d,%.3f\\n", $1, $2; else print}' < out/log.csv""", "`writable`"),
     ],
 )
 def test_a_shell_script_never_prints_an_old_log_for_a_new_one(tmp_path, printer, words):

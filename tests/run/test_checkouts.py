@@ -50,6 +50,17 @@ def test_an_absolute_pythonpath_in_a_shell_script_gives_no_pass(project):
     assert project.sides()["s/reference"]["record"]["status"] == "misplaced"
 
 
+@needs_landlock
+@pytest.mark.parametrize("program", ["train", "bin/train"])
+def test_an_ignored_program_that_was_built_today_does_not_run(project, program):
+    project.write(".gitignore", "/train\n/bin\nresults\n.snakemake\n")
+    (project.root / "bin").mkdir()
+    shutil.copy(shutil.which("echo"), project.root / program)
+    commit_then_change(project, f"./{program} iter 1: loss 3.75")
+    run = old_side(project)
+    assert (run["status"] == "completed", "Permission denied" in run["log_tail"][0]) == (False, True)
+
+
 def test_a_relative_one_runs_the_old_code(project):
     commit_then_change(project, "PYTHONPATH=lib python train.py")
     run = old_side(project)

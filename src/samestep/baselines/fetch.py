@@ -28,7 +28,7 @@ def fetch_side(root: Path, store: Store, case: Case, side: Side, commit: str | N
             for each, reason in reasoned
             if not any(str(digest).encode() in past for digest in (each.digest, each.accepted_as))
         ]
-    on_base = fetch(root, store, run_id, side.base) if side.base else Baselines()
+    on_base = fetch(root, store, side.former or run_id, side.base) if side.base else Baselines()
     return SideBaselines(current=current, on_base=on_base, waivers=waivers)
 
 

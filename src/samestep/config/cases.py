@@ -68,6 +68,8 @@ class Side:
     """In a sweep, the run of the size before."""
     base: str | None = None
     """A commit of the base branch that has other baselines for this run than the working tree."""
+    former: str | None = None
+    """The run of that commit that it may have been renamed from."""
 
     @property
     def has_losses(self) -> bool:

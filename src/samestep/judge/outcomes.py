@@ -1,4 +1,4 @@
-"""The table that turns a finding into an outcome. Nothing else decides a pass."""
+"""The table that turns the finding on an obligation into an outcome."""
 
 from collections.abc import Iterable
 from typing import assert_never

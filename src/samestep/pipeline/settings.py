@@ -3,6 +3,7 @@
 Snakemake reruns all that follows from one of them when its content changes.
 """
 
+import contextlib
 import functools
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import samestep
 from samestep.common import git, paths
 from samestep.common.files import digest, file_digest
 from samestep.config.cases import Remedies, Side
-from samestep.config.load import Request
+from samestep.config.load import DEFAULT_FILES, Request
 from samestep.pipeline.models import CaseSettings, ReportSettings
 
 REPORT = "report"
@@ -30,7 +31,7 @@ class Settings:
         if self._fork:
             from samestep.baselines.base_branch import BaseBranch  # Here, because it imports numpy.
 
-            self._base = BaseBranch(root, self._fork)
+            self._base = BaseBranch(root, self._fork, request.with_baselines, self._suites())
         self.cases = {case.id: self._base.bind(case) if self._base else case for case in request.cases}
 
     def side(self, run_id: str) -> Side:
@@ -51,19 +52,19 @@ class Settings:
             strict=request.strict,
             against=options.against,
             base=options.base,
-            baseline_changes=self._base.changes(request.with_baselines, self._suites()) if self._base else [],
+            baseline_changes=self._base.changes() if self._base else [],
             experiment=options.experiment,
             state=digest([*self.cases], history),
         )
 
     def _suites(self) -> set[str]:
         """The selected suites, and those that the config had on the base branch."""
-        text = git.ask(self._root, "show", f"{self._fork}:./{self.request.file}") or ""
-        try:
-            earlier = set(yaml.load(text, Loader=yaml.BaseLoader)["suites"])
-        except (yaml.YAMLError, LookupError, TypeError):
-            earlier = set()
-        return earlier | {case.suite for case in self.cases.values()}
+        names = DEFAULT_FILES if self.request.file in DEFAULT_FILES else [self.request.file]
+        suites = {case.suite for case in self.request.cases}
+        for text in (git.ask(self._root, "show", f"{self._fork}:./{name}") or "" for name in names):
+            with contextlib.suppress(yaml.YAMLError, LookupError, TypeError):
+                suites |= set(yaml.load(text, Loader=yaml.BaseLoader)["suites"])
+        return suites
 
 
 @functools.cache

@@ -5,6 +5,7 @@ second check, and the only one where the kernel has no Landlock.
 """
 
 import filecmp
+import itertools
 import os
 import re
 import site
@@ -35,6 +36,7 @@ class Isolation:
         files += _installed_files(top, home, interpreter(job.python, root), self._tracked)
         files += [file.with_name("__pycache__") for file in files if file.suffix == ".py"]
         files += [top / name for name in checkouts.ignored(top) if re.search(r"(^|/)build$|\.so$", name)]
+        files += [file for name in checkouts.ignored_data(top) for file in _programs_in(top / name)]
         probe = f"{BOOT_FOLDER.parent.resolve()}/"  # The project may be samestep itself.
         self.forbidden = {path for path in map(os.path.realpath, files) if not path.startswith(probe)}
         """The real paths of today's code, and of tracked files that have changed since the commit."""
@@ -98,6 +100,16 @@ def _differs(new: Path, old: Path) -> bool:
     if new.is_symlink() or not new.is_file():
         return False
     return not filecmp.cmp(old, new, shallow=False) if old.is_file() else new.suffix in (".py", ".sh", ".so")
+
+
+def _programs_in(path: Path) -> Iterator[Path]:
+    """Compiled ones, outside Python environments. Of a large folder, only the start is searched."""
+    if (path / "pyvenv.cfg").exists() or (path / "conda-meta").exists():
+        return
+    for file in (path, *itertools.islice(path.rglob("*"), 2000)):
+        if file.is_file() and not file.is_symlink() and os.access(file, os.R_OK | os.X_OK):
+            with file.open("rb") as content:
+                yield from [file] if content.read(4) == b"\x7fELF" else []
 
 
 def _installed_files(top: Path, home: Path, python: str, tracked: set[str]) -> Iterator[Path]:

@@ -28,6 +28,8 @@ _CACHE_VARIABLES = (
     "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "TORCH_EXTENSIONS_DIR",
     "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH",
 )  # fmt: skip
+# Fewer figures can agree by chance.
+_TELLING = 3
 _TEXT_TOOLS = ("awk", "cat", "cut", "grep", "head", "jq", "sed", "tail")
 _PREFER_SHADOW = """for word do
     shift
@@ -75,19 +77,27 @@ def keep_files(patterns: list[str], root: Path, shadow: Path) -> None:
 
 
 def stale_output(log: Path, shadow: Path) -> str | None:
-    """Why the job's output is not this run's: it has lines from an earlier version of a file that it wrote.
+    """Why the job's output is not this run's: it has figures from an earlier version of a file that it wrote.
 
     Earlier versions are the real file, and those whose paths differ in numbers, such as a time.
     """
     copies = [Path(copy) for copy in files_under(".", shadow)]
-    printed = _numeric_lines(log).difference(*map(_numeric_lines, copies)) if copies else set()
+    printed = set(_figures(log)) if copies else set()
+    for copy in copies:
+        printed -= _among(printed, copy)
     for copy in copies if printed else []:
         for real in glob.glob(re.sub(r"\d+", "[0-9]*", glob.escape(f"/{copy.relative_to(shadow)}"))):
-            if printed & _numeric_lines(Path(real)):
+            if len(_among(printed, Path(real))) >= _TELLING:
                 return f"it printed {real}, which an earlier run wrote. Name its folder under `writable`"
     return None
 
 
-def _numeric_lines(file: Path) -> set[bytes]:
+def _figures(file: Path) -> list[bytes]:
     content = file.read_bytes() if file.is_file() and file.stat().st_size <= HASHED_BYTES else b""
-    return {line for line in content.splitlines() if re.search(rb"\d\.\d", line)}
+    return re.findall(rb"\d+\.\d+", content)
+
+
+def _among(printed: set[bytes], file: Path) -> set[bytes]:
+    """The printed figures that the file holds too, to any number of decimals."""
+    values, widths = set(map(float, _figures(file))), {len(each.partition(b".")[2]) for each in printed}
+    return printed & {b"%.*f" % (width, value) for width in widths for value in values}

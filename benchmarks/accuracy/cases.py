@@ -116,3 +116,30 @@ HARMLESS = [
 
 # Harmless too, and counted with bf16: only the candidate computes in it.
 TO_BF16 = [Case(model, "bf16") for model in ("gpt", "resnet", "vit", "gru")]
+
+# Each runs with pure-bf16 on both sides, and again with fp16-scaler.
+OTHER_PRECISIONS = [
+    Case("gpt", "mean-of-means", "forward", both="accumulate"),
+    Case("gpt", "norm-epsilon", "forward"),
+    Case("gpt", "rotary-base", "forward"),
+    Case("gpt", "backward-1%", "backward"),
+    Case("gpt", "own-silu silu-backward-lacks-a-term", "backward"),
+    Case("gpt", "adam-epsilon", "optimizer"),
+    Case("gpt", "rate-0.1%", "optimizer"),
+    Case("gpt", "init-scale", "init"),
+    Case("gpt", "fused"),
+    Case("gpt", "accumulate"),
+    Case("gpt", "manual-attention"),
+    Case("gpt", "library-norm"),
+    Case("gpt", "own-cross-entropy complex-rotary"),
+    Case("gpt", "checkpoint own-silu", both="dropout"),
+]
+
+# The same mathematics with worse rounding. Each runs in fp32 and again with both sides in bf16.
+PRECISION_BUGS = [
+    Case("gpt", "rotary-positions-in-bf16", "forward", both="512-positions sharp-attention"),
+    Case("gpt", "softmax-summed-in-bf16", "forward", both="512-positions manual-attention"),
+    Case("gpt", "norm-statistics-in-bf16", "forward", both="layer-norm large-mean"),
+    Case("gpt", "accumulator-in-bf16", "backward", both="128-micro-batches"),
+    Case("gpt", "adam-state-in-bf16", "optimizer", both="own-adam beta2"),
+]

@@ -9,7 +9,7 @@ from switches import on
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, get_worker_info
 
-LENGTH = 24
+LENGTH = 512 if on("512-positions") else 24
 
 
 class Samples(Dataset):
@@ -23,7 +23,7 @@ class Samples(Dataset):
         generator = torch.Generator().manual_seed(index)
         if not self.image_size:
             text = torch.randint(1, 5, (LENGTH + 1,), generator=generator).cumsum(0) % VOCABULARY
-            return text[:-1], text[1:].masked_fill(torch.arange(LENGTH) > 4 + index * 7 % 20, -100)
+            return text[:-1], text[1:].masked_fill(torch.arange(LENGTH) > LENGTH - 20 + index * 7 % 20, -100)
         image = torch.randn(3, self.image_size, self.image_size, generator=generator) + index % CLASSES / 5
         if get_worker_info():
             image = image.roll(int(torch.randint(8, ())), -1)

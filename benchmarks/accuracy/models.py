@@ -51,10 +51,33 @@ class RmsNorm(nn.Module):
         return x * (scale.detach() if on("norm-statistics-detached") else scale) * self.weight
 
 
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        if not on("norm-statistics-in-bf16"):
+            return super().forward(x)
+        narrow = x.bfloat16()
+        mean = narrow.mean(-1, keepdim=True)
+        variance = (narrow - mean).square().mean(-1, keepdim=True)
+        return (x - mean) * (variance + self.eps).rsqrt() * self.weight + self.bias
+
+
+def make_norm(width: int) -> nn.Module:
+    return LayerNorm(width) if on("layer-norm") else RmsNorm(width)
+
+
+def softmax(scores: Tensor) -> Tensor:
+    if not on("softmax-summed-in-bf16"):
+        return scores.softmax(-1)
+    # A running total, as in a kernel. Tensor.sum would accumulate in fp32 whatever the dtype.
+    terms = (scores - scores.detach().amax(-1, keepdim=True)).exp()
+    return terms / sum(terms.bfloat16().unbind(-1))[..., None]
+
+
 def rotate(x: Tensor) -> Tensor:
     length, half = x.shape[-2], x.shape[-1] // 2
     dtype = torch.bfloat16 if on("rotary-positions-in-bf16") else torch.float32
-    positions = torch.arange(300, 300 + length).to(dtype).float()
+    start = 0 if on("512-positions") else 300
+    positions = torch.arange(start, start + length).to(dtype).float()
     angles = positions[:, None] * (50_000 if on("rotary-base") else 10_000) ** (-torch.arange(half) / half)
     first, second = x.float().chunk(2, -1)
     if on("complex-rotary"):
@@ -67,7 +90,7 @@ def rotate(x: Tensor) -> Tensor:
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.attention_norm, self.mlp_norm = RmsNorm(width), RmsNorm(width)
+        self.attention_norm, self.mlp_norm = make_norm(width), make_norm(width)
         self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
         self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(2 * width, width)
         self.dropout = nn.Dropout(0.1 if on("dropout") else 0.0)
@@ -75,10 +98,12 @@ class Block(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         q, k, v = self.qkv(self.attention_norm(x)).unflatten(-1, (3, 4, -1)).permute(2, 0, 3, 1, 4)
         q, k = rotate(q), rotate(k)
+        if on("sharp-attention"):  # As in a trained model. A new one hardly looks at positions.
+            q = q * 8
         if on("manual-attention") or on("mask-off-by-one"):
             hidden = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool).triu(1 + on("mask-off-by-one"))
             scores = (q @ k.mT / math.sqrt(q.shape[-1])).masked_fill(hidden, -math.inf)
-            attended = scores.softmax(-1) @ v
+            attended = softmax(scores) @ v
         else:
             scale = x.shape[-1] ** -0.5 if on("attention-scaled-by-width") else None
             attended = F.scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale)
@@ -95,10 +120,11 @@ class Gpt(nn.Module):
         self.tokens = nn.Embedding(VOCABULARY, width)
         nn.init.normal_(self.tokens.weight, std=0.0202 if on("init-scale") else 0.02)
         self.blocks = nn.ModuleList(Block(width) for _ in range(3))
-        self.norm = RmsNorm(width)
+        self.norm = make_norm(width)
 
     def forward(self, tokens: Tensor) -> Tensor:
         x = self.tokens(tokens)
+        x = x + 4 if on("large-mean") else x
         for block in self.blocks:
             keep = not on("checkpoint-forgets-rng")
             x = (

@@ -39,7 +39,7 @@ def test_a_divergence_as_json_and_as_a_plot(tmp_path):
 def test_identical_commands_need_no_trace(tmp_path):
     done = samestep(tmp_path, f"A='b c' {SCRIPT}", f"cd / && {SCRIPT} | cat", "--only", "numerics")
     assert (done.returncode, done.stdout) == (0, "PASS  the candidate is identical to the reference\n")
-    assert "open loop" not in done.stderr
+    assert "float64" not in done.stderr
 
 
 def test_fewer_steps_than_were_asked_for_are_inconclusive(tmp_path):

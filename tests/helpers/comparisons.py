@@ -4,15 +4,30 @@ import dataclasses
 import fcntl
 import json
 
+import pytest
 from jobs import REPOSITORY, TORCHRUN
 
 from samestep.adhoc.comparison import case_of, traced
 from samestep.common.files import digest, to_json
 from samestep.judge.case import judge
-from samestep.measure.tracing import Tracing
 from samestep.records.extract import extract
 from samestep.run.job import Job
 from samestep.run.launcher import launch
+
+LAYOUTS_ON_RANKS = [
+    "ddp", "fsdp1", "fsdp1-orig", "fsdp2", "zero", "zero-flat", "reduce-in-step", "tensor", "tensor-by-hand",
+    "sequence", "pipeline", "pipeline-engine",
+]  # fmt: skip
+RANKED = {"fsdp", *LAYOUTS_ON_RANKS}
+
+
+def slow(rows):
+    """Marks these parameters of a test as slow."""
+    return [pytest.param(*row if isinstance(row, tuple) else [row], marks=pytest.mark.slow) for row in rows]
+
+
+def said(check):
+    return "\n".join([check.summary, *check.details])
 
 
 class Comparer:
@@ -23,7 +38,7 @@ class Comparer:
 
     def job(self, switches, script="features.py", steps=6, **settings):
         words = switches.split()
-        program = TORCHRUN if {"ddp", "fsdp"} & set(words) else ["python"]
+        program = ["python"] if RANKED.isdisjoint(words) else TORCHRUN
         argv = [*program, str(REPOSITORY / "tests/scripts" / script), *words]
         return Job(argv, steps, timed=False, share_import=True, **settings)
 
@@ -40,6 +55,7 @@ class Comparer:
 
     def __call__(self, old, new, **settings):
         sides = [("reference", self.job(old, **settings)), ("candidate", self.job(new, **settings))]
-        records = [extract(run, sides[0][1].steps, False, 0, None) for run in self.launch_all(sides)]
+        runs = self.launch_all(sides)
+        records = [extract(run, sides[0][1].steps, False, 0, None) for run in runs]
         case = case_of([job for _, job in sides], sides[0][1].steps)
-        return judge(case, traced(case, records, Tracing(self.launch_all))).sides[1].against_reference
+        return judge(case, traced(case, runs, records, self.launch_all)).sides[1].against_reference

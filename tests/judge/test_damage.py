@@ -4,6 +4,7 @@ import dataclasses
 import math
 
 import pytest
+from doubles import double, widened
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from records import measurement, record, stored
@@ -13,6 +14,7 @@ from samestep.config.cases import Case, Side, Speed
 from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
 from samestep.logs.terms import Precision
+from samestep.records.double import Failure as NoDouble
 from samestep.records.measurement import Failure
 from samestep.records.models import Digests, Logged, Served
 from samestep.records.trace import Obstacle, TracePair
@@ -53,6 +55,13 @@ def served(error, sample):
     return record([], step_is="process", served=[run])
 
 
+def further_runs(scale, rounding):
+    """In float64, where the candidate's gradients are `rounding` from the ordinary run's. Or in open loop."""
+    if rounding:
+        return TracePair(widened=(widened(), widened(double(gradient_scale=scale), gradients=rounding)))
+    return TracePair(expected=trace(), actual=trace(gradient_scale=scale + 1e-7))
+
+
 @st.composite
 def cases(draw):
     """A case with any mix of checks, and whole evidence on which each of them may pass or fail."""
@@ -91,9 +100,7 @@ def cases(draw):
         name: SideBaselines(current=stored(run()), on_base=stored(run()), waivers=waivers) for name in records
     }
     keys = [f"{name}/{each}" for name in records for each in ("reference", "baseline", "base")]
-    traces = {
-        key: TracePair(expected=trace(), actual=trace(gradient_scale=either(1 + 1e-7, 1.5))) for key in keys
-    }
+    traces = {key: further_runs(either(1 + 1e-12, 1.5), either(None, 1e-7, 1e-2)) for key in keys}
     speeds = {"new": measurement([either(1.2, 0.8)] * 6)}
     return case, Evidence(records, baselines, traces if trains else {}, speeds)
 
@@ -105,6 +112,14 @@ def changed(model, **update):
 def shortened(run):
     log = run.log and changed(run.log, places=run.log.places[:3])
     return changed(run, losses=run.losses[:3], steps=3, log=log) if run.losses else None
+
+
+def in_float64(side, **update):
+    def harm(pair):
+        sides = [changed(each, **update) if i == side else each for i, each in enumerate(pair.widened or ())]
+        return changed(pair, widened=tuple(sides) or None)
+
+    return harm
 
 
 def in_both(harm):
@@ -141,7 +156,17 @@ ABSENT = {
     ("traces", "deleted"): lambda pair: None,
     ("traces", "failed"): lambda pair: changed(pair, actual=NO_TRACE),
     ("traces", "cut short"): lambda pair: changed(pair, actual=trace(3)),
-    ("traces", "not calibrated"): lambda pair: changed(pair, expected=changed(pair.expected, noise=None)),
+    ("traces", "not calibrated"): lambda pair: changed(pair, expected=trace(noise=None)),
+    **{
+        ("traces", f"{name} on side {side}"): in_float64(side, **update)
+        for side in (0, 1)
+        for name, update in {
+            "float64 failed": {"double": NoDouble(cause="crashed")},
+            "float64 cut short": {"double": double(3)},
+            "no rounding": {"first_step": None, "driven": None},
+            "driven run failed": {"driven": NoDouble(cause="crashed")},
+        }.items()
+    },
     ("measurements", "deleted"): lambda own: None,
     ("measurements", "cut short"): lambda own: changed(own, pairs=own.pairs[:2]),
     ("measurements", "disturbed"): lambda own: changed(

@@ -25,7 +25,7 @@ class Net(nn.Module):
         self.norm = (
             nn.BatchNorm1d(33, momentum=0.2 if on("momentum-bug") else 0.1) if on("norm") else nn.Identity()
         )
-        self.dropout = nn.Dropout(0.2 if on("dropout") else 0)
+        self.dropout = nn.Dropout(0.25 if on("dropout-bug") else 0.2 if on("dropout") else 0)
         self.head = nn.LazyLinear(20) if on("odd") else nn.Linear(16, 20)
         if on("tied"):
             self.head.weight = self.tokens.weight
@@ -33,6 +33,12 @@ class Net(nn.Module):
     def forward(self, x):
         tokens = self.tokens(x) * (x != 0)[:, None] if on("padding-masked") else self.tokens(x)
         hidden = self.dropout(self.norm(self.up(self.frozen(tokens))).tanh())
+        if on("gelu"):
+            hidden = nn.functional.gelu(hidden)
+        if on("rounds-to-bf16"):
+            hidden = hidden.bfloat16().float()
+        if on("reads-bits"):  # As a kernel that packs its numbers does. That cannot run in float64.
+            hidden.detach().float().view(torch.int32)
         if on("backward-bug"):
             hidden = hidden.detach() + (hidden - hidden.detach()) * 1.5
         return self.head(self.down(hidden))
@@ -69,7 +75,8 @@ kind = ClippingSgd if on("clips-inside") else torch.optim.SGD
 groups = [weights[:2], weights[2:]] if on("two-optimizers") else [weights]
 optimizers = [kind(group, rate, momentum=0.5, fused=on("fused") or None) for group in groups]
 if on("adam"):
-    optimizers = [torch.optim.Adam(weights, rate / 10, fused=on("fused") or None)]
+    betas = (0.8 if on("beta-bug") else 0.9, 0.999)
+    optimizers = [torch.optim.Adam(weights, rate / 10, betas, fused=on("fused") or None)]
 if on("other-masks"):
     torch.rand(1)
 if on("lbfgs"):
@@ -107,12 +114,18 @@ def closure():
     return loss
 
 
-for step in range(5 if on("short") else 100):  # noqa: B007
+for step in range(5 if on("short") else 100):
+    if on("masks-part") and step == 2:
+        torch.rand(1)
     batch = torch.randint(20, (32,), generator=generator).chunk(ranks)[rank]
     if on("closure") or on("lbfgs"):
         optimizers[0].step(closure)
     else:
         closure()
+        for weight in weights if on("halved") else ():
+            weight.grad /= 2
+        if on("clips"):
+            nn.utils.clip_grad_norm_(weights, 0.02 if on("clip-bug") else 0.01)
         for optimizer in optimizers:
             scaler.step(optimizer)
         scaler.update()

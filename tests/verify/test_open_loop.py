@@ -1,6 +1,7 @@
-"""Open-loop verdicts on real, unmodified scripts."""
+"""Verdicts from open loop, on real scripts that cannot run in float64."""
 
 import pytest
+from comparisons import said, slow
 
 STYLES = [
     "accumulate two-optimizers renamed",
@@ -16,18 +17,20 @@ STYLES = [
 MORE_STYLES = ["accumulate compile-step", "adam fp16 scaler fused"]
 
 
-def slow(styles):
-    return [pytest.param(style, marks=pytest.mark.slow) for style in styles]
+@pytest.fixture
+def compare(compare):
+    return lambda old, new, **settings: compare(f"reads-bits {old}", f"reads-bits {new}", **settings)
 
 
 def against_plain(compare, style):
     return compare("adam" if "adam" in style else "", style, steps=12 if "fp16" in style else 6)
 
 
-@pytest.mark.parametrize("style", [*STYLES[:4], *slow(STYLES[4:] + MORE_STYLES)])
+@pytest.mark.parametrize("style", [STYLES[0], *slow(STYLES[1:] + MORE_STYLES)])
 def test_another_style_is_equivalent(compare, style):
     check = against_plain(compare, style)
-    assert check.verdict == "equivalent", check.model_dump(exclude={"phases"})
+    assert (check.verdict, check.method) == ("equivalent", "open_loop"), said(check)
+    assert "cannot run in float64: it reads the bits" in said(check)
 
 
 @pytest.mark.parametrize("style", [STYLES[0], *slow(STYLES[1:] + MORE_STYLES)])
@@ -68,12 +71,10 @@ def test_buffers_are_checked_with_tied_weights(compare):
     ("change", "phase", "step"),
     [
         ("unseeded", "init", 1),
-        ("tied", "init", 1),
         ("unseeded-data", "data", 1),
-        ("dropout", "forward", 1),
         ("nan", "forward", 3),
-        ("clamps-after", "optimizer", 1),
         ("clips-inside", "optimizer", 1),
+        *slow([("tied", "init", 1), ("dropout", "forward", 1), ("clamps-after", "optimizer", 1)]),
     ],
 )
 def test_a_divergence_is_placed(compare, change, phase, step):
@@ -90,7 +91,7 @@ def test_a_divergence_is_placed(compare, change, phase, step):
     ],
 )
 def test_a_reference_that_does_not_repeat_itself_is_diagnosed(compare, flaw, reason, words):
-    check = compare(flaw, f"{flaw} fused")
+    check = compare(flaw, f"{flaw} fused", remedies=False)
     assert (check.verdict, check.reason) == ("inconclusive", reason)
     assert words in check.summary
     assert "--seed 0" in check.details[0]
@@ -102,13 +103,20 @@ def test_seeding_from_outside(compare):
     assert compare(flaws, f"{flaws} again", seed=0, deterministic=True).verdict == "identical"
 
 
+def test_dropout_is_turned_off_and_hides_no_bug(compare):
+    check = compare("dropout", "dropout other-masks")
+    assert (check.verdict, "dropout was turned off" in said(check)) == ("equivalent", True)
+    assert "rates are [0.25], not [0.2]" in said(compare("dropout", "dropout other-masks dropout-bug"))
+    check = compare("dropout", "dropout masks-part")
+    assert (check.verdict, check.step, "the same at first" in said(check)) == ("diverged", 3, True)
+
+
 @pytest.mark.slow
-def test_other_dropout_masks_are_named_and_can_be_turned_off(compare):
-    check = compare("dropout", "dropout other-masks accumulate")
+def test_without_remedies_other_dropout_masks_are_only_named(compare):
+    check = compare("dropout", "dropout other-masks accumulate", remedies=False)
     assert (check.verdict, check.reason) == ("inconclusive", "dropout_differs")
     assert "--no-dropout" in check.details[0]
     assert compare("dropout", "dropout other-masks accumulate rate-bug").phase == "optimizer"
-    assert compare("dropout", "dropout other-masks accumulate", dropout=False).verdict == "equivalent"
 
 
 def test_what_cannot_be_traced_is_inconclusive(compare):

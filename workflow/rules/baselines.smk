@@ -19,6 +19,7 @@ rule calibrate_case:
     """Make the traces that new baselines will hold, each checked against itself."""
     input:
         verdict=paths.VERDICT,
+        runs=project.case_runs,
         outdated=project.rerun_if_outdated(paths.CALIBRATED),
     output:
         traces=paths.CALIBRATED,
@@ -27,8 +28,8 @@ rule calibrate_case:
     resources:
         **invocation.resources.of_case(timed=False),
     shell:
-        "samestep step baselines.calibrate_case --verdict {input.verdict:q} --output {output:q} --errors "
-        "{log:q}"
+        "samestep step baselines.calibrate_case --verdict {input.verdict:q} --runs {input.runs:q} "
+        "--output {output:q} --errors {log:q}"
 
 
 rule update_baselines:

@@ -1,7 +1,8 @@
 rule trace_case:
-    """Run in open loop the sides whose bits differ from their reference's or their baseline's."""
+    """Run in float64, or else in open loop, the sides whose bits differ from those they are compared with."""
     input:
         settings=CASE_SETTINGS,
+        runs=project.case_runs,
         records=project.records,
         baselines=project.baselines,
         outdated=project.rerun_if_outdated(paths.TRACES),
@@ -13,7 +14,7 @@ rule trace_case:
         **invocation.resources.of_case(timed=False),
     shell:
         "samestep step verify.trace_case --settings {input.settings:q} --records {input.records:q} "
-        "--baselines {input.baselines:q} --output {output:q} --errors {log:q}"
+        "--runs {input.runs:q} --baselines {input.baselines:q} --output {output:q} --errors {log:q}"
 
 
 rule verify_case:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +13,7 @@ from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
 from samestep.judge.pair import CANDIDATE, pair_case
 from samestep.measure import timing
+from samestep.measure.runs import Named
 from samestep.measure.tracing import Tracing
 from samestep.records.extract import extract
 from samestep.records.measurement import SIDES, Measurement
@@ -59,7 +61,7 @@ def compare(
         steps = _steps_taken(runs, steps) if may_shorten else steps
         records = [extract(run, steps, timed=False, warmup=0, samples_per_step=None) for run in runs]
         runner.allow_parallel(records)
-        evidence = traced(case_of(jobs, steps), records, Tracing(runner.launch_all))
+        evidence = traced(case_of(jobs, steps), runs, records, runner.launch_all)
     died = any(each.status in ("crashed", "timeout", "out_of_memory") for each in evidence.records.values())
     if speed and not died:
         timed = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]
@@ -75,8 +77,12 @@ def case_of(jobs: list[Job], steps: int, speed: Speed | None = None) -> Case:
     return pair_case(Side(SIDES[0], old), Side(CANDIDATE, new, speed=speed))
 
 
-def traced(case: Case, records: list[Record], tracing: Tracing) -> Evidence:
+def traced(
+    case: Case, runs: list[Run], records: list[Record], launch_all: Callable[[list[Named]], list[Run]]
+) -> Evidence:
+    """`runs` are the ordinary ones."""
     evidence = Evidence(dict(zip(SIDES, records, strict=True)))
+    tracing = Tracing(launch_all, lambda side: runs[SIDES.index(side)])
     return dataclasses.replace(evidence, traces=tracing.for_case(case, evidence))
 
 

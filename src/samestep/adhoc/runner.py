@@ -6,7 +6,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from samestep.measure.tracing import Named, trace_label
+from samestep.measure.runs import Named, how_it_runs
 from samestep.records.models import Record
 from samestep.report.text import say
 from samestep.run import memory
@@ -26,7 +26,8 @@ class Runner:
         alone = all(r.ranks == 1 and r.fingerprint and r.fingerprint.device == "cpu" for r in records)
         free = memory.available_bytes()
         largest = max(record.peak_resident_bytes or free for record in records)
-        self._parallel = alone and len(os.sched_getaffinity(0)) > 1 and 4 * largest < free
+        # A run in float64 takes up to 5 times as much.
+        self._parallel = alone and len(os.sched_getaffinity(0)) > 1 and 10 * largest < free
 
     def launch_all(self, jobs: list[Named]) -> list[Run]:
         if not self._parallel:
@@ -40,6 +41,6 @@ class Runner:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _launch(self, name: str, job: Job) -> Run:
-        say(f"running the {name}{trace_label(job)}")
+        say(f"running the {name} {', '.join(how_it_runs(job))}".rstrip())
         log = self._logs / f"{next(self._numbers)}.log"
         return launch(job, self._root, log, on_wait=lambda: say("waiting for a timed job on this machine"))

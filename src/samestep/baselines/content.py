@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from samestep.common.files import sealed, unsealed
 from samestep.common.stored import Stored
+from samestep.records.double import Widened
 from samestep.records.models import Record
 from samestep.records.trace import Trace
 
@@ -34,6 +35,8 @@ class Baseline(Stored):
     record: Record
     trace: Trace | None = None
     """With its rounding noise measured. Absent if the run cannot be traced."""
+    widened: Widened | None = None
+    """Absent in the baselines of earlier releases, and if the run cannot be made in float64."""
 
 
 def encode(baseline: Baseline) -> bytes:

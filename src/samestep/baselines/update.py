@@ -7,6 +7,7 @@ from samestep.baselines.content import Baseline, encode
 from samestep.baselines.store import Store
 from samestep.common.files import write_together
 from samestep.judge.promotion import Change, allowed
+from samestep.records.double import Double
 from samestep.records.trace import Trace
 
 
@@ -36,11 +37,12 @@ def apply(root: Path, planned: list[Change], accept: str | None, may_waive: bool
 
 def _baseline(change: Change, reason: str | None) -> Baseline:
     """Without a reason, it takes over that of the baseline it matched, which is another fingerprint's."""
-    source = None if reason else change.side.baseline
+    source, made = None if reason else change.side.baseline, change.traces
     return Baseline(
         run=change.run_id,
         reason=source.reason if source else reason,
         accepted_as=source.accepted_as if source else None,
         record=change.side.record.model_copy(update={"log_tail": []}),
-        trace=change.trace if isinstance(change.trace, Trace) else None,
+        trace=made.trace if made and isinstance(made.trace, Trace) else None,
+        widened=made.widened if made and isinstance(made.widened.double, Double) else None,
     )

@@ -87,6 +87,7 @@ def _job(args: argparse.Namespace, argument: str, root: Path) -> Job:
         seed=args.seed,
         deterministic=args.deterministic,
         dropout=not args.no_dropout,
+        remedies=not args.no_remedies,
         share_import=args.share_import,
         device="cpu" if args.share_import else "any",
     )

@@ -84,6 +84,7 @@ def _run_flags(parser: ArgumentParser) -> None:
     add("--seed", type=_between(0, 2**32 - 1), metavar="N", help="seed Python, NumPy and torch")
     add("--deterministic", action="store_true", help="use torch's deterministic algorithms")
     add("--no-dropout", action="store_true", help="turn dropout off on both sides")
+    add("--no-remedies", action="store_true", help="do none of these three unless it is asked for")
     add("--writable", action="append", default=[], metavar="PATH", help="a path that the commands may change")
     about = f"default: OMP_NUM_THREADS or {DEFAULT_THREADS}"
     add("--threads", type=_between(1, 1024), metavar="N", help=about)

@@ -123,7 +123,7 @@ class Checks(Section):
     numerics: Numerics | None = None
     """The verdict demanded against the reference. Default: equivalent."""
     tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Judge by the losses alone, within this relative difference, in place of open loop."""
+    """Judge by the losses alone, within this relative difference, in place of further runs."""
     speed: Annotated[SpeedKeys | None, BeforeValidator(_switch)] = None
     """Compares the speed with the reference's. A candidate's keys are added to its suite's."""
 
@@ -180,6 +180,8 @@ class Suite(Launch, Checks):
     """Turns on torch's deterministic algorithms."""
     dropout: bool = True
     """False turns dropout off, for sides that draw different masks."""
+    remedies: bool = True
+    """False keeps samestep from applying those three by itself."""
     writable: Listed[Text] = []
     """Paths that a run may really change, relative to its working directory. Others are protected."""
     baseline: bool = True

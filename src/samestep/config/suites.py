@@ -172,6 +172,7 @@ class _SideBuilder:
             seed=suite.seed,
             deterministic=suite.deterministic,
             dropout=suite.dropout,
+            remedies=suite.remedies,
             writable=suite.writable,
             step="process" if log or suite.serving else suite.step_is,
             demands=[what for what, wanted in (("python", python), ("cuda", asked == "cuda")) if wanted],

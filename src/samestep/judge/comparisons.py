@@ -49,7 +49,7 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         return serving.against_reference(expected.served, actual.served, obligation.tolerance)
     traces, demand, tolerance = evidence.traces.get(obligation.key), obligation.demand, obligation.tolerance
     found = compare_runs(expected, actual, "the reference", traces, demand, tolerance, evidence.shift)
-    if found.reason == "beyond_rounding":
+    if found.reason in ("beyond_rounding", "rounds_worse"):
         return found.model_copy(update={"repeat": _repeat_command(expected, actual, obligation.side.job)})
     return found
 
@@ -67,6 +67,7 @@ def _repeat_command(expected: Record, actual: Record, job: Job) -> str:
         f"--threads={job.threads}": (job.threads or 1) > 1,
         "--deterministic": job.deterministic,
         "--no-dropout": not job.dropout,
+        "--no-remedies": not job.remedies,
     }
     words = [flag for flag, wanted in flags.items() if wanted]
     words += [f"--writable={path}" for path in job.writable]

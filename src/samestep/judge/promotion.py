@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from samestep.records.trace import Obstacle, TraceResult
+from samestep.records.trace import Calibrated
 from samestep.verify.models import CaseVerdict, Check, SideVerdict
 
 Action = Literal["keep", "add", "replace", "refuse"]
@@ -16,7 +16,7 @@ class Change:
     run_id: str
     side: SideVerdict
     action: Action
-    trace: TraceResult | None = None
+    traces: Calibrated | None = None
 
     @property
     def outdates_others(self) -> bool:
@@ -32,7 +32,7 @@ def unaccepted(side: SideVerdict) -> list[Check]:
     return [check for check in side.checks() if check.remedy and check is not side.against_baseline]
 
 
-def changes(case: CaseVerdict, traces: Mapping[str, TraceResult], may_waive: bool = True) -> Iterator[Change]:
+def changes(case: CaseVerdict, traces: Mapping[str, Calibrated], may_waive: bool = True) -> Iterator[Change]:
     """`traces` are the calibrated ones, by run.
 
     Without `may_waive`, the reason at hand may be meant for another suite. It then accepts no difference from
@@ -47,13 +47,13 @@ def changes(case: CaseVerdict, traces: Mapping[str, TraceResult], may_waive: boo
             yield Change(case.run_id(side), side, _action(side, trace, is_old, may_waive), trace)
 
 
-def _action(side: SideVerdict, trace: TraceResult | None, reference_is_old: bool, may_waive: bool) -> Action:
+def _action(side: SideVerdict, trace: Calibrated | None, reference_is_old: bool, may_waive: bool) -> Action:
     own, reference = side.against_baseline, side.against_reference
     if not own or side.record.status != "ok" or own.reason in ("baseline_damaged", "no_evidence"):
         return "refuse"
     if reference and reference.outcome != "pass" and not reference_is_old:
         return "refuse"
-    if isinstance(trace, Obstacle) and trace.reason != "not_traceable":
+    if trace and trace.obstacle and trace.obstacle.reason != "not_traceable":
         return "refuse"
     if side.baseline and own.outcome != "pass":
         return "replace"

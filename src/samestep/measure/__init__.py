@@ -1,1 +1,1 @@
-"""Makes the extra runs that a comparison needs: open-loop traces, and timed pairs."""
+"""Makes the extra runs that a comparison needs: in float64, in open loop, and in timed pairs."""

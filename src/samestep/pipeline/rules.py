@@ -105,6 +105,10 @@ class Rules:
         sides = [side] if side.is_run or side.skip else case.sides
         return [paths.RUN.format(run=case.run_id(each)) for each in sides if each.is_run]
 
+    def case_runs(self, wildcards: Any) -> list[str]:
+        case = self.case(wildcards)
+        return [paths.RUN.format(run=case.run_id(side)) for side in traceable(case)]
+
     def records(self, wildcards: Any) -> list[str]:
         case = self.case(wildcards)
         return [paths.RECORD.format(run=case.run_id(side)) for side in case.sides]
@@ -140,6 +144,6 @@ class Rules:
 
 
 def traceable(case: Case) -> list[Side]:
-    """The sides that may have to run in open loop: none, unless a trained side is compared with something."""
+    """The sides that may need further runs: none, unless a trained side is compared with something."""
     is_compared = any(each.kind in ("reference", "baseline", "base") for each in obligations(case))
     return [side for side in case.sides if is_compared and side.is_run and side.job.step == "optimizer"]

@@ -5,7 +5,7 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.touched    a JSON line for each file it read or wrote
     PID.progress   a JSON line saying which rank it is, then a dot for each step
     PID.result     what it recorded; written once, after the last step or at exit
-    PID.gave-up    why an open-loop trace could not go on, as a JSON string
+    PID.gave-up    why a run in float64 or open loop could not go on, as a JSON string
     PID.software   in a server, what it ran on; written at exit
 """
 

@@ -40,16 +40,33 @@ def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:
         from . import hooks, process, recorder
 
         touched.watch_torch(torch)
-        if settings["open_loop"]:
-            from .openloop.hooks import install
-
-            install(folder, settings["steps"], settings["open_loop"])
-        elif settings["serving"]:
+        if settings["serving"]:
             atexit.register(process.describe_server, folder)
         elif settings["step"] != "process":
-            hooks.install(recorder.Recorder(folder, settings["steps"]), settings["step"])
+            hooks.install(
+                recorder.Recorder(folder, settings["steps"], _observers(folder, settings)), settings["step"]
+            )
 
     return start
+
+
+def _observers(folder: str, settings: dict[str, Any]) -> list[Any]:
+    from . import hooks
+    from .rounding import Rounding
+
+    steps, watch = settings["steps"], settings["watch"]
+    if settings["open_loop"]:
+        from .openloop.hooks import OpenLoop
+
+        return [OpenLoop(folder, steps, settings["open_loop"])]
+    rounding = Rounding(driven=bool(watch and watch["driven"]))
+    if watch and watch["driven"]:
+        hooks.step_despite_overflow()
+    if watch and watch["wide"]:
+        from .double.hooks import install
+
+        return [install(folder, steps, rounding, watch["jitter"], watch["focus"]), rounding]
+    return [rounding] if settings["step"] == "optimizer" else []
 
 
 def _taking_turns(step: str, address: str, beside: dict[str, str] | None) -> Callable[[Any], None]:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import functools
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +16,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
+from .gradients import aside, watch_engine
 from .patching import replaces, untraced
 from .recorder import Recorder
 from .steps import WATCHERS
@@ -22,7 +25,7 @@ from .steps import WATCHERS
 class Outermost:
     """Calls `before` and `after` around the outermost of nested calls only.
 
-    Reentrant checkpoints call backward from backward, and wrappers call step from step.
+    An optimizer that wraps another calls step from step.
     """
 
     def __init__(self, before: Callable[..., Any] | None = None, after: Callable[..., Any] | None = None):
@@ -43,21 +46,22 @@ def install(recorder: Recorder, step: str = "optimizer") -> None:
     if step in WATCHERS:
         WATCHERS[step](recorder.first_step_starts, recorder.step_without_optimizer)
     else:
-        watch_updates(Outermost(recorder.before_update, recorder.after_update))
-        watch_construction(recorder.first_step_starts)
-        watch_backward(Outermost(recorder.before_backward))
+        watch_updates(Outermost(aside(recorder.before_update), aside(recorder.after_update)))
+        _watch_use_of_gradients(aside(recorder.gradients_ready))
+        watch_construction(recorder.optimizer_built)
+        watch_engine(recorder.before_backward, recorder.after_backward)
         _watch_scaling(recorder)
     atexit.register(recorder.at_exit)
     os.register_at_fork(after_in_child=recorder.reset)
 
 
-def watch_construction(built: Callable[[], None]) -> None:
+def watch_construction(built: Callable[[Any], None]) -> None:
     original = Optimizer.__init__
 
     @replaces(Optimizer, "__init__")
-    def __init__(*args: Any, **kwargs: Any) -> None:
-        original(*args, **kwargs)
-        built()
+    def __init__(optimizer: Any, *args: Any, **kwargs: Any) -> None:
+        original(optimizer, *args, **kwargs)
+        built(optimizer)
 
 
 def watch_updates(calls: Outermost) -> None:
@@ -76,18 +80,56 @@ def watch_updates(calls: Outermost) -> None:
         return result
 
 
-def watch_backward(calls: Outermost) -> None:
-    """`before` is given the tensors that backward starts from. It may return a list to use in their place."""
-    original, enter, leave = torch.autograd.backward, untraced(calls.enter), untraced(calls.leave)
+def _watch_use_of_gradients(ready: Callable[[Any, bool], None]) -> None:
+    """`ready` gets the optimizer once the gradients are final, and whether it has had some in this step."""
 
-    # Tensor.backward calls this function, so one patch sees both.
-    @replaces(torch.autograd, "backward")
-    def backward(tensors: Any, *args: Any, **kwargs: Any) -> Any:
-        tensors = enter(tensors) or tensors
-        try:
-            return original(tensors, *args, **kwargs)
-        finally:
-            leave()
+    def before(optimizer: Any, args: Any, kwargs: Any) -> Any:
+        closure, calls = kwargs.get("closure", args[1] if len(args) > 1 else None), itertools.count()
+        if not callable(closure):
+            return ready(optimizer, False)
+
+        # The gradients exist only once the closure has run.
+        def watched() -> Any:
+            loss = closure()
+            ready(optimizer, bool(next(calls)))
+            return loss
+
+        if len(args) < 2:
+            return args, {**kwargs, "closure": watched}
+        return (args[0], watched, *args[2:]), kwargs
+
+    updates = Outermost(before)
+    register_optimizer_step_pre_hook(untraced(updates.enter))
+    register_optimizer_step_post_hook(untraced(updates.leave))
+
+
+def step_despite_overflow(on_step: Callable[[], None] = lambda: None) -> None:
+    """For runs whose optimizer gets a signal. That is finite, and a skipped step would make runs differ."""
+
+    @replaces(grad_scaler(), "_maybe_opt_step")
+    def step(scaler: Any, optimizer: Any, state: Any, *args: Any, **kwargs: Any) -> Any:
+        on_step()
+        return optimizer.step(*args, **kwargs)
+
+
+def watch_clipping(clipped: Callable[[Any, float], None]) -> None:
+    """`clipped` gets the gradients' norm, and the limit."""
+    utilities = torch.nn.utils
+    measure_and_clip, clip = utilities.clip_grad_norm_, getattr(utilities, "clip_grads_with_norm_", None)
+
+    @functools.wraps(measure_and_clip)
+    def clip_grad_norm_(parameters: Any, max_norm: float, *args: Any, **kwargs: Any) -> Any:
+        norm = measure_and_clip(parameters, max_norm, *args, **kwargs)
+        clipped(norm, max_norm)
+        return norm
+
+    utilities.clip_grad_norm_ = utilities.clip_grad.clip_grad_norm_ = clip_grad_norm_
+    if clip:
+
+        @replaces(utilities, "clip_grads_with_norm_")
+        def clip_to(parameters: Any, max_norm: float, total_norm: Any, *args: Any, **kwargs: Any) -> Any:
+            clipped(total_norm, max_norm)
+            return clip(parameters, max_norm, total_norm, *args, **kwargs)
 
 
 def grad_scaler() -> Any:

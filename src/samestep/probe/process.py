@@ -19,9 +19,13 @@ _LIBRARIES = (
 )  # fmt: skip
 
 
+def is_distributed() -> bool:
+    return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
 def rank() -> dict[str, int]:
     """This process's rank, and how many ranks this machine runs."""
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
+    if is_distributed():
         index, count = torch.distributed.get_rank(), torch.distributed.get_world_size()
     elif "TORCHELASTIC_RUN_ID" in os.environ:
         index, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])

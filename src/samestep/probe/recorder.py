@@ -2,6 +2,7 @@
 
 A step is one round of the optimizers: a new one begins when an optimizer updates for the second time.
 Its losses are the scalars passed to backward on the way, so accumulation falls inside one step.
+In a script without an optimizer, a step ends when the weights have changed.
 """
 
 from __future__ import annotations
@@ -12,18 +13,24 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
-from . import PROGRESS, RESULT, output_path, process, tensors
+from . import PROGRESS, RESULT, controls, output_path, process, tensors
+from .by_hand import ByHand
 from .clock import HostClock, clock_for
-from .tensors import as_list, parameters_of
+from .gradients import Backward, aside
+from .observer import Observer, guarded
+from .tensors import local, parameters_of
 
 _NO_OPTIMIZER = SimpleNamespace(param_groups=[])
+# A step's loss comes from the first of these kinds that it has: scalars passed to backward, scalars passed
+# to autograd.grad, and other tensors times the gradients that they were passed with.
+_BACKWARD, _GRAD, _PRODUCT = range(3)
 
 
 @dataclass
@@ -35,10 +42,9 @@ class _RecordedStep:
 
 
 class Recorder:
-    def __init__(self, folder: str, steps: int, trace: Callable[[], Any] = lambda: None) -> None:
-        self._folder = folder
-        self._trace = trace
-        self._wanted = steps
+    def __init__(self, folder: str, steps: int, observers: Sequence[Observer] = ()) -> None:
+        self._folder, self._wanted, self._observers = folder, steps, observers
+        self._has_exited = False
         self.reset()
 
     def reset(self) -> None:
@@ -49,6 +55,8 @@ class Recorder:
         self._scaled: dict[int, tuple[Any, Any]] = {}
         self._optimizers: dict[int, Any] = {}
         self._initial: dict[int, str] = {}
+        self._by_hand: ByHand | None = ByHand()
+        """None once the script has built an optimizer."""
 
     def first_step_starts(self) -> None:
         if not self._steps and not self._losses:
@@ -58,12 +66,30 @@ class Recorder:
         if isinstance(loss, torch.Tensor):
             self._scaled[id(scaled)] = (scaled, loss)
 
-    def before_backward(self, roots: Any) -> None:
-        for root in as_list(roots):
+    def optimizer_built(self, optimizer: Any) -> None:
+        self._by_hand = None
+        if not self._steps:
+            self._initial = {}
+        self.first_step_starts()
+
+    def before_backward(self, call: Backward) -> None:
+        if self._by_hand:
+            self._follow_by_hand(self._by_hand, call.weights())
+        for root, seed in call.starts():
             loss = self._scaled.pop(id(root), (None, root))[1]
-            if isinstance(loss, torch.Tensor) and loss.numel() == 1:
+            if loss.numel() == 1:
                 # A copy on the device: reading it would wait, and the job may reduce it in place.
-                self._losses.append(loss.detach().clone())
+                self._losses.append((_BACKWARD if call.accumulates else _GRAD, loss.detach().clone()))
+            elif not process.is_distributed():  # There it is a pipeline's stage, which has no loss.
+                self._losses.append((_PRODUCT, (local(root) * seed).sum()))
+        self._tell("before_backward", call, self._trained_by_hand(call))
+
+    def after_backward(self, call: Backward) -> None:
+        self._tell("after_backward", call, self._trained_by_hand(call))
+
+    def gradients_ready(self, optimizer: Any, again: bool) -> None:
+        with self._off_the_clock():
+            self._tell("gradients_ready", optimizer, self.step_now(), again)
 
     def before_update(self, optimizer: Any) -> None:
         key = identify(optimizer)
@@ -73,14 +99,17 @@ class Recorder:
             if len(self._steps) == self._wanted:
                 self._stop()
             self._steps.append(_RecordedStep())
-        if key not in self._optimizers:
-            self._note_initial_state(optimizer)
+        if key not in self._optimizers and optimizer is not self._by_hand:
+            with self._off_the_clock():
+                self._note_initial_state(optimizer)
         self._optimizers[key] = optimizer
 
     def after_update(self, optimizer: Any) -> None:
         step = self._steps[-1]
         if not step.optimizers:
             os.write(self._progress, b".")
+        with self._off_the_clock():
+            self._tell("after_update", optimizer, self.step_now(), self._losses)
         step.end = self._clock.mark()
         step.optimizers.add(identify(optimizer))
         step.losses += self._losses
@@ -99,11 +128,37 @@ class Recorder:
         return len(self._steps) - 1
 
     def at_exit(self) -> None:
+        self._has_exited = True
+        if self._by_hand and self._by_hand.weights:
+            aside(self._follow_by_hand)(self._by_hand, [])
         if self._steps:
-            self._write_result(stopped=False)
+            aside(self._write_result)(False)
+
+    def _tell(self, event: str, *args: Any) -> None:
+        for observer in self._observers:
+            guarded(self._folder, getattr(observer, event))(*args)
+
+    def _trained_by_hand(self, call: Backward) -> list[Any]:
+        known = set(map(id, self._by_hand.weights)) if self._by_hand else set()
+        return [weight for weight in call.weights() if id(weight) in known] if known else []
+
+    def _follow_by_hand(self, by_hand: ByHand, weights: list[Any]) -> None:
+        has_updated = by_hand.has_updated(weights)
+        if by_hand.replaced:
+            self._tell("weights_replaced", by_hand.replaced, weights)
+        if has_updated:
+            self.before_update(by_hand)
+            self.after_update(by_hand)
+        known = list(map(id, by_hand.weights))
+        by_hand.follow(weights)
+        if not self._steps and known != list(map(id, by_hand.weights)):  # An update is seen only afterwards.
+            self._initial = {}
+            self._note_initial_state(by_hand)
 
     def _begin(self, optimizer: Any) -> None:
-        self._device = self._device or process.device_of([*self._losses, *parameters_of(optimizer)])
+        self._device = self._device or process.device_of(
+            [*(loss for _, loss in self._losses), *parameters_of(optimizer)]
+        )
         self._clock: HostClock = clock_for(self._device)
         self._rank = process.rank()
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
@@ -111,15 +166,20 @@ class Recorder:
         os.write(self._progress, json.dumps(self._rank).encode() + b"\n")
         self._steps.append(_RecordedStep())
 
-    def _note_initial_state(self, optimizer: Any) -> None:
-        """Runs before an optimizer's first update. Its time is taken off the step's."""
-        self._clock.wait()
+    @contextlib.contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        """Takes the probe's own work off the first step's time. In later steps it does next to none."""
+        if is_first := len(self._steps) == 1:
+            self._clock.wait()
         began = time.monotonic()
+        yield
+        self._steps[-1].probe_seconds += time.monotonic() - began if is_first else 0
+
+    def _note_initial_state(self, optimizer: Any) -> None:
         if not self._optimizers:
             self._buffers = tensors.Buffers(parameters_of(optimizer))
         for parameter in parameters_of(optimizer):
             self._initial.setdefault(id(parameter), tensors.tensor_digest(parameter))
-        self._steps[-1].probe_seconds += time.monotonic() - began
 
     def _stop(self) -> None:
         """Wait to be killed with the rest of the job.
@@ -127,6 +187,8 @@ class Recorder:
         Exiting would break the other ranks' collectives, run the script's clean-up (which may save
         this short run over a real checkpoint), and let a shell script go on to its next command.
         """
+        if self._has_exited:
+            return
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(Exception):
                 stream.flush()
@@ -147,7 +209,7 @@ class Recorder:
             "stopped": stopped,
             "first_step_at": self._start,
             "last_step_at": ends[-1] if ends else self._start,
-            "losses": [_total(step.losses) for step in steps],
+            "losses": [total_of(step.losses) for step in steps],
             "seconds": [ends[i] - starts[i] - step.probe_seconds for i, step in enumerate(steps)],
             "initial_weights": tensors.combine(self._initial.values()),
             "weights": tensors.combine(map(tensors.tensor_digest, weights.values())),
@@ -156,8 +218,10 @@ class Recorder:
             "memory": memory,
             "software": process.software(self._device),
             "interpreter_folder": process.interpreter_folder(),
-            "trace": self._trace(),
+            "seeded": controls.has_seeded(),
         }
+        for observer in self._observers:
+            result.update(guarded(self._folder, observer.result)())
         with open(output_path(self._folder, ".partial"), "w") as file:
             json.dump(result, file)
         os.replace(file.name, output_path(self._folder, RESULT))
@@ -165,11 +229,15 @@ class Recorder:
 
 def identify(optimizer: Any) -> int:
     """The id of its first parameter, so that an optimizer that is rebuilt each epoch counts as one."""
+    if isinstance(optimizer, ByHand):
+        return id(optimizer)
     return id(next((group["params"][0] for group in optimizer.param_groups if group["params"]), optimizer))
 
 
-def _total(losses: list[Any]) -> float | None:
-    values = [float(part) for loss in losses for part in tensors.on_host(loss) if part.numel() == 1]
+def total_of(losses: list[tuple[int, Any]]) -> float | None:
+    best = min((kind for kind, _ in losses), default=None)
+    parts = (part for kind, loss in losses if kind == best for part in tensors.on_host(loss))
+    values = [float(part) for part in parts if part.numel() == 1]
     if not values:
         return None
     # fsum is exact, so the total does not depend on the Python version. It raises on inf - inf.

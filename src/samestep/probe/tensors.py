@@ -16,10 +16,6 @@ def parameters_of(optimizer: Any) -> list[Any]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-def as_list(tensors: Any) -> Any:
-    return tensors if isinstance(tensors, (list, tuple)) else [tensors]
-
-
 def live_modules() -> list[Any]:
     """Every module in the process. The hooks see a script's optimizers, but not its models."""
     modules = (item for item in gc.get_objects() if issubclass(type(item), torch.nn.Module))
@@ -37,6 +33,16 @@ def on_host(tensor: Any) -> Iterator[Any]:
         return
     tensor = tensor.detach().cpu()
     yield (tensor if tensor.layout == torch.strided else tensor.to_dense()).contiguous()
+
+
+def local(tensor: Any) -> Any:
+    """This rank's part of a tensor, dense and real. It is empty if FSDP has freed the storage."""
+    tensor = getattr(tensor, "_local_tensor", tensor).detach()
+    if tensor.layout != torch.strided:
+        return tensor.to_dense()
+    if not tensor.untyped_storage().size():
+        return tensor.new_empty(0)
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
 def tensor_digest(tensor: Any) -> str:

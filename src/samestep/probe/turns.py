@@ -38,7 +38,7 @@ def install(address: str, step: str) -> None:
         return
     guesser = _StepKindGuesser(turns) if step == "auto" else None
 
-    def built() -> None:
+    def built(optimizer: Any) -> None:
         turns.begin()
         if guesser:
             guesser.remove()

@@ -38,6 +38,7 @@ def extract(run: Run, steps: int, timed: bool, warmup: int, samples_per_step: in
         losses=[mean(step) for step in zip(*rank_losses, strict=False)],
         rank_losses=rank_losses if len(rank_losses) > 1 else [],
         digests=Digests(**digests),
+        seeded=any(result.get("seeded") for result in trained),
         repeat_difference=_repeat_difference(runs) if trained else None,
         timing=timing,
         telemetry=used,
@@ -53,9 +54,16 @@ def _results(run: Run) -> list[Any]:
 
 
 def _rank_losses(results: list[Any]) -> list[list[float]]:
-    """Each rank's losses, up to its first step without one."""
-    observed = (itertools.takewhile(lambda loss: loss is not None, result["losses"]) for result in results)
-    return [list(map(float, losses)) for losses in observed]
+    """Up to the first step without one. A rank that has none, as in a pipeline, gets the others' mean."""
+    curves = [result["losses"] for result in results]
+    shared = [
+        mean(tuple(float(loss) for loss in step if loss is not None))
+        for step in itertools.takewhile(lambda step: set(step) != {None}, zip(*curves, strict=False))
+    ]
+    return [
+        [float(each if own is None else own) for own, each in zip(curve, shared, strict=False)]
+        for curve in curves
+    ]
 
 
 def mean(values: tuple[float, ...]) -> float:
@@ -67,7 +75,7 @@ def mean(values: tuple[float, ...]) -> float:
 
 def _repeat_difference(runs: list[Run]) -> float | None:
     differences = [
-        max(map(relative_difference, first["losses"], again["losses"]))
+        max(map(relative_difference, *_rank_losses([first, again])), default=0)
         for run in runs[1:]
         for first, again in zip(_results(runs[0]), _results(run), strict=False)
         if any(first[name] != again[name] for name in ("losses", *Digests.model_fields))

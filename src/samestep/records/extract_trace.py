@@ -48,6 +48,7 @@ def extract_trace(run: Run, steps: int) -> TraceResult:
             for i in range(steps)
         ],
         parameters={name: _parameter(fields, overflowed) for name, fields in first["parameters"].items()},
+        dropout=first["dropout"],
         other_ranks={rank: parameters for rank, parameters in differing.items() if parameters},
         buffers={name: _buffer(fields) for name, fields in first["buffers"].items()},
     )

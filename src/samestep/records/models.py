@@ -116,6 +116,8 @@ class Record(Stored):
     rank_losses: list[list[Number]] = []
     """Each rank's own losses, if there are several ranks."""
     digests: Digests = Digests()
+    seeded: bool = False
+    """Whether it drew random numbers without a seed, so that samestep gave it one."""
     repeat_difference: float | None = None
     """The largest relative difference of a repeat's loss from these. Absent if all have the same bits."""
     timing: Timing | None = None

@@ -36,7 +36,7 @@ STATUS_WORDS: dict[Status, str] = {
     "cancelled": "was cancelled",
 }
 _STEPS = {
-    "optimizer": "a step of a torch.optim optimizer",
+    "optimizer": "an update of its weights",
     "batch": "a DataLoader's batch",
     "forward": "a forward through a module with weights",
 }
@@ -74,9 +74,9 @@ def diagnose(run: Run, steps: int) -> tuple[Status, str]:
 
 def _diagnose_numbers(results: list[Any], steps: int) -> tuple[Status, str]:
     for step, losses in enumerate(zip(*(result["losses"] for result in results), strict=False), 1):
-        if None in losses:
-            return "unobserved", f"no scalar loss was passed to backward in step {step}"
-        if bad := [loss for loss in map(float, losses) if not math.isfinite(loss)]:
+        if set(losses) == {None}:
+            return "unobserved", f"no loss was passed to backward in step {step}"
+        if bad := [float(loss) for loss in losses if not math.isfinite(float(loss or 0))]:
             return "nonfinite", f"the loss is {bad[0]} at step {step}"
     if not all(result["weights_finite"] for result in results):
         return "nonfinite", f"the weights or buffers are not finite after step {steps}"

@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
 from samestep.common.stored import Number, Stored
+from samestep.records.double import Double, Widened
 
 SKETCH_SIZE = 16
+_REPEATS = 1e-8
 Array = NDArray[np.float64]
 
 
@@ -90,6 +92,8 @@ class Trace(Stored):
     other_ranks: dict[int, dict[str, Parameter]] = {}
     """The parameters in which another rank differs from rank 0."""
     buffers: dict[str, Buffer]
+    dropout: list[float] = []
+    """The rates of its dropout layers, even if dropout was off."""
     noise: Noise | None = None
     """Present if the trace is calibrated."""
 
@@ -112,6 +116,32 @@ class Obstacle(Stored):
 TraceResult = Trace | Obstacle
 
 
+NO_TRACE = Obstacle(
+    reason="not_traceable", summary="has other bits, and could not be traced when it was made"
+)
+
+
 class TracePair(Stored):
-    expected: TraceResult
-    actual: TraceResult
+    """What was run beyond the ordinary runs, to compare two sides."""
+
+    expected: TraceResult = NO_TRACE
+    actual: TraceResult = NO_TRACE
+    widened: tuple[Widened, Widened] | None = None
+    """The expected side's first. Absent where one is a baseline that was made without."""
+    made_deterministic: bool = False
+    dropout_turned_off: bool = False
+    """These two say which remedies the runs in open loop needed."""
+
+
+class Calibrated(Stored):
+    """What a new baseline holds beyond its record."""
+
+    trace: TraceResult
+    widened: Widened
+
+    @property
+    def obstacle(self) -> Obstacle | None:
+        """Why open loop failed, if float64 cannot stand in for it."""
+        double = self.widened.double
+        repeats = isinstance(double, Double) and double.noise is not None and double.noise[0] < _REPEATS
+        return self.trace if isinstance(self.trace, Obstacle) and not repeats else None

@@ -7,7 +7,6 @@ from samestep.claims.verdicts import Reproduction
 from samestep.common import paths
 from samestep.judge.promotion import Change, unaccepted
 from samestep.judge.report import Report
-from samestep.records.trace import Obstacle
 from samestep.report import tables
 from samestep.report.text import aligned, headed, label, paragraphs, plural
 from samestep.report.wording import Notice, baseline_changes, brief, headline, notices, side_notices, subject
@@ -112,8 +111,8 @@ def _why_refused(change: Change) -> list[Notice]:
     found = [each for each in side_notices(change.run_id, change.side, "fail") if not each.remedy]
     if (check := change.side.against_reference) and check.outcome == "inconclusive":
         found.append(Notice([change.run_id], check.summary, check.details))
-    if isinstance(change.trace, Obstacle):
-        found.append(Notice([change.run_id], change.trace.summary, change.trace.details))
+    if obstacle := change.traces and change.traces.obstacle:
+        found.append(Notice([change.run_id], obstacle.summary, obstacle.details))
     return found
 
 
@@ -128,6 +127,6 @@ def _change_notes(change: Change) -> str:
         notes.append(f"differs from the {other}")
     if change.outdates_others:
         notes.append("any for other fingerprints go too")
-    if isinstance(change.trace, Obstacle):
-        notes.append(f"without a trace: it {change.trace.summary}")
+    if obstacle := change.traces and change.traces.obstacle:
+        notes.append(f"without a trace: it {obstacle.summary}")
     return ", ".join(notes)

@@ -78,7 +78,7 @@ def baseline_changes(report: Report) -> list[str]:
 
 
 def brief(check: Check) -> str:
-    if check.reason == "beyond_rounding":
+    if check.reason in ("beyond_rounding", "rounds_worse"):
         return f"diverged in {check.phase} at step {check.step}"
     if check.reason == "losses_differ":
         return f"diverged at step {check.step}"
@@ -141,7 +141,7 @@ def notices(report: Report, outcome: Outcome) -> list[Notice]:
 
 
 def traced(report: Report) -> list[tuple[str, str, Check]]:
-    """The checks that open loop measured, each with its run and a title."""
+    """The checks that further runs measured, each with its run and a title."""
     return [
         (run_id, f"{label(run_id)} against {other}", check)
         for run_id, side in report.sides()

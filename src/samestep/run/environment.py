@@ -75,6 +75,8 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
         env["OMP_NUM_THREADS"] = str(job.threads)
     if job.seed is not None:
         env["PYTHONHASHSEED"] = str(job.seed)
+    elif job.remedies:
+        env.setdefault("PYTHONHASHSEED", "0")
     if job.deterministic:
         env.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     if job.device == "cpu":

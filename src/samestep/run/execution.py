@@ -43,6 +43,7 @@ class Execution:
     def start(self, lock: int, turns: dict[str, Any] | None = None) -> None:
         job, shadow, roots = self.job, str(self.shadow), dependencies.roots(self.job, self.root)
         controls = {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout}
+        controls |= {"remedies": job.remedies, "wide": bool(job.watch and job.watch.wide)}
         forbidden = sorted(self.isolation.forbidden) if self.isolation else []
         # A server's clients send their requests as POSTs.
         protected = {"shadow": shadow, "writable": self._writable, "may_upload": job.serving}
@@ -52,6 +53,7 @@ class Execution:
             "watched": {"roots": roots, "shadow": shadow, "forbidden": forbidden},
             "controls": {**controls, "cache_tag": job.alteration},
             "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
+            "watch": job.watch and dataclasses.asdict(job.watch),
             "protection": protected if self._writable else None,
             "turns": turns,
             "serving": job.serving,

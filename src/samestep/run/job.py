@@ -21,6 +21,17 @@ class OpenLoop:
     renames: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Watch:
+    """The settings of a run that is watched closely. See probe/double/tracer.py and probe/rounding.py."""
+
+    wide: bool = True
+    """Whether it computes in float64."""
+    driven: bool = False
+    jitter: bool = False
+    focus: int | None = None
+
+
 @dataclass(frozen=True, order=True)
 class Topology:
     nodes: int
@@ -60,7 +71,10 @@ class Job:
     seed: int | None = None
     deterministic: bool = False
     dropout: bool = True
+    remedies: bool = True
+    """Whether samestep may seed it, turn its dropout off and make it deterministic, where that is needed."""
     open_loop: OpenLoop | None = None
+    watch: Watch | None = None
     writable: list[str] = field(default_factory=list)
     """The paths that it may change. Every job is kept from writing others, and from reporting to trackers."""
     kept: list[str] = field(default_factory=list)
@@ -86,6 +100,10 @@ class Job:
     @property
     def nodes(self) -> int:
         return self.topology.nodes if self.topology else 1
+
+    @property
+    def is_traced(self) -> bool:
+        return bool(self.open_loop or self.watch)
 
     @property
     def alteration(self) -> str:

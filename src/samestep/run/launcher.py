@@ -51,7 +51,7 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             unmet = unmet or execution.isolation.breach(touched)
         if job.step == "process":
             unmet = unmet or protection.stale_output(log, execution.shadow)
-        if job.kept and not job.open_loop:
+        if job.kept and not job.is_traced:
             protection.keep_files(job.kept, root, execution.shadow)
         if status == "completed" and unmet:
             status, cause = "misplaced", execution.quote(unmet)

@@ -116,7 +116,11 @@ class Pairing:
         shared = self.step != "process" and all(map(sharing.can_share, self._jobs))
         processes = []
         for side in sides:
-            job = dataclasses.replace(self._jobs[side], step=self.step, share_import=shared)
+            # The remedies fix the hash seed, whose luck must vary. A shared import has only one anyway.
+            remedies = shared and self._jobs[side].remedies
+            job = dataclasses.replace(
+                self._jobs[side], step=self.step, share_import=shared, remedies=remedies
+            )
             timed = start_timed(side, job, self._root, self._logs[side], self._lock, self.method == "turns")
             processes.append(self._alive.enter_context(timed))
         wait_for(processes, self._sample if self.step == "process" and self._cards else None)

@@ -40,7 +40,7 @@ class ProbeOutput:
         return sorted(said, key=lambda each: each["software"]["device"] == "cpu")
 
     def gave_up(self) -> str:
-        """Why an open-loop trace could not go on, if it could not."""
+        """Why a run in float64 or open loop could not go on, if it could not."""
         return next(map(json.loads, self._contents(probe.GAVE_UP)), "")
 
     def touched(self) -> set[tuple[str, str]]:

@@ -31,7 +31,7 @@ class Run(TypedDict):
     samples: list[dict[str, Any]]
     """See telemetry.Sample."""
     gave_up: str
-    """Why an open-loop trace could not go on."""
+    """Why a run in float64 or open loop could not go on."""
     fingerprint: dict[str, Any] | None
     dependencies: list[list[str]]
     """See dependencies.snapshot."""

@@ -1,6 +1,7 @@
 """The stored baselines of one side, and the choice among them."""
 
 from samestep.common.stored import Stored
+from samestep.records.double import Widened
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
 from samestep.records.trace import Trace
@@ -13,6 +14,7 @@ _MEMORY_DRIFT = 1.05
 class StoredBaseline(UsedBaseline):
     digest: str
     trace: Trace | None = None
+    widened: Widened | None = None
 
     def must_fit_on(self, machine: Fingerprint | None) -> bool:
         """Whether the machine should have the memory for this run: it has as much, on the same device."""
@@ -34,7 +36,7 @@ class Baselines(Stored):
 
         def remoteness(baseline: StoredBaseline) -> tuple[bool, int]:
             count = len(baseline.differences(record))
-            return count > 0 and not baseline.trace, count
+            return count > 0 and not (baseline.trace or baseline.widened), count
 
         if self.damage or record.status != "ok":
             return None

@@ -23,6 +23,7 @@ Reason = Literal[
     "steps_differ",
     "within_rounding",
     "beyond_rounding",
+    "rounds_worse",
     "not_identical",
     "accepted",
     "unseeded",
@@ -79,6 +80,8 @@ class Finding(Stored):
 
     verdict: Verdict
     reason: Reason
+    method: Literal["float64", "open_loop"] | None = None
+    """The runs that decided, if the ordinary ones did not."""
     step: int | None = None
     """The first step that diverges, or that differs where the same bits are demanded. Steps count from 1."""
     phase: Phase | None = None
@@ -91,7 +94,7 @@ class Finding(Stored):
     largest_difference: float | None = None
     """The largest relative difference in any step's loss, in ordinary training."""
     phases: dict[str, PhaseProfile] = {}
-    """What open loop measured of forward, backward and optimizer."""
+    """What that method measured of forward, backward and optimizer."""
     other_fingerprint: bool = False
     """Whether it was compared with a baseline from a machine or a torch that rounds differently."""
     summary: str

@@ -1,7 +1,7 @@
 """Compares the numbers of any two runs, by the best method that their evidence allows.
 
 Logs are compared by their printed losses. Other runs are identical if they have the same bits, and are
-otherwise compared by their open-loop traces, or by their losses if a tolerance is given.
+otherwise compared by further runs, or by their losses if a tolerance is given.
 """
 
 import math
@@ -9,17 +9,14 @@ import math
 from samestep.config.cases import Numerics
 from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
-from samestep.records.trace import Obstacle, Trace, TracePair
+from samestep.records.trace import Trace, TracePair
 from samestep.verify import curves, losses
+from samestep.verify.methods import judge_further_runs
 from samestep.verify.models import Finding, diverged, unknown
 from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
-from samestep.verify.openloop.verdict import judge_traces
 
-NO_TRACE = Obstacle(
-    reason="not_traceable", summary="has other bits, and could not be traced when it was made"
-)
 UNREPEATABLE = ("unseeded", "nondeterministic")
-_NO_TRACES = TracePair(expected=NO_TRACE, actual=NO_TRACE)
+_NO_TRACES = TracePair()
 _TRAINED_WRONGLY = ("nonfinite", "untrained")
 _ROUNDED_LOSS = 1e-5
 
@@ -61,11 +58,19 @@ def compare_runs(
         where = f": it differs from step {found.step}" if found.step else ""
         summary = f"is equivalent to {other}, but must be identical{where}"
         return found.model_copy(update={"reason": "not_identical", "summary": summary})
+    if actual.seeded or expected.seeded:
+        one_side = "This side" if actual.seeded else "The other side"
+        who = "The script" if actual.seeded == expected.seeded else one_side
+        note = f"{who} draws random numbers without a seed, so samestep gave it one."
+        found = found.model_copy(update={"details": [*found.details, note]})
     return _unless_repeats_differ(found, expected, actual, tolerance)
 
 
 def _by_traces(expected: Record, actual: Record, other: str, traces: TracePair, demand: Numerics) -> Finding:
-    bits, found = losses.compare(expected, actual, other), judge_traces(traces, (expected, actual), other)
+    bits, found = (
+        losses.compare(expected, actual, other),
+        judge_further_runs(traces, (expected, actual), other),
+    )
     hints = losses.setting_hints(expected, actual) if found.verdict == "diverged" else []
     update = {"largest_difference": bits.largest_difference, "details": found.details + hints}
     found = found.model_copy(update=update)
@@ -82,7 +87,7 @@ def _by_traces(expected: Record, actual: Record, other: str, traces: TracePair, 
 
 def _trained_wrongly(expected: Record, actual: Record, other: str, traces: TracePair) -> Finding:
     """The expected run trained and the actual one did not. That is a divergence, which traces may locate."""
-    traced = judge_traces(traces, (expected, expected), other)
+    traced = judge_further_runs(traces, (expected, expected), other)
     if traced.verdict == "diverged":
         return traced.model_copy(update={"details": [*traced.details, f"In real training, {actual.cause}."]})
     if traced.reason in UNREPEATABLE:

@@ -14,7 +14,7 @@ from samestep.judge import promotion
 from samestep.pipeline import step_files
 from samestep.pipeline.models import CaseResult, CaseSettings
 from samestep.pipeline.steps import close_with
-from samestep.records.trace import Obstacle, TraceResult
+from samestep.records.trace import Calibrated
 
 
 def fetch_baselines(settings: Path, output: Path) -> None:
@@ -37,20 +37,17 @@ def fetch_baselines(settings: Path, output: Path) -> None:
     )
 
 
-def calibrate_case(verdict: Path, output: Path) -> None:
+def calibrate_case(verdict: Path, runs: list[Path], output: Path) -> None:
     from samestep.pipeline.steps.verify import tracing_of
 
     result = CaseResult.load(verdict)
-    tracing, jobs = (
-        tracing_of(result.case.id, result.verdict.records()),
-        {each.name: each.job for each in result.case.sides},
-    )
+    tracing, jobs = tracing_of(result.case.id, runs), {each.name: each.job for each in result.case.sides}
     traces = {
-        each.run_id: tracing.calibrated((each.side.name, jobs[each.side.name]))
+        each.run_id: tracing.for_baseline((each.side.name, jobs[each.side.name]))
         for each in promotion.changes(result.verdict, {})
         if each.action in ("add", "replace") and not each.side.record.log
     }
-    retry = "a trace failed" if any(isinstance(each, Obstacle) for each in traces.values()) else ""
+    retry = "a trace failed" if any(each.obstacle for each in traces.values()) else ""
     step_files.write(
         output, {"traces": {run_id: each.model_dump() for run_id, each in traces.items()}}, retry
     )
@@ -65,7 +62,7 @@ def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path])
     stored = {
         run_id: trace for file in calibrated for run_id, trace in step_files.read(file)["traces"].items()
     }
-    traces, accept = TypeAdapter(dict[str, TraceResult]).validate_python(stored), asked.options.accept
+    traces, accept = TypeAdapter(dict[str, Calibrated]).validate_python(stored), asked.options.accept
     # Among several suites that were not named, nothing says which of them the reason is meant for.
     may_waive = not accept or bool(asked.options.suite) or len({case.suite for case in cases}) == 1
     changes = [each for case in cases for each in promotion.changes(case, traces, may_waive)]

@@ -1,7 +1,7 @@
 """Traces the sides whose bits differ, and judges the numbers."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
 from pathlib import Path
 from typing import cast
 
@@ -9,12 +9,13 @@ from samestep.common import paths
 from samestep.common.files import digest
 from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
-from samestep.measure.tracing import Tracing, trace_label
-from samestep.pipeline import freshness, runs, step_files
+from samestep.measure.runs import how_it_runs
+from samestep.measure.tracing import Tracing
+from samestep.pipeline import freshness, step_files
 from samestep.pipeline.models import CaseResult, CaseSettings, read_records
-from samestep.records.models import Record
+from samestep.pipeline.runs import log_of, make
 from samestep.records.status import diagnose
-from samestep.records.trace import Obstacle, TracePair
+from samestep.records.trace import NO_TRACE, Obstacle, TracePair
 from samestep.report.text import label, say
 from samestep.run.dependencies import Changes
 from samestep.run.job import Job
@@ -22,13 +23,22 @@ from samestep.run.result import Run
 from samestep.verify.baselines import SideBaselines
 
 
-def trace_case(settings: Path, records: list[Path], baselines: Path | None, output: Path) -> None:
+def trace_case(
+    settings: Path, runs: list[Path], records: list[Path], baselines: Path | None, output: Path
+) -> None:
     case, evidence = CaseSettings.read(settings).case, _evidence(records, baselines)
-    pairs = tracing_of(case.id, evidence.records).for_case(case, evidence)
-    parts = [part for pair in pairs.values() for part in (pair.expected, pair.actual)]
-    failed = any(isinstance(part, Obstacle) and part.reason == "not_traceable" for part in parts)
+    pairs = tracing_of(case.id, runs).for_case(case, evidence)
+    failed = any(map(_has_failed, pairs.values()))
     traces = {key: pair.model_dump() for key, pair in pairs.items()}
     step_files.write(output, {"traces": traces}, retry="a trace failed" if failed else "")
+
+
+def _has_failed(pair: TracePair) -> bool:
+    """Whether open loop was needed and gave nothing. The cause may pass, as a lack of memory does."""
+    obstacles = (
+        each for each in (pair.expected, pair.actual) if isinstance(each, Obstacle) and each != NO_TRACE
+    )
+    return any(each.reason == "not_traceable" for each in obstacles)
 
 
 def verify_case(
@@ -52,20 +62,23 @@ def _evidence(records: list[Path], baselines: Path | None) -> Evidence:
     )
 
 
-def tracing_of(case_id: str, records: Mapping[str, Record]) -> Tracing:
-    """Keeps each open-loop run for as long as the ordinary run that it explains."""
+def tracing_of(case_id: str, ordinary: list[Path]) -> Tracing:
+    """Keeps each further run for as long as the ordinary run that it explains."""
+    first = functools.cache(
+        lambda side: next(step_files.read(file) for file in ordinary if file.stem == side)
+    )
 
     def launch(side: str, job: Job) -> Run:
-        assert job.open_loop
-        renames = f"-{digest(job.open_loop.renames)[:8]}" if job.open_loop.renames else ""
-        name = f"{case_id}/{side}+{job.open_loop.kind}{renames}"
+        how, settings = how_it_runs(job), [job.open_loop, job.watch, job.deterministic]
+        kind = "-".join(how).removeprefix("in ").replace(" ", "-")
+        name = f"{case_id}/{side}+{kind}-{digest(str(settings))[:6]}"
         file, root = Path(paths.RUN.format(run=name)), Path.cwd()
-        conditions = freshness.conditions(job, root) | {"its ordinary run": records[side].started_at}
+        conditions = freshness.conditions(job, root) | {"its ordinary run": first(side)["started_at"]}
         if freshness.why_outdated(file, Changes(root), conditions):
-            say(f"trace  {label(f'{case_id}/{side}')}{trace_label(job)}")
-            run = runs.make(job, runs.log_of(name))
+            say(f"trace  {label(f'{case_id}/{side}')} {', '.join(how)}")
+            run = make(job, log_of(name))
             retry = "" if diagnose(run, job.steps)[0] == "ok" else "it failed last time"
             step_files.write(file, {**run, "conditions": conditions}, retry)
         return cast(Run, step_files.read(file))
 
-    return Tracing(lambda jobs: [launch(*job) for job in jobs])
+    return Tracing(lambda jobs: [launch(*job) for job in jobs], first)

@@ -32,18 +32,18 @@ class Forward:
         weights = [weight for weight in module.parameters() if not torch.nn.parameter.is_lazy(weight)]
         if not self._states:
             devices = {torch.device("cpu"), *(w.device for w in weights if w.device.type == "cuda")}
-            self._states = {device: _generator_state(device) for device in sorted(devices, key=str)}
+            self._states = {device: generator_state(device) for device in sorted(devices, key=str)}
             self._layout = [any(w.dim() == 4 and not w.is_contiguous() for w in weights)]
-        for name, tensor in _tensors({**dict(enumerate(args)), **kwargs}):
-            if tensor.dim() and tensor.numel() and not tensor.requires_grad and _is_plain(tensor):
+        for name, tensor in tensors_in({**dict(enumerate(args)), **kwargs}):
+            if tensor.dim() and tensor.numel() and not tensor.requires_grad and is_plain(tensor):
                 self._layout.append(tuple(tensor.shape))
-                new = _input_sketch(tensor)
+                new = input_sketch(tensor)
                 old = self._inputs.get(name, [0.0] * len(new))
                 self._inputs[name] = [old[i] + value for i, value in enumerate(new)]
 
     def note_output(self, module: Any, output: Any) -> None:
-        tensor = next((tensor for _, tensor in _tensors(output) if tensor.is_floating_point()), None)
-        if tensor is None or not _is_plain(tensor):
+        tensor = next((tensor for _, tensor in tensors_in(output) if tensor.is_floating_point()), None)
+        if tensor is None or not is_plain(tensor):
             return
         self.bits = min(self.bits, bits_of(tensor.dtype))
         # Under vmap, a tensor cannot be read.
@@ -59,11 +59,11 @@ class Forward:
             return
         self._draws = self._draws or []
         for device, before in self._states.items():
-            if not torch.equal(before, after := _generator_state(device)):
+            if not torch.equal(before, after := generator_state(device)):
                 # The same draws give other masks in another layout, and inductor has its own generator.
                 has_inductor = "torch._inductor.compile_fx" in sys.modules
                 how = (self._layout, has_inductor, device.type != "cpu" and self.bits)
-                self._draws.append(key(_mask(device, before), _mask(device, after), how))
+                self._draws.append(key(mask_from(device, before), mask_from(device, after), how))
         self._states = {}
 
     def take(self) -> dict[str, Any]:
@@ -72,20 +72,20 @@ class Forward:
         return taken
 
 
-def _tensors(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def tensors_in(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, torch.Tensor):
         yield name, value
     elif isinstance(value, (Mapping, list, tuple)) and name.count(".") < 3:
         for part, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _tensors(item, f"{name}.{part}".lstrip("."))
+            yield from tensors_in(item, f"{name}.{part}".lstrip("."))
 
 
-def _is_plain(tensor: Any) -> bool:
+def is_plain(tensor: Any) -> bool:
     odd = tensor.is_nested or tensor.is_complex() or hasattr(tensor, "__tensor_flatten__")
     return not odd and tensor.layout == torch.strided
 
 
-def _input_sketch(tensor: Any) -> list[float]:
+def input_sketch(tensor: Any) -> list[float]:
     """A sketch and the sum of squares. Both add up over micro-batches and ranks, and ignore zero padding."""
     values = tensor.detach().double().nan_to_num(0, 0, 0)
     # A row is one image. For a sequence it is the last dimension, as any of the others may be the batch.
@@ -94,13 +94,15 @@ def _input_sketch(tensor: Any) -> list[float]:
     return [*sketch(rows.sum(0)), math.pow(torch.linalg.vector_norm(rows), 2)]
 
 
-def _generator_state(device: Any) -> Any:
+def generator_state(device: Any) -> Any:
     return torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()
 
 
-def _mask(device: Any, state: Any) -> list[float]:
+def mask_from(device: Any, state: Any) -> list[float]:
     """A mask as this machine draws it from that state. Equal states do not give equal masks everywhere."""
     generator = torch.Generator(device)
     generator.set_state(state)
-    mask: list[float] = torch.empty(64, device=device).float().bernoulli_(0.5, generator=generator).tolist()
+    # Not the method, which the probe replaces when it watches dropout.
+    drawn = torch.ops.aten.bernoulli_(torch.empty(64, device=device).float(), 0.5, generator=generator)
+    mask: list[float] = drawn.tolist()
     return mask

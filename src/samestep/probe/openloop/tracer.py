@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from ..observer import UnobservableError
 from ..tensors import parameters_of
 from . import TRACE_VERSION, signal
 from .buffers import Buffers
@@ -15,7 +15,7 @@ from .forward import Forward
 from .jitter import Jitter
 from .precision import FP32, bits_of, kernel_bits
 from .sketch import UNKNOWN, is_sharded, sketch, whole
-from .weights import UnobservableError, Weight, Weights
+from .weights import Weight, Weights
 
 
 class Tracer:
@@ -25,10 +25,8 @@ class Tracer:
     "jitter" moves the weights and the signal by a rounding unit.
     """
 
-    def __init__(
-        self, steps: int, step_now: Callable[[], int], kind: str, bits: int, renames: dict[str, str]
-    ) -> None:
-        self._wanted, self._step_now, self._kind, self._bits = steps, step_now, kind, bits
+    def __init__(self, steps: int, kind: str, bits: int, renames: dict[str, str]) -> None:
+        self._wanted, self._kind, self._bits = steps, kind, bits
         self._weights, self.forward = Weights(renames), Forward()
         self._jitter = Jitter(bits if kind == "jitter" else None)
         self._buffers = Buffers()
@@ -72,30 +70,30 @@ class Tracer:
         if 0 < limit < math.inf:  # Scripts clip at infinity to learn the norm.
             self._clipping.append(max(float(whole(norm)) / float(limit), 1.0))
 
-    def swap(self, optimizer: Any) -> None:
+    def swap(self, optimizer: Any, step: int) -> None:
         if self._swapped is not None:
             raise UnobservableError(f"{type(optimizer).__name__} computes gradients more than once in a step")
         self._jitter.undo()
         self._read_weights([])
-        step = self._step_now()
         self._swapped = self._weights.stepped(parameters_of(optimizer), list(self._called))
         # GradScaler leaves it to a fused optimizer to unscale, and to skip a step that overflowed.
         scale = 1.0 if getattr(optimizer, "grad_scale", None) is None else float(optimizer.grad_scale)
         if getattr(optimizer, "found_inf", None) is not None:
+            self.scaler_active = True
             optimizer.found_inf = torch.zeros_like(optimizer.found_inf)
         with_gradients = [weight for weight in self._swapped if weight.tensor.grad is not None]
         sketches = [[value / scale for value in sketch(weight.tensor.grad)] for weight in with_gradients]
         overflowed = self.scaler_active and not all(math.isfinite(sum(each)) for each in sketches)
-        factor = scale * self._signal_jitter(optimizer)
+        factor = scale * self._signal_jitter()
         for i, weight in enumerate(with_gradients):
             weight.gradients[step], gradient = sketches[i], weight.tensor.grad
             weight.tensor.grad = signal.write(gradient, weight.name, step, factor, weight.frozen_row())
         self._note_step(step, overflowed)
 
-    def after_update(self, optimizer: Any) -> None:
+    def after_update(self, optimizer: Any, step: int) -> None:
         if self._swapped is None:
             raise UnobservableError("its optimizer did not call the closure that it was given")
-        weights, self._swapped, step = self._swapped, None, self._step_now()
+        weights, self._swapped = self._swapped, None
         for weight in weights:
             _restore_size(weight, step, optimizer)
             # An update is measured as late as can be, to take in decay or clamping that follows it. But a
@@ -143,11 +141,10 @@ class Tracer:
         self._unread = []
         self._jitter.apply(moved)
 
-    def _signal_jitter(self, optimizer: Any) -> float:
+    def _signal_jitter(self) -> float:
         if self._kind != "jitter":
             return 1.0
-        # Muon orthogonalises in bf16, whatever the dtype of the weights.
-        return 1 + (2.0**-7 if "muon" in type(optimizer).__name__.lower() else 2.0**-22)
+        return 1 + 2.0**-22
 
     def _note_step(self, step: int, overflowed: bool) -> None:
         seen = self.forward.take()

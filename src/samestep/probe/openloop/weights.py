@@ -9,13 +9,10 @@ from typing import Any
 
 import torch
 
+from ..observer import UnobservableError
 from . import names
 from .precision import bits_of
 from .sketch import SIZE, UNKNOWN, ZERO, sketch, whole
-
-
-class UnobservableError(Exception):
-    """The message says what the script does that a trace cannot follow."""
 
 
 @dataclass

@@ -1,1 +1,1 @@
-"""Judges open-loop traces. docs/numerics.md gives the method, and benchmarks/accuracy its error rates."""
+"""Judges open-loop traces. docs/open-loop.md gives the method."""

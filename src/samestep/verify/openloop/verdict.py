@@ -1,5 +1,6 @@
 """The verdict on two runs that differ, from their traces."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from samestep.verify.openloop.comparison import Comparison, Divergence
 from samestep.verify.openloop.profile import profiles
 
 MIN_TRACED_STEPS = 4
-_DROPOUT_OFF = (
+MASKS_PART = "Its dropout masks were the same at first, and now are not."
+DROPOUT_OFF = (
     "To compare the rest, turn dropout off on both sides: --no-dropout, or `dropout: false` in a config. "
     "Other random numbers in forward need a generator of their own."
 )
@@ -61,7 +63,8 @@ def _judge(comparison: Comparison, records: tuple[Record, Record], other: str) -
     # A loss that is off by a varying factor, with gradients that agree, is neither right nor wrong.
     loosely_scaled = comparison.loss_ratios is not None and comparison.loss.first_excess() is not None
     early, late = comparison.before_optimizer(not loosely_scaled), comparison.in_optimizer()
-    by_masks = early is not None and early.phase != "data" and comparison.masks_differ(early.step)
+    # Masks that agree at first and part later are a finding.
+    by_masks = early is not None and early.phase != "data" and comparison.masks_differ(0)
     seen = [each for each in (None if by_masks else early, late) if each]
     divergence = comparison.initial() or min(seen, key=lambda each: each.step, default=None)
     # A copy follows the buffers too, which other masks would move.
@@ -69,9 +72,11 @@ def _judge(comparison: Comparison, records: tuple[Record, Record], other: str) -
     divergence = divergence or _in_real_update(comparison, records)
     shown = profiles(comparison, divergence)
     if divergence:
+        if divergence is early and not comparison.masks_differ(0) and comparison.masks_differ(early.step):
+            divergence = replace(early, hints=[*early.hints, MASKS_PART])
         found = _diverged(divergence, other)
     elif by_masks:
-        found = unknown("dropout_differs", f"draws other dropout masks than {other}", _DROPOUT_OFF)
+        found = unknown("dropout_differs", f"draws other dropout masks than {other}", DROPOUT_OFF)
     elif loosely_scaled:
         summary = f"has the gradients and updates of {other}, but a loss that is scaled by a varying factor"
         found = unknown("loss_scaled", summary, "To have the loss checked, divide it before backward.")

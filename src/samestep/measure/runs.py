@@ -1,0 +1,44 @@
+"""Makes the further runs of a comparison, each only once."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from samestep.common.files import digest
+from samestep.run.job import Job
+from samestep.run.result import Run
+
+Named = tuple[str, Job]
+"""A side's name, and its job."""
+
+
+def how_it_runs(job: Job) -> list[str]:
+    """The words that tell a further run from the ordinary one."""
+    if job.open_loop:
+        kind = {"plain": "", "repeat": "repeated", "jitter": "jittered"}[job.open_loop.kind]
+        words = ["in open loop", kind, "renamed" if job.open_loop.renames else ""]
+    elif watch := job.watch:
+        is_again = watch.jitter or watch.focus is not None
+        words = ["in float64" if watch.wide else "in its own precision", "driven" if watch.driven else ""]
+        words += ["again" if is_again else "", "" if job.dropout or watch.driven else "without dropout"]
+    else:
+        words = []
+    return [*filter(None, words)]
+
+
+class Runs:
+    def __init__(self, launch_all: Callable[[list[Named]], list[Run]]) -> None:
+        """`launch_all` may run the jobs that it is given at the same time."""
+        self._launch_all = launch_all
+        self._made: dict[str, Run] = {}
+
+    def make(self, *wanted: tuple[Named, dict[str, Any]]) -> list[Run]:
+        """Each side is given with the fields of its job that change."""
+        jobs = [
+            (name, dataclasses.replace(job, **fields, timed=False, repeats=1))
+            for (name, job), fields in wanted
+        ]
+        keys = [digest(dataclasses.asdict(job)) for _, job in jobs]
+        new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._made}
+        self._made.update(zip(new, self._launch_all([*new.values()]), strict=True))
+        return [self._made[key] for key in keys]

@@ -1,0 +1,22 @@
+"""Starts a run in float64."""
+
+from __future__ import annotations
+
+import functools
+
+from .. import hooks
+from ..gradients import aside
+from ..observer import Observer, give_up, guarded
+from ..rounding import Rounding
+from .tracer import Tracer
+from .widening import Widening
+
+
+def install(folder: str, steps: int, rounding: Rounding, jitter: bool, focus: int | None) -> Observer:
+    widening, guard = Widening(functools.partial(give_up, folder)), functools.partial(guarded, folder)
+    tracer = Tracer(widening, rounding, steps, jitter, focus)
+    tracer.forward.install(guard)
+    hooks.watch_construction(tracer.optimizer_built)
+    hooks.watch_clipping(aside(tracer.clipped))
+    widening.install()
+    return tracer

@@ -1,0 +1,252 @@
+"""Records the totals of each gradient and each update, while the script trains as usual.
+
+It reads only this rank's shards and sends no message, so any layout can be followed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ..gradients import Backward
+from ..observer import Observer
+from ..openloop import names
+from ..recorder import total_of
+from ..rounding import Rounding
+from ..tensors import local, parameters_of
+from . import DOUBLE_VERSION
+from .forward import Forward, add_to
+from .operators import Operators
+from .state import State, hyperparameters
+from .totals import UNKNOWN, ZERO, moments, totals
+from .widening import Widening
+
+# A gradient below this is what rounding left of zero. An optimizer that takes signs would blow it up.
+_NOTHING = 2.0**-48
+_JITTER = 1 + 2.0**-49
+
+
+@dataclass
+class _Weight:
+    tensor: Any
+    start: Any = None
+    """A copy from before the update that is under way."""
+    initial: list[float] = field(default_factory=list)
+    unread: int | None = None
+    """The step whose update is not yet final, since the script may go on to clamp or gather the weight."""
+    is_edited: bool = False
+    gradient: list[float] | None = None
+    raw: float = 0.0
+    rows: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+
+class Tracer(Observer):
+    def __init__(self, widening: Widening, rounding: Rounding, steps: int, jitter: bool, focus: int | None):
+        """`jitter` moves the weights by a few rounding units. `focus` is a step whose operators to list."""
+        self._widening, self._rounding, self._wanted = widening, rounding, steps
+        self._jitter, self._focus = jitter, focus
+        self._weights: dict[int, _Weight] = {}
+        self._optimizers: list[Any] = []
+        self._leaves: dict[int, Any] = {}
+        self._steps: list[list[dict[str, Any]]] = []
+        self._stage = _new_stage()
+        self._is_searching = False
+        """Whether the optimizer has its gradients. What LBFGS computes after that is part of its update."""
+        self._state, self._operators = State(), Operators()
+        self.forward = Forward(self._before_forward, self._layer_ends)
+        self._list_operators(-1)
+
+    def optimizer_built(self, optimizer: Any) -> None:
+        self._optimizers.append(optimizer)
+
+    def clipped(self, norm: Any, limit: float) -> None:
+        self._stage["limits"].append(float(limit))
+        if not hasattr(norm, "_local_tensor"):  # To read a sharded one would take a message.
+            self._stage["norms"].append(float(norm))
+
+    def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
+        if self._is_searching:
+            return
+        self._settle(by_hand or self._optimized(), anew=False)
+        if len(self._steps) < 2:
+            self._leaves.update({id(leaf): leaf for leaf in call.leaves})
+        taken, stage = self.forward.take(), self._stage
+        for place, values in taken["seen"].items():
+            add_to(stage["seen"], place, values)
+        for rate, count in taken["dropout"].items():
+            stage["dropout"][rate] = stage["dropout"].get(rate, 0) + count
+        stage["masks"] += [taken["masks"]] if taken["masks"] else []
+        stage["backwards"] += 1
+        stage["losses"] += len(call.starts())
+
+    def after_backward(self, call: Backward, by_hand: list[Any]) -> None:
+        if self._is_searching:
+            self.forward.take()
+            return
+        for tensor in by_hand:
+            weight, gradient = self._weights[id(tensor)], call.gradient_of(tensor)
+            earlier = ZERO if call.accumulates else weight.gradient or ZERO
+            weight.gradient = UNKNOWN if earlier != ZERO else _totals(gradient, weight)
+        for weight in self._weights.values():
+            if weight.tensor.is_leaf and weight.tensor.grad is not None:
+                weight.raw = moments(weight.tensor.grad)[1]
+        self._stage["operators"] += self._operators.take()
+        if by_hand:
+            self._state.note(len(self._steps), self._trained())
+
+    def weights_replaced(self, old: list[Any], new: list[Any]) -> None:
+        for weight, tensor in zip([self._weights.pop(id(each), None) for each in old], new):
+            if weight:
+                weight.tensor, self._weights[id(tensor)] = tensor, weight
+
+    def gradients_ready(self, optimizer: Any, step: int, again: bool) -> None:
+        if again:
+            return
+        self._is_searching = True
+        self._settle(tensors := parameters_of(optimizer), anew=False)
+        for weight in (self._weights[id(tensor)] for tensor in tensors):
+            weight.gradient = _totals(weight.tensor.grad, weight)
+        if step == len(self._steps):
+            self._state.note(step, self._trained())
+
+    def after_update(self, optimizer: Any, step: int, losses: list[Any]) -> None:
+        self._steps += [[] for _ in range(len(self._steps), step + 1)]
+        stages, stage = self._steps[step], self._stage
+        if stage["backwards"] or not stages:
+            stages.append({**stage, "loss": total_of(losses[: stage["losses"]]), "groups": []})
+        groups = stages[-1]["groups"]
+        for group in optimizer.param_groups:
+            groups.append(hyperparameters(group))
+            for weight in filter(None, (self._weights.get(id(tensor)) for tensor in group["params"])):
+                weight.rows[step] = {
+                    "stage": len(stages) - 1,
+                    "group": len(groups) - 1,
+                    "gradient": weight.gradient or ZERO,
+                    "raw": weight.raw,
+                    "update": _moved(weight),
+                }
+                weight.unread, weight.gradient, weight.raw = step, None, 0.0
+        self._stage, self._is_searching = _new_stage(), False
+        self._list_operators(step)
+
+    def result(self) -> dict[str, Any]:
+        weights = [weight for weight in self._weights.values() if weight.rows]
+        paths, named = self._names(weights)
+        for stage in (stage for stages in self._steps for stage in stages):
+            seen: dict[str, list[float]] = {}
+            for (module, argument), values in stage["seen"].items():
+                path = paths.get(module, type(module).__name__) or "the model"
+                add_to(seen, f"input {argument} of {path}" if argument else path, values)
+            stage["seen"] = seen
+        for step, stages in enumerate(self._steps):
+            for stage in stages if step != self._focus else ():
+                stage["operators"] = []
+        trace = {
+            "version": DOUBLE_VERSION,
+            "steps": self._steps,
+            "halves": self._widening.halves,
+            "parameters": [self._describe(weight, name) for name, weight in named],
+            "buffers": self._state.changing(len(self._steps), self._trained(), paths),
+            "settings": self._state.settings(paths, list(self.forward.called)),
+        }
+        return {"double": trace}
+
+    def _describe(self, weight: _Weight, name: str) -> dict[str, Any]:
+        absent = {"stage": 0, "group": None, "gradient": ZERO, "raw": 0.0, "update": ZERO}
+        rows = [weight.rows.get(step, absent) for step in range(len(self._steps))]
+        if weight.is_edited and weight.unread is not None:
+            rows[weight.unread] = {**rows[weight.unread], "update": UNKNOWN}
+        return {
+            "name": name,
+            "number": self._rounding.number_of(weight.tensor),
+            "size": weight.start.numel(),
+            "initial": weight.initial,
+            **{key: [row[key] for row in rows] for key in absent},
+        }
+
+    def _names(self, weights: list[_Weight]) -> tuple[dict[Any, str], list[tuple[str, _Weight]]]:
+        """The paths of the trained models' modules, and the weights by name, in the order of forward."""
+        called = [tensor for module in self.forward.called for tensor in module.parameters()]
+        with_gradients = [tensor for tensor in called if id(tensor) in self._leaves]
+        models = names.owners([*(weight.tensor for weight in weights), *with_gradients])
+        ends = {module: i for i, (module, name) in enumerate(self._steps[0][0]["seen"]) if not name}
+        paths, found, place = {}, dict[int, tuple[int, str]](), -1
+        for number, model in enumerate(models, 1):
+            for path, module in model.named_modules(prefix=f"model{number}" if number > 1 else ""):
+                paths[module] = names.canonical(path)
+                place = min((ends[inner] for inner in module.modules() if inner in ends), default=place)
+                for attribute, tensor in module._parameters.items():
+                    found.setdefault(id(tensor), (place, f"{paths[module]}.{attribute}".lstrip(".")))
+        for number, weight in enumerate(weights, 1):
+            found.setdefault(id(weight.tensor), (len(ends), f"parameter{number}"))
+        ordered = sorted(weights, key=lambda weight: found[id(weight.tensor)][0])
+        return paths, [(found[id(weight.tensor)][1], weight) for weight in ordered]
+
+    def _before_forward(self, module: Any) -> None:
+        if self._is_searching:
+            return
+        # A forward before the first backward may be a trial, after which the weights are set anew.
+        self._settle(self._optimized(), anew=not self._steps and not self._stage["backwards"])
+
+    def _settle(self, tensors: Iterable[Any], anew: bool) -> None:
+        """Completes these weights' last updates, and takes the copies that the next are measured from."""
+        for tensor in (each for each in tensors if not torch.nn.parameter.is_lazy(each)):
+            weight = self._weights.setdefault(id(tensor), _Weight(tensor))
+            if weight.unread is not None:
+                row, moved = weight.rows[weight.unread], _moved(weight)
+                weight.is_edited |= moved != row["update"]
+                row["update"], weight.unread = moved, None
+                weight.start = local(tensor).to("cpu", copy=True)
+            elif weight.start is None or (anew and weight.start.shape == local(tensor).shape):
+                if self._jitter and weight.start is None:
+                    getattr(tensor, "_local_tensor", tensor).data.mul_(_JITTER)
+                weight.start = local(tensor).to("cpu", copy=True)
+                weight.initial = totals(weight.start, weight.start)
+
+    def _optimized(self) -> list[Any]:
+        self._optimizers = self._optimizers[-64:]  # Some scripts build one for each epoch.
+        return [tensor for each in self._optimizers for tensor in parameters_of(each)]
+
+    def _trained(self) -> set[int]:
+        return {*self._leaves, *self._weights}
+
+    def _list_operators(self, step_done: int) -> None:
+        is_near = self._focus is not None and self._focus - 2 <= step_done <= self._focus
+        self._widening.on_result = self._operators.note if is_near else None
+        if self._optimizers:
+            self._operators.take()  # Those of the update.
+
+    def _layer_ends(self, output: list[float]) -> None:
+        if self._widening.on_result:
+            self._operators.layer_ends(output)
+
+
+def _new_stage() -> dict[str, Any]:
+    """A stage is the work that leads to one update, or to several that follow each other at once."""
+    return {
+        "seen": {},
+        "dropout": {},
+        "masks": [],
+        "limits": [],
+        "norms": [],
+        "backwards": 0,
+        "losses": 0,
+        "operators": [],
+    }
+
+
+def _totals(gradient: Any, weight: _Weight) -> list[float]:
+    if gradient is None:
+        return ZERO
+    own = getattr(gradient, "_local_tensor", gradient).detach()
+    if own.layout == torch.strided and 0 not in own.stride():
+        own.data.masked_fill_(own.abs() < _NOTHING, 0)
+    return totals(gradient, weight.start)
+
+
+def _moved(weight: _Weight) -> list[float]:
+    now = local(weight.tensor).cpu()
+    return totals(now - weight.start, weight.start) if now.shape == weight.start.shape else UNKNOWN

@@ -1,0 +1,63 @@
+"""The base of what watches a run's gradients and updates, beyond what the recorder notes."""
+
+from __future__ import annotations
+
+import json
+import os
+import traceback
+from typing import Any
+
+import torch
+
+from . import GAVE_UP, output_path
+from .gradients import Backward
+
+
+class UnobservableError(Exception):
+    """The message says what the script does that a trace cannot follow."""
+
+
+class Observer:
+    """Steps count from 0. `optimizer` is a ByHand where the script has none."""
+
+    def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
+        """`by_hand` are the weights, if the script has no optimizer."""
+
+    def after_backward(self, call: Backward, by_hand: list[Any]) -> None:
+        pass
+
+    def weights_replaced(self, old: list[Any], new: list[Any]) -> None:
+        pass
+
+    def gradients_ready(self, optimizer: Any, step: int, again: bool) -> None:
+        """A real optimizer is about to use them. `again` says that it has called its closure before."""
+
+    def after_update(self, optimizer: Any, step: int, losses: list[Any]) -> None:
+        pass
+
+    def result(self) -> dict[str, Any]:
+        """Fields for the run's result."""
+        return {}
+
+
+def guarded(folder: str, function: Any) -> Any:
+    """On an error, the wrapped function records the reason and exits, so the script cannot catch it."""
+
+    def call(*args: Any) -> Any:
+        try:
+            return function(*args)
+        except UnobservableError as error:
+            give_up(folder, str(error))
+        except (MemoryError, torch.cuda.OutOfMemoryError):
+            raise
+        except Exception as error:
+            traceback.print_exc()
+            give_up(folder, f"tracing it raised {type(error).__name__}: {error}")
+
+    return call
+
+
+def give_up(folder: str, reason: str) -> None:
+    with open(output_path(folder, GAVE_UP), "w") as file:
+        json.dump(reason, file)
+    os._exit(1)

@@ -1,0 +1,122 @@
+"""Sketches a run's gradients and updates, to be set beside those of the same run in float64.
+
+Every run does that for its first step. A driven run does it for all its steps, and hands the optimizer a
+seeded signal in place of the gradients, so that it goes through the same weights in any precision.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from .gradients import Backward
+from .observer import Observer
+from .openloop import signal
+from .openloop.precision import FP32, bits_of, kernel_bits
+from .openloop.sketch import sketch
+from .patching import replaces
+from .tensors import local, parameters_of
+
+_PRODUCTS = ("Mm", "Bmm", "Addmm", "Baddbmm", "Convolution", "Linear")
+
+
+class Rounding(Observer):
+    def __init__(self, driven: bool) -> None:
+        self._driven = driven
+        self._numbers: dict[int, int] = {}
+        self._gradients: dict[int, list[float]] = {}
+        self._before: dict[int, list[float]] = {}
+        self._steps: list[dict[str, dict[int, list[float]]]] = []
+        self._bits = self._weight_bits = FP32
+        self._kernels: set[tuple[Any, bool]] = set()
+        self.watch_autocast()
+
+    def watch_autocast(self) -> None:
+        """The graph of compiled code does not show its precision."""
+        original = torch.autocast.__enter__
+
+        @replaces(torch.autocast, "__enter__")
+        def __enter__(context: Any) -> Any:
+            if not torch.compiler.is_compiling() and context._enabled and torch.is_grad_enabled():
+                self._bits = min(self._bits, bits_of(context.fast_dtype))
+            return original(context)
+
+    def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
+        if not self._steps:
+            products = (node for node in call.nodes if node.name().startswith(_PRODUCTS))
+            dtypes = {each.dtype for node in products for each in getattr(node, "_input_metadata", ())}
+            self._bits = min([self._bits, *map(bits_of, dtypes)])
+        for weight in by_hand if self._driven and call.accumulates else ():
+            if self._number(weight) in self._gradients and weight.grad is not None:
+                weight.grad.zero_()  # It holds the signal, which an earlier micro-batch left.
+
+    def after_backward(self, call: Backward, by_hand: list[Any]) -> None:
+        if self._driven or not self._steps:
+            adds = self._driven or not call.accumulates
+            for weight in by_hand:
+                self._read(weight, call.gradient_of(weight), len(self._steps), 1.0, adds)
+
+    def weights_replaced(self, old: list[Any], new: list[Any]) -> None:
+        numbers = [self._numbers.pop(id(weight), None) for weight in old]
+        self._numbers.update({id(new[i]): number for i, number in enumerate(numbers) if number is not None})
+
+    def gradients_ready(self, optimizer: Any, step: int, again: bool) -> None:
+        if step and not self._driven:
+            return
+        # GradScaler leaves it to a fused optimizer to unscale, and to skip a step that overflowed.
+        scale = 1.0 if getattr(optimizer, "grad_scale", None) is None else float(optimizer.grad_scale)
+        if self._driven and getattr(optimizer, "found_inf", None) is not None:
+            optimizer.found_inf = torch.zeros_like(optimizer.found_inf)
+        for weight in parameters_of(optimizer):
+            if again:
+                self._drive(weight, weight.grad, step, scale)
+            else:
+                self._read(weight, weight.grad, step, scale, adds=False)
+
+    def after_update(self, optimizer: Any, step: int, losses: list[Any]) -> None:
+        if step and not self._driven:
+            return
+        self._steps += [{"gradients": {}, "updates": {}} for _ in range(len(self._steps), step + 1)]
+        self._steps[step]["gradients"].update(self._gradients)
+        for weight in parameters_of(optimizer):
+            if before := self._before.get(number := self._number(weight)):
+                self._steps[step]["updates"][number] = _sum(sketch(local(weight)), before, -1)
+        self._gradients, self._before = {}, {}
+
+    def result(self) -> dict[str, Any]:
+        bits = min([self._bits, self._weight_bits, *(kernel_bits(*each) for each in self._kernels)])
+        return {"rounding": {"bits": bits, "weight_bits": self._weight_bits, "steps": self._steps}}
+
+    def number_of(self, weight: Any) -> int | None:
+        return self._numbers.get(id(weight))
+
+    def _number(self, weight: Any) -> int:
+        return self._numbers.setdefault(id(weight), len(self._numbers))
+
+    def _read(self, weight: Any, gradient: Any, step: int, scale: float, adds: bool) -> None:
+        number = self._number(weight)
+        if gradient is None or gradient.shape != weight.shape:
+            return
+        self._weight_bits = min(self._weight_bits, bits_of(weight.dtype))
+        self._kernels.add((weight.device, weight.dim() > 2))
+        if number not in self._before:
+            self._before[number] = sketch(local(weight))
+        now = [value / scale for value in sketch(local(gradient))]
+        self._gradients[number] = _sum(now, self._gradients.get(number, []), 1) if adds else now
+        self._drive(weight, gradient, step, scale)
+
+    def _drive(self, weight: Any, gradient: Any, step: int, scale: float) -> None:
+        if not self._driven or gradient is None:
+            return
+        own = getattr(gradient, "_local_tensor", gradient).detach()
+        if own.is_sparse:
+            weight.grad = signal.write(own, str(self._number(weight)), step, scale)
+        elif 0 not in own.stride() or own.numel() == 1:  # An expanded tensor cannot be written.
+            signal.write(own, str(self._number(weight)), step, scale)
+
+
+def _sum(first: list[float], second: list[float], factor: float) -> list[float]:
+    total = [value + factor * second[i] for i, value in enumerate(first)] if second else first
+    return total if math.isfinite(sum(total)) else [math.inf] * len(total)

@@ -1,0 +1,137 @@
+"""What a side's runs in float64 showed. Baselines hold it, so its fields are only ever added to."""
+
+import base64
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import AfterValidator, PlainSerializer, PlainValidator
+
+from samestep.common.stored import Number, Stored
+
+Array = NDArray[np.float64]
+
+
+def _unpack(value: Any) -> Array:
+    return np.frombuffer(base64.b64decode(value), "<f8") if isinstance(value, str) else np.array(value, float)
+
+
+def _pack(values: Array) -> str:
+    return base64.b64encode(values.astype("<f8").tobytes()).decode()
+
+
+Doubles = Annotated[Array, PlainValidator(_unpack), PlainSerializer(_pack)]
+Totals = Annotated[Doubles, AfterValidator(lambda values: values.reshape(-1, 3))]
+"""A row for each step: two weighted sums, and the sum of squares. NaN stands for not observed."""
+Moments = Annotated[Doubles, AfterValidator(lambda values: values.reshape(-1, 2))]
+"""A row for each step: the sum, and the sum of squares."""
+
+
+class Weight(Stored):
+    """A trained tensor. Its shards are added up, and its replicas count once."""
+
+    name: str
+    size: int
+    initial: Totals
+    gradients: Totals
+    """As the optimizer got them."""
+    raw: Doubles
+    """The gradient's sum of squares when backward ended, before any clipping."""
+    updates: Totals
+    stages: list[int]
+    groups: list[int | None]
+    """Its place among each stage's groups."""
+    drifts_at: int | None = None
+    """The step at which ranks that began with the same values of it stopped agreeing."""
+    is_unreduced: bool = False
+    """Whether its gradient differed between those ranks."""
+
+
+class Untrained(Stored):
+    """A tensor that changes without an optimizer."""
+
+    values: Moments
+    in_copy: bool
+    """Whether it is in a model that is not trained, such as an EMA."""
+
+
+class Operator(Stored):
+    name: str
+    """Empty for the end of a layer."""
+    moments: tuple[Number, Number]
+    line: str | None
+    node: str | None
+    """In backward, the node of the graph that it belongs to."""
+
+
+class Stage(Stored):
+    """The work that leads to one update. A GAN's step has two."""
+
+    loss: Number | None
+    seen: dict[str, tuple[Number, Number]]
+    """The moments of the models' inputs and the layers' outputs, in the order of forward."""
+    dropout: dict[str, int]
+    """For each rate, how many values it was applied to."""
+    masks: list[int]
+    """Stands for the dropout masks."""
+    limits: list[Number]
+    """Those that the gradients were clipped to."""
+    norms: list[Number]
+    """The gradients' norms that the clipping found."""
+    backwards: int
+    groups: list[dict[str, str]]
+    """The optimizers' hyperparameters."""
+    operators: list[Operator] = []
+
+
+class Double(Stored):
+    """One run in float64."""
+
+    version: int
+    ranks: int
+    halves: int
+    """How often the script asked for half precision without autocast."""
+    steps: list[list[Stage]]
+    weights: list[Weight]
+    """In the order of forward."""
+    untrained: dict[str, Untrained]
+    settings: dict[str, str]
+    """The modules' own, such as a norm's epsilon."""
+    noise: Doubles | None = None
+    """At each step, the largest error of a second run that began a few rounding units away."""
+
+
+class Errors(Stored):
+    """How far a run in its own precision is from the same run in float64: a relative error for each step."""
+
+    overall: Doubles
+    by_tensor: dict[str, Doubles]
+
+
+class Rounding(Stored):
+    bits: int
+    """Of the mantissa of the coarsest precision that its matrix products or weights have."""
+    weight_bits: int
+    gradients: Errors
+    updates: Errors
+    losses: Doubles
+
+
+class Failure(Stored):
+    """A run that was tried and gave nothing."""
+
+    cause: str
+
+
+class Widened(Stored):
+    """All that was run of one side. What was not needed is absent."""
+
+    double: Double | Failure
+    undropped: Double | Failure | None = None
+    """With dropout off."""
+    first_step: Rounding | None = None
+    """Of its ordinary run."""
+    driven: Rounding | Failure | None = None
+    """Of runs with a signal in place of the gradients, in which every step can be compared."""
+    operators: list[Operator] | None = None
+    """Those of the stage that diverged."""

@@ -1,0 +1,1 @@
+"""Compares two sides by their runs in float64. See docs/numerics.md."""

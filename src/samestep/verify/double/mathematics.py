@@ -1,0 +1,89 @@
+"""Says whether two runs in float64 are the same mathematics, and if not, from which step on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from samestep.records.double import Array
+from samestep.verify.double.differences import Differences
+
+# Rounding in float64 stays far below this.
+EXACT = 1e-9
+# A constant that one side holds in float32 stays below this. So do no bugs that we know of.
+CLEAR = 2e-6
+_FLOAT32_CONSTANT = 3e-7
+# How many times the error of a jittered run still counts as rounding.
+_NOISE_ROOM = 1e3
+# A small difference can grow this much in one step, as when it flips a ReLU.
+_GROWTH = 1e6
+# Beyond this, rounding has grown so far that later steps say nothing.
+_SAYS_NOTHING = 1e-5
+# torch adds 1e-6 to the norm that it clips by, and code written by hand may not.
+_CLIPPING_EPSILON = 1e-4
+_WRONG_SCALE = 1e-3
+
+
+@dataclass(frozen=True)
+class Mathematics:
+    differences: Differences
+
+    @cached_property
+    def rounding(self) -> Array:
+        """At each step, the largest error that is float64's own."""
+        noise, steps = self.differences.expected.noise, len(self.differences.expected.steps)
+        return np.fmax(
+            EXACT, _NOISE_ROOM * np.maximum.accumulate(np.zeros(steps) if noise is None else noise)
+        )
+
+    @cached_property
+    def steps(self) -> int:
+        """How many can be judged."""
+        return int(np.sum(self.rounding <= _SAYS_NOTHING))
+
+    @cached_property
+    def errors(self) -> Array:
+        """At each step that can be judged, the largest one that counts."""
+        d, steps = self.differences, self.steps
+        rows = [*d.updates, *d.untrained.values()]
+        # A loss or a gradient that differs, and moves no weight otherwise, was only scaled or cut otherwise.
+        if (d.updates > self.rounding)[:, :steps].any():
+            rows += [*d.gradients]
+        if d.is_cut_alike and not d.is_loss_scaled:
+            rows.append(d.losses)
+        return np.asarray(np.max(rows, axis=0)[:steps])
+
+    @property
+    def is_exact(self) -> bool:
+        return bool(np.all(self.errors <= self.rounding[: self.steps]))
+
+    @cached_property
+    def divergence(self) -> tuple[int, float] | None:
+        """The first step, from 0, whose error no earlier one explains, and the limit that it passed."""
+        d = self.differences
+        level = _if_float32(float(d.initial.max()), 10)
+        for step in (step for step, error in enumerate(self.errors) if error > self.rounding[step]):
+            first = next((error for error in d.places(step, 0).values() if error > self.rounding[step]), 0.0)
+            level, gradients = max(level, _if_float32(first)), float(d.gradients[:, step].max())
+            if self.rounding[step] < gradients < _CLIPPING_EPSILON and self._is_only_clipped_otherwise(step):
+                scale = max(d.raw[:, step].max(), abs(d.factor_before_clipping(step) - 1))
+                if scale > CLEAR:  # Clipping has all but hidden a wrong scale.
+                    return step, float(self.rounding[step])
+                level = max(level, gradients)
+            # Training does not amplify a small difference into one factor for all gradients.
+            if gradients > _WRONG_SCALE and d.common_factor("gradients", step, gradients * _WRONG_SCALE):
+                return step, gradients * _WRONG_SCALE
+            for error in (gradients, float(self.errors[step])):
+                if error > (limit := max(CLEAR, _GROWTH * level, self.rounding[step])):
+                    return step, limit
+                level = max(level, error if error > self.rounding[step] else 0)
+        return None
+
+    def _is_only_clipped_otherwise(self, step: int) -> bool:
+        d = self.differences
+        return d.common_factor("gradients", step, self.rounding[step]) is not None
+
+
+def _if_float32(error: float, room: float = 1) -> float:
+    """The error, if it looks like one rounding to float32."""
+    return error if EXACT < error < room * _FLOAT32_CONSTANT else 0.0

@@ -1,0 +1,90 @@
+"""Says whether the candidate rounds as well as the reference, each against its own run in float64."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from samestep.records.double import Array, Errors, Rounding
+from samestep.verify.models import Phase
+
+_FP32 = 23
+# Another order of summation can make an error in float32 this large, however small the reference's is.
+_HARMLESS = 3e-5
+# How many times the reference's error the candidate's may be: of all tensors together, and of one.
+_ROOM_IN_HALF, _ROOM_IN_FP32, _ROOM_TO_PASS_AT_ONCE = (2.0, 3.0), (10.0, 20.0), (1.5, 2.5)
+# Rounding can flip a ReLU in any step, so an error counts only if it lasts this long.
+_LASTING = 4
+# A run that is further from float64 than this shows nothing of another's rounding.
+BLIND = 0.5
+
+
+@dataclass(frozen=True)
+class Excess:
+    phase: Phase
+    tensor: str | None
+    step: int
+    error: float
+    explained: float
+    """The reference's error, scaled to the candidate's precision."""
+
+
+def typical(errors: Errors) -> float:
+    seen = errors.overall[np.isfinite(errors.overall)]
+    return float(np.median(seen)) if seen.size else float("nan")
+
+
+def passes_at_once(expected: Rounding, actual: Rounding) -> bool:
+    """Whether the first step of the ordinary runs, and their losses, leave no doubt."""
+    factor = _coarser(expected.bits, actual.bits)
+    drift = np.maximum.accumulate(expected.losses)
+    # In half precision a first step that is this far off has drawn other dropout masks, or overflowed.
+    is_seen = all(typical(each.gradients) < 0.1 for each in (expected, actual))
+    return (
+        is_seen
+        and bool(np.all(actual.losses <= 30 * factor * np.fmax(drift, 2.0**-expected.bits)))
+        and not any(
+            _excesses("backward", expected.gradients, actual.gradients, factor, _ROOM_TO_PASS_AT_ONCE)
+        )
+        and not any(_excesses("optimizer", expected.updates, actual.updates, factor, _ROOM_TO_PASS_AT_ONCE))
+    )
+
+
+def excess(expected: Rounding, actual: Rounding) -> Excess | None:
+    """For driven runs: the largest lasting error beyond what the candidate's precision explains."""
+    phases: list[tuple[Phase, Errors, Errors, int, int]] = [
+        # Driven updates do not depend on the gradients, but wrong updates spoil the next gradients.
+        ("optimizer", expected.updates, actual.updates, expected.weight_bits, actual.weight_bits),
+        ("backward", expected.gradients, actual.gradients, expected.bits, actual.bits),
+    ]
+    for phase, old, new, old_bits, new_bits in phases:
+        room = _ROOM_IN_HALF if old_bits < _FP32 else _ROOM_IN_FP32
+        if found := list(_excesses(phase, old, new, _coarser(old_bits, new_bits), room)):
+            return max(found, key=lambda each: (bool(each.tensor), each.error / each.explained))
+    return None
+
+
+def _coarser(old_bits: int, new_bits: int) -> float:
+    return float(2 ** max(0, old_bits - new_bits))
+
+
+def _excesses(
+    phase: Phase, old: Errors, new: Errors, factor: float, room: tuple[float, float]
+) -> Iterator[Excess]:
+    overall = max(_largest(old.overall), 2.0**-_FP32)
+    shared = [name for name in new.by_tensor if name in old.by_tensor]
+    for name in (None, *shared):
+        errors = new.by_tensor[name] if name else new.overall
+        explained = factor * max(overall, _largest(old.by_tensor[name]) if name else 0)
+        steps = np.flatnonzero(~np.isnan(errors))
+        if not steps.size or (name and np.isnan(old.by_tensor[name]).all()):
+            continue
+        lasting = sliding_window_view(errors[steps], min(_LASTING, len(errors), steps.size)).min(axis=1)
+        if (over := np.flatnonzero(lasting > max(_HARMLESS, room[bool(name)] * explained))).size:
+            step = int(steps[over[0]])
+            yield Excess(phase, name, step, float(errors[step]), explained)
+
+
+def _largest(errors: Array) -> float:
+    return float(errors[np.isfinite(errors)].max(initial=0))

@@ -32,7 +32,8 @@ bench-workflow: .venv/installed-dev
 bench-accuracy: install
 	$(BIN)/python benchmarks/accuracy/run.py
 
-bench-tracing: install
+bench-tracing: .venv/installed-dev
+	$(PIP) --requirement envs/requirements-frameworks.txt
 	$(BIN)/python benchmarks/tracing_cost.py
 
 bench-speed: .venv/installed-dev

@@ -143,3 +143,17 @@ PRECISION_BUGS = [
     Case("gpt", "accumulator-in-bf16", "backward", both="128-micro-batches"),
     Case("gpt", "adam-state-in-bf16", "optimizer", both="own-adam beta2"),
 ]
+
+# The switches of tests/scripts/layouts.py that need two ranks.
+RANKED = {
+    "ddp", "fsdp1", "fsdp1-orig", "fsdp2", "zero", "zero-flat", "reduce-in-step", "tensor", "tensor-by-hand",
+    "sequence", "pipeline", "pipeline-engine",
+}  # fmt: skip
+_EVERY_LAYOUT = [*sorted(RANKED), "flat-master", "split-qkv"]
+# Each is compared with one process. A layout's two cases are in different halves.
+LAYOUTS = [
+    *(Case("layouts", layout) for layout in _EVERY_LAYOUT),
+    Case("layouts", "batched-experts", both="moe"),
+    *(Case("layouts", f"{layout} wrong-divisor", "backward") for layout in _EVERY_LAYOUT),
+    Case("layouts", "reduce-in-step lost-reduction", "backward"),
+]

@@ -12,18 +12,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from cases import BUGS, HARMLESS, TO_BF16, Case
+from cases import BUGS, HARMLESS, LAYOUTS, OTHER_PRECISIONS, PRECISION_BUGS, RANKED, TO_BF16, Case
 
 from samestep.adhoc.comparison import case_of, traced
 from samestep.common.files import digest, to_json, write_atomically
 from samestep.judge.case import judge
-from samestep.measure.tracing import Named, Tracing
+from samestep.measure.runs import Named
 from samestep.records.extract import extract
-from samestep.run.job import Job
+from samestep.run.job import DEFAULT_STEPS, Job
 from samestep.run.launcher import launch
 from samestep.verify.models import Check
 
-HERE, STEPS = Path(__file__).parent, 12
+HERE, STEPS = Path(__file__).parent, DEFAULT_STEPS
+LAYOUT_SCRIPT = "../../tests/scripts/layouts.py"
 LOSS_RULES = {"Exact equality": 0.0, "Loss within 2e-5": 2e-5, "Loss within 5%": 0.05}
 TORCHRUN = (
     "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
@@ -42,7 +43,12 @@ class Trial:
 
 
 def trials() -> list[Trial]:
-    listed = [(cases, precision) for precision in ("fp32", "bf16") for cases in (BUGS, HARMLESS)]
+    listed = [
+        (cases, precision)
+        for precision in ("fp32", "bf16")
+        for cases in (BUGS, HARMLESS, PRECISION_BUGS, LAYOUTS)
+    ]
+    listed += [(OTHER_PRECISIONS, precision) for precision in ("pure-bf16", "fp16-scaler")]
     return [
         Trial(case, precision, ("settled", "held-out")[i % 2])
         for cases, precision in [*listed, (TO_BF16, "bf16")]
@@ -53,10 +59,12 @@ def trials() -> list[Trial]:
 
 
 def job(model: str, switches: list[str]) -> Job:
-    env = {"CHANGES": " ".join(sorted(switches)), "GLOO_SOCKET_IFNAME": "lo"}
-    env |= OTHER_PROCESSOR if "other-processor" in switches else {}
-    argv = [*(TORCHRUN if "ddp" in switches else "python").split(), "train.py", model]
-    return Job(argv, STEPS, env=env, threads=1 + ("two-threads" in switches), timed=False, timeout=3000)
+    env = OTHER_PROCESSOR if "other-processor" in switches else {}
+    has_ranks = "ddp" in switches or (model == "layouts" and not RANKED.isdisjoint(switches))
+    script = [LAYOUT_SCRIPT] if model == "layouts" else ["train.py", model]
+    argv = [*(TORCHRUN if has_ranks else "python").split(), *script, *sorted(switches)]
+    threads = 2 if "two-threads" in switches else 1
+    return Job(argv, STEPS, env=env, threads=threads, timed=False, timeout=3000, share_import=True)
 
 
 class Runs:
@@ -79,13 +87,17 @@ class Runs:
 
 def attempt(trial: Trial, runs: Runs) -> Check:
     case = trial.case
-    both = case.both.split() + ["bf16"] * (trial.precision == "bf16" and case not in TO_BF16)
+    both = case.both.split() + ([] if trial.precision == "fp32" or case in TO_BF16 else [trial.precision])
     sides = [("reference", job(case.model, both)), ("candidate", job(case.model, both + case.change.split()))]
-    records = [extract(run, STEPS, False, 0, None) for run in runs.launch_all(sides)]
+    ordinary = runs.launch_all(sides)
+    records = [extract(run, STEPS, False, 0, None) for run in ordinary]
     pair = case_of([job for _, job in sides], STEPS)
-    check = judge(pair, traced(pair, records, Tracing(runs.launch_all))).sides[1].against_reference
+    check = judge(pair, traced(pair, ordinary, records, runs.launch_all)).sides[1].against_reference
     evidence = f"{check.tensor} {check.error:.1e}/{check.noise:.1e}" if check.error else ""
-    print(f"{trial!s:<50} {case.phase or 'harmless':<10} {check.summary}  {evidence}", flush=True)
+    print(
+        f"{trial!s:<50} {case.phase or 'harmless':<10} {check.summary} ({check.method})  {evidence}",
+        flush=True,
+    )
     return check
 
 
@@ -126,6 +138,7 @@ def main() -> int:
         "--keep", type=Path, metavar="FOLDER", help="reuse the runs there, to try other thresholds"
     )
     args = parser.parse_args()
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     chosen = [
         trial
         for trial in trials()
@@ -139,8 +152,7 @@ def main() -> int:
     for trial, check in results.items():
         if check.phase != trial.case.phase or check.verdict == "inconclusive":
             print(f"{trial} ({trial.half}, {trial.case.phase or 'harmless'}): {check.summary}")
-        missed = trial.case.phase and check.verdict != "diverged" and trial.precision == "fp32"
-        wrong |= bool(missed or (not trial.case.phase and check.verdict == "diverged"))
+        wrong |= not (check.verdict == "diverged" if trial.case.phase else check.agrees)
     return int(wrong)
 
 

@@ -1,8 +1,8 @@
 """The changes that train.py was asked to make."""
 
-import os
+import sys
 
-_ASKED = set(os.environ.get("CHANGES", "").split())
+_ASKED = set(sys.argv[2:])
 
 
 def on(change: str) -> bool:

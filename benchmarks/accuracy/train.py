@@ -1,4 +1,4 @@
-"""Trains the model that is named, with the changes in $CHANGES. cases.py lists them."""
+"""Trains the model that is named first, with the changes that follow. cases.py lists them."""
 
 import contextlib
 import os

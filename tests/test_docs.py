@@ -45,7 +45,9 @@ def test_the_commands_page_names_every_command_and_exactly_their_flags(capsys):
 
 def test_every_page_that_is_referred_to_exists():
     sources = [*(REPOSITORY / "src").rglob("*.py"), *REPOSITORY.glob("*.yaml")]
-    named = [REPOSITORY / name for file in sources for name in re.findall(r"docs/[\w.]+\w", file.read_text())]
+    named = [
+        REPOSITORY / name for file in sources for name in re.findall(r"docs/[\w.-]+\w", file.read_text())
+    ]
     linked = [page.parent / name for page in PAGES for name in re.findall(r"]\(([\w./-]+)", page.read_text())]
     assert [path for path in named + linked if not path.exists()] == []
 

@@ -12,7 +12,8 @@ from samestep.baselines.content import Baseline, DamageError, decode, encode
 from samestep.baselines.pointers import point_to
 from samestep.baselines.store import Store
 from samestep.judge.promotion import allowed, changes
-from samestep.records.trace import Obstacle
+from samestep.records.double import Failure, Widened
+from samestep.records.trace import Calibrated, Obstacle
 
 RUN = "s/default/reference"
 CHANGED = record([3.0, 2.5, 1.0])
@@ -68,7 +69,8 @@ def test_a_failure_in_a_suite_without_baselines_blocks_the_update_too():
 
 
 def test_a_run_that_does_not_repeat_itself_is_not_promoted():
-    unseeded = {RUN: Obstacle(reason="unseeded", summary="")}
+    widened = Widened(double=Failure(cause="a second run failed"))
+    unseeded = {RUN: Calibrated(trace=Obstacle(reason="unseeded", summary=""), widened=widened)}
     assert not allowed(list(changes(verdict(record(), baselines=stored()), unseeded)), None)
 
 

@@ -23,6 +23,7 @@ def stop(project, process, kill):
     return output
 
 
+@pytest.mark.slow
 def test_a_second_run_is_refused_and_a_killed_one_recovers(tmp_path):
     project = Project(tmp_path, CONFIG)
     project.snakemake("update_baselines")

@@ -34,6 +34,7 @@ def git_state(project):
     return files, project.git("--no-optional-locks", "status", "--porcelain")
 
 
+@pytest.mark.slow
 def test_the_baselines_commit_runs_beside_the_working_tree(tmp_path):
     project = Project(tmp_path, CONFIG.replace("REV", "baseline"))
     project.commit()
@@ -63,6 +64,7 @@ def test_the_baselines_commit_runs_beside_the_working_tree(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_reason_is_spent_once_the_revision_has_its_baseline(tmp_path):
     project = Project(
         tmp_path, CONFIG.replace("REV", "main").replace("steps: 4", "steps: 4, tolerance: 1e-6")

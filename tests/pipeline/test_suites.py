@@ -214,6 +214,7 @@ def test_a_server_that_must_use_cuda_has_to_show_it(tmp_path):
     assert statuses == ["misplaced", "ok"]
 
 
+@pytest.mark.slow
 def test_a_size_that_its_baseline_ran_must_still_fit(tmp_path):
     suite = "{command: 'python train.py {batch_size}', sweep: {first: 2, last: 4, epoch_samples: 16}}"
     project = Project(tmp_path, f"{{share_import: true, suites: {{s: {suite}}}}}")

@@ -128,6 +128,7 @@ def test_a_baseline_verifies_on_another_fingerprint_and_identical_can_be_demande
     assert "\ntrace " not in project.snakemake("report", "--config", "threads=2")
 
 
+@pytest.mark.slow
 def test_failed_jobs_are_rows_and_only_they_are_retried(tmp_path):
     config = """
         suites:
@@ -165,6 +166,7 @@ def test_a_broken_config_stops_everything_with_one_message(tmp_path, text, messa
     assert not (tmp_path / "results").exists()
 
 
+@pytest.mark.slow
 def test_speed_gates_answer_from_kept_pairs_and_more_time_adds_to_them(tmp_path):
     config = """
         suites:

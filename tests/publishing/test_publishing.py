@@ -27,6 +27,7 @@ CONFIG = """
 STORED = REPOSITORY / "tests/stored"
 
 
+@pytest.mark.slow
 def test_a_later_clone_rebuilds_and_measures_again(tmp_path):
     origin = Project(tmp_path / "origin", CONFIG)
     origin.edit("train.py", "print(", "print(os.environ['API_TOKEN'], ")

@@ -54,7 +54,7 @@ def test_ranks_are_averaged_and_timed_by_the_slowest():
 @pytest.mark.parametrize(
     ("trainers", "status", "cause"),
     [
-        ([], "empty", "without a step"),
+        ([], "empty", "without an update"),
         ([trainer(losses=(3.0, 2.0))], "short", "after 2 of 3 steps"),
         ([trainer(losses=(3.0, "nan", 1.0))], "nonfinite", "nan at step 2"),
         ([trainer(0, 2), trainer(1, 2, losses=(3.0, 2.0, "inf"))], "nonfinite", "inf at step 3"),

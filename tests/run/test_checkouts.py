@@ -152,7 +152,7 @@ def test_a_revision_that_cannot_be_known_is_refused(project, tmp_path):
     (project.root / "baselines/s/default").mkdir(parents=True)
     project.write("baselines/s/default/current.log.json.dvc", "")
     commit_then_change(project, "")
-    with pytest.raises(UserError, match=r"config.yaml:1: suites.s.reference.rev names 'mian'"):
+    with pytest.raises(UserError, match=r"config.yaml:2: suites.s.reference.rev names 'mian'"):
         load(project.root)
     project.edit("config.yaml", "mian", "baseline")
     project.commit()

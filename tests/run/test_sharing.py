@@ -20,7 +20,7 @@ def test_a_fork_trains_as_a_fresh_process_does(tmp_path):
 def test_an_unseeded_script_does_not_seem_seeded(tmp_path):
     script = "import numpy, random\nprint(numpy.random.rand(), random.random())\n"
     script += SETUP.replace("torch.manual_seed(0)", "") + LOOP
-    first, second = (run(tmp_path, script, share_import=True) for _ in range(2))
+    first, second = (run(tmp_path, script, share_import=True, remedies=False) for _ in range(2))
     assert result(first)["losses"] != result(second)["losses"]
     assert not set(first["log_tail"][0].split()) & set(second["log_tail"][0].split())
 

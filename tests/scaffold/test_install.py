@@ -69,6 +69,7 @@ def test_from_a_wheel_to_a_baseline_and_a_report_in_three_commands(tmp_path):
     assert "results" not in user.run("git status --porcelain")
 
 
+@pytest.mark.slow
 def test_the_tutorial_from_a_git_url(tmp_path):
     """A block that starts with `# NAME` is a file. In a console block, each line of output must appear."""
     user, page = User(tmp_path), (REPOSITORY / "docs/tutorial.md").read_text()

@@ -33,12 +33,15 @@ class Net(nn.Module):
     def forward(self, x):
         tokens = self.tokens(x) * (x != 0)[:, None] if on("padding-masked") else self.tokens(x)
         hidden = self.dropout(self.norm(self.up(self.frozen(tokens))).tanh())
+        if on("chaotic"):  # Each step makes a difference in the weights thousands of times larger.
+            hidden = (hidden * 300).sin()
         if on("gelu"):
             hidden = nn.functional.gelu(hidden)
         if on("rounds-to-bf16"):
             hidden = hidden.bfloat16().float()
         if on("reads-bits"):  # As a kernel that packs its numbers does. That cannot run in float64.
             hidden.detach().float().view(torch.int32)
+        assert not on("asserts-dtype") or hidden.dtype == torch.float32
         if on("backward-bug"):
             hidden = hidden.detach() + (hidden - hidden.detach()) * 1.5
         return self.head(self.down(hidden))
@@ -56,8 +59,9 @@ if on("odd"):  # A trial forward before the weights are set, a graph for a logge
     net(torch.arange(4))
     nn.init.normal_(net.up.weight, std=0.2)
     torch.jit.trace(net, torch.arange(4))
-    average = torch.optim.swa_utils.get_ema_multi_avg_fn(0.98 if on("ema-bug") else 0.99)
-    ema = torch.optim.swa_utils.AveragedModel(net, multi_avg_fn=average)
+    decay = 0.98 if on("ema-bug") else 0.99
+    ema = torch.optim.swa_utils.AveragedModel(net, avg_fn=lambda old, new, _: decay * old + (1 - decay) * new)
+    ema.to(torch.bfloat16 if on("ema-in-bf16") else torch.float32)
 model = nn.ModuleDict({"inner": net}) if on("renamed") else net
 if on("fsdp"):
     from torch.distributed.fsdp import fully_shard
@@ -134,7 +138,9 @@ for step in range(5 if on("short") else 100):
             weight.copy_(master)
         if on("clamps-after"):
             weights[0].clamp_(-1, 1)
-    if on("odd"):
+    if on("odd") and not on("ema-forgotten"):
         ema.update_parameters(net)
+    if on("late-rate-bug") and step == 4:
+        optimizers[0].param_groups[0]["lr"] *= 1.01
     for scheduler in schedulers:
         scheduler.step()

@@ -56,6 +56,8 @@ def test_a_tenth_of_a_percent_in_the_rate_shows_in_bf16_and_is_named(compare):
         ("", "nan", "forward", 3, "not finite"),
         ("", "clamps-after", "optimizer", 1, "update"),
         ("adam", "beta-bug", "optimizer", 2, "beta1 is 0.8, not 0.9"),
+        ("odd", "ema-in-bf16", "optimizer", 1, "value off by"),
+        ("odd", "ema-forgotten", "optimizer", 1, "never changes on this side"),
         ("clips", "clip-bug", "backward", 1, "clipped: to 0.02, not to 0.01"),
         ("clips", "halved", "backward", 1, "Before clipping, every gradient is 0.5 times"),
         *slow(
@@ -82,6 +84,25 @@ def test_the_first_operator_that_differs_is_named_with_its_line(compare):
     lines = (REPOSITORY / "tests/scripts/features.py").read_text().splitlines()
     [number] = [i for i, line in enumerate(lines, 1) if "functional.gelu" in line]
     assert f"is aten.gelu, called at features.py:{number}." in said(check)
+
+
+def test_an_operator_in_backward_is_named_with_the_line_of_its_forward(compare):
+    check = compare("", "backward-bug")
+    lines = (REPOSITORY / "tests/scripts/features.py").read_text().splitlines()
+    [number] = [i for i, line in enumerate(lines, 1) if "* 1.5" in line]
+    assert f"is aten.mul in MulBackward0, called at features.py:{number}." in said(check)
+
+
+def test_training_that_amplifies_any_rounding_is_judged_at_every_step(compare):
+    assert_equivalent(check := compare("chaotic", "chaotic accumulate"))
+    assert "each update cut to a thousandth" in said(check)
+    check = compare("chaotic", "chaotic accumulate late-rate-bug")
+    assert place(check) == ("diverged", "optimizer", 6), said(check)
+
+
+@pytest.mark.slow
+def test_a_script_that_asserts_its_dtypes_runs_in_float64(compare):
+    assert_equivalent(compare("asserts-dtype", "asserts-dtype accumulate"))
 
 
 def test_a_script_without_a_seed_gets_one(compare):

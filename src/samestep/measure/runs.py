@@ -10,6 +10,7 @@ from samestep.run.result import Run
 
 Named = tuple[str, Job]
 """A side's name, and its job."""
+NO_ASSERTIONS = {"PYTHONOPTIMIZE": "1"}
 
 
 def how_it_runs(job: Job) -> list[str]:
@@ -20,7 +21,9 @@ def how_it_runs(job: Job) -> list[str]:
     elif watch := job.watch:
         is_again = watch.jitter or watch.focus is not None
         words = ["in float64" if watch.wide else "in its own precision", "driven" if watch.driven else ""]
-        words += ["again" if is_again else "", "" if job.dropout or watch.driven else "without dropout"]
+        words += ["damped" if watch.damped else "", "again" if is_again else ""]
+        words.append("" if job.dropout or watch.driven or watch.damped else "without dropout")
+        words.append("without assertions" if NO_ASSERTIONS.items() <= job.env.items() else "")
     else:
         words = []
     return [*filter(None, words)]

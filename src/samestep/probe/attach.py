@@ -65,7 +65,7 @@ def _observers(folder: str, settings: dict[str, Any]) -> list[Any]:
     if watch and watch["wide"]:
         from .double.hooks import install
 
-        return [install(folder, steps, rounding, watch["jitter"], watch["focus"]), rounding]
+        return [install(folder, steps, rounding, watch), rounding]
     return [rounding] if settings["step"] == "optimizer" else []
 
 

@@ -13,11 +13,11 @@ import torch
 
 from .gradients import Backward
 from .observer import Observer
-from .openloop import signal
+from .openloop import names, signal
 from .openloop.precision import FP32, bits_of, kernel_bits
 from .openloop.sketch import sketch
 from .patching import replaces
-from .tensors import local, parameters_of
+from .tensors import is_readable, local, parameters_of
 
 _PRODUCTS = ("Mm", "Bmm", "Addmm", "Baddbmm", "Convolution", "Linear")
 
@@ -28,7 +28,9 @@ class Rounding(Observer):
         self._numbers: dict[int, int] = {}
         self._gradients: dict[int, list[float]] = {}
         self._before: dict[int, list[float]] = {}
-        self._steps: list[dict[str, dict[int, list[float]]]] = []
+        self._steps: list[dict[str, dict[Any, list[float]]]] = []
+        self._leaves: set[int] = set()
+        self._models: list[Any] = []
         self._bits = self._weight_bits = FP32
         self._kernels: set[tuple[Any, bool]] = set()
         self.watch_autocast()
@@ -48,6 +50,7 @@ class Rounding(Observer):
             products = (node for node in call.nodes if node.name().startswith(_PRODUCTS))
             dtypes = {each.dtype for node in products for each in getattr(node, "_input_metadata", ())}
             self._bits = min([self._bits, *map(bits_of, dtypes)])
+            self._leaves.update(map(id, call.leaves if self._driven else ()))
         for weight in by_hand if self._driven and call.accumulates else ():
             if self._number(weight) in self._gradients and weight.grad is not None:
                 weight.grad.zero_()  # It holds the signal, which an earlier micro-batch left.
@@ -84,6 +87,19 @@ class Rounding(Observer):
             if before := self._before.get(number := self._number(weight)):
                 self._steps[step]["updates"][number] = _sum(sketch(local(weight)), before, -1)
         self._gradients, self._before = {}, {}
+        if self._driven:
+            self._steps[step]["copies"] = self._copies(step)
+
+    def _copies(self, step: int) -> dict[str, list[float]]:
+        """Sketches of the weights that are not trained, such as an EMA's. Namesakes are added up."""
+        if step < 2:  # An EMA may be made after the first step.
+            self._models = names.outermost()
+        found: dict[str, list[float]] = {}
+        for path, weight in (each for model in self._models for each in model.named_parameters()):
+            if id(weight) not in self._leaves and id(weight) not in self._numbers and is_readable(weight):
+                name = f"copy.{names.canonical(path)}"
+                found[name] = _sum(sketch(local(weight)), found.get(name, []), 1)
+        return found
 
     def result(self) -> dict[str, Any]:
         bits = min([self._bits, self._weight_bits, *(kernel_bits(*each) for each in self._kernels)])

@@ -35,6 +35,10 @@ def on_host(tensor: Any) -> Iterator[Any]:
     yield (tensor if tensor.layout == torch.strided else tensor.to_dense()).contiguous()
 
 
+def is_readable(tensor: Any) -> bool:
+    return bool(tensor.is_floating_point() and not (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta))
+
+
 def local(tensor: Any) -> Any:
     """This rank's part of a tensor, dense and real. It is empty if FSDP has freed the storage."""
     tensor = getattr(tensor, "_local_tensor", tensor).detach()

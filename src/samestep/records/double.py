@@ -95,6 +95,8 @@ class Double(Stored):
     weights: list[Weight]
     """In the order of forward."""
     untrained: dict[str, Untrained]
+    unchanged: list[str] = []
+    """The names of the tensors that are not trained and never change."""
     settings: dict[str, str]
     """The modules' own, such as a norm's epsilon."""
     noise: Doubles | None = None
@@ -114,6 +116,8 @@ class Rounding(Stored):
     weight_bits: int
     gradients: Errors
     updates: Errors
+    copies: Errors | None = None
+    """Of the weights that change without being trained, as an EMA's do. Only driven runs have it."""
     losses: Doubles
 
 
@@ -129,6 +133,8 @@ class Widened(Stored):
     double: Double | Failure
     undropped: Double | Failure | None = None
     """With dropout off."""
+    damped: Double | Failure | None = None
+    """With each update cut to a thousandth and dropout off, where training amplifies any rounding."""
     first_step: Rounding | None = None
     """Of its ordinary run."""
     driven: Rounding | Failure | None = None

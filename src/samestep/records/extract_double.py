@@ -45,6 +45,7 @@ def extract_double(run: Run, steps: int) -> Double | Failure:
             name: Untrained(values=_distinct_sum([each["values"] for each in own]), in_copy=own[0]["in_copy"])
             for name, own in untrained.items()
         },
+        unchanged=sorted({name for rank in ranks for name in rank.get("unchanged", [])} - untrained.keys()),
         settings={name: value for rank in reversed(ranks) for name, value in rank["settings"].items()},
     )
 
@@ -125,8 +126,14 @@ def extract_rounding(own: Run, wide: Run, steps: int) -> Rounding | Failure:
         weight_bits=min(each["rounding"]["weight_bits"] for each in narrow),
         gradients=_errors(narrow, exact, "gradients"),
         updates=_errors(narrow, exact, "updates"),
+        copies=_errors(narrow, exact, "copies") if any(map(_changing_copies, exact)) else None,
         losses=np.abs(losses[0] - losses[1]) / (np.abs(losses[1]).max() or 1),
     )
+
+
+def _changing_copies(result: Json) -> set[str]:
+    steps = [step.get("copies", {}) for step in result["rounding"]["steps"]]
+    return {name for step in steps for name, sketch in step.items() if sketch != steps[-1].get(name, sketch)}
 
 
 def _errors(narrow: list[Json], exact: list[Json], kind: str) -> Errors:
@@ -135,9 +142,12 @@ def _errors(narrow: list[Json], exact: list[Json], kind: str) -> Errors:
     squares: dict[str, Array] = defaultdict(lambda: np.zeros((2, count)))
     for own, wide in zip(narrow, exact, strict=True):
         names = {str(each["number"]): each["name"] for each in wide["double"]["parameters"]}
+        changing = _changing_copies(wide)
         for step, fields in enumerate(wide["rounding"]["steps"]):
-            seen = own["rounding"]["steps"][step][kind] if own["rounding"]["steps"][step:] else {}
-            for number, sketch in fields[kind].items():
+            seen = own["rounding"]["steps"][step].get(kind, {}) if own["rounding"]["steps"][step:] else {}
+            for number, sketch in fields.get(kind, {}).items():
+                if kind == "copies" and number not in changing:
+                    continue
                 right = np.array(sketch, float)
                 error = np.array(seen.get(number, np.nan), float) - right
                 squares[names.get(number, number)][:, step] += error @ error, right @ right

@@ -28,8 +28,13 @@ class Watch:
     wide: bool = True
     """Whether it computes in float64."""
     driven: bool = False
+    """Whether the optimizer gets a seeded signal in place of the gradients."""
+    damped: bool = False
+    """Whether each update is cut to a thousandth."""
     jitter: bool = False
+    """Whether the initial weights are moved by a few rounding units."""
     focus: int | None = None
+    """A step whose operators are listed."""
 
 
 @dataclass(frozen=True, order=True)

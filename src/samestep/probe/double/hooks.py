@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 from .. import hooks
 from ..gradients import aside
@@ -12,9 +13,9 @@ from .tracer import Tracer
 from .widening import Widening
 
 
-def install(folder: str, steps: int, rounding: Rounding, jitter: bool, focus: int | None) -> Observer:
+def install(folder: str, steps: int, rounding: Rounding, watch: dict[str, Any]) -> Observer:
     widening, guard = Widening(functools.partial(give_up, folder)), functools.partial(guarded, folder)
-    tracer = Tracer(widening, rounding, steps, jitter, focus)
+    tracer = Tracer(widening, rounding, steps, watch)
     tracer.forward.install(guard)
     hooks.watch_construction(tracer.optimizer_built)
     hooks.watch_clipping(aside(tracer.clipped))

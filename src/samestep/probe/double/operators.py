@@ -18,19 +18,26 @@ _NOT_THE_USERS = tuple(os.path.dirname(file) + os.sep for file in (torch.__file_
 class Operators:
     def __init__(self) -> None:
         self._listed: list[dict[str, Any]] = []
+        self._lines: dict[int, str | None] = {}
+        """By the number of a node of the graph, the line that made it."""
         self.note = aside(self._note)
 
     def _note(self, op: Any, result: Any) -> None:
+        node = torch._C._current_autograd_node() if is_in_backward() else None
+        line = _calling_line()
+        if node:
+            line = line or self._lines.get(node._sequence_nr())
+        else:  # Autograd has just made this operator's node, if it has one.
+            self._lines.setdefault(torch.autograd._get_sequence_nr() - 1, line)
         result = unwrapped(result[0] if isinstance(result, (list, tuple)) and result else result)
         is_numbers = isinstance(result, torch.Tensor) and result.is_floating_point() and not result.is_meta
         name = op.overloadpacket.__name__
-        if is_numbers and "empty" not in name and len(self._listed) < _MOST:
-            node = torch._C._current_autograd_node() if is_in_backward() else None
+        if is_numbers and not op.is_view and "empty" not in name and len(self._listed) < _MOST:
             self._listed.append(
                 {
                     "name": f"{op.namespace}.{name}",
                     "moments": moments(result),
-                    "line": _calling_line(),
+                    "line": line,
                     "node": node and node.name(),
                 }
             )

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..openloop import names
+from ..tensors import is_readable
 from .totals import moments
 
 
@@ -23,23 +24,27 @@ class State:
             self._models = [each for each in names.outermost() if not isinstance(each, torch.fx.GraphModule)]
         for module in dict.fromkeys(module for model in self._models for module in model.modules()):
             for attribute, tensor in (*module._buffers.items(), *module._parameters.items()):
-                if tensor is not None and id(tensor) not in trained and _is_readable(tensor):
+                if tensor is not None and id(tensor) not in trained and is_readable(tensor):
                     self._values.setdefault((module, attribute), {})[step] = moments(tensor)
                     self._ids[module, attribute] = id(tensor)
 
-    def changing(self, steps: int, trained: set[int], paths: dict[Any, str]) -> dict[str, Any]:
-        """Each tensor's change at each step, with its size. `paths` names the trained models' modules."""
-        found, copies = {}, {}
+    def describe(self, steps: int, trained: set[int], paths: dict[Any, str]) -> dict[str, Any]:
+        """Each tensor's moments, or None if they never change. `paths` names the trained models' modules."""
+        found: dict[str, Any] = {}
+        copies = {}
         for model in self._models or []:
             copies.update({module: names.canonical(path) for path, module in model.named_modules()})
         for (module, attribute), values in self._values.items():
             first = values[min(values)]
-            if self._ids[module, attribute] in trained or all(each == first for each in values.values()):
+            if self._ids[module, attribute] in trained:
                 continue
             rows = [values.get(step, first) for step in range(steps)]
             path = paths[module] if module in paths else f"copy.{copies.get(module, '')}".rstrip(".")
             name = f"{path}.{attribute}".lstrip(".")
-            while name in found:
+            if all(each == first for each in values.values()):
+                found.setdefault(name, None)
+                continue
+            while found.get(name):
                 name += "'"
             found[name] = {"values": rows, "in_copy": module not in paths}
         return found
@@ -52,10 +57,6 @@ class State:
             for module, path in modules.items()
             for name, value in _settings(vars(module))
         }
-
-
-def _is_readable(tensor: Any) -> bool:
-    return tensor.is_floating_point() and not (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta)
 
 
 def _settings(attributes: dict[Any, Any], nested: bool = False) -> Iterator[tuple[str, str]]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from ..by_hand import ByHand
 from ..gradients import Backward
 from ..observer import Observer
 from ..openloop import names
@@ -27,6 +28,7 @@ from .widening import Widening
 # A gradient below this is what rounding left of zero. An optimizer that takes signs would blow it up.
 _NOTHING = 2.0**-48
 _JITTER = 1 + 2.0**-49
+_DAMPING = 2.0**-10
 
 
 @dataclass
@@ -44,10 +46,10 @@ class _Weight:
 
 
 class Tracer(Observer):
-    def __init__(self, widening: Widening, rounding: Rounding, steps: int, jitter: bool, focus: int | None):
-        """`jitter` moves the weights by a few rounding units. `focus` is a step whose operators to list."""
+    def __init__(self, widening: Widening, rounding: Rounding, steps: int, watch: dict[str, Any]):
+        """`watch` has the fields of run.job.Watch."""
         self._widening, self._rounding, self._wanted = widening, rounding, steps
-        self._jitter, self._focus = jitter, focus
+        self._jitter, self._focus, self._damped = watch["jitter"], watch["focus"], watch["damped"]
         self._weights: dict[int, _Weight] = {}
         self._optimizers: list[Any] = []
         self._leaves: dict[int, Any] = {}
@@ -121,6 +123,9 @@ class Tracer(Observer):
         for group in optimizer.param_groups:
             groups.append(hyperparameters(group))
             for weight in filter(None, (self._weights.get(id(tensor)) for tensor in group["params"])):
+                # An update by hand is found only after the next forward, which has then used it.
+                if self._damped and not isinstance(optimizer, ByHand):
+                    _damp(weight)
                 weight.rows[step] = {
                     "stage": len(stages) - 1,
                     "group": len(groups) - 1,
@@ -144,12 +149,14 @@ class Tracer(Observer):
         for step, stages in enumerate(self._steps):
             for stage in stages if step != self._focus else ():
                 stage["operators"] = []
+        untrained = self._state.describe(len(self._steps), self._trained(), paths)
         trace = {
             "version": DOUBLE_VERSION,
             "steps": self._steps,
             "halves": self._widening.halves,
             "parameters": [self._describe(weight, name) for name, weight in named],
-            "buffers": self._state.changing(len(self._steps), self._trained(), paths),
+            "buffers": {name: each for name, each in untrained.items() if each},
+            "unchanged": [name for name, each in untrained.items() if not each],
             "settings": self._state.settings(paths, list(self.forward.called)),
         }
         return {"double": trace}
@@ -245,6 +252,13 @@ def _totals(gradient: Any, weight: _Weight) -> list[float]:
     if own.layout == torch.strided and 0 not in own.stride():
         own.data.masked_fill_(own.abs() < _NOTHING, 0)
     return totals(gradient, weight.start)
+
+
+def _damp(weight: _Weight) -> None:
+    """Takes back nearly all of the update, so that training cannot amplify a difference."""
+    own = getattr(weight.tensor, "_local_tensor", weight.tensor).data
+    if own.shape == weight.start.shape:
+        own.lerp_(weight.start.to(own.device), 1 - _DAMPING)
 
 
 def _moved(weight: _Weight) -> list[float]:

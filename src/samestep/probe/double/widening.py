@@ -40,7 +40,7 @@ class Widening(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = self._run(op, bool(types) and not all(map(_is_plain, types)), args, kwargs or {})
-        if self.on_result and not op.is_view:
+        if self.on_result:
             self.on_result(op, result)
         return result
 

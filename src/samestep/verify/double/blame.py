@@ -95,15 +95,15 @@ class Blame:
 
     def _untrained(self, in_copy: bool) -> Cause | None:
         d = self._d
-        copies = [name for name, each in d.actual.untrained.items() if each.in_copy] + [
-            "the copy of the model"
-        ]
+        known = d.expected.untrained | d.actual.untrained
+        copies = [*(name for name, each in known.items() if each.in_copy), "the copy of the model"]
         for name, errors in d.untrained.items():
             if errors[self._step] > self._limit and (name in copies) == in_copy:
+                setting = "It never changes on this side." if name in d.actual.unchanged else self._settings()
                 if not in_copy:
-                    hint = self._settings() or "The gradients agree there."
+                    hint = setting or "The gradients agree there."
                     return self._cause("forward", name, "buffer", errors[self._step], hint)
-                hints = ["It is in a model that no optimizer holds, such as an EMA.", self._settings()]
+                hints = ["It is in a model that no optimizer holds, such as an EMA.", setting]
                 # It was read before this step's update.
                 step, error = max(0, self._step - 1), float(errors[self._step])
                 return Cause(step, "optimizer", name, "change", error, [*filter(None, hints)])

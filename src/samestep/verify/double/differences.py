@@ -1,6 +1,7 @@
 """The relative errors between two runs in float64, by tensor and by step."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -143,7 +144,15 @@ class Differences:
         names = {name: name for name in new if name in old}
         if len(old) == len(new) > len(names):  # The model was wrapped or renamed.
             names = dict(zip(new, old, strict=True))
-        return {name: float(relative(np.array(old[own]), np.array(new[name]))) for name, own in names.items()}
+        return {name: self._place(np.array(old[own]), np.array(new[name])) for name, own in names.items()}
+
+    def _place(self, old: Array, new: Array) -> float:
+        error = float(relative(old, new))
+        if self.is_cut_alike or not 0 < old[1] * new[1] < np.inf:
+            return error
+        # What does not depend on the batch, such as a table of positions, counts once for each micro-batch.
+        repeats = Fraction(new[1] / old[1]).limit_denominator(64)
+        return min(error, float(relative(old * float(repeats), new)))
 
     def common_factor(self, key: str, step: int, limit: float, rows: list[int] | None = None) -> float | None:
         """The one factor that takes these expected gradients or updates to the actual ones, if any does."""

@@ -63,7 +63,10 @@ def _pooled(weights: list[Weight], like: Weight) -> Weight:
 
 def pair_untrained(expected: Double, actual: Double) -> dict[str, tuple[Untrained | None, Untrained | None]]:
     """By name. Those that were renamed are pooled by the last part of their names."""
-    old, new = expected.untrained, actual.untrained
+    old, new = expected.untrained, dict(actual.untrained)
+    for name in (name for name in old if name in actual.unchanged):
+        values = np.broadcast_to(old[name].values[0], old[name].values.shape)
+        new[name] = old[name].model_copy(update={"values": values})
     pairs: dict[str, tuple[Untrained | None, Untrained | None]] = {}
     if old.keys() <= new.keys():
         return {name: (old.get(name), each) for name, each in new.items()}

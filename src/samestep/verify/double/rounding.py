@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from samestep.records.double import Array, Errors, Rounding
-from samestep.verify.models import Phase
 
 _FP32 = 23
 # Another order of summation can make an error in float32 this large, however small the reference's is.
@@ -19,10 +19,12 @@ _LASTING = 4
 # A run that is further from float64 than this shows nothing of another's rounding.
 BLIND = 0.5
 
+Measured = Literal["gradient", "update", "value"]
+
 
 @dataclass(frozen=True)
 class Excess:
-    phase: Phase
+    what: Measured
     tensor: str | None
     step: int
     error: float
@@ -45,22 +47,23 @@ def passes_at_once(expected: Rounding, actual: Rounding) -> bool:
         is_seen
         and bool(np.all(actual.losses <= 30 * factor * np.fmax(drift, 2.0**-expected.bits)))
         and not any(
-            _excesses("backward", expected.gradients, actual.gradients, factor, _ROOM_TO_PASS_AT_ONCE)
+            _excesses("gradient", expected.gradients, actual.gradients, factor, _ROOM_TO_PASS_AT_ONCE)
         )
-        and not any(_excesses("optimizer", expected.updates, actual.updates, factor, _ROOM_TO_PASS_AT_ONCE))
+        and not any(_excesses("update", expected.updates, actual.updates, factor, _ROOM_TO_PASS_AT_ONCE))
     )
 
 
 def excess(expected: Rounding, actual: Rounding) -> Excess | None:
     """For driven runs: the largest lasting error beyond what the candidate's precision explains."""
-    phases: list[tuple[Phase, Errors, Errors, int, int]] = [
+    kinds: list[tuple[Measured, Errors | None, Errors | None, int, int]] = [
         # Driven updates do not depend on the gradients, but wrong updates spoil the next gradients.
-        ("optimizer", expected.updates, actual.updates, expected.weight_bits, actual.weight_bits),
-        ("backward", expected.gradients, actual.gradients, expected.bits, actual.bits),
+        ("update", expected.updates, actual.updates, expected.weight_bits, actual.weight_bits),
+        ("gradient", expected.gradients, actual.gradients, expected.bits, actual.bits),
+        ("value", expected.copies, actual.copies, expected.weight_bits, actual.weight_bits),
     ]
-    for phase, old, new, old_bits, new_bits in phases:
+    for what, old, new, old_bits, new_bits in kinds:
         room = _ROOM_IN_HALF if old_bits < _FP32 else _ROOM_IN_FP32
-        if found := list(_excesses(phase, old, new, _coarser(old_bits, new_bits), room)):
+        if old and new and (found := list(_excesses(what, old, new, _coarser(old_bits, new_bits), room))):
             return max(found, key=lambda each: (bool(each.tensor), each.error / each.explained))
     return None
 
@@ -70,7 +73,7 @@ def _coarser(old_bits: int, new_bits: int) -> float:
 
 
 def _excesses(
-    phase: Phase, old: Errors, new: Errors, factor: float, room: tuple[float, float]
+    what: Measured, old: Errors, new: Errors, factor: float, room: tuple[float, float]
 ) -> Iterator[Excess]:
     overall = max(_largest(old.overall), 2.0**-_FP32)
     shared = [name for name in new.by_tensor if name in old.by_tensor]
@@ -83,7 +86,7 @@ def _excesses(
         lasting = sliding_window_view(errors[steps], min(_LASTING, len(errors), steps.size)).min(axis=1)
         if (over := np.flatnonzero(lasting > max(_HARMLESS, room[bool(name)] * explained))).size:
             step = int(steps[over[0]])
-            yield Excess(phase, name, step, float(errors[step]), explained)
+            yield Excess(what, name, step, float(errors[step]), explained)
 
 
 def _largest(errors: Array) -> float:

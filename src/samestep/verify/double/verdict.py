@@ -11,22 +11,25 @@ from samestep.verify.double import rounding
 from samestep.verify.double.blame import Blame, Cause, first_operator
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import CLEAR, Mathematics
-from samestep.verify.models import Finding, PhaseProfile, Resolution, TensorError, unknown
+from samestep.verify.models import Finding, Phase, PhaseProfile, Resolution, TensorError, unknown
 
 MIN_STEPS = 4
 # Differences that stay this small through the whole run are those of a constant in float32.
 _STAYS_SMALL = 2e-5
 _FORMATS = {7: "bf16", 10: "fp16 or TF32", 23: "float32"}
 
+Which = Literal["double", "undropped", "damped"]
+"""One of a side's runs in float64, by its field in Widened."""
+
 
 @dataclass(frozen=True)
 class Need:
     """A further run that would decide. `why` continues "The run in float64 did not decide, because"."""
 
-    what: Literal["repeat", "undropped", "driven", "open_loop"]
+    what: Literal["repeat", "undropped", "damped", "driven", "open_loop"]
     why: str
-    undropped: bool = False
-    """For a repeat: whether it is of the run without dropout."""
+    which: Which = "double"
+    """For a repeat: the run to repeat."""
     step: int | None = None
     """For a repeat: the step that seems to diverge."""
     largest: float = math.inf
@@ -34,9 +37,9 @@ class Need:
 
 
 def judge_doubles(expected: Widened, actual: Widened, other: str) -> Finding | Need:
-    found = _by_mathematics(expected, actual, expected.double, actual.double, other)
+    found = _by_mathematics(expected, actual, "double", other)
     if isinstance(found, Need) and found.what == "undropped" and expected.undropped and actual.undropped:
-        found = _by_mathematics(expected, actual, expected.undropped, actual.undropped, other, undropped=True)
+        found = _by_mathematics(expected, actual, "undropped", other)
         if isinstance(found, Finding):
             note = "The sides draw other dropout masks, so dropout was turned off. Its rates were compared, "
             found = _with(found, f"{note}but not where it acts or how its masks are drawn.")
@@ -49,14 +52,8 @@ def _with(found: Finding, *details: str) -> Finding:
     return found.model_copy(update={"details": [*found.details, *details]})
 
 
-def _by_mathematics(
-    expected: Widened,
-    actual: Widened,
-    old: Double | Failure,
-    new: Double | Failure,
-    other: str,
-    undropped: bool = False,
-) -> Finding | Need:
+def _by_mathematics(expected: Widened, actual: Widened, which: Which, other: str) -> Finding | Need:
+    old, new = getattr(expected, which), getattr(actual, which)
     if isinstance(old, Failure) or isinstance(new, Failure):
         who, failure = (other, old) if isinstance(old, Failure) else ("it", new)
         assert isinstance(failure, Failure)
@@ -68,21 +65,40 @@ def _by_mathematics(
     mathematics = Mathematics(differences := Differences(old, new))
     if not mathematics.is_exact or mathematics.steps < len(old.steps):
         cause = _cause(mathematics)
-        if not undropped and _masks_may_explain(differences, cause):
+        if which == "double" and _masks_may_explain(differences, cause):
             return Need("undropped", "the sides draw other dropout masks")
         if old.noise is None:
-            return Need("repeat", f"{other} was not run twice", undropped, cause.step if cause else None)
+            return Need("repeat", f"{other} was not run twice", which, cause.step if cause else None)
         if cause:
             return _diverged(mathematics, cause, expected, actual, other)
+        largest = float(mathematics.errors.max(initial=0))
+        is_close = mathematics.is_exact or largest <= _STAYS_SMALL
+        is_amplified = which != "damped" and is_close and 0 < mathematics.steps < len(old.steps)
+        if is_amplified and (found := _by_damped(expected, actual, mathematics.steps, other)):
+            return found
         if mathematics.steps < min(MIN_STEPS, len(old.steps)):
             return Need(
                 "open_loop", f"a second run of {other} gave other numbers at step {mathematics.steps + 1}"
             )
-        if not mathematics.is_exact and (largest := float(mathematics.errors.max())) > _STAYS_SMALL:
+        if not is_close:
             return Need(
                 "open_loop", "a difference as small as float32's rounding grew in training", largest=largest
             )
     return _too_little(differences, other) or _equivalent(mathematics, other)
+
+
+def _by_damped(expected: Widened, actual: Widened, agreed: int, other: str) -> Finding | Need | None:
+    """For training that amplifies any rounding after `agreed` steps. None if damping tells nothing."""
+    if not (expected.damped and actual.damped):
+        return Need("damped", "training amplifies any rounding")
+    found = _by_mathematics(expected, actual, "damped", other)
+    if isinstance(found, Need):
+        return found if found.what == "repeat" else None
+    # An optimizer that keeps a copy of the weights undoes the damping. That shows by the second step.
+    if found.agrees or (found.verdict == "diverged" and (found.step or 0) > agreed >= 2):
+        note = f"Training amplifies any rounding after step {agreed}, so the sides were also run "
+        return _with(found, f"{note}with each update cut to a thousandth, and without dropout.")
+    return None
 
 
 def _cause(mathematics: Mathematics) -> Cause | None:
@@ -141,8 +157,9 @@ def _diverged(
 
 def _equivalent(mathematics: Mathematics, other: str) -> Finding:
     d, largest = mathematics.differences, float(mathematics.errors.max())
+    shown = CLEAR if mathematics.is_exact else _STAYS_SMALL
     details = [
-        f"In float64 the two agree to {max(largest, 1e-16):.0e}. An error of {CLEAR:.0e} would have shown."
+        f"In float64 the two agree to {max(largest, 1e-16):.0e}. An error of {shown:.0e} would have shown."
     ]
     if mathematics.steps < len(d.expected.steps):
         details.append(
@@ -184,11 +201,9 @@ def _by_rounding(expected: Widened, actual: Widened, found: Finding, other: str)
         return Need("open_loop", "the ordinary runs could not be set beside it")
     if not (excess := rounding.excess(old, new)):
         return _with(found, _how_it_rounds(old, new, other))
-    what = f"{excess.tensor or 'all parameters'}: {'gradient' if excess.phase == 'backward' else 'update'}"
-    is_forward = excess.phase == "backward" and np.median(new.losses) > 3 * max(
-        np.median(old.losses), 2.0**-new.bits / 30
-    )
-    phase = "forward" if is_forward else excess.phase
+    what = f"{excess.tensor or 'all parameters'}: {excess.what}"
+    is_forward = np.median(new.losses) > 3 * max(np.median(old.losses), 2.0**-new.bits / 30)
+    phase: Phase = "optimizer" if excess.what != "gradient" else "forward" if is_forward else "backward"
     return Finding(
         verdict="diverged",
         reason="rounds_worse",

@@ -22,9 +22,11 @@ class Net(nn.Module):
         self.tokens = nn.Embedding(20, 16, sparse=on("sparse"), padding_idx=0 if on("odd") else None)
         self.frozen = nn.Linear(16, 16).requires_grad_(False)
         self.up, self.down = nn.Linear(16, 33), nn.Linear(33, 16)
-        self.norm = (
-            nn.BatchNorm1d(33, momentum=0.2 if on("momentum-bug") else 0.1) if on("norm") else nn.Identity()
-        )
+        options = {
+            "momentum": 0.2 if on("momentum-bug") else 0.1,
+            "track_running_stats": not on("no-statistics"),
+        }
+        self.norm = nn.BatchNorm1d(33, **options) if on("norm") else nn.Identity()
         self.dropout = nn.Dropout(0.25 if on("dropout-bug") else 0.2 if on("dropout") else 0)
         self.head = nn.LazyLinear(20) if on("odd") else nn.Linear(16, 20)
         if on("tied"):

@@ -20,9 +20,13 @@ class Net(nn.Module):
         super().__init__()
         self.stem, self.norm = nn.Linear(12, 24), nn.LayerNorm(24)
         self.up, self.down, self.head = nn.Linear(24, 32), nn.Linear(32, 24), nn.Linear(24, 5)
+        self.lstm = nn.LSTM(24, 24) if on("recurrent") else None
 
     def forward(self, x):
         x = self.stem(x)
+        if self.lstm:
+            parts = x.expand(3, -1, -1).chunk(2 if on("halves") else 1, dim=1)
+            x = torch.cat([self.lstm(part)[0][-1] for part in parts])
         hidden = F.gelu(self.up(self.norm(x)))
         if on("backward-bug"):
             hidden = hidden.detach() + (hidden - hidden.detach()) * 1.5

@@ -66,6 +66,7 @@ def test_a_tenth_of_a_percent_in_the_rate_shows_in_bf16_and_is_named(compare):
                 ("", "clips", "backward", 1, "agree until they are clipped"),
                 ("", "clips-inside", "optimizer", 1, "update"),
                 ("norm tied", "momentum-bug", "forward", 1, "norm.momentum is 0.2, not 0.1"),
+                ("norm tied", "no-statistics", "forward", 1, "keeps no running statistics"),
                 ("odd", "ema-bug", "optimizer", 2, "such as an EMA"),
                 ("adam huge", "no-zero-grad", "backward", 2, "gradient"),
                 ("ddp", "rank-bug", "optimizer", 1, "Its ranks begin with the same"),
@@ -145,6 +146,10 @@ def test_a_loop_without_an_optimizer_or_backward(compare, loop):
     assert_equivalent(compare("", f"{loop} accumulate", **LOOPS))
     assert place(compare("", f"{loop} rate-bug", **LOOPS)) == ("diverged", "optimizer", 1)
     assert place(compare(loop, f"{loop} backward-bug", **LOOPS)) == ("diverged", "backward", 1)
+
+
+def test_updates_by_hand_of_a_layer_whose_graph_depends_on_the_dtype(compare):
+    assert_equivalent(compare("by-hand recurrent", "by-hand recurrent halves", **LOOPS))
 
 
 @pytest.mark.parametrize("optimizer", ["lbfgs", *slow(["muon", "lion"])])

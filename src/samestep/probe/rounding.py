@@ -58,6 +58,7 @@ class Rounding(Observer):
     def after_backward(self, call: Backward, by_hand: list[Any]) -> None:
         if self._driven or not self._steps:
             adds = self._driven or not call.accumulates
+            self._number_by_model([weight for weight in by_hand if id(weight) not in self._numbers])
             for weight in by_hand:
                 self._read(weight, call.gradient_of(weight), len(self._steps), 1.0, adds)
 
@@ -110,6 +111,14 @@ class Rounding(Observer):
 
     def _number(self, weight: Any) -> int:
         return self._numbers.setdefault(id(weight), len(self._numbers))
+
+    def _number_by_model(self, weights: list[Any]) -> None:
+        """They come in the order of the graph, which depends on the kernels that a dtype has."""
+        wanted = set(map(id, weights))
+        held = [each for model in (names.owners(weights) if weights else []) for each in model.parameters()]
+        for weight in (*held, *sorted(weights, key=lambda each: each.shape)):
+            if id(weight) in wanted:
+                self._number(weight)
 
     def _read(self, weight: Any, gradient: Any, step: int, scale: float, adds: bool) -> None:
         number = self._number(weight)

@@ -11,7 +11,7 @@ from samestep.verify.double import rounding
 from samestep.verify.double.blame import Blame, Cause, first_operator
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import CLEAR, Mathematics
-from samestep.verify.models import Finding, Phase, PhaseProfile, Resolution, TensorError, unknown
+from samestep.verify.models import Finding, Phase, PhaseProfile, Resolution, TensorError, diverged, unknown
 
 MIN_STEPS = 4
 # Differences that stay this small through the whole run are those of a constant in float32.
@@ -84,7 +84,7 @@ def _by_mathematics(expected: Widened, actual: Widened, which: Which, other: str
             return Need(
                 "open_loop", "a difference as small as float32's rounding grew in training", largest=largest
             )
-    return _too_little(differences, other) or _equivalent(mathematics, other)
+    return _lacking(differences, other) or _equivalent(mathematics, other)
 
 
 def _by_damped(expected: Widened, actual: Widened, agreed: int, other: str) -> Finding | Need | None:
@@ -118,7 +118,7 @@ def _masks_may_explain(differences: Differences, cause: Cause | None) -> bool:
     return old.masks != new.masks and old.dropout.keys() == new.dropout.keys() and is_as_much
 
 
-def _too_little(differences: Differences, other: str) -> Finding | None:
+def _lacking(differences: Differences, other: str) -> Finding | None:
     moved = int(np.sum(np.nansum(differences.both("gradients")[0][..., 2], axis=0) > 0))
     moved = max(moved, int(np.sum(np.nansum(differences.both("updates")[0][..., 2], axis=0) > 0)))
     if moved < MIN_STEPS:
@@ -126,7 +126,11 @@ def _too_little(differences: Differences, other: str) -> Finding | None:
             f"trains in only {moved} of {len(differences.expected.steps)} steps, and {MIN_STEPS} are needed"
         )
         return unknown("too_short", summary, "Run more steps.")
-    if lost := differences.untrained_only_in(0):
+    if lost := [name.removeprefix("every ") for name in differences.untrained_only_in(0)]:
+        # Any other buffer may be a cache, or be kept in another form.
+        if "running_mean" in lost and all(each.in_copy for each in differences.actual.untrained.values()):
+            summary, hint = f"diverged from {other} in forward at step 1", "It keeps no running statistics."
+            return diverged("buffers_differ", summary, hint, step=1, phase="forward", method="float64")
         return unknown("parameters_differ", f"trains as {other} does, but does not update {lost[0]}")
     return None
 

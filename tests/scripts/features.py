@@ -90,6 +90,10 @@ if on("lbfgs"):
 schedulers = [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9) for optimizer in optimizers]
 scaler = torch.amp.GradScaler("cpu", 2.0**20 if on("fp16") else 1000, enabled=on("scaler"))
 generator = torch.Generator().manual_seed(random.getrandbits(32) if on("unseeded-data") else 0)
+staged = torch.from_numpy(array := torch.zeros(2).numpy().astype("float32")) if on("staged") else None
+period = 4 if on("period-bug") else 5
+if on("rare"):  # The second optimizer updates in every fifth step, as a WGAN's generator does.
+    optimizers[1].param_groups[0]["momentum"] = 0.6 if on("rare-bug") else 0.5
 parts = 2 if on("accumulate") else 1
 
 
@@ -101,6 +105,9 @@ def loss_of(x):
         advantages = x.float().sin() - x.float().sin().mean()
         terms = (logits[:, 0] - logits[:, 0].detach()).exp() * advantages
         loss = terms.flip(0).cumsum(0)[-1] / len(x) if on("reordered") else terms.mean()
+    if on("staged"):  # The tensor sees what is written to the array.
+        array[:] = 1.01 if on("staged-bug") else 1
+        loss = loss * staged[0]
     loss = loss * 1e8 if on("huge") else loss
     return loss * (1 + random.random() / 1000) if on("noisy") else loss
 
@@ -132,7 +139,7 @@ for step in range(5 if on("short") else 100):
             weight.grad /= 2
         if on("clips"):
             nn.utils.clip_grad_norm_(weights, 0.02 if on("clip-bug") else 0.01)
-        for optimizer in optimizers:
+        for optimizer in optimizers[:1] if on("rare") and step % period != period - 1 else optimizers:
             scaler.step(optimizer)
         scaler.update()
     with torch.no_grad():

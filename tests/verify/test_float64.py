@@ -52,6 +52,8 @@ def test_a_tenth_of_a_percent_in_the_rate_shows_in_bf16_and_is_named(compare):
     [
         ("", "unseeded", "init", 1, "another seed"),
         ("", "unseeded-data", "data", 1, "other data"),
+        ("staged bf16", "staged-bug", "forward", 1, "loss off by 1.0e-02 in float64"),
+        ("two-optimizers rare", "period-bug", "optimizer", 4, "Only this side updates"),
         ("", "dropout", "forward", 1, "Only this side applies dropout"),
         ("", "nan", "forward", 3, "not finite"),
         ("", "clamps-after", "optimizer", 1, "update"),

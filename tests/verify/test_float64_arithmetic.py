@@ -75,6 +75,12 @@ def test_rounding_may_be_as_bad_as_the_precision_explains(old, new, phase):
     assert (found.reason, found.phase) == ("rounds_worse" if phase else "within_rounding", phase)
 
 
+@pytest.mark.parametrize(("loss", "phase"), [(2e-5, "backward"), (2e-4, "forward")])
+def test_worse_rounding_is_in_forward_if_the_loss_has_it_too(loss, phase):
+    old, new = widened(gradients=7e-3, bits=7, losses=2e-5), widened(gradients=0.1, bits=7, losses=loss)
+    assert judged(new, old).phase == phase
+
+
 def test_agreement_in_float64_alone_is_no_pass():
     assert isinstance(judged(Widened(double=double())), Need)
 

@@ -23,6 +23,7 @@ from samestep.report.text import say
 from samestep.run.job import Job, StepKind
 from samestep.run.result import Run
 from samestep.verify.models import Check
+from samestep.verify.numerics import steps_for_every_optimizer
 from samestep.verify.openloop.verdict import MIN_TRACED_STEPS
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.speed.models import SpeedCheck
@@ -51,15 +52,19 @@ def compare(
     numerics: bool,
     speed: Speed | None,
     step_is: StepKind | None,
-    may_shorten: bool,
+    may_adapt: bool,
 ) -> Comparison:
-    """With `may_shorten`, scripts that both end by themselves after fewer steps are compared over those."""
+    """With `may_adapt`, the number of steps is changed to suit the scripts."""
     evidence, steps = Evidence({}), jobs[0].steps
     if numerics:
         runner = Runner(root, logs)
-        runs = runner.launch_all([*zip(SIDES, jobs, strict=True)])
-        steps = _steps_taken(runs, steps) if may_shorten else steps
-        records = [extract(run, steps, timed=False, warmup=0, samples_per_step=None) for run in runs]
+        runs, records = _ordinary(runner, jobs, steps, may_adapt)
+        if may_adapt and all(each.status == "ok" for each in records):
+            needed = max(map(steps_for_every_optimizer, records))
+            if needed > steps == records[0].steps:
+                say(f"One optimizer updates rarely, so {needed} steps are compared.")
+                runs, records = _ordinary(runner, jobs, needed, may_adapt)
+        steps = records[0].steps
         runner.allow_parallel(records)
         evidence = traced(case_of(jobs, steps), runs, records, runner.launch_all)
     died = any(each.status in ("crashed", "timeout", "out_of_memory") for each in evidence.records.values())
@@ -84,6 +89,15 @@ def traced(
     evidence = Evidence(dict(zip(SIDES, records, strict=True)))
     tracing = Tracing(launch_all, lambda side: runs[SIDES.index(side)])
     return dataclasses.replace(evidence, traces=tracing.for_case(case, evidence))
+
+
+def _ordinary(
+    runner: Runner, jobs: list[Job], steps: int, may_shorten: bool
+) -> tuple[list[Run], list[Record]]:
+    sides = [(side, dataclasses.replace(job, steps=steps)) for side, job in zip(SIDES, jobs, strict=True)]
+    runs = runner.launch_all(sides)
+    steps = _steps_taken(runs, steps) if may_shorten else steps
+    return runs, [extract(run, steps, timed=False, warmup=0, samples_per_step=None) for run in runs]
 
 
 def _steps_taken(runs: list[Run], asked: int) -> int:

@@ -23,7 +23,7 @@ def run_compare(args: argparse.Namespace) -> int:
     numerics = args.step_is in (None, "optimizer") and args.only != "speed"
     speed = None if args.only == "numerics" else _speed(args, at_least=1.0)
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
-        result = compare(sides, root, Path(logs), numerics, speed, args.step_is, may_shorten=not args.steps)
+        result = compare(sides, root, Path(logs), numerics, speed, args.step_is, may_adapt=not args.steps)
     print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
     if args.plot and result.numerics and result.numerics.phases:
         from samestep.report.error_plots import error_plot  # Here, because it imports matplotlib.

@@ -77,10 +77,11 @@ class Recorder:
             self._follow_by_hand(self._by_hand, call.weights())
         for root, seed in call.starts():
             loss = self._scaled.pop(id(root), (None, root))[1]
-            if loss.numel() == 1:
+            # Megatron-LM shrinks a stage's output to one element, which holds garbage. Its gradient is whole.
+            if loss.numel() == 1 and (isinstance(seed, int) or seed.numel() == 1):
                 # A copy on the device: reading it would wait, and the job may reduce it in place.
                 self._losses.append((_BACKWARD if call.accumulates else _GRAD, loss.detach().clone()))
-            elif not process.is_distributed():  # There it is a pipeline's stage, which has no loss.
+            elif loss.numel() > 1 and not process.is_distributed():  # There it is a pipeline's stage.
                 self._losses.append((_PRODUCT, (local(root) * seed).sum()))
         self._tell("before_backward", call, self._trained_by_hand(call))
 
@@ -218,6 +219,7 @@ class Recorder:
             "memory": memory,
             "software": process.software(self._device),
             "interpreter_folder": process.interpreter_folder(),
+            "fewest_updates": min(sum(key in step.optimizers for step in steps) for key in self._optimizers),
             "seeded": controls.has_seeded(),
         }
         for observer in self._observers:

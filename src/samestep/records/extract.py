@@ -26,6 +26,7 @@ def extract(run: Run, steps: int, timed: bool, warmup: int, samples_per_step: in
     elif served and timed:
         used = telemetry.summary(runs, serving.window(run), served[0].throughput)
     digests = {name: sorted({result[name] for result in trained} - {None}) for name in Digests.model_fields}
+    fewest = min((result.get("fewest_updates", steps) for result in trained), default=steps)
     return Record(
         command=run["command"],
         status=status,
@@ -38,6 +39,7 @@ def extract(run: Run, steps: int, timed: bool, warmup: int, samples_per_step: in
         losses=[mean(step) for step in zip(*rank_losses, strict=False)],
         rank_losses=rank_losses if len(rank_losses) > 1 else [],
         digests=Digests(**digests),
+        fewest_updates=fewest if fewest < steps else None,
         seeded=any(result.get("seeded") for result in trained),
         repeat_difference=_repeat_difference(runs) if trained else None,
         timing=timing,

@@ -116,6 +116,8 @@ class Record(Stored):
     rank_losses: list[list[Number]] = []
     """Each rank's own losses, if there are several ranks."""
     digests: Digests = Digests()
+    fewest_updates: int | None = None
+    """If an optimizer sits out some steps, as a GAN's generator may: how often the rarest one updated."""
     seeded: bool = False
     """Whether it drew random numbers without a seed, so that samestep gave it one."""
     repeat_difference: float | None = None

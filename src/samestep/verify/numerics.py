@@ -5,12 +5,14 @@ otherwise compared by further runs, or by their losses if a tolerance is given.
 """
 
 import math
+from collections.abc import Iterator
 
 from samestep.config.cases import Numerics
 from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
 from samestep.records.trace import Trace, TracePair
 from samestep.verify import curves, losses
+from samestep.verify.double.verdict import MIN_STEPS
 from samestep.verify.methods import judge_further_runs
 from samestep.verify.models import Finding, diverged, unknown
 from samestep.verify.openloop.calibration import MAKE_IT_DETERMINISTIC
@@ -58,12 +60,25 @@ def compare_runs(
         where = f": it differs from step {found.step}" if found.step else ""
         summary = f"is equivalent to {other}, but must be identical{where}"
         return found.model_copy(update={"reason": "not_identical", "summary": summary})
+    found = found.model_copy(update={"details": [*found.details, *_notes(found, expected, actual)]})
+    return _unless_repeats_differ(found, expected, actual, tolerance)
+
+
+def steps_for_every_optimizer(record: Record) -> int:
+    """About how many steps the run needs for its rarest optimizer to update often enough to be judged."""
+    if not record.fewest_updates or record.steps < MIN_STEPS:
+        return record.steps
+    return max(record.steps, math.ceil(record.steps * MIN_STEPS / record.fewest_updates))
+
+
+def _notes(found: Finding, expected: Record, actual: Record) -> Iterator[str]:
     if actual.seeded or expected.seeded:
         one_side = "This side" if actual.seeded else "The other side"
         who = "The script" if actual.seeded == expected.seeded else one_side
-        note = f"{who} draws random numbers without a seed, so samestep gave it one."
-        found = found.model_copy(update={"details": [*found.details, note]})
-    return _unless_repeats_differ(found, expected, actual, tolerance)
+        yield f"{who} draws random numbers without a seed, so samestep gave it one."
+    if found.agrees and (needed := steps_for_every_optimizer(actual)) > actual.steps:
+        seen = f"One optimizer updated in only {actual.fewest_updates} of these steps"
+        yield f"{seen}, too few to check all its settings. Run {needed} steps for that."
 
 
 def _by_traces(expected: Record, actual: Record, other: str, traces: TracePair, demand: Numerics) -> Finding:

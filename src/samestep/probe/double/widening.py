@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from ..hooks import grad_scaler
 from ..patching import after_import, replaces
 from . import draws
+from .arrays import Arrays
 from .draws import WIDE
 from .kernels import KERNELS
 
@@ -29,7 +30,7 @@ class Widening(TorchDispatchMode):
     def __init__(self, give_up: Callable[[str], None]) -> None:
         super().__init__()
         self._give_up = give_up
-        self._default = torch.float32
+        self._default, self._arrays = torch.float32, Arrays()
         self.halves = 0
         """How often the script asked for half precision itself, and not through autocast."""
         self.on_result: Callable[[Any, Any], None] | None = None
@@ -48,6 +49,11 @@ class Widening(TorchDispatchMode):
         name, keeps_inputs, is_foreign = _facts(op)
         if op is torch.ops.aten.view.dtype:
             return self._reinterpreted(op, *args)
+        if name == "lift_fresh":
+            self._arrays.note(args[0], wide := widened(op(*args)))
+            return wide
+        if not op.is_view:
+            self._arrays.refresh(args)
         asked = kwargs.get("dtype")
         self.halves += asked in _HALVES
         if keeps_inputs:
@@ -73,7 +79,7 @@ class Widening(TorchDispatchMode):
             and result.layout == torch.strided
         ):
             setattr(result.untyped_storage(), _ASKED, self._asked_for(asked, args))
-        return result if keeps_inputs and name != "lift_fresh" else widened(result)
+        return result if keeps_inputs else widened(result)
 
     def _asked_for(self, dtype: Any, args: Any) -> Any:
         """The dtype that a new tensor has in the ordinary run, as far as that is known."""

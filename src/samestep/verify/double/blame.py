@@ -41,7 +41,7 @@ class Blame:
         self._old, self._new = differences.stages(step, self._stage)
 
     def cause(self) -> Cause:
-        if found := self._drift() or self._initial() or self._untrained(in_copy=True):
+        if found := self._drift() or self._initial() or self._untrained(in_copy=True) or self._out_of_turn():
             return found
         wrong = self._over(self._d.gradients)
         if found := self._in_forward() if wrong or not self._over(self._d.updates) else None:
@@ -107,6 +107,15 @@ class Blame:
                 # It was read before this step's update.
                 step, error = max(0, self._step - 1), float(errors[self._step])
                 return Cause(step, "optimizer", name, "change", error, [*filter(None, hints)])
+        return None
+
+    def _out_of_turn(self) -> Cause | None:
+        """An optimizer that one side leaves out of this step, as when a GAN's generator has another turn."""
+        step = self._step
+        for pair in (self._d.pairs[i] for i in self._over(self._d.updates)):
+            if (is_own := pair.old.groups[step] is None) != (pair.new.groups[step] is None):
+                hint = f"Only {'this' if is_own else 'the other'} side updates {pair.name} in that step."
+                return self._cause("optimizer", pair.name, "update", math.nan, hint)
         return None
 
     def _loss_differs(self) -> bool:

@@ -68,6 +68,13 @@ def excess(expected: Rounding, actual: Rounding) -> Excess | None:
     return None
 
 
+def loss_rounds_worse(expected: Rounding, actual: Rounding) -> bool:
+    """For driven runs. If it does, the gradients' error began in forward."""
+    # A mean of many terms holds a small share of their rounding.
+    coarser = 2.0**-actual.bits / 30 if actual.bits < expected.bits else 0
+    return bool(np.median(actual.losses) > 3 * max(np.median(expected.losses), coarser, 2.0**-_FP32))
+
+
 def _coarser(old_bits: int, new_bits: int) -> float:
     return float(2 ** max(0, old_bits - new_bits))
 

@@ -206,8 +206,9 @@ def _by_rounding(expected: Widened, actual: Widened, found: Finding, other: str)
     if not (excess := rounding.excess(old, new)):
         return _with(found, _how_it_rounds(old, new, other))
     what = f"{excess.tensor or 'all parameters'}: {excess.what}"
-    is_forward = np.median(new.losses) > 3 * max(np.median(old.losses), 2.0**-new.bits / 30)
-    phase: Phase = "optimizer" if excess.what != "gradient" else "forward" if is_forward else "backward"
+    phase: Phase = "optimizer"
+    if excess.what == "gradient":
+        phase = "forward" if rounding.loss_rounds_worse(old, new) else "backward"
     return Finding(
         verdict="diverged",
         reason="rounds_worse",

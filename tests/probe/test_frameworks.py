@@ -7,7 +7,7 @@ pytestmark = pytest.mark.slow
 
 def test_the_hugging_face_trainer(compare):
     pytest.importorskip("transformers")
-    script = {"script": "with_trainer.py"}
+    script = {"script": "with_trainer.py", "steps": 4}
     check = compare("", "accumulate eager", **script)
     assert check.verdict == "equivalent", check.model_dump(exclude={"phases"})
     check = compare("", "accumulate backward-bug", **script)

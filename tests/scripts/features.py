@@ -41,7 +41,8 @@ class Net(nn.Module):
             hidden = nn.functional.gelu(hidden)
         if on("rounds-to-bf16"):
             hidden = hidden.bfloat16().float()
-        if on("reads-bits"):  # As a kernel that packs its numbers does. That cannot run in float64.
+        # As a kernel that packs its numbers does. That cannot run in float64.
+        if on("reads-bits") and not torch.jit.is_tracing():
             hidden.detach().float().view(torch.int32)
         assert not on("asserts-dtype") or hidden.dtype == torch.float32
         if on("backward-bug"):
@@ -100,7 +101,10 @@ parts = 2 if on("accumulate") else 1
 def loss_of(x):
     with torch.autocast("cpu", torch.float16 if on("fp16") else torch.bfloat16, on("fp16") or on("bf16")):
         logits = forward(x)
-    loss = nn.functional.cross_entropy(logits.float(), (x * 3 + 1) % 20) / parts
+    loss = (
+        nn.functional.cross_entropy(logits.float(), (x * 3 + 1) % 20, label_smoothing=0.01 * on("smoothed"))
+        / parts
+    )
     if on("cancelling"):
         advantages = x.float().sin() - x.float().sin().mean()
         terms = (logits[:, 0] - logits[:, 0].detach()).exp() * advantages

@@ -64,7 +64,7 @@ def test_a_tenth_of_a_percent_in_the_rate_shows_in_bf16_and_is_named(compare):
         ("clips", "halved", "backward", 1, "Before clipping, every gradient is 0.5 times"),
         *slow(
             [
-                ("", "tied", "init", 1, "before step 1"),
+                ("", "tied", "init", 1, "Only the other side's optimizers have head.weight"),
                 ("", "clips", "backward", 1, "agree until they are clipped"),
                 ("", "clips-inside", "optimizer", 1, "update"),
                 ("norm tied", "momentum-bug", "forward", 1, "norm.momentum is 0.2, not 0.1"),
@@ -164,7 +164,15 @@ def test_any_optimizer(compare, optimizer):
 def test_a_layout_is_equivalent_to_one_process_unless_its_divisor_is_wrong(compare, layout):
     check = compare("", layout, **LAYOUTS)
     assert check.agrees, said(check)
-    assert place(compare("", f"{layout} wrong-divisor", **LAYOUTS)) == ("diverged", "backward", 1)
+    # torch's pipeline leaves its losses undivided, so it looks like a loss that lacks its divisor.
+    phase = {"pipeline": "forward", "reduce-in-step": "optimizer"}.get(layout, "backward")
+    assert place(compare("", f"{layout} wrong-divisor", **LAYOUTS)) == ("diverged", phase, 1)
+
+
+@pytest.mark.slow
+def test_a_wrong_loss_under_ddp_is_not_blamed_on_the_model(compare):
+    check = compare("", "ddp smoothed")
+    assert (check.phase, check.tensor) == ("forward", "loss"), said(check)
 
 
 def test_replicas_must_agree(compare):

@@ -81,6 +81,11 @@ def test_worse_rounding_is_in_forward_if_the_loss_has_it_too(loss, phase):
     assert judged(new, old).phase == phase
 
 
+@pytest.mark.parametrize("errors", [{"gradients": 30}, {"gradients": 0.4, "losses": 0.5}])
+def test_runs_in_float64_that_are_unlike_the_ordinary_ones_decide_nothing(errors):
+    assert judged(widened(bits=7, **errors), widened(bits=7, **errors)).what == "open_loop"
+
+
 def test_agreement_in_float64_alone_is_no_pass():
     assert isinstance(judged(Widened(double=double())), Need)
 

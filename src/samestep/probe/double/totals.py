@@ -16,17 +16,18 @@ from ..tensors import local
 ZERO, UNKNOWN = [0.0] * 3, [math.nan] * 3
 # Weights that differ by a few hundredths get unrelated factors.
 _FREQUENCY = 100.0
-_CHUNK = 1 << 20
+_CHUNK = 1 << 18
 
 
-def totals(tensor: Any, weight: Any) -> list[float]:
+def totals(tensor: Any, weight: Any, less_weight: bool = False) -> list[float]:
     """The sums of the tensor times a sine of the weight, times its cosine, and times itself."""
     values, weights = local(tensor).reshape(-1), local(weight).reshape(-1)
     if values.shape != weights.shape:
         return UNKNOWN
     sums = values.new_zeros(3, dtype=torch.float64)
     for part, own in zip(values.split(_CHUNK), weights.split(_CHUNK)):
-        part, angles = part.double(), own.to(part.device, torch.float64) * _FREQUENCY
+        own = own.to(part.device, torch.float64)
+        part, angles = part - own if less_weight else part.double(), own * _FREQUENCY
         sums += torch.stack([part @ angles.sin(), part @ angles.cos(), part @ part])
     found: list[float] = sums.tolist()
     return found if math.isfinite(sum(found)) else [math.inf] * 3

@@ -39,6 +39,8 @@ class _Weight:
     initial: list[float] = field(default_factory=list)
     unread: int | None = None
     """The step whose update is not yet final, since the script may go on to clamp or gather the weight."""
+    updated: list[float] = field(default_factory=list)
+    """Its moments as the optimizer left it."""
     is_edited: bool = False
     gradient: list[float] | None = None
     raw: float = 0.0
@@ -133,7 +135,8 @@ class Tracer(Observer):
                     "raw": weight.raw,
                     "update": _moved(weight),
                 }
-                weight.unread, weight.gradient, weight.raw = step, None, 0.0
+                weight.unread, weight.updated = step, moments(weight.tensor)
+                weight.gradient, weight.raw = None, 0.0
         self._stage, self._is_searching = _new_stage(), False
         self._list_operators(step)
 
@@ -144,7 +147,9 @@ class Tracer(Observer):
             seen: dict[str, list[float]] = {}
             for (module, argument), values in stage["seen"].items():
                 path = paths.get(module, type(module).__name__) or "the model"
-                add_to(seen, f"input {argument} of {path}" if argument else path, values)
+                # A wrapper such as DDP has the path of the module in it, whose output it hands on.
+                if argument or module not in paths or path not in seen:
+                    add_to(seen, f"input {argument} of {path}" if argument else path, values)
             stage["seen"] = seen
         for step, stages in enumerate(self._steps):
             for stage in stages if step != self._focus else ():
@@ -203,14 +208,14 @@ class Tracer(Observer):
         for tensor in (each for each in tensors if not torch.nn.parameter.is_lazy(each)):
             weight = self._weights.setdefault(id(tensor), _Weight(tensor))
             if weight.unread is not None:
-                row, moved = weight.rows[weight.unread], _moved(weight)
-                weight.is_edited |= moved != row["update"]
-                row["update"], weight.unread = moved, None
-                weight.start = local(tensor).to("cpu", copy=True)
+                if moments(tensor) != weight.updated:
+                    weight.rows[weight.unread]["update"], weight.is_edited = _moved(weight), True
+                weight.unread = None
+                _restart(weight)
             elif weight.start is None or (anew and weight.start.shape == local(tensor).shape):
                 if self._jitter and weight.start is None:
                     getattr(tensor, "_local_tensor", tensor).data.mul_(_JITTER)
-                weight.start = local(tensor).to("cpu", copy=True)
+                _restart(weight)
                 weight.initial = totals(weight.start, weight.start)
 
     def _optimized(self) -> list[Any]:
@@ -249,8 +254,8 @@ def _totals(gradient: Any, weight: _Weight) -> list[float]:
     if gradient is None:
         return ZERO
     own = getattr(gradient, "_local_tensor", gradient).detach()
-    if own.layout == torch.strided and 0 not in own.stride():
-        own.data.masked_fill_(own.abs() < _NOTHING, 0)
+    if own.layout == torch.strided and 0 not in own.stride() and own.is_floating_point():
+        torch.hardshrink(own.data, _NOTHING, out=own.data)
     return totals(gradient, weight.start)
 
 
@@ -262,5 +267,14 @@ def _damp(weight: _Weight) -> None:
 
 
 def _moved(weight: _Weight) -> list[float]:
-    now = local(weight.tensor).cpu()
-    return totals(now - weight.start, weight.start) if now.shape == weight.start.shape else UNKNOWN
+    now = local(weight.tensor)
+    return totals(now, weight.start, less_weight=True) if now.shape == weight.start.shape else UNKNOWN
+
+
+def _restart(weight: _Weight) -> None:
+    now = local(weight.tensor)
+    is_reusable = weight.start is not None and (now.shape, now.dtype) == (
+        weight.start.shape,
+        weight.start.dtype,
+    )
+    weight.start = weight.start.copy_(now) if is_reusable else now.to("cpu", copy=True)

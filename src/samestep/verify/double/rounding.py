@@ -18,6 +18,8 @@ _ROOM_IN_HALF, _ROOM_IN_FP32, _ROOM_TO_PASS_AT_ONCE = (2.0, 3.0), (10.0, 20.0), 
 _LASTING = 4
 # A run that is further from float64 than this shows nothing of another's rounding.
 BLIND = 0.5
+# Gradients of the right size that are nothing but rounding are off by 1.4.
+_UNRELATED = 3.0
 
 Measured = Literal["gradient", "update", "value"]
 
@@ -35,6 +37,12 @@ class Excess:
 def typical(errors: Errors) -> float:
     seen = errors.overall[np.isfinite(errors.overall)]
     return float(np.median(seen)) if seen.size else float("nan")
+
+
+def is_faithful(driven: Rounding) -> bool:
+    """Whether the run in float64 computed what the script does, as far as its precision lets one tell."""
+    most = BLIND if driven.bits == _FP32 else _UNRELATED
+    return typical(driven.gradients) <= most and not np.median(driven.losses) > BLIND / 2
 
 
 def passes_at_once(expected: Rounding, actual: Rounding) -> bool:

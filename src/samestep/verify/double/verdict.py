@@ -200,9 +200,8 @@ def _by_rounding(expected: Widened, actual: Widened, found: Finding, other: str)
     if not (isinstance(old, Rounding) and isinstance(new, Rounding)):
         cause = next(each.cause for each in (old, new) if isinstance(each, Failure))
         return Need("open_loop", f"how the sides round could not be measured: {cause}")
-    errors = rounding.typical(old.gradients), rounding.typical(new.gradients)
-    if math.isnan(sum(errors)) or (errors[0] > rounding.BLIND and old.bits == 23):
-        return Need("open_loop", "the ordinary runs could not be set beside it")
+    if math.isnan(rounding.typical(new.gradients)) or not rounding.is_faithful(old):
+        return Need("open_loop", "the script computes other gradients in float64 than in its own precision")
     if not (excess := rounding.excess(old, new)):
         return _with(found, _how_it_rounds(old, new, other))
     what = f"{excess.tensor or 'all parameters'}: {excess.what}"

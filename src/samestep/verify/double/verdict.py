@@ -141,7 +141,11 @@ def _diverged(
     subject = cause.what if cause.tensor == "loss" else f"{cause.tensor}: {cause.what}"
     how = f"off by {cause.error:.1e} in float64" if math.isfinite(cause.error) else "is not finite"
     details = [*([] if math.isnan(cause.error) else [f"{subject} {how}"]), *cause.hints]
-    has_operator = cause.phase in ("forward", "backward") and cause.what != "buffer"
+    # Where the loss is scaled otherwise, every operator of backward differs, and none is at fault for that.
+    is_scaled = abs(mathematics.differences.loss_ratios[cause.step] - 1) > CLEAR
+    has_operator = (
+        cause.what != "buffer" if cause.phase == "forward" else cause.phase == "backward" and not is_scaled
+    )
     if has_operator and expected.operators and actual.operators and mathematics.differences.is_cut_alike:
         details += filter(None, [first_operator(expected.operators, actual.operators, cause.phase)])
     return Finding(

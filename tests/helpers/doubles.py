@@ -43,7 +43,7 @@ def double(steps=6, *, only=None, gradient_scale=1.0, update_scale=1.0, noise=1e
     )
 
 
-def rounding(steps, gradients=1e-7, updates=1e-7, bits=23, losses=1e-8):
+def rounding(steps, gradients=1e-7, updates=1e-7, bits=23, losses=1e-8, layer_bits=23):
     """The errors are one number, or one for each step."""
 
     def errors(values):
@@ -52,7 +52,12 @@ def rounding(steps, gradients=1e-7, updates=1e-7, bits=23, losses=1e-8):
 
     losses = np.full(steps, losses)
     return Rounding(
-        bits=bits, weight_bits=23, gradients=errors(gradients), updates=errors(updates), losses=losses
+        bits=bits,
+        weight_bits=23,
+        layer_bits=layer_bits,
+        gradients=errors(gradients),
+        updates=errors(updates),
+        losses=losses,
     )
 
 

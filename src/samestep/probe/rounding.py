@@ -31,7 +31,7 @@ class Rounding(Observer):
         self._steps: list[dict[str, dict[Any, list[float]]]] = []
         self._leaves: set[int] = set()
         self._models: list[Any] = []
-        self._bits = self._weight_bits = FP32
+        self._bits = self._weight_bits = self._layer_bits = FP32
         self._kernels: set[tuple[Any, bool]] = set()
         self.watch_autocast()
 
@@ -50,6 +50,7 @@ class Rounding(Observer):
             products = (node for node in call.nodes if node.name().startswith(_PRODUCTS))
             dtypes = {each.dtype for node in products for each in getattr(node, "_input_metadata", ())}
             self._bits = min([self._bits, *map(bits_of, dtypes)])
+            self._layer_bits = min([self._layer_bits, *(bits_of(each.dtype) for each in call.weights())])
             self._leaves.update(map(id, call.leaves if self._driven else ()))
         for weight in by_hand if self._driven and call.accumulates else ():
             if self._number(weight) in self._gradients and weight.grad is not None:
@@ -104,7 +105,8 @@ class Rounding(Observer):
 
     def result(self) -> dict[str, Any]:
         bits = min([self._bits, self._weight_bits, *(kernel_bits(*each) for each in self._kernels)])
-        return {"rounding": {"bits": bits, "weight_bits": self._weight_bits, "steps": self._steps}}
+        precision = {"bits": bits, "weight_bits": self._weight_bits, "layer_bits": self._layer_bits}
+        return {"rounding": {**precision, "steps": self._steps}}
 
     def number_of(self, weight: Any) -> int | None:
         return self._numbers.get(id(weight))

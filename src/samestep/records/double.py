@@ -114,6 +114,9 @@ class Rounding(Stored):
     bits: int
     """Of the mantissa of the coarsest precision that its matrix products or weights have."""
     weight_bits: int
+    """Of the weights that the optimizer updates."""
+    layer_bits: int
+    """Of the weights that the layers hold in forward. FSDP's mixed precision has fewer here."""
     gradients: Errors
     updates: Errors
     copies: Errors | None = None

@@ -124,6 +124,7 @@ def extract_rounding(own: Run, wide: Run, steps: int) -> Rounding | Failure:
     return Rounding(
         bits=min(each["rounding"]["bits"] for each in narrow),
         weight_bits=min(each["rounding"]["weight_bits"] for each in narrow),
+        layer_bits=min(each["rounding"]["layer_bits"] for each in narrow),
         gradients=_errors(narrow, exact, "gradients"),
         updates=_errors(narrow, exact, "updates"),
         copies=_errors(narrow, exact, "copies") if any(map(_changing_copies, exact)) else None,

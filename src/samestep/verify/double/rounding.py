@@ -47,7 +47,7 @@ def is_faithful(driven: Rounding) -> bool:
 
 def passes_at_once(expected: Rounding, actual: Rounding) -> bool:
     """Whether the first step of the ordinary runs, and their losses, leave no doubt."""
-    factor = _coarser(expected.bits, actual.bits)
+    factor = _coarser_gradients(expected, actual)
     drift = np.maximum.accumulate(expected.losses)
     # In half precision a first step that is this far off has drawn other dropout masks, or overflowed.
     is_seen = all(typical(each.gradients) < 0.1 for each in (expected, actual))
@@ -63,15 +63,22 @@ def passes_at_once(expected: Rounding, actual: Rounding) -> bool:
 
 def excess(expected: Rounding, actual: Rounding) -> Excess | None:
     """For driven runs: the largest lasting error beyond what the candidate's precision explains."""
-    kinds: list[tuple[Measured, Errors | None, Errors | None, int, int]] = [
+    weights = _coarser(expected.weight_bits, actual.weight_bits)
+    kinds: list[tuple[Measured, Errors | None, Errors | None, int, float]] = [
         # Driven updates do not depend on the gradients, but wrong updates spoil the next gradients.
-        ("update", expected.updates, actual.updates, expected.weight_bits, actual.weight_bits),
-        ("gradient", expected.gradients, actual.gradients, expected.bits, actual.bits),
-        ("value", expected.copies, actual.copies, expected.weight_bits, actual.weight_bits),
+        ("update", expected.updates, actual.updates, expected.weight_bits, weights),
+        (
+            "gradient",
+            expected.gradients,
+            actual.gradients,
+            expected.bits,
+            _coarser_gradients(expected, actual),
+        ),
+        ("value", expected.copies, actual.copies, expected.weight_bits, weights),
     ]
-    for what, old, new, old_bits, new_bits in kinds:
+    for what, old, new, old_bits, factor in kinds:
         room = _ROOM_IN_HALF if old_bits < _FP32 else _ROOM_IN_FP32
-        if old and new and (found := list(_excesses(what, old, new, _coarser(old_bits, new_bits), room))):
+        if old and new and (found := list(_excesses(what, old, new, factor, room))):
             return max(found, key=lambda each: (bool(each.tensor), each.error / each.explained))
     return None
 
@@ -87,6 +94,12 @@ def _coarser(old_bits: int, new_bits: int) -> float:
     return float(2 ** max(0, old_bits - new_bits))
 
 
+def _coarser_gradients(old: Rounding, new: Rounding) -> float:
+    # Autocast rounds only around matrix products. A model that is held in half rounds every result.
+    rounds_more_often = old.bits < old.layer_bits and new.layer_bits < old.layer_bits == _FP32
+    return _coarser(old.bits, new.bits) * (2 if rounds_more_often else 1)
+
+
 def _excesses(
     what: Measured, old: Errors, new: Errors, factor: float, room: tuple[float, float]
 ) -> Iterator[Excess]:
@@ -94,14 +107,18 @@ def _excesses(
     shared = [name for name in new.by_tensor if name in old.by_tensor]
     for name in (None, *shared):
         errors = new.by_tensor[name] if name else new.overall
-        explained = factor * max(overall, _largest(old.by_tensor[name]) if name else 0)
+        explained = np.full(len(errors), max(overall, _largest(old.by_tensor[name]) if name else 0))
+        if not name and room == _ROOM_IN_HALF:
+            # In half precision the error depends on the batch, and not on one flipped ReLU. So steps pair up.
+            explained = np.fmax(old.overall, typical(old))
         steps = np.flatnonzero(~np.isnan(errors))
         if not steps.size or (name and np.isnan(old.by_tensor[name]).all()):
             continue
-        lasting = sliding_window_view(errors[steps], min(_LASTING, len(errors), steps.size)).min(axis=1)
-        if (over := np.flatnonzero(lasting > max(_HARMLESS, room[bool(name)] * explained))).size:
-            step = int(steps[over[0]])
-            yield Excess(what, name, step, float(errors[step]), explained)
+        is_over = errors > np.fmax(_HARMLESS, room[bool(name)] * factor * explained)
+        lasts = sliding_window_view(is_over[steps], min(_LASTING, steps.size)).all(axis=1)
+        if lasts.any():
+            step = int(steps[lasts.argmax()])
+            yield Excess(what, name, step, float(errors[step]), factor * float(explained[step]))
 
 
 def _largest(errors: Array) -> float:

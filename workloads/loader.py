@@ -10,7 +10,8 @@ from torchvision import datasets, io, transforms
 from torchvision.transforms import v2
 
 MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-MADE_IMAGES = Path(".cache/images")
+# samestep throws away what a run writes in the project.
+MADE_IMAGES = Path.home() / ".cache/samestep/images"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -27,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
 def made_images() -> Path:
     """128 seeded JPEGs of a photograph's size, with smooth shapes and some grain."""
     if not MADE_IMAGES.is_dir():
-        MADE_IMAGES.parent.mkdir(exist_ok=True)
+        MADE_IMAGES.parent.mkdir(parents=True, exist_ok=True)
         generator = torch.Generator().manual_seed(0)
         partial = Path(tempfile.mkdtemp(dir=MADE_IMAGES.parent))
         for i in range(128):

@@ -17,9 +17,11 @@ from samestep.run import dependencies, ending, guard, isolation, nodes, protecti
 from samestep.run.environment import job_environment
 from samestep.run.job import Job
 from samestep.run.privacy import Scrubber
+from samestep.run.probe_output import ProbeOutput
 
 SCRATCH_PREFIX = ".probe-"
 _REFUSED_WRITE = re.compile(r"permission denied|unable to open database|readonly database", re.IGNORECASE)
+_MISSING_FILE = re.compile(r"no such file|does not exist|not found|failed to open", re.IGNORECASE)
 
 
 class Execution:
@@ -94,9 +96,18 @@ class Execution:
         if not (code := self.ended.get("exit_code")):
             return None
         status, cause = ending.explain_failure(code, lines, ending.oom_kills() > self._oom_kills)
-        if any(map(_REFUSED_WRITE.search, lines[-ending.TAIL_LINES :])):
+        tail = lines[-ending.TAIL_LINES :]
+        if any(map(_REFUSED_WRITE.search, tail)):
             return status, f"{self.quote(cause)}. If it must write a file, name the folder under `writable`"
+        if self._names_own_file("\n".join(filter(_MISSING_FILE.search, tail))):
+            hint = "Only Python sees what a run writes, unless the folder is named under `writable`"
+            return status, f"{self.quote(cause)}. {hint}"
         return status, self.quote(cause)
+
+    def _names_own_file(self, text: str) -> bool:
+        """By name alone, since the run may have moved the file's folder."""
+        touched = ProbeOutput(self.folder, self.job.nodes).touched()
+        return any(kind == "written" and Path(path).name in text for kind, path in touched)
 
     def log_tail(self) -> list[str]:
         return [self.quote(line) for line in ending.last_lines(self.log)[-ending.TAIL_LINES :]]

@@ -37,9 +37,7 @@ def test_all_44_cells(tmp_path):
     assert len(cases) == 44
     for case in cases:
         cell, (reference, extension) = case["variables"], case["sides"]
-        if cell["level"] == "O3" and cell["bn"] != "True":
-            expected = "inconclusive", "too_noisy"  # With every weight in fp16, rounding drowns the updates.
-        elif cell["level"] == "O3" or cell["adam"] == "True":
+        if cell["level"] == "O3" or cell["adam"] == "True":
             expected = "equivalent", "within_rounding"
         else:
             expected = "identical", "bitwise"

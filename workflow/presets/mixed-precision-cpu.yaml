@@ -19,7 +19,6 @@ suites:
       extension: {flags: --extension}
 
   # On CPU, foreach SGD rounds its momentum factor to the weights' dtype.
-  # Where every weight is fp16, rounding drowns the updates, and the cell is inconclusive.
   mixed-precision-half:
     <<: *cells
     matrix: {level: O3, scale: *scales, bn: [None, True, False], adam: False}

@@ -48,6 +48,7 @@ SUITES = """
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two nodes need two CPUs")
+@pytest.mark.slow
 def test_all_three_in_one_report(tmp_path):
     project = Project(tmp_path, SUITES)
     project.write("big.py", "import sys, torch\nif int(sys.argv[1]) > 10: torch.empty(1 << 50)\n" + TRAIN)

@@ -117,7 +117,7 @@ def test_downloads_go_through_and_reports_do_not(tmp_path):
     assert received == ["GET"]
 
 
-@pytest.mark.parametrize("chosen_by", ["environment", "script"])
+@pytest.mark.parametrize("chosen_by", ["environment", pytest.param("script", marks=pytest.mark.slow)])
 def test_a_run_without_dropout_shares_no_compiled_code_with_the_user(tmp_path, chosen_by):
     cache = str(tmp_path / "cache")
     script = f"""

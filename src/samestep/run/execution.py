@@ -29,6 +29,7 @@ class Execution:
 
     def __init__(self, job: Job, root: Path, log: Path, folder: Path, scratch: Path) -> None:
         self.job, self.root, self.log, self.folder, self.scratch = job, root, log, folder, scratch
+        self.output = ProbeOutput(folder, job.nodes)
         self.isolation = isolation.prepare(job, root)
         self.env = job_environment(job, root, folder)
         # The guard deletes `scratch` when the job ends, and other nodes cannot see it.
@@ -106,8 +107,7 @@ class Execution:
 
     def _names_own_file(self, text: str) -> bool:
         """By name alone, since the run may have moved the file's folder."""
-        touched = ProbeOutput(self.folder, self.job.nodes).touched()
-        return any(kind == "written" and Path(path).name in text for kind, path in touched)
+        return any(kind == "written" and Path(path).name in text for kind, path in self.output.touched())
 
     def log_tail(self) -> list[str]:
         return [self.quote(line) for line in ending.last_lines(self.log)[-ending.TAIL_LINES :]]

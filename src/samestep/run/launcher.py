@@ -31,7 +31,7 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
         gpus.claimed(job, on_wait) as cards,
         prepared(gpus.given(job, cards), root, log) as execution,
     ):
-        root, output = execution.root, ProbeOutput(execution.folder, job.nodes)
+        root, output = execution.root, execution.output
         git = git_state(root / job.cwd)
         # The sampler cannot see the ranks on a cluster's other nodes.
         sampler = Sampler(cards) if job.timed and not (job.on_cluster and job.nodes > 1) else None

@@ -64,16 +64,11 @@ def passes_at_once(expected: Rounding, actual: Rounding) -> bool:
 def excess(expected: Rounding, actual: Rounding) -> Excess | None:
     """For driven runs: the largest lasting error beyond what the candidate's precision explains."""
     weights = _coarser(expected.weight_bits, actual.weight_bits)
+    gradients = _coarser_gradients(expected, actual)
     kinds: list[tuple[Measured, Errors | None, Errors | None, int, float]] = [
         # Driven updates do not depend on the gradients, but wrong updates spoil the next gradients.
         ("update", expected.updates, actual.updates, expected.weight_bits, weights),
-        (
-            "gradient",
-            expected.gradients,
-            actual.gradients,
-            expected.bits,
-            _coarser_gradients(expected, actual),
-        ),
+        ("gradient", expected.gradients, actual.gradients, expected.bits, gradients),
         ("value", expected.copies, actual.copies, expected.weight_bits, weights),
     ]
     for what, old, new, old_bits, factor in kinds:

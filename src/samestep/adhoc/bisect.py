@@ -69,6 +69,7 @@ class Bisector:
     """None for numerics. With no `at_least`, one is taken from how slow BAD is."""
     step_is: StepKind | None
     may_adapt: bool
+    follow_seconds: float
     on_trial: Callable[[Trial], None]
 
     def run(self, good: str, commits: list[Commit]) -> Bisection:
@@ -96,7 +97,9 @@ class Bisector:
     def _judge(self, commit: Commit, speed: Speed | None) -> Outcome:
         job = at_revision(self.job, self.root, commit.commit, self.scratch)
         jobs, logs = [self._reference, job], self.scratch / "logs"
-        [check] = compare(jobs, self.root, logs, not speed, speed, self.step_is, self.may_adapt).checks()
+        [check] = compare(
+            jobs, self.root, logs, not speed, speed, self.step_is, self.may_adapt, self.follow_seconds
+        ).checks()
         self._trials.append(Trial(**commit.model_dump(), standing=_STANDINGS[check.outcome], check=check))
         self.on_trial(self._trials[-1])
         shutil.rmtree(self.scratch / commit.commit, ignore_errors=True)

@@ -53,9 +53,10 @@ def compare(
     speed: Speed | None,
     step_is: StepKind | None,
     may_adapt: bool,
+    follow_seconds: float,
 ) -> Comparison:
     """With `may_adapt`, the number of steps is changed to suit the scripts."""
-    evidence, steps = Evidence({}), jobs[0].steps
+    evidence, steps, infers = Evidence({}), jobs[0].steps, False
     if numerics:
         runner = Runner(root, logs)
         runs, records = _ordinary(runner, jobs, steps, may_adapt)
@@ -66,20 +67,39 @@ def compare(
                 runs, records = _ordinary(runner, jobs, needed, may_adapt)
         steps = records[0].steps
         runner.allow_parallel(records)
-        evidence = traced(case_of(jobs, steps), runs, records, runner.launch_all)
+        infers = all(each.status == "empty" for each in records)
+        evidence = traced(
+            case_of(jobs, steps, None, follow_seconds, infers), runs, records, runner.launch_all
+        )
     died = any(each.status in ("crashed", "timeout", "out_of_memory") for each in evidence.records.values())
     if speed and not died:
         timed = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]
         evidence = dataclasses.replace(evidence, measurements={CANDIDATE: _measure(timed, root, logs, speed)})
-    judged = judge(case_of(jobs, steps, speed), evidence).sides[1]
+    judged = judge(case_of(jobs, steps, speed, follow_seconds, infers), evidence).sides[1]
     old, new = map(evidence.records.get, SIDES)
     check = _with_output(judged.against_reference, old, new, bool(speed)) if old and new else None
     return Comparison(numerics=check, speed=judged.speed, reference=old, candidate=new)
 
 
-def case_of(jobs: list[Job], steps: int, speed: Speed | None = None) -> Case:
+def resume(job: Job, resumed: Job, root: Path, logs: Path, follow_seconds: float) -> Comparison:
+    """Checks that `resumed` goes on from the checkpoint that `job` writes, as `job` itself does."""
+    runner, name = Runner(root, logs), "command"
+    [run] = runner.launch_all([(name, job)])
+    steps = _steps_taken([run], job.steps)
+    record = extract(run, steps, timed=False, warmup=0, samples_per_step=None)
+    side = Side(name, dataclasses.replace(job, steps=steps), resumed=resumed)
+    case = Case("", "", {}, [side], warmup=1, baseline=False, must_run=False, follow_seconds=follow_seconds)
+    traces = Tracing(runner.launch_all, lambda _: run).for_case(case, Evidence({name: record}))
+    check = judge(case, Evidence({name: record}, traces=traces)).sides[0].other_checks["resume"]
+    numerics = _with_output(check, record, record, False)
+    return Comparison(numerics=numerics, speed=None, reference=record, candidate=None)
+
+
+def case_of(
+    jobs: list[Job], steps: int, speed: Speed | None = None, follow_seconds: float = 0, infers: bool = False
+) -> Case:
     old, new = (dataclasses.replace(job, steps=steps) for job in jobs)
-    return pair_case(Side(SIDES[0], old), Side(CANDIDATE, new, speed=speed))
+    return pair_case(Side(SIDES[0], old), Side(CANDIDATE, new, speed=speed, infers=infers), follow_seconds)
 
 
 def traced(
@@ -104,7 +124,8 @@ def _steps_taken(runs: list[Run], asked: int) -> int:
     done = {min((trainer["steps"] for trainer in run["trainers"]), default=0) for run in runs}
     completed = all(run["status"] == "completed" for run in runs)
     if completed and len(done) == 1 and MIN_TRACED_STEPS <= min(done) < asked:
-        say(f"Both commands end after {min(done)} steps, so those are compared.")
+        who = "Both commands end" if runs[1:] else "The command ends"
+        say(f"{who} after {min(done)} steps, so those are compared.")
         return min(done)
     return asked
 

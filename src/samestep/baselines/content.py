@@ -6,6 +6,7 @@ from pydantic import ValidationError
 
 from samestep.common.files import sealed, unsealed
 from samestep.common.stored import Stored
+from samestep.records.course import Course
 from samestep.records.double import Widened
 from samestep.records.models import Record
 from samestep.records.trace import Trace
@@ -37,6 +38,8 @@ class Baseline(Stored):
     """With its rounding noise measured. Absent if the run cannot be traced."""
     widened: Widened | None = None
     """Absent in the baselines of earlier releases, and if the run cannot be made in float64."""
+    courses: list[Course] = []
+    """Of the whole run. Empty in the baselines of earlier releases, and if following was off."""
 
 
 def encode(baseline: Baseline) -> bytes:

@@ -45,4 +45,5 @@ def _baseline(change: Change, reason: str | None) -> Baseline:
         record=change.side.record.model_copy(update={"log_tail": []}),
         trace=made.trace if made and isinstance(made.trace, Trace) else None,
         widened=made.widened if made and isinstance(made.widened.double, Double) else None,
+        courses=made.courses if made else [],
     )

@@ -1,4 +1,4 @@
-"""`samestep compare` and `samestep bisect`: verdicts on commands, with no config."""
+"""`samestep compare`, `resume` and `bisect`: verdicts on commands, with no config."""
 
 import argparse
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from samestep.adhoc.bisect import Bisection, Bisector, Commit, Trial, commits_between
 from samestep.adhoc.commands import job_for
-from samestep.adhoc.comparison import compare
+from samestep.adhoc.comparison import compare, resume
 from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
 from samestep.common.files import image_format, to_json, write_atomically
 from samestep.config.cases import Speed
@@ -23,15 +23,33 @@ def run_compare(args: argparse.Namespace) -> int:
     numerics = args.step_is in (None, "optimizer") and args.only != "speed"
     speed = None if args.only == "numerics" else _speed(args, at_least=1.0)
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
-        result = compare(sides, root, Path(logs), numerics, speed, args.step_is, may_adapt=not args.steps)
+        result = compare(
+            sides, root, Path(logs), numerics, speed, args.step_is, not args.steps, args.follow_seconds
+        )
     print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
-    if args.plot and result.numerics and result.numerics.phases:
-        from samestep.report.error_plots import error_plot  # Here, because it imports matplotlib.
+    if args.plot and (check := result.numerics) and (check.phases or check.schedules):
+        # Here, because they import matplotlib.
+        from samestep.report.error_plots import error_plot
+        from samestep.report.schedule_plots import schedule_plot
 
-        image = error_plot("candidate against reference", result.numerics, image_format(args.plot))
+        draw = error_plot if check.phases else schedule_plot
+        image = draw("candidate against reference", check, image_format(args.plot))
         write_atomically(args.plot, image)
     elif args.plot:
         say(f"{args.plot} was not written: there are no traces to draw.")
+    return EXIT_CODES[result.outcome()]
+
+
+def run_resume(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    if not args.follow_seconds:
+        raise UserError("--follow-seconds must be above 0, because the run is followed to its checkpoint.")
+    job, resumed = (_job(args, name, root) for name in ("command", "command that resumes"))
+    with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
+        result = resume(job, resumed, root, Path(logs), args.follow_seconds)
+    print(
+        to_json(result.model_dump()) if args.json else terminal.comparison(result.checks(), "the run"), end=""
+    )
     return EXIT_CODES[result.outcome()]
 
 
@@ -46,7 +64,9 @@ def run_bisect(args: argparse.Namespace) -> int:
             raise UserError(f"GOOD: {args.good} does not have this folder yet. Choose a later commit.")
         job = _job(args, "command", project)
         speed = _speed(args, at_least=0) if args.only == "speed" else None
-        bisector = Bisector(root, Path(scratch), job, speed, args.step_is, not args.steps, on_trial)
+        bisector = Bisector(
+            root, Path(scratch), job, speed, args.step_is, not args.steps, args.follow_seconds, on_trial
+        )
         result = bisector.run(good, commits)
     print(to_json(result.model_dump()) if args.json else paragraphs([headed(*_conclusion(result))]), end="")
     return 0 if result.first_bad else EXIT_INCONCLUSIVE

@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from samestep import __version__
 from samestep.cli import step
-from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, StepKind
+from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, StepKind
 
 
 def build(argv: Sequence[str]) -> ArgumentParser:
@@ -25,7 +25,7 @@ def build(argv: Sequence[str]) -> ArgumentParser:
     step.add_parser(commands)
     if "step" in argv[:1]:  # A report starts it many times, and declaring the others takes 10 ms.
         return parser
-    for add in (_init, _compare, _bisect, _baselines, _published, _read, _diff, _compat):
+    for add in (_init, _compare, _resume, _bisect, _baselines, _published, _read, _diff, _compat):
         add(commands)
     _command(commands, "schema", "cli:print_schema", "print the JSON Schema of report.json")
     return parser
@@ -62,6 +62,19 @@ def _compare(commands: Any) -> None:
     _speed_flags(parser, at_least="default 1")
 
 
+def _resume(commands: Any) -> None:
+    about = (
+        "Starts the second command from the first checkpoint of the first, and compares it with the run that "
+        "went through. Your own checkpoints are not touched. Exits 0 on a pass, 1 if state was lost, 2 on "
+        "bad input, and 3 when inconclusive."
+    )
+    parser = _command(commands, "resume", "cli.compare:run_resume", "check resuming from a checkpoint", about)
+    parser.add_argument("command", metavar="COMMAND", help='in quotes: "python train.py"')
+    parser.add_argument("command that resumes", metavar="RESUME", help='such as "python train.py --resume"')
+    parser.set_defaults(only=None)
+    _run_flags(parser)
+
+
 def _bisect(commands: Any) -> None:
     summary = "find the commit that changed the numbers or the speed"
     about = (
@@ -80,6 +93,14 @@ def _bisect(commands: Any) -> None:
 def _run_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--steps", type=_between(2, 10**6), metavar="N", help=f"optimizer steps; default {DEFAULT_STEPS}")
+    about = f"to follow a run to its end; default {DEFAULT_FOLLOW_SECONDS}; 0 compares only the first steps"
+    add(
+        "--follow-seconds",
+        type=_between(0, 10**6),
+        default=DEFAULT_FOLLOW_SECONDS,
+        metavar="SECONDS",
+        help=about,
+    )
     _json_flag(parser)
     add("--seed", type=_between(0, 2**32 - 1), metavar="N", help="seed Python, NumPy and torch")
     add("--deterministic", action="store_true", help="use torch's deterministic algorithms")

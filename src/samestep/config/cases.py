@@ -70,6 +70,10 @@ class Side:
     """A commit of the base branch that has other baselines for this run than the working tree."""
     former: str | None = None
     """The run of that commit that it may have been renamed from."""
+    resumed: Job | None = None
+    """The job that goes on from its checkpoint."""
+    infers: bool = False
+    """Whether it never trains, and its model's outputs are compared."""
 
     @property
     def has_losses(self) -> bool:
@@ -100,6 +104,8 @@ class Case:
     epochs: int = 1
     must_run: bool = True
     """Whether a failed run fails the case. Outside a project it only leaves the question open."""
+    follow_seconds: float = 0
+    """How long a run that is followed to its end may take. Zero leaves it at the first steps."""
 
     @property
     def measures(self) -> bool:

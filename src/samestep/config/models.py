@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from samestep.config.cases import REFERENCE, Device, Numerics
-from samestep.run.job import DEFAULT_STEPS, DEFAULT_TIMEOUT, StepKind
+from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_TIMEOUT, StepKind
 
 
 def _text(value: Any) -> str:
@@ -62,6 +62,8 @@ class Launch(Section):
 
     command: Value | None = None
     """A line that is split like a shell's but run without one, or a list of words."""
+    resume: Value | None = None
+    """A command that goes on from the checkpoint that `command` writes. It must keep the numbers."""
     python: Text | None = None
     """The interpreter that `python`, `python3` and `torchrun` mean. Default: the workflow's own."""
     cwd: Text | None = None
@@ -164,8 +166,10 @@ class Suite(Launch, Checks):
     """The changed sides, by name."""
     steps: int = Field(DEFAULT_STEPS, ge=2, le=1_000_000)
     """Optimizer steps to record, warm-up included. The job is stopped after them."""
+    follow_seconds: float = Field(DEFAULT_FOLLOW_SECONDS, ge=0)
+    """How long it may take to follow a side to the end of its run. 0 compares only the first `steps`."""
     step_is: StepKind = "optimizer"
-    """What a step is. Only an optimizer's have numerics, so any other turns `speed` on and `baseline` off."""
+    """What a step is. Any other than an optimizer's turns `speed` on, and `baseline` and numerics off."""
     warmup: int = Field(1, ge=0)
     """The first steps, whose time is reported apart."""
     samples_per_step: Text | None = None

@@ -39,9 +39,10 @@ def check(suite: Suite, cells: dict[str, Cell], place: Place) -> None:
         if suite.step_is == "optimizer":
             continue
         for key in ("numerics", "tolerance", "baseline"):
-            if key in owner.model_fields_set and getattr(owner, key):
+            is_allowed = (key, suite.step_is) == ("numerics", "forward")
+            if key in owner.model_fields_set and getattr(owner, key) and not is_allowed:
                 raise here.at(key).error(f"needs an optimizer, and `step_is` is {suite.step_is}.")
-        if isinstance(owner, Candidate) and not keys_of(suite, owner):
+        if isinstance(owner, Candidate) and not (keys_of(suite, owner) or owner.numerics or suite.numerics):
             raise here.error("is checked for nothing: it has no optimizer, and `speed` is off.")
     if not suite.candidates and (suite.speed or (suite.step_is != "optimizer" and not suite.measures)):
         hint = "To time the reference against itself: `candidates: {again: {}}`."

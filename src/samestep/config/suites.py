@@ -59,6 +59,7 @@ class Expander:
                 scales=len(suite.topology) > 1,
                 swept=suite.sweep.variable if suite.sweep else None,
                 epochs=suite.sweep.epochs if suite.sweep else 1,
+                follow_seconds=suite.follow_seconds,
             )
             for cell_name, cell in cells.items()
         ]
@@ -76,7 +77,7 @@ def _check_suite(suite: Suite, place: Place, builders: list["_SideBuilder"]) -> 
         raise place.at("warmup").error(f"must be less than steps ({suite.steps}), which includes it.")
     if REFERENCE in suite.candidates:
         raise place.at("candidates", REFERENCE).error("has the reference's name. Choose another.")
-    if not (suite.candidates or suite.baseline or suite.measures):
+    if not (suite.candidates or suite.baseline or suite.measures or suite.resume or suite.reference.resume):
         raise place.error("compares nothing. Give it candidates, or leave `baseline` on.")
     axes = matrix.axes(suite)
     for axis in axes:
@@ -108,7 +109,7 @@ class _SideBuilder:
 
     def placeholders_used(self) -> set[str]:
         """Refuses an unused variable: it is a typo, and would leave a candidate the same as its reference."""
-        keys = (self._origin, "python", "cwd", "rev", "samples_per_step")
+        keys = (self._origin, "resume", "python", "cwd", "rev", "samples_per_step")
         texts = [self._setting(key) or "" for key in keys]
         texts += [*(self._suite.env | self._side.env).values(), *self._suite.inputs, *self._side.inputs]
         used = {found for text in texts for found in template.names(text)}
@@ -184,13 +185,27 @@ class _SideBuilder:
             share_import=shared.config.share_import,
         )
         rev, skip = self._text("rev", values), ""
+        resumed = self._resumed(job, values)
         if self._will_run:
             with self._blame(self._place_of("rev"), values):
                 job, skip = revisions.apply(job, rev, shared.root, case_id, shared.base)
             skip = skip or shared.machines.lack(job, suite.loopback)
             if problem := programs.problem(job, shared.root):
                 raise self._place_of(problem[0]).error(problem[1])
-        return Side(self._name, job, self._samples(values), log=log, rev=rev, skip=skip, **checks)
+        resumed = resumed and dataclasses.replace(job, argv=resumed.argv)
+        if resumed and self._will_run and (problem := programs.problem(resumed, shared.root)):
+            raise self._place_of("resume").error(problem[1])
+        return Side(
+            self._name, job, self._samples(values), log=log, rev=rev, skip=skip, resumed=resumed, **checks
+        )
+
+    def _resumed(self, job: Job, values: Values) -> Job | None:
+        if (command := self._setting("resume")) is None:
+            return None
+        if job.step != "optimizer" or not self._suite.follow_seconds:
+            raise self._place_of("resume").error("needs a command that trains, and `follow_seconds` above 0.")
+        with self._blame(self._place_of("resume"), values):
+            return dataclasses.replace(job, argv=template.fill_words(template.split_command(command), values))
 
     def _best_device(self, python: str | None, values: Values) -> str:
         visible = (os.environ | self._environment(values)).get("CUDA_VISIBLE_DEVICES")
@@ -227,7 +242,8 @@ class _SideBuilder:
         checks: Checks = candidate if candidate.numerics or candidate.tolerance else self._suite
         if checks.numerics == "identical" and checks.tolerance:
             raise self._place_of("tolerance").error("contradicts `numerics: identical`. Remove one of them.")
-        return {"numerics": checks.numerics or "equivalent", "tolerance": checks.tolerance}
+        infers = self._suite.step_is == "forward" and bool(checks.numerics)
+        return {"numerics": checks.numerics or "equivalent", "tolerance": checks.tolerance, "infers": infers}
 
     def _text(self, key: str, values: Values) -> str | None:
         with self._blame(self._place_of(key), values):

@@ -9,6 +9,8 @@ from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Kind, Obligation
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
+from samestep.records.status import STATUS_WORDS
+from samestep.records.trace import TracePair
 from samestep.run.job import Job
 from samestep.verify import serving
 from samestep.verify.baselines import Baselines
@@ -16,6 +18,9 @@ from samestep.verify.models import Finding, unknown
 from samestep.verify.numerics import compare_runs
 from samestep.verify.speed.models import SpeedFinding
 from samestep.verify.speed.verdict import compare_speed
+from samestep.verify.whole_run.inference import judge_inference
+from samestep.verify.whole_run.resume import judge_resume
+from samestep.verify.whole_run.verdict import settled, with_whole_run
 
 RunFinding = Literal["ran", "ends_sweep", "skipped", "disturbed", "failed"]
 """A run that ends a sweep has run out of memory as it was meant to, and has nothing to compare."""
@@ -48,10 +53,32 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
             return None
         return serving.against_reference(expected.served, actual.served, obligation.tolerance)
     traces, demand, tolerance = evidence.traces.get(obligation.key), obligation.demand, obligation.tolerance
+    if obligation.side.infers and (inferred := _inference(traces, expected, actual)):
+        return inferred
     found = compare_runs(expected, actual, "the reference", traces, demand, tolerance, evidence.shift)
-    if found.reason in ("beyond_rounding", "rounds_worse"):
+    if obligation.side.infers and found.verdict != "inconclusive":
+        return None  # Its records hold no numbers.
+    found = with_whole_run(found, obligation.is_followed, traces, actual, "the reference")
+    if (
+        found.reason in ("beyond_rounding", "rounds_worse", "differs_later", "length_differs")
+        and found.method
+    ):
         return found.model_copy(update={"repeat": _repeat_command(expected, actual, obligation.side.job)})
     return found
+
+
+def _inference(traces: TracePair | None, *records: Record) -> Finding | None:
+    has_run = all(each.status in ("ok", "empty") for each in records)
+    if not (has_run and traces and traces.followed and traces.followed.rounds):
+        return None
+    return settled(judge_inference(traces.followed, "the reference"))
+
+
+def _resume(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    if (record := evidence.record(obligation.side.name)).status != "ok":
+        return unknown("run_failed", f"{STATUS_WORDS[record.status]}: {record.cause}")
+    traces = evidence.traces.get(obligation.key)
+    return settled(judge_resume(traces.followed)) if traces and traces.followed else None
 
 
 def _outgrown_by_reference(evidence: Evidence) -> Finding | RunFinding:
@@ -94,6 +121,7 @@ def _baseline(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     demand: Numerics = "equivalent" if differences else obligation.demand
     traces, tolerance = evidence.traces.get(obligation.key), obligation.tolerance if is_log else None
     found = compare_runs(baseline.record, record, other, traces, demand, tolerance)
+    found = with_whole_run(found, obligation.is_followed, traces, record, other)
     needs_hint = differences and found.verdict == "inconclusive"
     hints = [f"The baseline had {', '.join(differences)}."] if needs_hint else []
     return found.model_copy(update={"other_fingerprint": bool(differences), "details": found.details + hints})
@@ -134,5 +162,6 @@ _COMPARISONS: dict[Kind, Callable[[Obligation, Evidence], AnyFinding]] = {
     "reference": _reference,
     "base": _baseline,
     "eager": _eager,
+    "resume": _resume,
     "speed": _speed,
 }

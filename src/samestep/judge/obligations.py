@@ -6,7 +6,7 @@ from typing import Literal
 
 from samestep.config.cases import Case, Numerics, Side
 
-Kind = Literal["run", "baseline", "reference", "base", "eager", "speed"]
+Kind = Literal["run", "baseline", "reference", "base", "eager", "resume", "speed"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class Obligation:
     def key(self) -> str:
         return f"{self.side.name}/{self.kind}"
 
+    @property
+    def is_followed(self) -> bool:
+        """A tolerance against the reference stands in place of all further runs."""
+        return bool(self.case.follow_seconds) and not (self.kind == "reference" and self.tolerance)
+
 
 def obligations(case: Case) -> list[Obligation]:
     return [each for side in case.sides for each in _of_side(case, side)]
@@ -36,11 +41,13 @@ def _of_side(case: Case, side: Side) -> Iterator[Obligation]:
     reference = case.sides[0]
     if case.has_baseline(side):
         yield Obligation("baseline", case, side, case.numerics, case.tolerance)
-    if side is not reference and (side.has_losses or side.job.serving):
+    if side is not reference and (side.has_losses or side.infers or side.job.serving):
         yield Obligation("reference", case, side, side.numerics, side.tolerance, reference.job.revision)
     if side.base:
         yield Obligation("base", case, side, case.numerics, case.tolerance, side.base)
     if side.job.serving:
         yield Obligation("eager", case, side, tolerance=side.tolerance or case.tolerance)
+    if side.resumed and not side.rev:
+        yield Obligation("resume", case, side)
     if side.speed:
         yield Obligation("speed", case, side)

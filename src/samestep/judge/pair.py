@@ -11,8 +11,9 @@ from samestep.verify.models import Check
 CANDIDATE = "candidate"
 
 
-def pair_case(reference: Side, candidate: Side) -> Case:
-    return Case("", "", {}, [reference, candidate], warmup=1, baseline=False, must_run=False)
+def pair_case(reference: Side, candidate: Side, follow_seconds: float = 0) -> Case:
+    sides = [reference, candidate]
+    return Case("", "", {}, sides, warmup=1, baseline=False, must_run=False, follow_seconds=follow_seconds)
 
 
 def judge_pair(

@@ -18,6 +18,13 @@ def how_it_runs(job: Job) -> list[str]:
     if job.open_loop:
         kind = {"plain": "", "repeat": "repeated", "jitter": "jittered"}[job.open_loop.kind]
         words = ["in open loop", kind, "renamed" if job.open_loop.renames else ""]
+    elif follow := job.follow:
+        words = [
+            "from its checkpoint" if follow.start_from else "to its end",
+            "in float64" if follow.wide else "",
+        ]
+        words += ["damped" if follow.damped else "", "again" if follow.again else ""]
+        words.append("with real steps after each event" if follow.chosen and not follow.keep_in else "")
     elif watch := job.watch:
         is_again = watch.jitter or watch.focus is not None
         words = ["in float64" if watch.wide else "in its own precision", "driven" if watch.driven else ""]

@@ -1,14 +1,17 @@
-"""Makes the further runs that a comparison needs: in float64, and in open loop where that does not decide."""
+"""Makes the further runs that a comparison needs: in float64, in open loop, and to the end of the run."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from samestep.config.cases import REFERENCE, Case
 from samestep.judge.evidence import Evidence
-from samestep.judge.obligations import obligations
+from samestep.judge.obligations import Obligation, obligations
 from samestep.measure.doubling import Doubling
+from samestep.measure.following import Following, Judge
 from samestep.measure.runs import Named, Runs
+from samestep.records.course import Followed
 from samestep.records.extract_trace import extract_trace
 from samestep.records.models import Record
 from samestep.records.trace import NO_TRACE, Calibrated, Obstacle, Trace, TracePair, TraceResult
@@ -16,10 +19,11 @@ from samestep.run.job import OpenLoop
 from samestep.run.result import Run
 from samestep.verify.baselines import StoredBaseline
 from samestep.verify.double.verdict import Need, judge_doubles
-from samestep.verify.numerics import needs_traces
+from samestep.verify.numerics import compare_runs, needs_traces
 from samestep.verify.openloop.calibration import calibrate
 from samestep.verify.openloop.matching import renames
 from samestep.verify.openloop.verdict import judge_traces
+from samestep.verify.whole_run.verdict import judge_whole_run
 
 # For open loop: why it was inconclusive, the change to both jobs, and the field that records it.
 _REMEDIES: list[tuple[str, dict[str, Any], str]] = [
@@ -33,27 +37,45 @@ class Tracing:
         self, launch_all: Callable[[list[Named]], list[Run]], ordinary: Callable[[str], Run]
     ) -> None:
         """`ordinary` gives a side's ordinary run."""
-        self._runs = Runs(launch_all)
+        self._runs, self._ordinary = Runs(launch_all), ordinary
         self._doubling = Doubling(self._runs, ordinary)
 
     def for_case(self, case: Case, evidence: Evidence) -> dict[str, TracePair]:
         """The traces that the case's obligations need, by their keys."""
-        pairs = {}
-        for obligation in obligations(case):
-            side = obligation.side
-            record, named = evidence.record(side.name), (side.name, side.job)
-            if obligation.kind == "reference" and not obligation.tolerance:
-                if needs_traces(*(records := (evidence.record(REFERENCE), record))):
-                    pairs[obligation.key] = self._between([(REFERENCE, case.sides[0].job), named], records)
-            elif baselines := evidence.baselines_for(obligation):
-                baseline = baselines.nearest(record)
-                if baseline and needs_traces(baseline.record, record):
-                    pairs[obligation.key] = self._against_baseline(baseline, named)
-        return pairs
+        following = Following(self._runs, self._ordinary, case.follow_seconds)
+        pairs = {each.key: self._for(each, evidence, following) for each in obligations(case)}
+        return {key: pair for key, pair in pairs.items() if pair}
 
-    def for_baseline(self, side: Named) -> Calibrated:
+    def for_baseline(self, side: Named, follow_seconds: float) -> Calibrated:
         """With a trace too, for a later run that cannot be made in float64."""
-        return Calibrated(widened=self._doubling.for_baseline(side), trace=self._calibrated(side))
+        widened, following = (
+            self._doubling.for_baseline(side),
+            Following(self._runs, self._ordinary, follow_seconds),
+        )
+        courses = (
+            following.for_baseline(side, bool(widened.damped), bool(widened.undropped))
+            if follow_seconds
+            else []
+        )
+        return Calibrated(widened=widened, trace=self._calibrated(side), courses=courses)
+
+    def _for(self, obligation: Obligation, evidence: Evidence, following: Following) -> TracePair | None:
+        side, baselines = obligation.side, evidence.baselines_for(obligation)
+        record, named = evidence.record(side.name), (side.name, side.job)
+        if obligation.kind == "resume" and side.resumed and record.status == "ok":
+            return TracePair(followed=following.of_resuming(named, (side.name, side.resumed)))
+        if obligation.kind == "reference" and not obligation.tolerance:
+            sides, expected = [(REFERENCE, obligation.case.sides[0].job), named], evidence.record(REFERENCE)
+            if side.infers:
+                has_run = obligation.is_followed and {expected.status, record.status} <= {"ok", "empty"}
+                return TracePair(followed=following.of_inference(sides)) if has_run else None
+            pair = self._between(sides, (expected, record)) if needs_traces(expected, record) else None
+            return _followed(obligation, pair, expected, record, sides, following.between)
+        if baselines and (baseline := baselines.nearest(record)):
+            pair = self._against_baseline(baseline, named) if needs_traces(baseline.record, record) else None
+            follow = functools.partial(following.against, baseline.courses)
+            return _followed(obligation, pair, baseline.record, record, [named], follow)
+        return None
 
     def _between(self, sides: list[Named], records: tuple[Record, Record]) -> TracePair:
         pair = TracePair(widened=self._doubling.compare(*sides))
@@ -109,3 +131,26 @@ class Tracing:
 def _needs_open_loop(pair: TracePair) -> bool:
     found = judge_doubles(*pair.widened, "") if pair.widened else Need("open_loop", "")
     return isinstance(found, Need) and found.what == "open_loop"
+
+
+def _followed(
+    obligation: Obligation,
+    pair: TracePair | None,
+    expected: Record,
+    actual: Record,
+    sides: list[Named],
+    follow: Callable[[Sequence[Named], bool, bool, Judge], Followed],
+) -> TracePair | None:
+    """If the first steps agree, the sides are followed with the remedies that those needed."""
+    if not obligation.is_followed or expected.log or actual.log or actual.step_is != "optimizer":
+        return pair
+    if not (first := compare_runs(expected, actual, "", pair)).agrees:
+        return pair
+    pair = pair or TracePair()
+    own = pair.widened[1] if pair.widened else None
+    remedies: dict[str, Any] = {"deterministic": True} if pair.made_deterministic else {}
+    remedies |= {"dropout": False} if pair.dropout_turned_off or (own and own.undropped) else {}
+    sides = [(name, dataclasses.replace(job, **remedies)) for name, job in sides]
+    judge = functools.partial(judge_whole_run, first, proven=actual.steps, other="")
+    followed = follow(sides, first.method == "float64", bool(own and own.damped), judge)
+    return pair.model_copy(update={"followed": followed})

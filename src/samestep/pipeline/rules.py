@@ -144,6 +144,7 @@ class Rules:
 
 
 def traceable(case: Case) -> list[Side]:
-    """The sides that may need further runs: none, unless a trained side is compared with something."""
-    is_compared = any(each.kind in ("reference", "baseline", "base") for each in obligations(case))
-    return [side for side in case.sides if is_compared and side.is_run and side.job.step == "optimizer"]
+    """The sides that may need further runs: none, unless a side's model is compared with something."""
+    is_compared = any(each.kind in ("reference", "baseline", "base", "resume") for each in obligations(case))
+    steps = ("optimizer", "forward") if is_compared else ()
+    return [side for side in case.sides if side.is_run and side.job.step in steps]

@@ -6,6 +6,7 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.progress   a JSON line saying which rank it is, then a dot for each step
     PID.result     what it recorded; written once, after the last step or at exit
     PID.gave-up    why a run in float64 or open loop could not go on, as a JSON string
+    PID.journal    in a run that is followed, a JSON line for each event
     PID.software   in a server, what it ran on; written at exit
 """
 
@@ -18,6 +19,7 @@ TOUCHED = ".touched"
 PROGRESS = ".progress"
 RESULT = ".result"
 GAVE_UP = ".gave-up"
+JOURNAL = ".journal"
 SOFTWARE = ".software"
 NODE_VARIABLE = "PET_NODE_RANK"
 

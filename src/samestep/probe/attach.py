@@ -59,6 +59,10 @@ def _observers(folder: str, settings: dict[str, Any]) -> list[Any]:
         from .openloop.hooks import OpenLoop
 
         return [OpenLoop(folder, steps, settings["open_loop"])]
+    if settings["follow"]:
+        from .follow import hooks as following
+
+        return [following.install(folder, settings["follow"], settings["watched"]["shadow"])]
     rounding = Rounding(driven=bool(watch and watch["driven"]))
     if watch and watch["driven"]:
         hooks.step_despite_overflow()

@@ -23,6 +23,8 @@ class Backward:
         self.accumulates = bool(arguments.get("accumulate_grad"))
         """Whether the gradients go into `.grad`. Otherwise they are returned."""
         self.returned: Any = None
+        self.is_skipped = False
+        """A watcher may set it. The gradients that are returned are then zero, and no others are written."""
 
     def starts(self) -> list[tuple[Any, Any]]:
         """The tensors that it starts from, each with the gradient that it is given."""
@@ -84,11 +86,15 @@ class _Engine:
         self._before(call)
         self._running = True
         try:
-            call.returned = self._engine.run_backward(**call.arguments)
+            call.returned = _zeros(call) if call.is_skipped else self._engine.run_backward(**call.arguments)
         finally:
             self._running = False
         self._after(call)
         return call.returned
+
+
+def _zeros(call: Backward) -> tuple[Any, ...]:
+    return () if call.accumulates else tuple(map(torch.zeros_like, call.arguments["inputs"]))
 
 
 def _is_faking() -> bool:

@@ -38,12 +38,24 @@ class Replacement:
         return self._name
 
 
+def watch(module: Any, name: str, observe: Callable[..., object]) -> Replacement:
+    """Shows `observe` the arguments of each call of the module's function."""
+
+    def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # Wrong arguments are for the real function to complain about.
+        with contextlib.suppress(TypeError, AttributeError):
+            observe(*args, **kwargs)
+        return function(*args, **kwargs)
+
+    return Replacement(module, name, call)
+
+
 def replaces(owner: Any, name: str) -> Callable[[Any], None]:
     """A decorator that puts the function in the place of `owner.name`, under the original's name and docs."""
     return lambda function: setattr(owner, name, functools.wraps(getattr(owner, name))(function))
 
 
-def after_import(name: str, callback: Callable[[Any], None]) -> None:
+def after_import(name: str, callback: Callable[[Any], object]) -> None:
     """Call back with the module once the job has imported it, if it ever does."""
     if name in sys.modules:
         callback(sys.modules[name])
@@ -69,7 +81,7 @@ def _collecting_once() -> Iterator[None]:
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, callback: Callable[[Any], None], around: Callable[[], Any]) -> None:
+    def __init__(self, name: str, callback: Callable[[Any], object], around: Callable[[], Any]) -> None:
         self._name, self._callback, self._around = name, callback, around
         self._searching = False
 

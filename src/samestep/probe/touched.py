@@ -6,17 +6,15 @@ An audit hook would see more, but Python would call it for every `id()`, and so 
 from __future__ import annotations
 
 import builtins
-import contextlib
 import io
 import json
 import os
 import sys
-from collections.abc import Callable
 from importlib.machinery import ExtensionFileLoader, SourceFileLoader
 from typing import Any
 
 from . import TOUCHED, output_path
-from .patching import Replacement, replaces
+from .patching import replaces, watch
 
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _NOT_THE_JOBS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
@@ -35,14 +33,14 @@ class Touched:
             self._note("module", sys.argv[0])
         self._watch_loader(SourceFileLoader, "get_code")
         self._watch_loader(ExtensionFileLoader, "create_module")
-        vars(builtins)["open"] = _watch(io, "open", self._opened)
-        _watch(io, "open_code", lambda path: self._note("module", path) if path.endswith(".py") else None)
+        vars(builtins)["open"] = watch(io, "open", self._opened)
+        watch(io, "open_code", lambda path: self._note("module", path) if path.endswith(".py") else None)
         for name in ("listdir", "scandir"):
-            _watch(os, name, self._listed)
+            watch(os, name, self._listed)
 
     def watch_torch(self, torch: Any) -> None:
         # It writes from C++.
-        torch.save = _watch(torch.serialization, "save", lambda _, f, *__, **___: self._note("written", f))
+        torch.save = watch(torch.serialization, "save", lambda _, f, *__, **___: self._note("written", f))
         # Installed packages are tracked by the folders that hold them, not file by file.
         self._write("module", torch.version.__file__)
         for entry in sys.path:
@@ -92,13 +90,3 @@ class Touched:
         # Opened anew each time: the job may fork, or close descriptors that it does not know.
         with io.FileIO(output_path(self._folder, TOUCHED), "a") as file:
             file.write(json.dumps([kind, path]).encode() + b"\n")
-
-
-def _watch(module: Any, name: str, observe: Callable[..., object]) -> Replacement:
-    def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        # Wrong arguments are for the real function to complain about.
-        with contextlib.suppress(TypeError, AttributeError):
-            observe(*args, **kwargs)
-        return function(*args, **kwargs)
-
-    return Replacement(module, name, call)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, PlainSerializer, PlainValidator
 
 from samestep.common.stored import Number, Stored
+from samestep.records.course import Course, Followed
 from samestep.records.double import Double, Widened
 
 SKETCH_SIZE = 16
@@ -131,6 +132,7 @@ class TracePair(Stored):
     made_deterministic: bool = False
     dropout_turned_off: bool = False
     """These two say which remedies the runs in open loop needed."""
+    followed: Followed | None = None
 
 
 class Calibrated(Stored):
@@ -138,6 +140,7 @@ class Calibrated(Stored):
 
     trace: TraceResult
     widened: Widened
+    courses: list[Course] = []
 
     @property
     def obstacle(self) -> Obstacle | None:

@@ -70,10 +70,9 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
         if gate.name == "memory_mib":
             peak = "n/a" if gate.measured is None else f"{gate.measured:.0f}MiB"
             lines.append(f"{marks.get(gate.name, '')}Peak memory: {peak}, limit {gate.limit:g}MiB")
-    named = {"reference": side.against_reference, "baseline": side.against_baseline, **side.other_checks}
-    for other, each in named.items():
-        if each:
-            lines.append(f"{_MARKS[each.outcome]} Numerics against the {other}: {wording.brief(each)}")
+    for other, each in wording.named_checks(side):
+        lines.append(f"{_MARKS[each.outcome]} Numerics against the {other}: {wording.brief(each)}")
+    lines += dict.fromkeys(each.coverage.line for each in side.checks() if each.coverage)
     lines += [] if side.checks() else ["Numerics: not checked, for lack of an optimizer"]
     return lines + [f"It {summary}" for summary in _accepted(side)] + _notes(check)
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from samestep.judge.report import Report
 from samestep.records.fingerprint import Fingerprint
-from samestep.report import error_plots, loss_plots, series_plots, tables, wording
+from samestep.report import error_plots, loss_plots, schedule_plots, series_plots, tables, wording
 from samestep.report.plots import Drawing, panel
 from samestep.report.tables import Row, Table
 from samestep.report.text import label, plural
@@ -40,10 +40,12 @@ def sections(report: Report) -> list[Section]:
     made = [
         _speed(report),
         Section("Runs", [tables.runs(report)]),
+        Section("Coverage", tables.coverage(report)),
         _serving(report),
         _section("Scaling", [*map(tables.scaling, report.scaling)], report.scaling, series_plots.scaling),
         _section("Sweeps", [*map(tables.sweep, report.sweeps)], report.sweeps, series_plots.sweep),
         _losses(report),
+        _schedules(report),
         _errors(report),
         _history(report),
         Section("Timings", tables.timings(report)),
@@ -90,6 +92,17 @@ def _losses(report: Report) -> Section:
     cases = [case for case in report.cases if any(side.record.losses for side in case.sides)]
     cases.sort(key=lambda case: (-gravity(case.outcome), not any(side.checks() for side in case.sides)))
     return _section("Losses", [], cases, loss_plots.of_case)
+
+
+def _schedules(report: Report) -> Section:
+    def draw(followed: tuple[str, str, Check]) -> list[Drawing]:
+        run, other, check = followed
+        return [(f"{label(run)}: {name}", how) for name, how in schedule_plots.panels(check, other)]
+
+    checks = [(run, *each) for run, side in report.sides() for each in wording.named_checks(side)]
+    # Two flat lines that agree show nothing.
+    telling = [each for each in checks if any(map(schedule_plots.moves, each[2].schedules))]
+    return _section("Schedules", [], sorted(telling, key=lambda each: -gravity(each[2].outcome)), draw)
 
 
 def _errors(report: Report) -> Section:

@@ -47,7 +47,11 @@ def run_cells(side: SideVerdict) -> list[str]:
     if record.status != "ok":
         status = STATUS_WORDS[record.status] + (", which ends the sweep" if side.ends_sweep else "")
         return [status, "", "", "", ""]
-    checks = (("", side.against_reference), ("against eager: ", side.against_eager))
+    checks = (
+        ("", side.against_reference),
+        ("against eager: ", side.against_eager),
+        ("resumed: ", side.other_checks.get("resume")),
+    )
     return [
         "; ".join(lead + wording.brief(check) for lead, check in checks if check),
         wording.brief(side.against_baseline) if side.against_baseline else "",
@@ -55,6 +59,18 @@ def run_cells(side: SideVerdict) -> list[str]:
         figure(record.timing.mean_step_seconds * 1000) + _disturbed(side) if record.timing else "",
         wording.speed_brief(side.speed) if side.speed else "",
     ]
+
+
+def coverage(report: Report) -> list[Table]:
+    """A row for each pass. The checks of one run that covered the same share it."""
+    rows = []
+    for run, side in report.sides():
+        lines = {check.coverage.line: name for name, check in wording.named_checks(side) if check.coverage}
+        for line, name in lines.items():
+            rows.append(
+                Row([label(run) + (f" ({name})" if len(lines) > 1 or name == "resume" else ""), line], run)
+            )
+    return _if_any(["Run", "What its pass covered"], rows, "")
 
 
 def speed(report: Report) -> list[Table]:

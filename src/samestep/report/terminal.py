@@ -22,14 +22,15 @@ def summary(report: Report) -> str:
     rows += [[side.outcome.upper(), label(run_id), *_cells(side)] for run_id, side in report.sides()]
     series = [*map(tables.scaling, report.scaling), *map(tables.sweep, report.sweeps)]
     blocks = [aligned(rows), *map(table_lines, tables.serving(report) + series), baseline_changes(report)]
+    blocks.append(aligned([row.cells for table in tables.coverage(report) for row in table.rows]))
     blocks += [_notice_lines("INCONCLUSIVE", found) for found in notices(report, "inconclusive")]
     blocks += [_notice_lines("FAIL", found) for found in notices(report, "fail")]
     where = f"Report: {paths.REPORT_HTML} and {paths.REPORT_MARKDOWN}"
     return paragraphs([*blocks, [f"{report.outcome.upper()}: {headline(report)}", where]])
 
 
-def comparison(checks: Iterable[Check | SpeedCheck]) -> str:
-    found = [(each.outcome.upper(), Notice(["the candidate"], each.summary, each.details)) for each in checks]
+def comparison(checks: Iterable[Check | SpeedCheck], who: str = "the candidate") -> str:
+    found = [(each.outcome.upper(), Notice([who], each.summary, each.details)) for each in checks]
     return paragraphs([_notice_lines(*each) for each in found])
 
 

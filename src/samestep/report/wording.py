@@ -78,8 +78,10 @@ def baseline_changes(report: Report) -> list[str]:
 
 
 def brief(check: Check) -> str:
-    if check.reason in ("beyond_rounding", "rounds_worse"):
-        return f"diverged in {check.phase} at step {check.step}"
+    if check.reason in ("beyond_rounding", "rounds_worse", "differs_later"):
+        return f"diverged in {check.phase}" + ("" if check.step is None else f" at step {check.step}")
+    if check.reason == "state_lost":
+        return f"lost its {', '.join(check.lost)}"
     if check.reason == "losses_differ":
         return f"diverged at step {check.step}"
     if check.reason in ("bitwise", "within_rounding", "outputs_match"):
@@ -148,6 +150,11 @@ def traced(report: Report) -> list[tuple[str, str, Check]]:
         for other, check in (("reference", side.against_reference), ("baseline", side.against_baseline))
         if check and check.phases
     ]
+
+
+def named_checks(side: SideVerdict) -> list[tuple[str, Check]]:
+    named = {"reference": side.against_reference, "baseline": side.against_baseline, **side.other_checks}
+    return [(name, check) for name, check in named.items() if check]
 
 
 def subject(notice: Notice) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -35,7 +36,10 @@ class Execution:
         # The guard deletes `scratch` when the job ends, and other nodes cannot see it.
         is_read_later = job.kept or job.step == "process" or job.nodes > 1
         self.shadow = (folder if is_read_later else scratch).resolve() / "shadow"
-        self._writable = protection.protect(job, root / job.cwd, self.env, scratch, [folder, log])
+        ours = [folder, log, *([Path(job.follow.keep_in)] if job.follow and job.follow.keep_in else [])]
+        self._writable = protection.protect(job, root / job.cwd, self.env, scratch, ours)
+        if job.follow and job.follow.start_from:
+            shutil.copytree(job.follow.start_from, self.shadow, symlinks=True)
         if job.step == "process":
             protection.shim_text_tools(folder / "bin", self.shadow, self.env["PATH"])
         self.scrubber = Scrubber(job, root, self.env)
@@ -46,7 +50,10 @@ class Execution:
     def start(self, lock: int, turns: dict[str, Any] | None = None) -> None:
         job, shadow, roots = self.job, str(self.shadow), dependencies.roots(self.job, self.root)
         controls = {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout}
-        controls |= {"remedies": job.remedies, "wide": bool(job.watch and job.watch.wide)}
+        controls |= {
+            "remedies": job.remedies,
+            "wide": any(each and each.wide for each in (job.watch, job.follow)),
+        }
         forbidden = sorted(self.isolation.forbidden) if self.isolation else []
         # A server's clients send their requests as POSTs.
         protected = {"shadow": shadow, "writable": self._writable, "may_upload": job.serving}
@@ -57,6 +64,7 @@ class Execution:
             "controls": {**controls, "cache_tag": job.alteration},
             "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
             "watch": job.watch and dataclasses.asdict(job.watch),
+            "follow": job.follow and dataclasses.asdict(job.follow),
             "protection": protected if self._writable else None,
             "turns": turns,
             "serving": job.serving,

@@ -7,6 +7,7 @@ from typing import Literal
 DEFAULT_STEPS = 10
 DEFAULT_THREADS = 1
 DEFAULT_TIMEOUT = 600
+DEFAULT_FOLLOW_SECONDS = 60
 
 StepKind = Literal["optimizer", "batch", "forward", "process"]
 """A round of the optimizers, a loader's batch, a model's forward, or the whole command."""
@@ -35,6 +36,31 @@ class Watch:
     """Whether the initial weights are moved by a few rounding units."""
     focus: int | None = None
     """A step whose operators are listed."""
+
+
+@dataclass(frozen=True)
+class Follow:
+    """The settings of a run that is followed to its end. See probe/follow/."""
+
+    leading: int
+    """How many of the first steps are computed."""
+    chosen: tuple[int, ...] = ()
+    """The later steps that are computed. A step includes the validation before it."""
+    forwards: int = 8
+    """How many of a model's calls without gradients are computed in such a step."""
+    wide: bool = False
+    damped: bool = False
+    compiled: bool = False
+    """Whether torch.compile stays on."""
+    varied: bool = False
+    """Whether the answers that stand in for forwards are scaled at random."""
+    again: bool = False
+    """Tells a repeat from the run that it repeats."""
+    keep_in: str | None = None
+    keep_after: int = 0
+    """What the script has written after that step is copied to that folder."""
+    start_from: str | None = None
+    """Such a folder, whose files the script finds as if it had written them."""
 
 
 @dataclass(frozen=True, order=True)
@@ -80,6 +106,7 @@ class Job:
     """Whether samestep may seed it, turn its dropout off and make it deterministic, where that is needed."""
     open_loop: OpenLoop | None = None
     watch: Watch | None = None
+    follow: Follow | None = None
     writable: list[str] = field(default_factory=list)
     """The paths that it may change. Every job is kept from writing others, and from reporting to trackers."""
     kept: list[str] = field(default_factory=list)
@@ -108,7 +135,7 @@ class Job:
 
     @property
     def is_traced(self) -> bool:
-        return bool(self.open_loop or self.watch)
+        return bool(self.open_loop or self.watch or self.follow)
 
     @property
     def alteration(self) -> str:

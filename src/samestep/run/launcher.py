@@ -73,6 +73,7 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             "served": served,
             "samples": list(map(dataclasses.asdict, sampler.samples())) if sampler else [],
             "gave_up": execution.quote(output.gave_up()),
+            "journals": output.journals(),
             "fingerprint": fingerprint(described[0]["software"], execution.env, git) if described else None,
             "dependencies": dependencies.snapshot(job, root, touched, began),
         }

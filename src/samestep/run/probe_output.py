@@ -43,6 +43,10 @@ class ProbeOutput:
         """Why a run in float64 or open loop could not go on, if it could not."""
         return next(map(json.loads, self._contents(probe.GAVE_UP)), "")
 
+    def journals(self) -> list[str]:
+        """Those of a followed run's processes, without a last line that the kill cut short."""
+        return [text.rpartition(b"\n")[0].decode() for text in self._contents(probe.JOURNAL)]
+
     def touched(self) -> set[tuple[str, str]]:
         # What follows the last newline was cut short by the kill.
         lines = (line for log in self._contents(probe.TOUCHED) for line in log.split(b"\n")[:-1])

@@ -35,6 +35,8 @@ class Run(TypedDict):
     fingerprint: dict[str, Any] | None
     dependencies: list[list[str]]
     """See dependencies.snapshot."""
+    journals: NotRequired[list[str]]
+    """See records/journal.py."""
     repeats: NotRequired[list["Run"]]
 
 

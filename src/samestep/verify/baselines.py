@@ -1,6 +1,7 @@
 """The stored baselines of one side, and the choice among them."""
 
 from samestep.common.stored import Stored
+from samestep.records.course import Course
 from samestep.records.double import Widened
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
@@ -15,6 +16,7 @@ class StoredBaseline(UsedBaseline):
     digest: str
     trace: Trace | None = None
     widened: Widened | None = None
+    courses: list[Course] = []
 
     def must_fit_on(self, machine: Fingerprint | None) -> bool:
         """Whether the machine should have the memory for this run: it has as much, on the same device."""

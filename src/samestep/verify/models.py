@@ -9,7 +9,8 @@ from samestep.verify.outcome import Outcome
 from samestep.verify.speed.models import SpeedCheck
 
 Verdict = Literal["identical", "equivalent", "diverged", "inconclusive"]
-Phase = Literal["init", "data", "forward", "backward", "optimizer"]
+Phase = Literal["init", "data", "forward", "backward", "optimizer", "validation"]
+Lost = Literal["weights", "optimizer state", "schedule", "scaler", "random state", "position in the data"]
 Reason = Literal[
     "bitwise",
     "as_printed",
@@ -44,6 +45,11 @@ Reason = Literal[
     "outputs_differ",
     "outputs_unchecked",
     "no_evidence",
+    "differs_later",
+    "length_differs",
+    "fails_later",
+    "state_lost",
+    "not_resumed",
 ]
 
 
@@ -75,12 +81,36 @@ class PhaseProfile(Stored):
     """In the order of forward. At the step of the divergence, or else the median over the steps."""
 
 
+class Coverage(Stored):
+    """How much of a run a pass has seen."""
+
+    computed: int
+    """The steps whose numbers were compared."""
+    followed: int
+    """The steps whose hyperparameters, samples and modes were compared. That includes the computed ones."""
+    to_end: bool = False
+    epochs: int = 0
+    """Zero if they could not be told."""
+    validations: int = 0
+    validations_computed: int = 0
+    line: str
+    """The same in words, with what was never reached."""
+
+
+class Schedule(Stored):
+    """A hyperparameter over the whole run, as pairs of a step and its value there."""
+
+    name: str
+    expected: list[tuple[int, Number]]
+    actual: list[tuple[int, Number]]
+
+
 class Finding(Stored):
     """What a comparison of one side's numbers with another run's showed."""
 
     verdict: Verdict
     reason: Reason
-    method: Literal["float64", "open_loop"] | None = None
+    method: Literal["float64", "open_loop", "followed"] | None = None
     """The runs that decided, if the ordinary ones did not."""
     step: int | None = None
     """The first step that diverges, or that differs where the same bits are demanded. Steps count from 1."""
@@ -95,6 +125,11 @@ class Finding(Stored):
     """The largest relative difference in any step's loss, in ordinary training."""
     phases: dict[str, PhaseProfile] = {}
     """What that method measured of forward, backward and optimizer."""
+    coverage: Coverage | None = None
+    """Of a pass, unless it is of a log or a server."""
+    schedules: list[Schedule] = []
+    lost: list[Lost] = []
+    """What a run that resumed did not get back."""
     other_fingerprint: bool = False
     """Whether it was compared with a baseline from a machine or a torch that rounds differently."""
     summary: str

@@ -41,6 +41,8 @@ def compare_runs(
     shift: int | None = None,
 ) -> Finding:
     """`other` is what to call the expected run. `shift` is added to the steps of an actual log."""
+    if ended := _ended_sooner(expected, actual, other):
+        return ended
     if expected.status != "ok":
         summary = f"cannot be judged: {other} {STATUS_WORDS[expected.status]}: {expected.cause}"
         return unknown("reference_failed", summary)
@@ -62,6 +64,25 @@ def compare_runs(
         return found.model_copy(update={"reason": "not_identical", "summary": summary})
     found = found.model_copy(update={"details": [*found.details, *_notes(found, expected, actual)]})
     return _unless_repeats_differ(found, expected, actual, tolerance)
+
+
+def _ended_sooner(expected: Record, actual: Record, other: str) -> Finding | None:
+    """A side that ends by itself, while the other goes on, has diverged."""
+    shorter = min(expected, actual, key=lambda each: len(each.losses))
+    is_sound = {expected.status, actual.status} <= {"ok", "short"} and not (expected.log or actual.log)
+    if not (
+        is_sound
+        and shorter.status == "short"
+        and len(shorter.losses) > 0
+        and len(expected.losses) != len(actual.losses)
+    ):
+        return None
+    here, there = (
+        f"{'at least ' if each.status == 'ok' else ''}{len(each.losses)}" for each in (actual, expected)
+    )
+    summary = f"diverged from {other} in its length after step {len(shorter.losses)}"
+    detail = f"It takes {here} steps, and the other side takes {there}."
+    return diverged("length_differs", summary, detail, step=len(shorter.losses))
 
 
 def steps_for_every_optimizer(record: Record) -> int:

@@ -43,7 +43,7 @@ def calibrate_case(verdict: Path, runs: list[Path], output: Path) -> None:
     result = CaseResult.load(verdict)
     tracing, jobs = tracing_of(result.case.id, runs), {each.name: each.job for each in result.case.sides}
     traces = {
-        each.run_id: tracing.for_baseline((each.side.name, jobs[each.side.name]))
+        each.run_id: tracing.for_baseline((each.side.name, jobs[each.side.name]), result.case.follow_seconds)
         for each in promotion.changes(result.verdict, {})
         if each.action in ("add", "replace") and not each.side.record.log
     }

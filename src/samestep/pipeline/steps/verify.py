@@ -2,14 +2,15 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from samestep.common import paths
 from samestep.common.files import digest
 from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
-from samestep.measure.runs import how_it_runs
+from samestep.measure.runs import NO_ASSERTIONS, how_it_runs
 from samestep.measure.tracing import Tracing
 from samestep.pipeline import freshness, step_files
 from samestep.pipeline.models import CaseResult, CaseSettings, read_records
@@ -27,18 +28,23 @@ def trace_case(
     settings: Path, runs: list[Path], records: list[Path], baselines: Path | None, output: Path
 ) -> None:
     case, evidence = CaseSettings.read(settings).case, _evidence(records, baselines)
-    pairs = tracing_of(case.id, runs).for_case(case, evidence)
+    read: list[list[str]] = []
+    pairs = tracing_of(case.id, runs, read.extend).for_case(case, evidence)
     failed = any(map(_has_failed, pairs.values()))
     traces = {key: pair.model_dump() for key, pair in pairs.items()}
-    step_files.write(output, {"traces": traces}, retry="a trace failed" if failed else "")
+    step_files.write(
+        output, {"traces": traces, "dependencies": read}, retry="a trace failed" if failed else ""
+    )
 
 
 def _has_failed(pair: TracePair) -> bool:
-    """Whether open loop was needed and gave nothing. The cause may pass, as a lack of memory does."""
+    """Whether a run that was needed gave nothing. The cause may pass, as a lack of memory does."""
     obstacles = (
         each for each in (pair.expected, pair.actual) if isinstance(each, Obstacle) and each != NO_TRACE
     )
-    return any(each.reason == "not_traceable" for each in obstacles)
+    rounds = pair.followed.rounds if pair.followed else []
+    has_crashed = any(each.actual.end == "crashed" != each.expected.end for each in rounds[-1:])
+    return has_crashed or any(each.reason == "not_traceable" for each in obstacles)
 
 
 def verify_case(
@@ -62,14 +68,28 @@ def _evidence(records: list[Path], baselines: Path | None) -> Evidence:
     )
 
 
-def tracing_of(case_id: str, ordinary: list[Path]) -> Tracing:
-    """Keeps each further run for as long as the ordinary run that it explains."""
+def tracing_of(
+    case_id: str, ordinary: list[Path], on_read: Callable[[Any], None] = lambda _: None
+) -> Tracing:
+    """Keeps each further run for as long as the ordinary run that it explains.
+
+    `on_read` gets the dependencies of those that go to their end, and so may read more than that one.
+    """
     first = functools.cache(
         lambda side: next(step_files.read(file) for file in ordinary if file.stem == side)
     )
 
     def launch(side: str, job: Job) -> Run:
-        how, settings = how_it_runs(job), [job.open_loop, job.watch, job.deterministic]
+        how, settings = how_it_runs(job), list[object]([job.open_loop, job.watch, job.deterministic])
+        if job.follow:
+            plan = dataclasses.replace(job.follow, keep_in=None, start_from=None)
+            settings += [
+                plan,
+                job.steps,
+                job.dropout,
+                bool(job.follow.keep_in),
+                NO_ASSERTIONS.keys() <= job.env.keys(),
+            ]
         kind = "-".join(how).removeprefix("in ").replace(" ", "-")
         name = f"{case_id}/{side}+{kind}-{digest(str(settings))[:6]}"
         file, root = Path(paths.RUN.format(run=name)), Path.cwd()
@@ -77,8 +97,15 @@ def tracing_of(case_id: str, ordinary: list[Path]) -> Tracing:
         if freshness.why_outdated(file, Changes(root), conditions):
             say(f"trace  {label(f'{case_id}/{side}')} {', '.join(how)}")
             run = make(job, log_of(name))
-            retry = "" if diagnose(run, job.steps)[0] == "ok" else "it failed last time"
+            is_sound = (
+                run["status"] in ("completed", "timeout")
+                if job.follow
+                else diagnose(run, job.steps)[0] == "ok"
+            )
+            retry = "" if is_sound else "it failed last time"
             step_files.write(file, {**run, "conditions": conditions}, retry)
-        return cast(Run, step_files.read(file))
+        made = cast(Run, step_files.read(file))
+        on_read(made["dependencies"] if job.follow else [])
+        return made
 
     return Tracing(lambda jobs: [launch(*job) for job in jobs], first)

@@ -28,7 +28,7 @@ from .widening import Widening
 # A gradient below this is what rounding left of zero. An optimizer that takes signs would blow it up.
 _NOTHING = 2.0**-48
 _JITTER = 1 + 2.0**-49
-_DAMPING = 2.0**-10
+DAMPING = 2.0**-10
 
 
 @dataclass
@@ -253,17 +253,21 @@ def _new_stage() -> dict[str, Any]:
 def _totals(gradient: Any, weight: _Weight) -> list[float]:
     if gradient is None:
         return ZERO
+    flush_to_zero(gradient)
+    return totals(gradient, weight.start)
+
+
+def flush_to_zero(gradient: Any) -> None:
     own = getattr(gradient, "_local_tensor", gradient).detach()
     if own.layout == torch.strided and 0 not in own.stride() and own.is_floating_point():
         torch.hardshrink(own.data, _NOTHING, out=own.data)
-    return totals(gradient, weight.start)
 
 
 def _damp(weight: _Weight) -> None:
     """Takes back nearly all of the update, so that training cannot amplify a difference."""
     own = getattr(weight.tensor, "_local_tensor", weight.tensor).data
     if own.shape == weight.start.shape:
-        own.lerp_(weight.start.to(own.device), 1 - _DAMPING)
+        own.lerp_(weight.start.to(own.device), 1 - DAMPING)
 
 
 def _moved(weight: _Weight) -> list[float]:

@@ -1,0 +1,173 @@
+"""The course of a whole run. Baselines hold it, so its fields are only ever added to."""
+
+from typing import Literal, Self
+
+import numpy as np
+
+from samestep.common.stored import Number, Stored
+from samestep.records.double import Array, Doubles
+from samestep.run.job import Follow
+
+# A baseline keeps this many steps one by one, and the others in this many growing blocks.
+_SINGLE_STEPS, _BLOCKS = 128, 256
+_MOST_PAUSES = 64
+
+Sums = tuple[float, Number, Number]
+"""Of some tensors: the count of elements, a weighted sum, and the sum of squares."""
+
+
+class Figure(Stored):
+    """The numbers that a script printed or logged under one name."""
+
+    values: list[Number]
+    unit: float
+    """Of the last digit."""
+    is_certain: bool
+    """Whether its name or its line says that it comes from validation."""
+
+
+class Validation(Stored):
+    """The forwards without a backward that come between two steps, added up."""
+
+    calls: int
+    whole: Sums
+    real: Sums
+    """The inputs that are whole numbers, and the others."""
+    computed_calls: int
+    computed_inputs: Sums
+    outputs: Sums
+    scalars: Sums
+    """Of the calls that were computed. Single numbers, such as a mean loss, are kept apart."""
+    weights: list[Number]
+    """The sum of squares of each model's weights and buffers."""
+    evaluating: list[str]
+    dropout: list[str]
+
+
+class Pause(Stored):
+    """What a script does between two steps."""
+
+    after: int
+    is_complete: bool = True
+    validation: Validation | None = None
+    figures: dict[str, Figure] = {}
+    saved: dict[str, list[Number]] = {}
+    """For each part of what it saved, by name and size: the sum of squares."""
+
+
+class Start(Stored):
+    """The state in which a computed step began. Each list has an entry for each rank."""
+
+    weights: list[Number]
+    optimizer: list[Number]
+    scaler: list[list[float]]
+    random: list[dict[str, int]]
+    random_after: list[dict[str, int]]
+    """The digests of the generators, before and after the step's first forward."""
+    batch: int | None
+    """Its number in the loader's epoch."""
+
+
+class Restart(Stored):
+    """What only the check of resuming needs."""
+
+    starts: dict[int, Start]
+    files: dict[int, list[str]]
+    """After each step that was followed by a checkpoint: the files that were new."""
+    loaded: dict[str, bool]
+    """The files that it loaded, and whether each is one that a protected run wrote."""
+    restored: list[str]
+    """The generators whose state it set before its first forward."""
+
+
+class Course(Stored):
+    version: int
+    plan: Follow
+    dropout: bool
+    limit: int
+    """The step after which it was to be stopped."""
+    end: Literal["finished", "stopped", "crashed"]
+    cause: str = ""
+    steps: int
+    series: dict[str, Doubles]
+    """By name, a value for each step. It is zero where there is none."""
+    edges: Doubles | None = None
+    """If the values are means over blocks: each block's last step."""
+    words: dict[str, list[str]] = {}
+    """What the values stand for, in the series that hold the digest of a list of names."""
+    pauses: list[Pause] = []
+    epochs: list[int] = []
+    """A step of each epoch."""
+    has_epoch_starts: bool = False
+    """Whether those are the first steps."""
+    has_skipped: bool = False
+    shapes: str = ""
+    """A digest of the sizes of its batches. Runs with the same one get the same answers in skipped steps."""
+    bits: int = 23
+    """Of the mantissa of the coarsest precision that it computes in."""
+    restart: Restart | None = None
+
+    @property
+    def last_steps(self) -> Array:
+        return np.arange(1.0, self.steps + 1) if self.edges is None else self.edges
+
+    def values(self, name: str, edges: Array) -> Array:
+        """A series, in the blocks that end at these steps."""
+        own = self.series.get(name, np.zeros(len(self.last_steps)))
+        if self.edges is not None or not len(edges) or edges[-1] == len(edges):
+            return own[: len(edges)]
+        # Unequal weights, so that the order within a block counts. A single step keeps its bits.
+        starts = np.concatenate([[0], edges[:-1]]).astype(int)
+        weights = 1 + np.arange(edges[-1]) * 0.6180339887498949 % 1
+        shares = weights / np.repeat(np.add.reduceat(weights, starts), (edges - starts).astype(int))
+        return np.asarray(np.add.reduceat(own[: int(edges[-1])] * shares, starts))
+
+    def for_baseline(self) -> Self:
+        """Of a size that does not grow with the run."""
+        edges = self.last_steps
+        if self.steps > _SINGLE_STEPS + _BLOCKS:
+            later = np.geomspace(_SINGLE_STEPS, self.steps, _BLOCKS).round()
+            edges = np.union1d(edges[:_SINGLE_STEPS], later)
+        series = {name: self.values(name, edges) for name in self.series}
+        computed = [each for each in self.pauses if each.validation and each.validation.computed_calls]
+        pauses = _spread(computed) | _spread(self.pauses)
+        kept = {"pauses": [pauses[after] for after in sorted(pauses)], "restart": None}
+        return self.model_copy(update={"edges": edges, "series": series, **kept})
+
+    def after(self, step: int) -> Self:
+        """As if it had begun after that step."""
+        pauses = [each.model_copy(update={"after": each.after - step}) for each in self.pauses]
+        return self.model_copy(
+            update={
+                "steps": self.steps - step,
+                "series": {name: values[step:] for name, values in self.series.items()},
+                "pauses": [each for each in pauses if each.after > 0],
+                "epochs": [each - step for each in self.epochs if each > step],
+            }
+        )
+
+
+def _spread(pauses: list[Pause]) -> dict[int, Pause]:
+    places = np.linspace(0, len(pauses) - 1, min(len(pauses), _MOST_PAUSES // 2)).round().astype(int)
+    return {pauses[i].after: pauses[i] for i in places}
+
+
+class Round(Stored):
+    """Two sides, followed by one plan."""
+
+    expected: Course
+    actual: Course
+    repeat: Course | None = None
+    """The expected side again, or the actual one where the expected is a baseline."""
+    repeats_actual: bool = False
+    resumed_after: int | None = None
+    """If the actual side resumed from the expected one's checkpoint: the step that this came after."""
+
+
+class Followed(Stored):
+    """What was run of two sides beyond their first steps."""
+
+    rounds: list[Round] = []
+    """Each was made because the one before it did not decide."""
+    lack: str = ""
+    """Why there is none. It continues "Never reached: the later steps, because"."""

@@ -1,0 +1,76 @@
+"""Finds the validation figures in what a script printed or logged."""
+
+import re
+from collections.abc import Iterator
+
+from samestep.records.course import Figure
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf"
+_NAMED = re.compile(
+    rf"(?P<name>[a-z][\w/@.*-]*(?: +[a-z][\w/@.-]*){{0,2}}?)[\"'\])]* *[:= \t│|][ \t\"'(]*(?:tensor\()?"
+    rf"(?P<value>{_NUMBER})(?![\w.:/]*[\w/])(?P<share> ?%)?"
+)
+_ESCAPES = re.compile(r"\x1b\[[\d;]*\w")
+_VALIDATION = re.compile(r"\b(val|valid|validation|eval|evaluation|test|dev|heldout|held|holdout|ema)\b")
+_METRIC = re.compile(
+    r"\b(loss|acc|accuracy|ppl|perplexity|err|error|f|auc|auroc|score|top|prec|precision|recall|bleu|rouge|map|"
+    r"iou|miou|dice|mse|mae|rmse|nll|bpc|bpb|psnr|ssim|wer|cer|metric|reward)\b"
+)
+_NO_METRIC = re.compile(
+    r"\b(train|training|running|time|runtime|elapsed|took|eta|s|ms|sec|secs|second|seconds|speed|throughput|mem|"
+    r"memory|steps?|iter|iters|iteration|epochs?|lr|batch|batches|samples|size|interval|every|freq|in|at|after)$"
+    r"|\b(train|training|running|time|runtime|per)\b"
+)
+_PROGRESS = re.compile(r"\b(train|training|steps?|iter|iteration|batch)\b")
+_LONGEST_LINE = 2000
+_MOST_VALUES = 16
+
+
+class Streams:
+    """Puts the pieces that were written together into lines. A row of a CSV file gets its header's names."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, str] = {}
+        self._headers: dict[str, list[str]] = {}
+
+    def lines(self, stream: str, text: str) -> Iterator[str]:
+        *whole, rest = (self._open.get(stream, "") + text).split("\n")
+        self._open[stream] = rest[-_LONGEST_LINE:]
+        for line in whole:
+            cells = re.split(r"[,\t;]", line.strip())
+            header = self._headers.setdefault(stream, cells if not re.search(r"\b\d", line) else [])
+            is_row = len(cells) == len(header) > 1 and re.fullmatch(_NUMBER, cells[0])
+            yield ", ".join(map(": ".join, zip(header, cells, strict=True))) if is_row else line
+
+    def unfinished(self) -> list[str]:
+        """What files hold after their last line break, as json.dump leaves them."""
+        return [self._open.pop(stream) for stream in [*self._open] if stream.startswith("file")]
+
+
+def figures_in(lines: list[str], only_infers: bool) -> dict[str, Figure]:
+    found: dict[str, Figure] = {}
+    for line in (_ESCAPES.sub("", each[-_LONGEST_LINE:]).lower() for each in lines):
+        # "val loss 0.5 acc 0.9" has two figures of validation, and "loss 0.5 val loss 0.6" has one.
+        for named in _NAMED.finditer(line):
+            name, words = named["name"], _words(named["name"])
+            lead = _words(line[: named.end("name")])
+            is_validation = bool(_VALIDATION.search(re.split(r"\btrain(?:ing)?\b", lead)[-1]))
+            if _NO_METRIC.search(words) or not (_METRIC.search(words) or _VALIDATION.search(words)):
+                continue
+            if not (is_validation or only_infers) and (_PROGRESS.search(lead) or "loss" in words):
+                continue
+            scale = 0.01 if named["share"] else 1.0
+            values = [*(found[name].values if name in found else []), float(named["value"]) * scale]
+            found[name] = Figure(
+                values=values[-_MOST_VALUES:], unit=_unit(named["value"]) * scale, is_certain=is_validation
+            )
+    return found
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[a-z]+", text))
+
+
+def _unit(number: str) -> float:
+    digits, _, exponent = number.partition("e")
+    return 10.0 ** min(0, int(exponent or 0) - len(digits.partition(".")[2]))

@@ -1,0 +1,46 @@
+"""Both sides' schedules over the whole run."""
+
+from functools import partial
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from samestep.report import plots
+from samestep.report.plots import BLUE, SHADE, Drawing, drawn, shortened
+from samestep.report.wording import brief
+from samestep.verify.models import Check, Schedule
+
+_EXPECTED = {"resume": "run that went through", "base": "base branch"}
+
+
+def moves(schedule: Schedule) -> bool:
+    return len({value for _, value in (*schedule.expected, *schedule.actual)}) > 1
+
+
+def schedule_plot(title: str, check: Check, file_format: str) -> bytes:
+    def draw(figure: Figure) -> None:
+        figure.suptitle(f"{title}: {brief(check)}", x=0.01, ha="left", fontweight="bold", wrap=True)
+        for i, (_, how) in enumerate(drawings, 1):
+            how(figure.add_subplot(len(drawings), 1, i))
+
+    drawings = panels(check, "reference")
+    return drawn(draw, (7, 3.2 * len(drawings)), file_format)
+
+
+def panels(check: Check, kind: str) -> list[Drawing]:
+    """`kind` is that of the check."""
+    return [(each.name, partial(_draw, check, each, _EXPECTED.get(kind, kind))) for each in check.schedules]
+
+
+def _draw(check: Check, schedule: Schedule, other: str, axes: Axes) -> None:
+    for curve, name, colour, width in (
+        (schedule.expected, other, SHADE, 3.5),
+        (schedule.actual, "this run", BLUE, 1),
+    ):
+        values = plots.drawable(value for _, value in curve)
+        axes.plot([step for step, _ in curve], values, label=name, color=colour, linewidth=width)
+    axes.set_ylabel(shortened(schedule.name))
+    plots.count_along_x(axes)
+    if check.verdict == "diverged" and check.step:
+        plots.mark_failure(axes, check.step)
+    axes.legend()

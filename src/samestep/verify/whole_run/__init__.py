@@ -1,0 +1,1 @@
+"""Compares two runs beyond their first steps. See docs/whole-run.md."""

@@ -29,7 +29,9 @@ test-cluster: .venv/installed-dev
 bench-workflow: .venv/installed-dev
 	$(BIN)/python benchmarks/workflow.py
 
-bench-accuracy: install
+bench-accuracy: .venv/installed-dev
+	$(PIP) --requirement envs/requirements-frameworks.txt
+	$(BIN)/python benchmarks/accuracy/run_late.py
 	$(BIN)/python benchmarks/accuracy/run.py
 
 bench-tracing: .venv/installed-dev

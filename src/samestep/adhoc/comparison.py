@@ -83,16 +83,23 @@ def compare(
 
 def resume(job: Job, resumed: Job, root: Path, logs: Path, follow_seconds: float) -> Comparison:
     """Checks that `resumed` goes on from the checkpoint that `job` writes, as `job` itself does."""
-    runner, name = Runner(root, logs), "command"
-    [run] = runner.launch_all([(name, job)])
+    check, record = resumed_check(job, resumed, Runner(root, logs).launch_all, follow_seconds)
+    numerics = _with_output(check, record, record, is_timed=False)
+    return Comparison(numerics=numerics, speed=None, reference=record, candidate=None)
+
+
+def resumed_check(
+    job: Job, resumed: Job, launch_all: Callable[[list[Named]], list[Run]], follow_seconds: float
+) -> tuple[Check, Record]:
+    """The record is that of the first steps of `job`."""
+    name = "command"
+    [run] = launch_all([(name, job)])
     steps = _steps_taken([run], job.steps)
     record = extract(run, steps, timed=False, warmup=0, samples_per_step=None)
     side = Side(name, dataclasses.replace(job, steps=steps), resumed=resumed)
     case = Case("", "", {}, [side], warmup=1, baseline=False, must_run=False, follow_seconds=follow_seconds)
-    traces = Tracing(runner.launch_all, lambda _: run).for_case(case, Evidence({name: record}))
-    check = judge(case, Evidence({name: record}, traces=traces)).sides[0].other_checks["resume"]
-    numerics = _with_output(check, record, record, False)
-    return Comparison(numerics=numerics, speed=None, reference=record, candidate=None)
+    traces = Tracing(launch_all, lambda _: run).for_case(case, Evidence({name: record}))
+    return judge(case, Evidence({name: record}, traces=traces)).sides[0].other_checks["resume"], record
 
 
 def case_of(

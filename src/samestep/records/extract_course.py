@@ -100,6 +100,7 @@ def _of_step(ranks: list[Step], words: dict[str, list[str]]) -> Iterator[tuple[s
     yield "loss" if is_computed else "stand-in loss", _sum(losses) / len(ranks)
     for name in ("gradients", "update", "weights") if is_computed else ():
         yield name, math.sqrt(_sum([each.get(name, 0) for each in updates]) / len(ranks))
+    yield "used weights", math.sqrt(_sum([each.get("weights", 0) for each in first.forwards]))
     yield "limit", sum(each.get("limit", 0) for each in first.updates)
     for update in first.updates:
         owner = f" of optimizer {update['optimizer'] + 1}" if update["optimizer"] else ""

@@ -98,6 +98,8 @@ class _Sides:
         return Track(name, kind, phase, self._edges, errors, lambda i: [words(old[i], new[i])])
 
     def of_steps(self) -> Iterator[Track]:
+        words = _says("Its forward uses other weights or buffers, although the last update agreed.")
+        yield self._series("used weights", "computed", "optimizer", words)
         yield self._series("samples", "told", "data", _is("The count of samples that lead to the update"))
         for name, kind in (("whole", "told"), ("real", "computed")):
             # Other micro-batches are padded to other lengths.
@@ -105,8 +107,8 @@ class _Sides:
             words = _says("The model gets other samples, or gets them in another order.")
             for part in ("squares", "pattern"):
                 yield self._series(f"{name} {part}", kind, "data", words, is_padded_alike.astype(float))  # type: ignore[arg-type]
-        yield self._series("evaluating", "told", "forward", self._lists("In evaluation mode"))
-        yield self._series("dropout", "told", "forward", self._lists("Dropout rates"))
+        yield self._series("evaluating", "told", "forward", self._lists("has {} in evaluation mode"))
+        yield self._series("dropout", "told", "forward", self._lists("has dropout at the rate {}"))
         is_same_size = np.equal(*self._both("outputs count")).astype(float)
         yield self._series("loss", "computed", "forward", _is("The loss"))
         for part in ("squares", "pattern"):
@@ -115,7 +117,7 @@ class _Sides:
         if self._is_cut_alike:
             words = _says("The loss differs for the same outputs, so its targets or its formula do.")
             yield self._series("stand-in loss", "computed", "forward", words)
-        yield self._series("frozen", "told", "backward", self._lists("Frozen"))
+        yield self._series("frozen", "told", "backward", self._lists("has frozen {}"))
         yield self._series("limit", "told", "backward", _is("The limit that the gradients are clipped to"))
         yield self._series("gradients", "computed", "backward", _is("The norm of the gradients"))
         yield self._series("updates", "told", "optimizer", _is("The count of optimizers that update"))
@@ -127,15 +129,14 @@ class _Sides:
         yield self._series("update", "computed", "optimizer", _is("The norm of the update"))
         yield self._series("weights", "computed", "optimizer", _is("The norm of the weights", 12))
 
-    def _lists(self, subject: str) -> Words:
+    def _lists(self, template: str) -> Words:
         known = self._expected.words | self._actual.words
 
         def words(*codes: float) -> str:
-            old, new = (known.get(f"{code:.0f}", []) for code in codes)
-            here, there = (
-                _listed([each for each in own if each not in rest]) for own, rest in ((new, old), (old, new))
-            )
-            return f"{subject} only here: {here}. Only on the other side: {there}."
+            old, new = (set(known.get(f"{code:.0f}", [])) for code in codes)
+            sides = [(who, names) for who, names in (("this", new - old), ("the other", old - new)) if names]
+            said = [f"Only {who} side {template.format(_listed(sorted(names)))}." for who, names in sides]
+            return " ".join(said) or f"At other steps it {template.format('some')}."
 
         return words
 

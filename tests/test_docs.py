@@ -39,8 +39,8 @@ def test_the_commands_page_names_every_command_and_exactly_their_flags(capsys):
         for name in set(re.findall(r"(?m)^    ([a-z]+)\b", text)) - {"step"}:
             assert re.search(f"(## samestep.* |\\| `){name}\\b", page), name
             pending.append([*command, name])
-    # Two are those of a script in an example.
-    assert set(re.findall(flag, page)) - {"--fused", "--epochs"} == real
+    # Three are those of a script in an example.
+    assert set(re.findall(flag, page)) - {"--fused", "--epochs", "--resume"} == real
 
 
 def test_every_page_that_is_referred_to_exists():

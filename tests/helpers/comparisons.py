@@ -7,7 +7,7 @@ import json
 import pytest
 from jobs import REPOSITORY, TORCHRUN
 
-from samestep.adhoc.comparison import case_of, traced
+from samestep.adhoc.comparison import case_of, resumed_check, traced
 from samestep.common.files import digest, to_json
 from samestep.judge.case import judge
 from samestep.records.extract import extract
@@ -53,9 +53,13 @@ class Comparer:
                 file.write(to_json(launch(job, self.folder, path.with_suffix(".log"))))
         return json.loads(path.read_text())
 
-    def __call__(self, old, new, **settings):
+    def __call__(self, old, new, follow_seconds=0, **settings):
         sides = [("reference", self.job(old, **settings)), ("candidate", self.job(new, **settings))]
         runs = self.launch_all(sides)
         records = [extract(run, sides[0][1].steps, False, 0, None) for run in runs]
-        case = case_of([job for _, job in sides], sides[0][1].steps)
+        case = case_of([job for _, job in sides], sides[0][1].steps, follow_seconds=follow_seconds)
         return judge(case, traced(case, runs, records, self.launch_all)).sides[1].against_reference
+
+    def resume(self, first, second, follow_seconds=60, **settings):
+        jobs = self.job(first, **settings), self.job(second, **settings)
+        return resumed_check(*jobs, self.launch_all, follow_seconds)[0]

@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from samestep.common.files import digest
 from samestep.measure import planning
 from samestep.measure.planning import EVERY, IN_FLOAT64, MOST_STEPS
 from samestep.measure.runs import NO_ASSERTIONS, Named, Runs
@@ -20,6 +21,12 @@ from samestep.verify.whole_run.resume import judge_resume
 from samestep.verify.whole_run.verdict import Need
 
 Judge = Callable[[Followed], Finding | Need | None]
+_CHANGES: dict[str, dict[str, Any]] = {
+    "wide": {"wide": True},
+    "damped": {"damped": True},
+    "computed": {"leading": EVERY.leading, "forwards": EVERY.forwards},
+    "further": {},
+}
 _AFTER_RESUMING = 10
 _OLD_BASELINE = "the baseline does not hold them. To add them, delete its .dvc file and make it again"
 
@@ -28,6 +35,7 @@ class Following:
     def __init__(self, runs: Runs, ordinary: Callable[[str], Run], seconds: float) -> None:
         """`ordinary` gives a side's ordinary run. `seconds` is the time that one run may take."""
         self._runs, self._ordinary, self._seconds = runs, ordinary, seconds
+        self._whole: dict[str, Course] = {}
 
     def between(self, sides: Sequence[Named], wide: bool, damped: bool, judge: Judge) -> Followed:
         first = self._scout(sides[0], wide, damped)
@@ -46,19 +54,17 @@ class Following:
         """`stored` are a baseline's courses, of which nothing more can be run. `sides` has the one other."""
         [side] = sides
 
-        def beside(plan: Follow) -> Round | None:
+        def beside(plan: Follow, limit: int) -> Round | None:
             wanted = COURSE_VERSION, plan.wide, side[1].dropout
             fitting = [each for each in stored if (each.version, each.plan.wide, each.dropout) == wanted]
             if not fitting:
                 return None
-            [actual] = self._make([side], fitting[0].plan, fitting[0].limit)
+            [actual] = self._make([side], fitting[0].plan, min(limit, fitting[0].limit))
             return Round(expected=fitting[0], actual=actual, repeats_actual=True)
 
-        if not (first := beside(Follow(0, wide=wide)) or beside(Follow(0))):
+        if not (first := beside(Follow(0, wide=wide), MOST_STEPS) or beside(Follow(0), MOST_STEPS)):
             return Followed(lack=_OLD_BASELINE)
-        return self._until_decided(
-            first, side, lambda plan, _: None if plan.wide == wide else beside(plan), judge
-        )
+        return self._until_decided(first, side, beside, judge)
 
     def for_baseline(self, side: Named, damped: bool, has_dropout: bool) -> list[Course]:
         """In its own precision, in float64, and there without dropout, as a later comparison may need."""
@@ -115,23 +121,19 @@ class Following:
     def _until_decided(
         self, first: Round, repeatable: Named, anew: Callable[[Follow, int], Round | None], judge: Judge
     ) -> Followed:
-        rounds, tried = [first], set[str]()
-        while isinstance(need := judge(Followed(rounds=rounds)), Need) and need.what not in tried:
-            last = rounds[-1]
-            plan, limit = (
-                last.expected.plan,
-                min(last.expected.limit, last.actual.limit + (last.resumed_after or 0)),
-            )
+        rounds, tried = [first], set[tuple[str, int | None, int]]()
+        furthest = min(first.expected.limit, first.actual.limit + (first.resumed_after or 0))
+        while isinstance(need := judge(Followed(rounds=rounds)), Need):
+            last, limit = rounds[-1], min(furthest, need.until or furthest)
+            plan = last.expected.plan
+            if (key := (need.what, need.until, plan.wide + 2 * plan.damped)) in tried:
+                break
+            tried.add(key)
             if need.what in ("repeat", "varied"):
                 again = dataclasses.replace(plan, again=True, varied=need.what == "varied")
                 rounds[-1] = last.model_copy(update={"repeat": self._make([repeatable], again, limit)[0]})
-                continue
-            tried.add(need.what)
-            everything = {"leading": EVERY.leading, "forwards": EVERY.forwards}
-            change: dict[str, Any] = everything if need.what == "computed" else {need.what: True}
-            made = anew(dataclasses.replace(plan, **change), limit)
-            if made and (need.what == "computed" or _gets_as_far(made, last)):
-                rounds.append(made)
+            elif made := anew(dataclasses.replace(plan, **_CHANGES[need.what]), limit):
+                rounds += [made] if need.what == "computed" or _gets_as_far(made, last, limit) else []
         return Followed(rounds=rounds)
 
     def _anew(self, sides: Sequence[Named]) -> Callable[[Follow, int], Round]:
@@ -163,24 +165,40 @@ class Following:
         return (planning.step_seconds(self._ordinary(side[0])) or 1) * (IN_FLOAT64 if wide else 1)
 
     def _make(self, sides: Sequence[Named], plan: Follow, limit: int) -> list[Course]:
-        def make(side: Named, **fields: Any) -> tuple[Named, dict[str, Any]]:
+        keys = [digest(dataclasses.asdict(job), plan.wide, plan.damped, plan.compiled) for _, job in sides]
+        known = {key: own for key in keys if (own := self._whole.get(key)) and _stands_in(own, plan, limit)}
+        new = {key: side for key, side in zip(keys, sides, strict=True) if key not in known}
+        for key, course in zip(new, self._run([*new.values()], plan, limit), strict=True):
+            known[key] = course
+            if _stands_in(course, plan, limit):
+                self._whole[key] = course
+        return [known[key].model_copy(update={"plan": plan, "limit": limit}) for key in keys]
+
+    def _run(self, sides: list[Named], plan: Follow, limit: int) -> Iterator[Course]:
+        def wanted(side: Named, **fields: Any) -> tuple[Named, dict[str, Any]]:
             # A plan that scouting led to has more to compute, and must still get as far.
             seconds = (
                 self._seconds * (1 if limit == MOST_STEPS else 2) + self._ordinary(side[0])["wall_seconds"]
             )
-            timeout = min(side[1].timeout, seconds * (2 if plan.wide else 1))
+            timeout = min(side[1].timeout, seconds * (2 if plan.wide and limit < MOST_STEPS else 1))
             return side, {"follow": plan, "steps": limit, "timeout": timeout, **fields}
 
-        courses = []
-        for side, run in zip(sides, self._runs.make(*map(make, sides)), strict=True):
+        for side, run in zip(sides, self._runs.make(*map(wanted, sides)), strict=True):
             # Scripts assert their dtypes.
             if plan.wide and run["status"] == "crashed" and "AssertionError" in "".join(run["log_tail"]):
-                [run] = self._runs.make(make(side, env=side[1].env | NO_ASSERTIONS))
-            courses.append(extract_course(run, dataclasses.replace(side[1], follow=plan, steps=limit)))
-        return courses
+                [run] = self._runs.make(wanted(side, env=side[1].env | NO_ASSERTIONS))
+            yield extract_course(run, dataclasses.replace(side[1], follow=plan, steps=limit))
 
 
-def _gets_as_far(made: Round, last: Round) -> bool:
+def _stands_in(course: Course, plan: Follow, limit: int) -> bool:
+    """Whether it was computed to its end, as it would be by that plan."""
+    calls = max((each.validation.calls for each in course.pauses if each.validation), default=0)
+    fits = course.steps < min(plan.leading, limit) and calls <= plan.forwards
+    is_plain = not (plan.again or plan.keep_in or plan.start_from)
+    return fits and is_plain and course.end == "finished" and not course.has_skipped
+
+
+def _gets_as_far(made: Round, last: Round, limit: int) -> bool:
     """A round that fails, or that runs out of time sooner, would hide what the last one found."""
     pairs = ((made.expected, last.expected), (made.actual, last.actual))
-    return all(new.end == "finished" or (new.steps >= old.steps and new.end == old.end) for new, old in pairs)
+    return all(new.end == "finished" or new.steps >= max(1, min(old.steps, limit)) for new, old in pairs)

@@ -8,7 +8,7 @@ from samestep.records.course import Figure
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf"
 _NAMED = re.compile(
     rf"(?P<name>[a-z][\w/@.*-]*(?: +[a-z][\w/@.-]*){{0,2}}?)[\"'\])]* *[:= \t│|][ \t\"'(]*(?:tensor\()?"
-    rf"(?P<value>{_NUMBER})(?![\w.:/]*[\w/])(?P<share> ?%)?"
+    rf"(?P<value>{_NUMBER})(?![\w.:]*\w|/[a-z])(?P<share> ?%)?"
 )
 _ESCAPES = re.compile(r"\x1b\[[\d;]*\w")
 _VALIDATION = re.compile(r"\b(val|valid|validation|eval|evaluation|test|dev|heldout|held|holdout|ema)\b")

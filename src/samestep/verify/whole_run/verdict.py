@@ -1,5 +1,6 @@
 """The verdict on the whole run of two sides whose first steps agree, or the further run that it needs."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -16,11 +17,13 @@ from samestep.verify.whole_run.tracks import LENGTH, tracks
 
 @dataclass(frozen=True)
 class Need:
-    what: Literal["repeat", "varied", "wide", "damped", "computed"]
+    what: Literal["repeat", "varied", "wide", "damped", "computed", "further"]
     """Another run of one side, with the same answers in skipped steps or with others. Or else another round:
-    in float64, with each update cut to a thousandth, or with every step computed."""
+    in float64, with each update cut to a thousandth, with every step computed, or to the end."""
     otherwise: Finding
     """The verdict if that cannot be had."""
+    until: int | None = None
+    """The last step that is needed, if not all are."""
 
 
 def settled(found: Finding | Need | None) -> Finding | None:
@@ -47,23 +50,39 @@ def judge_whole_run(first: Finding, followed: Followed, proven: int, other: str)
     """`first` says that the first `proven` steps agree."""
     if not followed.rounds:
         return coverage.covering(first, coverage.of_first_steps(proven, followed.lack))
-    last, was_identical = followed.rounds[-1], first.verdict == "identical"
+    opening, last, was_identical = followed.rounds[0], followed.rounds[-1], first.verdict == "identical"
     if last.actual.plan.wide and was_identical:
-        opening = followed.rounds[0]
         suspect = Search(opening.expected, opening.actual, proven, True).first()
         detail = f"Its bits first differ {suspect.when() if suspect else 'later'}. In float64 the two agree."
         summary = f"is equivalent to {other}: the differences are rounding"
         step = int(suspect.place) if suspect else None
         first = equivalent("within_rounding", summary, detail, *first.details, method="followed", step=step)
-    found = _judge_round(first, last, proven, other)
-    if isinstance(found, Finding) and found.agrees and (doubt := _earlier_crash(followed, other)):
-        found = doubt
-    if isinstance(found, Need):
-        return found
-    return found.model_copy(update={"schedules": coverage.schedules(last, found.tensor)})
+    found = _judge_round(first, last, opening.expected, proven, other)
+    if (passed := settled(found)) and passed.agrees:
+        doubt = _unpassed_crash(followed.rounds, other)
+        if _reach(last) < _reach(opening) and last.actual.plan.wide != opening.actual.plan.wide:
+            found = Need("further", doubt or _doubt_beyond(opening, proven, other) or passed)
+        elif doubt:
+            found = doubt
+    final = settled(found)
+    assert final
+    final = final.model_copy(update={"schedules": coverage.schedules(opening, final.tensor)})
+    return dataclasses.replace(found, otherwise=final) if isinstance(found, Need) else final
 
 
-def _judge_round(first: Finding, last: Round, proven: int, other: str) -> Finding | Need:
+def _reach(own: Round) -> float:
+    ends = [each.steps + (each.end == "finished") / 2 for each in (own.expected, own.actual)]
+    return min(ends)
+
+
+def _doubt_beyond(opening: Round, proven: int, other: str) -> Finding | None:
+    """What the sides' own precision showed of the steps that float64 did not reach."""
+    suspect = Search(opening.expected, opening.actual, proven, False).first()
+    return _need_repeat(opening, suspect, other).otherwise if suspect else None
+
+
+def _judge_round(first: Finding, last: Round, whole: Course, proven: int, other: str) -> Finding | Need:
+    """`whole` is the expected side's first course, which may reach further."""
     search, notes = Search(last.expected, last.actual, proven, first.verdict == "identical"), list[str]()
     need: Literal["damped"] | None = None
     while suspect := search.first():
@@ -77,13 +96,12 @@ def _judge_round(first: Finding, last: Round, proven: int, other: str) -> Findin
             continue
         if not suspect.is_clear and track.kind != "reported":
             return _need_float64(suspect, other)
-        if not last.repeat:
+        if not last.repeat or (place := _unrepeated_at(last, suspect)) is None:
             return _need_repeat(last, suspect, other)
-        place = _unrepeated_at(last, suspect)
-        if place is None:
-            return _need_repeat(last, suspect, other).otherwise
         if place > suspect.place:
-            return _diverged(suspect, last, other) if suspect.is_clear else _need_float64(suspect, other)
+            return (
+                _diverged(suspect, last, whole, other) if suspect.is_clear else _need_float64(suspect, other)
+            )
         if track.kind == "reported" or (track.name == LENGTH and not last.repeat.plan.varied):
             search.drop(track.name)
             notes += ["Its length was not compared, because that varies"] if track.name == LENGTH else []
@@ -105,13 +123,13 @@ def _judge_round(first: Finding, last: Round, proven: int, other: str) -> Findin
     return Need(need, passed) if need else passed
 
 
-def _diverged(suspect: Suspect, last: Round, other: str) -> Finding:
+def _diverged(suspect: Suspect, last: Round, whole: Course, other: str) -> Finding:
     found, old, new, step = suspect.finding(other), last.expected, last.actual, int(suspect.place)
     notes = []
-    if old.has_epoch_starts and old.epochs[1:] and old.edges is None and step:
-        epoch = sum(start <= step for start in old.epochs)
-        is_end = step + 1 in old.epochs or step == old.steps
-        where = "at the end of" if is_end else "at the start of" if suspect.place in old.epochs else "in"
+    if whole.has_epoch_starts and whole.epochs[1:] and whole.edges is None and step:
+        epoch = sum(start <= step for start in whole.epochs)
+        is_end = step + 1 in whole.epochs or step == whole.steps
+        where = "at the end of" if is_end else "at the start of" if suspect.place in whole.epochs else "in"
         notes.append(f"That is {where} epoch {epoch}.")
     starts = [each.restart.starts.get(step) if each.restart else None for each in (old, new)]
     if starts[0] and starts[1] and found.phase in ("data", "forward") and old.shapes == new.shapes:
@@ -123,7 +141,13 @@ def _diverged(suspect: Suspect, last: Round, other: str) -> Finding:
 
 def _need_float64(suspect: Suspect, other: str) -> Need:
     summary = f"has other bits than {other} {suspect.when()}, and could not be followed in float64"
-    return Need("wide", unknown("not_traceable", summary, *suspect.finding(other).details))
+    return Need(
+        "wide", unknown("not_traceable", summary, *suspect.finding(other).details), _just_past(suspect)
+    )
+
+
+def _just_past(suspect: Suspect) -> int | None:
+    return None if suspect.track.name == LENGTH else int(suspect.place) + 2
 
 
 def _need_repeat(last: Round, suspect: Suspect, other: str) -> Need:
@@ -131,14 +155,15 @@ def _need_repeat(last: Round, suspect: Suspect, other: str) -> Need:
     got_other_answers = new.has_skipped and old.shapes != new.shapes
     summary = f"differs from {other} {suspect.when()}, and no second run got as far"
     otherwise = unknown("no_evidence", summary, *suspect.finding(other).details)
-    return Need("varied" if got_other_answers else "repeat", otherwise)
+    return Need("varied" if got_other_answers else "repeat", otherwise, _just_past(suspect))
 
 
 def _unrepeated_at(last: Round, suspect: Suspect) -> float | None:
     """Where the repeat first differs from its original in what is suspected. None if it ended too soon."""
     assert last.repeat
     original = last.actual if last.repeats_actual else last.expected
-    if last.repeat.end != "finished" and last.repeat.steps < min(original.steps, math.ceil(suspect.place)):
+    needed = original.steps if suspect.track.name == LENGTH else min(original.steps, math.ceil(suspect.place))
+    if last.repeat.end != "finished" and last.repeat.steps < needed:
         return None
     own = next((each for each in tracks(original, last.repeat) if each.name == suspect.track.name), None)
     if not own:
@@ -172,10 +197,10 @@ def _crashed(course: Course, other: str) -> Finding:
     return unknown("fails_later", summary)
 
 
-def _earlier_crash(followed: Followed, other: str) -> Finding | None:
+def _unpassed_crash(rounds: list[Round], other: str) -> Finding | None:
     """A crash that the last round did not get past."""
-    reached = followed.rounds[-1].actual
-    for each in followed.rounds[:-1]:
+    reached = rounds[-1].actual
+    for each in rounds[:-1]:
         is_past = reached.end == "finished" or reached.steps > each.actual.steps
         if _has_crashed_alone(each.expected, each.actual) and not is_past:
             return _crashed(each.actual, other)

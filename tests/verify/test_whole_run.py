@@ -1,0 +1,166 @@
+"""Real scripts whose first steps agree. An epoch of epochs.py has 7 steps, or 101 with `long`."""
+
+import pytest
+from comparisons import said, slow
+
+LATE = "../../benchmarks/accuracy/late"
+# Each forward sleeps, so that the run would take half a minute and has to be followed.
+LONG = "long slow"
+
+
+@pytest.fixture
+def follow(compare):
+    def run(both, change, script="epochs.py"):
+        seconds = 12 if "slow" in both else 60
+        return compare(both, f"{both} {change}", script=script, follow_seconds=seconds, steps=5)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("both", "change", "phase", "step", "words"),
+    [
+        ("", "no-last-window", "data", 7, "at the end of epoch 1"),
+        ("", "reseeded", "forward", 8, "at the start of epoch 2.\nThe random generator of torch"),
+        ("", "always-dropout", "validation", 7, "dropout rates there are 0.2, not none"),
+        ("", "unweighted", "validation", 7, "It reports val loss as"),
+        ("", "slow-decay", "optimizer", 11, "lr is"),
+        ("", "divided-each-time", "backward", 1, "gradient"),
+        ("", "short", None, 14, "It takes 14 steps, and the other side takes 21."),
+        (LONG, "one-order", "data", 102, "another order"),
+        *slow(
+            [
+                ("", "crash", None, 14, "KeyError"),
+                ("", "faster-average", "optimizer", 7, "under 'average'"),
+                ("", "stays-in-eval", "forward", 8, "Only this side has the model in evaluation mode"),
+                ("to-json", "unweighted", "validation", 7, "val_loss"),
+                ("to-csv", "unweighted", "validation", 7, "val_loss"),
+                ("", "fused unweighted", "validation", 7, "It reports val loss as"),
+                ("", "halves slow-decay", "optimizer", 11, "lr is"),
+                (LONG, "slow-decay", "optimizer", 42, "lr is"),
+                (LONG, "no-last-window", "data", 101, "count of samples"),
+                (LONG, "reseeded", "forward", 102, "random generator"),
+                (LONG, "unweighted", "validation", 101, "val loss"),
+                (LONG, "heavier-later", "forward", 203, "loss"),
+                (LONG, "halves always-dropout", "validation", 101, "outputs are off"),
+            ]
+        ),
+    ],
+)
+def test_a_late_fault_is_placed(follow, both, change, phase, step, words):
+    check = follow(both, change)
+    assert (check.verdict, check.phase, check.step) == ("diverged", phase, step), said(check)
+    assert words in said(check)
+
+
+@pytest.mark.parametrize(
+    ("both", "change", "verdict"),
+    [
+        ("", "miscounted", "identical"),
+        ("", "fused", "equivalent"),
+        *slow(
+            [
+                ("stamps", "miscounted", "identical"),
+                ("", "halves", "equivalent"),
+                ("no-dropout", "stays-in-eval", "identical"),
+            ]
+        ),
+    ],
+)
+def test_a_short_script_is_computed_to_its_end(follow, both, change, verdict):
+    check = follow(both, change)
+    assert (check.verdict, check.details[0]) == (
+        verdict,
+        "Covered all 21 steps, each computed, with 3 epochs and 3 validations.",
+    )
+    assert "as far as" not in check.summary
+
+
+def test_a_long_script_is_identical_only_as_far_as_it_was_computed(follow):
+    check = follow(LONG, "miscounted")
+    assert check.summary == "is identical to the reference as far as it was computed"
+    assert (check.coverage.followed, check.coverage.epochs, check.coverage.to_end) == (303, 3, True)
+    assert 5 < check.coverage.computed < 100
+    [schedule] = check.schedules
+    assert schedule.actual == schedule.expected
+    assert max(schedule.actual, key=lambda point: point[1])[0] in range(38, 43)
+
+
+@pytest.mark.slow
+def test_a_schedule_that_reads_skipped_losses_is_no_false_alarm(follow):
+    check = follow(f"{LONG} plateau no-dropout", "halves")
+    assert check.verdict == "equivalent", said(check)
+    assert "Losses stand still" in check.coverage.line
+
+
+@pytest.mark.slow
+def test_a_later_epoch_without_a_seed_is_inconclusive(follow):
+    assert follow("unseeded", "miscounted").reason == "nondeterministic"
+
+
+@pytest.mark.slow
+def test_positions_in_bf16_round_worse_at_512(compare):
+    both = "bf16 wide-context no-dropout"
+    check = compare(both, f"{both} coarse-places", script="epochs.py", steps=10)
+    assert check.reason == "rounds_worse", said(check)
+
+
+def test_without_following_a_pass_says_so(compare):
+    check = compare("", "slow-decay", script="epochs.py", steps=5)
+    assert check.summary == "is identical to the reference as far as it was computed"
+    assert check.details == [
+        "Covered the first 5 steps. Never reached: the later steps, because following is off."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("both", "fault", "lost"),
+    [
+        ("", "", []),
+        ("", "new-optimizer", ["optimizer state"]),
+        *slow(
+            [
+                ("", "new-generator", ["random state"]),
+                ("no-dropout", "new-generator", []),
+                (LONG, "", []),
+                ("", "one-order", ["position in the data"]),
+            ]
+        ),
+    ],
+)
+def test_resuming(compare, both, fault, lost):
+    check = compare.resume(
+        both, f"{both} resume {fault}", 12 if both == LONG else 60, script="epochs.py", steps=5
+    )
+    assert (check.verdict, check.lost) == ("diverged" if lost else "identical", lost), said(check)
+    assert not (compare.folder / "out").exists()
+
+
+def test_a_script_that_never_saves_cannot_be_resumed(compare):
+    check = compare.resume("never-saves", "resume", script="epochs.py", steps=5)
+    assert (check.verdict, "wrote no checkpoint" in check.summary) == ("inconclusive", True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "lost"),
+    [
+        ("weights", "weights"),
+        ("schedule", "schedule"),
+        ("scaler", "scaler"),
+        ("position", "position in the data"),
+    ],
+)
+def test_what_is_lost_in_the_middle_of_an_epoch_is_named(compare, fault, lost):
+    assert compare.resume("scaler", f"scaler resume forget-{fault}", script=f"{LATE}/plain.py").lost == [lost]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("script", "needs"), [("with_trainer.py", "transformers"), ("with_lightning.py", "lightning")]
+)
+def test_the_frameworks_are_followed_and_resumed(compare, follow, script, needs):
+    pytest.importorskip(needs)
+    assert follow("", "shuffled-once", f"{LATE}/{script}").phase == "data"
+    assert follow("", "checkpoint-rarely", f"{LATE}/{script}").verdict == "identical"
+    assert compare.resume("", "resume", script=f"{LATE}/{script}").verdict == "identical"

@@ -16,6 +16,7 @@ _HARMLESS = 3e-5
 _ROOM_IN_HALF, _ROOM_IN_FP32, _ROOM_TO_PASS_AT_ONCE = (2.0, 3.0), (10.0, 20.0), (1.5, 2.5)
 # Rounding can flip a ReLU in any step, so an error counts only if it lasts this long.
 _LASTING = 4
+_FOR_A_MEDIAN = 8
 # A run that is further from float64 than this shows nothing of another's rounding.
 BLIND = 0.5
 # Gradients of the right size that are nothing but rounding are off by 1.4.
@@ -114,6 +115,11 @@ def _excesses(
         if lasts.any():
             step = int(steps[lasts.argmax()])
             yield Excess(what, name, step, float(errors[step]), factor * float(explained[step]))
+        elif name and room == _ROOM_IN_HALF and steps.size >= _FOR_A_MEDIAN:
+            # The reference's worst step can hide an error that is there in every step.
+            usual, own = factor * max(typical(old), float(np.nanmedian(old.by_tensor[name]))), errors[steps]
+            if np.median(own) > max(_HARMLESS, room[1] * usual) and own.min() > room[0] * usual:
+                yield Excess(what, name, int(steps[0]), float(np.median(own)), usual)
 
 
 def _largest(errors: Array) -> float:

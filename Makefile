@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu test-cluster bench-workflow bench-accuracy bench-tracing bench-speed bench-logs
+.PHONY: report install test lint test-slow test-gpu test-cluster bench-workflow bench-accuracy bench-tracing bench-following bench-speed bench-logs
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -37,6 +37,9 @@ bench-accuracy: .venv/installed-dev
 bench-tracing: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt
 	$(BIN)/python benchmarks/tracing_cost.py
+
+bench-following: install
+	$(BIN)/python benchmarks/following.py
 
 bench-speed: .venv/installed-dev
 	$(BIN)/python benchmarks/speed/overhead.py

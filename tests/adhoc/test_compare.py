@@ -41,12 +41,18 @@ def test_an_optimizer_that_updates_rarely_gets_more_steps_unless_they_are_given(
     arguments = [script, f"{script} rare-bug", "--only", "numerics", "--share-import"]
     assert "in optimizer at step 10" in (found := samestep(tmp_path, *arguments).stdout)
     assert "momentum is 0.6, not 0.5" in found
-    assert "updated in only 1 of these steps" in samestep(tmp_path, *arguments, "--steps", "8").stdout
+    few = [*arguments, "--steps", "8"]
+    assert "in optimizer at step 10" in samestep(tmp_path, *few).stdout
+    assert "updated in only 1 of these steps" in samestep(tmp_path, *few, "--follow-seconds", "0").stdout
 
 
 def test_identical_commands_need_no_trace(tmp_path):
     done = samestep(tmp_path, f"A='b c' {SCRIPT}", f"cd / && {SCRIPT} | cat", "--only", "numerics")
-    assert (done.returncode, done.stdout) == (0, "PASS  the candidate is identical to the reference\n")
+    assert (done.returncode, done.stdout) == (
+        0,
+        "PASS  the candidate is identical to the reference\n"
+        "      Covered all 100 steps, each computed, with no validation.\n",
+    )
     assert "float64" not in done.stderr
 
 

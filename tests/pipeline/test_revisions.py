@@ -145,11 +145,11 @@ def bisect(project, *arguments, bad="HEAD", code=0):
 
 def test_bisect_finds_a_gradient_bug_past_a_commit_that_does_not_run(sixteen):
     before = git_state(sixteen)
-    suspects, trials = bisect(sixteen, "--steps", "4")
+    suspects, trials = bisect(sixteen, "--steps", "4", "--follow-seconds", "1")
     assert (suspects, trials["commit 7"]["standing"]) == (["commit 12"], "skipped")
     assert [trials["commit 12"]["check"][key] for key in ("phase", "tensor")] == ["backward", "0.weight"]
     assert git_state(sixteen) == before
-    assert bisect(sixteen, "--steps", "4", bad="HEAD~6", code=3)[0] == []
+    assert bisect(sixteen, "--steps", "4", "--follow-seconds", "1", bad="HEAD~6", code=3)[0] == []
 
 
 @pytest.mark.slow

@@ -27,11 +27,13 @@ def test_the_comment_shows_its_arithmetic_and_puts_failures_first():
         "❌ s new time: 40.00ms (= 2000.1ms / 50, size=8), budget 30ms\n"
         "s reference time: 50.00ms (= 2500.0ms / 50, size=8)\n"
         "✔️ Relative speed: 1.250 (= 50.00ms / 40.00ms), 95% interval 1.229 to 1.271, faster, at least 1.2\n"
-        "✔️ Numerics against the reference: identical\n\n"
+        "✔️ Numerics against the reference: identical\n"
+        "Covered the first 3 steps. Never reached: the later steps, because the sides were not followed.\n\n"
         "s new time: 40.00ms (= 2000.1ms / 50, size=16)\n"
         "s reference time: 50.00ms (= 2500.0ms / 50, size=16)\n"
         "✔️ Relative speed: 1.250 (= 50.00ms / 40.00ms), 95% interval 1.229 to 1.271, faster\n"
         "✔️ Numerics against the reference: identical\n"
+        "Covered the first 3 steps. Never reached: the later steps, because the sides were not followed.\n"
         "```\n"
     )
 

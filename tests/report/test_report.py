@@ -41,7 +41,7 @@ def test_markdown_has_the_verdict_first_and_failures_next():
     text = render.files(MIXED)["report.md"].decode()
     headings = [line for line in text.splitlines() if line.startswith(("# ", "## "))]
     assert headings[0].startswith("# ❌ FAIL")
-    assert headings[1:] == ["## Failures", "## Runs", "## Losses", "## Provenance"]
+    assert headings[1:] == ["## Failures", "## Runs", "## Coverage", "## Losses", "## Provenance"]
     assert "last line" in text
 
 

@@ -69,7 +69,7 @@ def test_a_late_fault_is_placed(follow, both, change, phase, step, words):
 )
 def test_a_short_script_is_computed_to_its_end(follow, both, change, verdict):
     check = follow(both, change)
-    assert (check.verdict, check.details[0]) == (
+    assert (check.verdict, check.details[-1]) == (
         verdict,
         "Covered all 21 steps, each computed, with 3 epochs and 3 validations.",
     )
@@ -109,7 +109,7 @@ def test_without_following_a_pass_says_so(compare):
     check = compare("", "slow-decay", script="epochs.py", steps=5)
     assert check.summary == "is identical to the reference as far as it was computed"
     assert check.details == [
-        "Covered the first 5 steps. Never reached: the later steps, because following is off."
+        "Covered the first 5 steps. Never reached: the later steps, because the sides were not followed."
     ]
 
 

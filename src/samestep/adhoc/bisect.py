@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from samestep.adhoc.comparison import compare
+from samestep.adhoc.runner import Runner
 from samestep.common import git
 from samestep.common.errors import UserError
 from samestep.common.stored import Stored
@@ -74,6 +75,7 @@ class Bisector:
 
     def run(self, good: str, commits: list[Commit]) -> Bisection:
         self._reference = at_revision(self.job, self.root, good, self.scratch)
+        self._runner = Runner(self.root, self.scratch / "logs")
         self._trials: list[Trial] = []
         suspects = []
         if self._is_bad(commits[-1]):
@@ -96,9 +98,9 @@ class Bisector:
 
     def _judge(self, commit: Commit, speed: Speed | None) -> Outcome:
         job = at_revision(self.job, self.root, commit.commit, self.scratch)
-        jobs, logs = [self._reference, job], self.scratch / "logs"
+        jobs = [self._reference, job]
         [check] = compare(
-            jobs, self.root, logs, not speed, speed, self.step_is, self.may_adapt, self.follow_seconds
+            jobs, self._runner, not speed, speed, self.step_is, self.may_adapt, self.follow_seconds
         ).checks()
         self._trials.append(Trial(**commit.model_dump(), standing=_STANDINGS[check.outcome], check=check))
         self.on_trial(self._trials[-1])

@@ -47,8 +47,7 @@ class Comparison(Stored):
 
 def compare(
     jobs: list[Job],
-    root: Path,
-    logs: Path,
+    runner: Runner,
     numerics: bool,
     speed: Speed | None,
     step_is: StepKind | None,
@@ -58,7 +57,6 @@ def compare(
     """With `may_adapt`, the number of steps is changed to suit the scripts."""
     evidence, steps, infers = Evidence({}), jobs[0].steps, False
     if numerics:
-        runner = Runner(root, logs)
         runs, records = _ordinary(runner, jobs, steps, may_adapt)
         if may_adapt and all(each.status == "ok" for each in records):
             needed = max(map(steps_for_every_optimizer, records))
@@ -74,7 +72,9 @@ def compare(
     died = any(each.status in ("crashed", "timeout", "out_of_memory") for each in evidence.records.values())
     if speed and not died:
         timed = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]
-        evidence = dataclasses.replace(evidence, measurements={CANDIDATE: _measure(timed, root, logs, speed)})
+        evidence = dataclasses.replace(
+            evidence, measurements={CANDIDATE: _measure(timed, runner.root, runner.logs, speed)}
+        )
     judged = judge(case_of(jobs, steps, speed, follow_seconds, infers), evidence).sides[1]
     old, new = map(evidence.records.get, SIDES)
     check = _with_output(judged.against_reference, old, new, bool(speed)) if old and new else None

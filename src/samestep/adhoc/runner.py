@@ -1,4 +1,4 @@
-"""Launches the runs of one comparison, two at a time where the machine has room."""
+"""Launches the runs of comparisons with one reference, two at a time where the machine has room."""
 
 import dataclasses
 import itertools
@@ -6,6 +6,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from samestep.common.files import digest
+from samestep.config.cases import REFERENCE
 from samestep.measure.runs import Named, how_it_runs
 from samestep.records.models import Record
 from samestep.report.text import say
@@ -17,7 +19,9 @@ from samestep.run.result import Run
 
 class Runner:
     def __init__(self, root: Path, logs: Path) -> None:
-        self._root, self._logs = root, logs
+        self.root, self.logs = root, logs
+        self._of_reference: dict[str, Run] = {}
+        """A bisection compares many candidates with one reference."""
         self._numbers = itertools.count()
         self._parallel = False
 
@@ -30,7 +34,7 @@ class Runner:
         self._parallel = alone and len(os.sched_getaffinity(0)) > 1 and 10 * largest < free
 
     def launch_all(self, jobs: list[Named]) -> list[Run]:
-        if not self._parallel:
+        if not (self._parallel and all(job.is_traced for _, job in jobs)):
             return [self._launch(*job) for job in jobs]
         # Idle OpenMP threads would otherwise spin on the cores that the other job needs.
         calm = [dataclasses.replace(job, env={"OMP_WAIT_POLICY": "PASSIVE", **job.env}) for _, job in jobs]
@@ -41,6 +45,13 @@ class Runner:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _launch(self, name: str, job: Job) -> Run:
+        if name != REFERENCE:
+            return self._launch_anew(name, job)
+        if (key := digest(dataclasses.asdict(job))) not in self._of_reference:
+            self._of_reference[key] = self._launch_anew(name, job)
+        return self._of_reference[key]
+
+    def _launch_anew(self, name: str, job: Job) -> Run:
         say(f"running the {name} {', '.join(how_it_runs(job))}".rstrip())
-        log = self._logs / f"{next(self._numbers)}.log"
-        return launch(job, self._root, log, on_wait=lambda: say("waiting for a timed job on this machine"))
+        log = self.logs / f"{next(self._numbers)}.log"
+        return launch(job, self.root, log, on_wait=lambda: say("waiting for a timed job on this machine"))

@@ -8,6 +8,7 @@ from pathlib import Path
 from samestep.adhoc.bisect import Bisection, Bisector, Commit, Trial, commits_between
 from samestep.adhoc.commands import job_for
 from samestep.adhoc.comparison import compare, resume
+from samestep.adhoc.runner import Runner
 from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
 from samestep.common.files import image_format, to_json, write_atomically
 from samestep.config.cases import Speed
@@ -24,7 +25,13 @@ def run_compare(args: argparse.Namespace) -> int:
     speed = None if args.only == "numerics" else _speed(args, at_least=1.0)
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
         result = compare(
-            sides, root, Path(logs), numerics, speed, args.step_is, not args.steps, args.follow_seconds
+            sides,
+            Runner(root, Path(logs)),
+            numerics,
+            speed,
+            args.step_is,
+            not args.steps,
+            args.follow_seconds,
         )
     print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
     if args.plot and (check := result.numerics) and (check.phases or check.schedules):

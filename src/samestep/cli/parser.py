@@ -70,7 +70,9 @@ def _resume(commands: Any) -> None:
     )
     parser = _command(commands, "resume", "cli.compare:run_resume", "check resuming from a checkpoint", about)
     parser.add_argument("command", metavar="COMMAND", help='in quotes: "python train.py"')
-    parser.add_argument("command that resumes", metavar="RESUME", help='such as "python train.py --resume"')
+    parser.add_argument(
+        "command that resumes", metavar="RESUME", help="the command that loads the checkpoint"
+    )
     parser.set_defaults(only=None)
     _run_flags(parser)
 

@@ -148,7 +148,10 @@ def _epochs(steps: list[Step], pauses: list[Pause]) -> tuple[list[int], bool]:
     starts = [1, *(each.after + 1 for each in pauses if each.validation and 0 < each.after < len(steps))]
     if again[1:] and np.searchsorted(starts, again, "right").tolist() == list(range(1, len(starts) + 1)):
         return starts, True  # It validates once an epoch.
-    return again if again[1:] else [], False
+    # Samples that are drawn at random come again too, but not once in each of several equal stretches.
+    shortest = max(step / n for n, step in enumerate([*again, len(steps)], 1))
+    longest = min(((step - 1) / n for n, step in enumerate(again[1:], 1)), default=0)
+    return again if shortest <= longest else [], False
 
 
 def _restart(ranks: list[Journal], steps: int) -> Restart:

@@ -143,7 +143,8 @@ def resolution(report: Report) -> list[Table]:
             cells = [f"{each.typical:.1e}" if (each := found.get("forward")) else ""]
             for phase in ("backward", "optimizer"):
                 cells.append(f"{each.typical:.1e}, {each.worst:.1e}" if (each := found.get(phase)) else "")
-            rows.append(Row([title, *cells, " ".join(check.details[1:])], run))
+            notes = check.details[1 : -1 if check.coverage else None]
+            rows.append(Row([title, *cells, " ".join(notes)], run))
     note = "The smallest relative error that would have shown, in the typical tensor and in the worst."
     return _if_any(["Check", ">Loss", ">Gradient", ">Update", "Notes"], rows, note)
 

@@ -1,4 +1,4 @@
-# samestep runs each suite's command as it is, and stops it after `steps` steps of its optimizer.
+# samestep runs each suite's command as it is. It compares `steps` steps closely, and follows the rest to the end.
 suites:
   train:
     command: COMMAND

@@ -25,12 +25,18 @@ def of_round(last: Round, search: Search, proven: int, notes: list[str]) -> Cove
     numbers = [each for each in search.tracks if each.name in ("loss", "update")]
     reach = int(max((each.places.max(initial=0) for each in numbers), default=0))
     computed = proven + int(new.series["computed"][proven:reach].sum()) if new.steps else proven
-    validations = sum(bool(each.validation) and each.after <= followed for each in new.pauses)
+    theirs, own = (
+        {each.after for each in side.pauses if each.validation and each.after <= followed}
+        for side in (old, new)
+    )
+    validations = len(own | theirs)
+    if alone := sorted(theirs - own):
+        notes = [*notes, f"Only the other side validates after step {alone[0]}"]
     checked = [each for each in search.tracks if each.name.startswith(("validation outputs", "figure"))]
     compared = len({place for each in checked for place in each.places} & _computed_validations(new))
     epochs = sum(step <= followed for step in new.epochs)
     how = ", each computed" if computed == followed else f": {computed:,} computed and the others followed"
-    share = "" if compared == validations else f" ({compared:,} computed)"
+    share = "" if compared == validations else f" ({compared:,} compared)"
     parts = [_counted(epochs, "epoch")] if epochs else []
     parts.append(f"{_counted(validations, 'validation')}{share}" if validations else "no validation")
     said = [f"Covered {'all' if to_end else 'the first'} {followed:,} steps{how}, with {' and '.join(parts)}"]
@@ -59,7 +65,7 @@ def covering(found: Finding, coverage: Coverage) -> Finding:
     update = {
         "coverage": coverage,
         "summary": found.summary + limit,
-        "details": [coverage.line, *found.details],
+        "details": [*found.details, coverage.line],
     }
     return found.model_copy(update=update)
 

@@ -138,7 +138,7 @@ def _diverged(suspect: Suspect | None, lost: dict[Lost, str], step: int, has_loa
 
 
 def _passed(since: Round, search: Search, step: int) -> Finding:
-    detail = f"Those are the steps after the checkpoint of step {step}."
+    detail = f"It resumed from the checkpoint after step {step}."
     if since.actual.plan.wide:
         found = equivalent(
             "within_rounding", f"resumes as {_OTHER} goes on, to rounding", detail, method="followed"

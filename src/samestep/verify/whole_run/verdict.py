@@ -38,7 +38,7 @@ def with_whole_run(
     if not first.agrees or record.log:
         return first
     if not is_owed:
-        return coverage.covering(first, coverage.of_first_steps(record.steps, "following is off"))
+        return coverage.covering(first, coverage.of_first_steps(record.steps, "the sides were not followed"))
     if not (traces and traces.followed and (traces.followed.rounds or traces.followed.lack)):
         return unknown("no_evidence", "cannot be judged: the evidence of its later steps is missing")
     found = settled(judge_whole_run(first, traces.followed, record.steps, other))

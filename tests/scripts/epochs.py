@@ -45,21 +45,26 @@ class Model(nn.Module):
 
 def loss_of(batch):
     with torch.autocast("cpu", torch.bfloat16, enabled=on("bf16")):
-        logits = model(batch[:, :-1])
+        logits = last(model(batch[:, :-1]))
     return F.cross_entropy(logits.float().flatten(0, 1), batch[:, 1:].flatten())
 
 
 @torch.no_grad()
 def validate():
     model.eval()
-    losses = [(loss_of(batch).item(), 1 if on("unweighted") else len(batch)) for batch in held_out.split(4)]
+    batches = held_out.split(4)[: 2 if on("whole-batches") else 3]
+    losses = [(loss_of(batch).item(), 1 if on("unweighted") else len(batch)) for batch in batches]
+    if on("samples"):
+        model(torch.randint(11, (1, LENGTH), generator=sampler))
     model.train(not on("stays-in-eval"))
     loss = sum(value * weight for value, weight in losses) / sum(weight for _, weight in losses)
     if on("to-json"):
         json.dump({"eval": 1, "val_loss": loss}, open("metrics.json", "w"))  # noqa: SIM115
     elif on("to-csv"):
         table.writerow([step, loss])
-    else:
+    elif not on("silent"):
+        history.append(loss)
+        print(f"best val loss {min(history):.5f}, max val loss {max(history):.5f}")
         print(f"step {step}: val loss {loss:.5f}", f"val stamp {time.time() % 1:.6f}" if on("stamps") else "")
     return loss
 
@@ -67,7 +72,11 @@ def validate():
 torch.manual_seed(0)
 text, held_out = torch.randint(11, (ROWS + 9, LENGTH + 1)).split([ROWS, 9])
 model, step, first_epoch = Model(), 0, 0
-optimizer = torch.optim.AdamW(model.parameters(), 0.01, fused=on("fused") or None)
+last = nn.PReLU(init=0.9) if on("two-modules") else nn.Identity()
+if on("joined"):
+    model, last = nn.Sequential(model, last), nn.Identity()
+optimizer = torch.optim.AdamW([*model.parameters(), *last.parameters()], 0.01, fused=on("fused") or None)
+sampler, history = torch.Generator().manual_seed(1), []
 plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=1)
 average = [weight.detach().clone() for weight in model.parameters()]
 if on("to-csv"):
@@ -76,7 +85,8 @@ if on("infer"):
     sys.exit(validate() < 0)
 if on("resume"):
     saved = torch.load("out/last.pt")
-    step, first_epoch, average = saved["step"], saved["epoch"] + 1, saved["average"]
+    step, first_epoch = saved["step"], saved["epoch"] + 1
+    average = average if on("new-average") else saved["average"]
     model.load_state_dict(saved["model"])
     if not on("new-optimizer"):
         optimizer.load_state_dict(saved["optimizer"])
@@ -104,14 +114,18 @@ for epoch in range(first_epoch, EPOCHS - on("short")):
         if not on("plateau"):
             decay = (step - WARM_UP) / (STEPS * (2 if on("slow-decay") else 1) - WARM_UP)
             optimizer.param_groups[0]["lr"] = 0.01 * min((step + 1) / WARM_UP, 1 - max(0, decay))
-        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
         optimizer.step()
         step += 1
         for own, weight in zip(average, model.parameters(), strict=True):
             own.lerp_(weight.detach(), 0.11 if on("faster-average") else 0.1)
+        if on("exports") and step == 10:
+            torch.save(model.state_dict(), "out/export.pt")
         print(
             f"step {step} tokens/s {(MICRO if on('miscounted') else 8) * LENGTH / (time.time() % 1 + 1):.0f}"
         )
+    if on("validates-later") and not epoch:
+        continue
     loss = validate()
     if on("plateau"):
         plateau.step(loss)

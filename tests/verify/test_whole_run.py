@@ -23,19 +23,21 @@ def follow(compare):
         ("", "no-last-window", "data", 7, "at the end of epoch 1"),
         ("", "reseeded", "forward", 8, "at the start of epoch 2.\nThe random generator of torch"),
         ("", "always-dropout", "validation", 7, "dropout rates there are 0.2, not none"),
-        ("", "unweighted", "validation", 7, "It reports val loss as"),
+        ("", "unweighted", "validation", 7, "val loss as"),
         ("", "slow-decay", "optimizer", 11, "lr is"),
         ("", "divided-each-time", "backward", 1, "gradient"),
         ("", "short", None, 14, "It takes 14 steps, and the other side takes 21."),
         (LONG, "one-order", "data", 102, "another order"),
         *slow(
             [
+                ("", "whole-batches", "validation", 7, "It reports"),
+                ("silent", "whole-batches always-dropout", "validation", 7, "dropout rates there are 0.2"),
                 ("", "crash", None, 14, "KeyError"),
                 ("", "faster-average", "optimizer", 7, "under 'average'"),
                 ("", "stays-in-eval", "forward", 8, "Only this side has the model in evaluation mode"),
                 ("to-json", "unweighted", "validation", 7, "val_loss"),
                 ("to-csv", "unweighted", "validation", 7, "val_loss"),
-                ("", "fused unweighted", "validation", 7, "It reports val loss as"),
+                ("", "fused unweighted", "validation", 7, "val loss as"),
                 ("", "halves slow-decay", "optimizer", 11, "lr is"),
                 (LONG, "slow-decay", "optimizer", 42, "lr is"),
                 (LONG, "no-last-window", "data", 101, "count of samples"),
@@ -94,6 +96,34 @@ def test_a_schedule_that_reads_skipped_losses_is_no_false_alarm(follow):
 
 
 @pytest.mark.slow
+def test_a_model_of_two_modules_is_trained_in_followed_steps_too(follow):
+    check = follow(f"{LONG} two-modules", "joined")
+    assert (check.agrees, check.coverage and check.coverage.validations) == (True, 3), said(check)
+
+
+@pytest.mark.slow
+def test_validating_less_often_changes_samples_and_best_figures_harmlessly(follow):
+    check = follow("samples", "validates-later")
+    assert (check.agrees, check.coverage and check.coverage.validations_computed) == (True, 2), said(check)
+
+
+@pytest.mark.slow
+def test_a_validation_that_cannot_be_compared_is_no_pass(follow):
+    assert follow("silent", "whole-batches").reason == "outputs_unchecked"
+    assert "No figure that it reports" in follow("silent", "miscounted").coverage.line
+
+
+@pytest.mark.slow
+def test_an_early_stop_on_skipped_losses_is_not_taken_for_the_end(compare):
+    def run(both, change, seconds=20):
+        return compare(both, f"{both} {change}", script="early_stop.py", follow_seconds=seconds, steps=5)
+
+    assert (run("", "late-fault").step, run("", "harmless").coverage.followed) == (501, 600)
+    covered = run("slow", "harmless", 7).coverage
+    assert (covered.to_end, "it stops early when steps are skipped" in covered.line) == (False, True)
+
+
+@pytest.mark.slow
 def test_a_later_epoch_without_a_seed_is_inconclusive(follow):
     assert follow("unseeded", "miscounted").reason == "nondeterministic"
 
@@ -123,6 +153,8 @@ def test_without_following_a_pass_says_so(compare):
                 ("", "new-generator", ["random state"]),
                 ("no-dropout", "new-generator", []),
                 (LONG, "", []),
+                ("exports", "", []),
+                ("", "new-average", ["weights"]),
                 ("", "one-order", ["position in the data"]),
             ]
         ),

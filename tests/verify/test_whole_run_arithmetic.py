@@ -118,19 +118,31 @@ def test_a_side_that_ends_within_the_first_steps_has_diverged():
         ("epoch 3 loss=0.5 val_acc=91.5%", {"val_acc": 0.915}),
         ("Validation took 3.2 s at 512 samples/s", {}),
         ("Epoch 2, val loss: 0.25.", {"val loss": 0.25}),
+        ("epoch 2: train loss 0.17, accuracy 0.76", {"accuracy": 0.76}),
+        ("Train: loss 0.17, accuracy 0.76", {}),
+        ("Validation results\n  accuracy: 0.5\n  loss: 0.25", {"accuracy": 0.5, "loss": 0.25}),
+        ("Running the evaluation\nepoch 3 loss=0.5 val_acc=0.9", {"val_acc": 0.9}),
+        ("val_acc 0.9\nloss 0.5", {"val_acc": 0.9}),
         ("iter 40: loss 2.1, acc 0.3, time 20ms", {}),
     ],
 )
 def test_the_figures_of_validation_are_told_from_other_numbers(line, figures):
-    assert {name: each.values[0] for name, each in figures_in([line], False).items()} == pytest.approx(
-        figures
-    )
+    assert {
+        name: each.values[0] for name, each in figures_in(line.split("\n"), False).items()
+    } == pytest.approx(figures)
 
 
 @pytest.mark.parametrize(
-    ("command", "step"), [("--resume", 20), ("--resume=out/ckpt-40/", 40), ("--lr 0.1", 20)]
+    ("command", "step"),
+    [
+        ("--resume", 20),
+        ("--resume=run1/ckpt-40/", 40),
+        ("--lr 0.1", 20),
+        ("--from run1", 20),
+        ("--from run1/best.pt", 10),
+    ],
 )
 def test_the_checkpoint_is_the_first_whole_one_or_the_one_that_is_named(command, step):
-    files = {10: ["/out/best.pt"], 20: ["/out/ckpt-20/state.pt"], 40: ["/out/ckpt-40/state.pt"]}
+    files = {10: ["/run1/best.pt"], 20: ["/run1/ckpt-20/state.pt"], 40: ["/run1/ckpt-40/state.pt"]}
     scout = course().model_copy(update={"restart": Restart(starts={}, files=files, loaded={}, restored=[])})
-    assert planning.checkpoint_to_resume(scout, command.split()) == step
+    assert planning.checkpoint_to_resume(scout, [], command.split()) == step

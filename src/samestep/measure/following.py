@@ -41,11 +41,7 @@ class Following:
         first = self._scout(sides[0], wide, damped)
         if first.end == "crashed" and not first.steps:
             return Followed(lack=f"the script could not be followed: {first.cause}")
-        plan, limit = self._plan(sides[0], first)
-        if plan == first.plan:
-            [actual] = self._make(sides[1:], plan, limit)
-        else:
-            first, actual = self._make(sides, plan, limit)
+        (first, actual), _ = self._as_planned(sides, first)
         return self._until_decided(Round(expected=first, actual=actual), sides[0], self._anew(sides), judge)
 
     def against(
@@ -68,14 +64,13 @@ class Following:
 
     def for_baseline(self, side: Named, damped: bool, has_dropout: bool) -> list[Course]:
         """In its own precision, in float64, and there without dropout, as a later comparison may need."""
-        scout = self._scout(side, False, False)
-        plan, limit = self._plan(side, scout)
-        own = [scout] if plan == scout.plan else self._make([side], plan, limit)
+        own, limit = self._as_planned([side], self._scout(side, False, False))
         undropped = side[0], dataclasses.replace(side[1], dropout=False)
         sides = [side, undropped] if has_dropout else [side]
-        wide = self._make(sides, dataclasses.replace(plan, wide=True, damped=damped), limit)
+        wide = self._make(sides, dataclasses.replace(own[0].plan, wide=True, damped=damped), limit)
         whole = [each for each in wide if each.end != "crashed" or each.steps >= own[0].steps]
-        return [each.for_baseline() for each in (*own, *whole) if each.steps]
+        known = {"has_true_end": own[0].has_true_end}
+        return [each.for_baseline().model_copy(update=known) for each in (*own, *whole) if each.steps]
 
     def of_inference(self, sides: Sequence[Named]) -> Followed:
         ordinary = self._ordinary(sides[0][0])
@@ -90,13 +85,16 @@ class Following:
 
     def of_resuming(self, side: Named, resumed: Named) -> Followed:
         scout = self._scout(side, False, False)
-        if not (step := planning.checkpoint_to_resume(scout, resumed[1].argv)):
+        if not (step := planning.checkpoint_to_resume(scout, side[1].argv, resumed[1].argv)):
             end = {
                 "finished": "before its last step",
                 "stopped": f"in the {scout.steps:,} steps that were followed",
             }
             why = end.get(scout.end) or f"before it failed: {scout.cause}"
             return Followed(lack=f"it wrote no checkpoint, outside the writable paths, {why}")
+        return self._resume_after(step, scout, side, resumed)
+
+    def _resume_after(self, step: int, scout: Course, side: Named, resumed: Named) -> Followed:
         plan, limit = self._plan(side, scout, step)
         near = range(step, step + _AFTER_RESUMING + 1)
         plan = dataclasses.replace(plan, chosen=tuple(sorted({*plan.chosen, *near})))
@@ -116,6 +114,8 @@ class Following:
 
         if not (first := resume(plan, max(limit, near.stop))):
             return Followed(lack=f"its second run did not get past the checkpoint after step {step}")
+        if (written := planning.last_written(first.expected, first.actual, step)) < step:
+            return self._resume_after(written, scout, side, resumed)
         return self._until_decided(first, side, resume, judge_resume)
 
     def _until_decided(
@@ -155,6 +155,21 @@ class Following:
             [computed] = self._make([side], plan, MOST_STEPS)
             return max(scout, computed, key=lambda each: (each.end == "finished", each.steps))
         return scout
+
+    def _as_planned(self, sides: Sequence[Named], scout: Course) -> tuple[list[Course], int]:
+        """Each side's course, and the step that they were to stop after. The first side was scouted."""
+        plan, limit = self._plan(sides[0], scout)
+        if plan == scout.plan:
+            return [scout, *self._make(sides[1:], plan, limit)], limit
+        own, *others = self._make(sides, plan, limit)
+        is_other_end = own.steps > scout.steps or (own.end == "finished" and own.steps < scout.steps)
+        if scout.end == "finished" and is_other_end and own.has_skipped:
+            own = own.model_copy(update={"has_true_end": False})
+        elif scout.end == "finished" and is_other_end and own.end == "stopped":
+            [longer] = self._make(sides[:1], plan, MOST_STEPS)
+            if longer.steps > own.steps:
+                return self._as_planned(sides, longer)
+        return [own, *others], limit
 
     def _plan(self, side: Named, scout: Course, begin: int = 0) -> tuple[Follow, int]:
         """The plan, and the step to stop after. That leaves room to see a side that goes on for longer."""

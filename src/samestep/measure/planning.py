@@ -81,12 +81,20 @@ def _places(scout: Course, begin: int) -> Iterator[range]:
     yield from (range(step, step + 2) for kind in later for step in kind[2:4] + kind[-2:])
 
 
-def checkpoint_to_resume(scout: Course, argv: list[str]) -> int | None:
-    """The step after which the script has written the file that the command names, or each kind of file."""
+def checkpoint_to_resume(scout: Course, first: list[str], second: list[str]) -> int | None:
+    """The step by which each kind of file is written, of those whose paths the second command names best."""
+    before, now = (set(re.split(r"[\s=/'\"]+", " ".join(argv))) for argv in (first, second))
     written = {step: files for step, files in (scout.restart.files if scout.restart else {}).items() if step}
     files = sorted((step, file) for step, own in written.items() for file in own)
-    numbered = {word for word in re.split(r"[\s=/'\"]+", " ".join(argv)) if re.search(r"\d", word)}
-    # By each part of a path that the command names, and by each path without its numbers: when it first came.
-    named = {part: step for step, file in files[::-1] for part in numbered.intersection(file.split("/"))}
-    kinds = {re.sub(r"\d+", "", file): step for step, file in files[::-1]}
-    return max(named.values(), default=0) or max(kinds.values(), default=min(written, default=None))
+    named = {file: len((now - before).intersection(file.split("/")[1:])) for _, file in files}
+    most = max(named.values(), default=0)
+    kinds = {re.sub(r"\d+", "", file): step for step, file in files[::-1] if named[file] == most}
+    return max(kinds.values(), default=min(written, default=None))
+
+
+def last_written(through: Course, resumed: Course, step: int) -> int:
+    """The step of what the resumed run loaded. That is earlier, if another kind of file was waited for."""
+    assert through.restart
+    assert resumed.restart
+    files, loaded = through.restart.files, resumed.restart.loaded.keys()
+    return max((each for each in files if 0 < each <= step and loaded & files[each]), default=step)

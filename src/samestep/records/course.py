@@ -42,6 +42,12 @@ class Validation(Stored):
     """The sum of squares of each model's weights and buffers."""
     evaluating: list[str]
     dropout: list[str]
+    earlier: float = 0
+    """The amount of input in all the validations before it."""
+
+    @property
+    def amount(self) -> tuple[float, float]:
+        return self.whole[0], self.real[0]
 
 
 class Pause(Stored):
@@ -73,7 +79,7 @@ class Restart(Stored):
 
     starts: dict[int, Start]
     files: dict[int, list[str]]
-    """After each step that was followed by a checkpoint: the files that were new."""
+    """After each step that was followed by a checkpoint: the files that were written."""
     loaded: dict[str, bool]
     """The files that it loaded, and whether each is one that a protected run wrote."""
     restored: list[str]
@@ -101,6 +107,8 @@ class Course(Stored):
     has_epoch_starts: bool = False
     """Whether those are the first steps."""
     has_skipped: bool = False
+    has_true_end: bool = True
+    """Otherwise its length was seen to depend on which steps are skipped, as with an early stop."""
     shapes: str = ""
     """A digest of the sizes of its batches. Runs with the same one get the same answers in skipped steps."""
     bits: int = 23
@@ -141,10 +149,19 @@ class Course(Stored):
             update={
                 "steps": self.steps - step,
                 "series": {name: values[step:] for name, values in self.series.items()},
-                "pauses": [each for each in pauses if each.after > 0],
+                "pauses": with_earlier_amounts([each for each in pauses if each.after > 0]),
                 "epochs": [each - step for each in self.epochs if each > step],
             }
         )
+
+
+def with_earlier_amounts(pauses: list[Pause]) -> list[Pause]:
+    found, earlier = [], 0.0
+    for each in pauses:
+        own = each.validation and each.validation.model_copy(update={"earlier": earlier})
+        found.append(each.model_copy(update={"validation": own}))
+        earlier += sum(own.amount) if own else 0
+    return found
 
 
 def _spread(pauses: list[Pause]) -> dict[int, Pause]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from samestep.common.files import digest
 from samestep.probe.follow import COURSE_VERSION
-from samestep.records.course import Course, Pause, Restart, Start, Sums, Validation
+from samestep.records.course import Course, Pause, Restart, Start, Sums, Validation, with_earlier_amounts
 from samestep.records.figures import figures_in
 from samestep.records.journal import Between, Event, Journal, Step
 from samestep.run.job import Job
@@ -44,7 +44,7 @@ def extract_course(run: Run, job: Job) -> Course:
         steps=steps,
         series=dict(series),
         words=words,
-        pauses=[each for each in pauses if each.validation or each.saved],
+        pauses=with_earlier_amounts([each for each in pauses if each.validation or each.saved]),
         epochs=epochs,
         has_epoch_starts=has_epoch_starts,
         has_skipped=any("outputs" not in each for each in forwards) or not series["computed"].all(),

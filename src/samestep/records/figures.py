@@ -22,6 +22,7 @@ _NO_METRIC = re.compile(
     r"|\b(train|training|running|time|runtime|per)\b"
 )
 _PROGRESS = re.compile(r"\b(train|training|steps?|iter|iteration|batch)\b")
+_TRAINING_LOSS = re.compile(r"\btrain(ing)?[ _/]loss\b")
 _LONGEST_LINE = 2000
 _MOST_VALUES = 16
 
@@ -48,8 +49,9 @@ class Streams:
 
 
 def figures_in(lines: list[str], only_infers: bool) -> dict[str, Figure]:
-    found: dict[str, Figure] = {}
+    found, has_heading = dict[str, Figure](), False
     for line in (_ESCAPES.sub("", each[-_LONGEST_LINE:]).lower() for each in lines):
+        names_validation = bool(_VALIDATION.search(_words(line)))
         # "val loss 0.5 acc 0.9" has two figures of validation, and "loss 0.5 val loss 0.6" has one.
         for named in _NAMED.finditer(line):
             name, words = named["name"], _words(named["name"])
@@ -57,13 +59,17 @@ def figures_in(lines: list[str], only_infers: bool) -> dict[str, Figure]:
             is_validation = bool(_VALIDATION.search(re.split(r"\btrain(?:ing)?\b", lead)[-1]))
             if _NO_METRIC.search(words) or not (_METRIC.search(words) or _VALIDATION.search(words)):
                 continue
-            if not (is_validation or only_infers) and (_PROGRESS.search(lead) or "loss" in words):
+            # What follows a "train loss" may be of validation, and so may a loss under a heading.
+            is_progress = _PROGRESS.search(_words(_TRAINING_LOSS.sub("", line[: named.end("name")])))
+            is_training_loss = "loss" in words and (names_validation or not has_heading)
+            if not (is_validation or only_infers) and (is_progress or is_training_loss):
                 continue
             scale = 0.01 if named["share"] else 1.0
             values = [*(found[name].values if name in found else []), float(named["value"]) * scale]
             found[name] = Figure(
                 values=values[-_MOST_VALUES:], unit=_unit(named["value"]) * scale, is_certain=is_validation
             )
+        has_heading |= names_validation and not found
     return found
 
 

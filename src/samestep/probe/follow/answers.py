@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from ..openloop.forward import is_plain
+from ..openloop.forward import is_plain, tensors_in
 
 # Of a larger tensor one row is kept, which then fills it.
 _KEPT_WHOLE = 1 << 14
@@ -49,14 +49,18 @@ class Answers:
     def knows(self, question: Any) -> bool:
         return question in self._known
 
-    def answer(self, question: Any) -> Any:
+    def answer(self, question: Any, inputs: Any) -> Any:
         leaves, structure = self._known[question]
-        return tree_unflatten([self._made(each) for each in leaves], structure)
+        # Zeros that lead back to the inputs, so that a backward is seen to reach the models that made them.
+        links = [each.unsqueeze(0)[:0].sum().real for _, each in tensors_in(inputs) if each.requires_grad]
+        return tree_unflatten([self._made(each, links) for each in leaves], structure)
 
-    def _made(self, kept: Any) -> Any:
+    def _made(self, kept: Any, links: list[Any]) -> Any:
         if not isinstance(kept, _Kept):
             return kept
         values = kept.values.detach().requires_grad_(kept.requires_grad)
+        for link in links if kept.requires_grad else ():
+            values = values + link.to(values)
         if self._factors and values.is_floating_point():
             values = values * self._factors.uniform(0.5, 1.0)
         return values.expand(kept.shape).clone(memory_format=torch.contiguous_format)

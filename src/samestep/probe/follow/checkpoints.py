@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import random
 import shutil
@@ -29,7 +30,7 @@ class Checkpoints:
         self._journal, self._computes, self._shadow = journal, computes, shadow
         self._keep_in, self._keep_after = keep_in, keep_after
         self._has_saved = False
-        self._files: set[str] = set()
+        self._files: set[tuple[str, int]] = set()
 
     def install(self) -> None:
         saved, loaded = aside(self._saved), self._loaded
@@ -50,10 +51,8 @@ class Checkpoints:
     def before_update(self, steps_done: int) -> None:
         """By now the gradients have been reduced, so every rank has finished saving."""
         if self._has_saved:
-            files = {
-                os.path.join(folder, name) for folder, _, names in os.walk(self._shadow) for name in names
-            }
-            new = sorted(path[len(self._shadow) :] for path in files - self._files)
+            files = set(_times_of_writing(self._shadow))
+            new = sorted(path[len(self._shadow) :] for path, _ in files - self._files)
             self._journal.write("files", new=new, any=bool(files))
             self._has_saved, self._files = False, files
         if self._keep_in and steps_done == self._keep_after:
@@ -74,7 +73,7 @@ class Checkpoints:
         if isinstance(path, (str, os.PathLike)):
             path = os.path.realpath(path)
             is_own = path.startswith(self._shadow) or os.path.exists(self._shadow + path)
-            self._journal.write("loaded", path=path, is_own=is_own)
+            self._journal.write("loaded", path=path.removeprefix(self._shadow), is_own=is_own)
 
     def _watch_restoring(self, module: Any, name: str, generator: str) -> Replacement:
         return watch(module, name, lambda *_, **__: self._restored(generator))
@@ -82,6 +81,13 @@ class Checkpoints:
     def _restored(self, generator: str) -> None:
         if self._computes():
             self._journal.write("restored", generator=generator)
+
+
+def _times_of_writing(top: str) -> Iterator[tuple[str, int]]:
+    for folder, _, names in os.walk(top):
+        for path in (os.path.join(folder, name) for name in names):
+            with contextlib.suppress(OSError):  # Another rank has removed it.
+                yield path, os.lstat(path).st_mtime_ns
 
 
 def _tensors(value: Any) -> Iterator[Any]:

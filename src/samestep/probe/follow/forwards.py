@@ -127,7 +127,7 @@ class Forwards:
                 self._is_inside = False
             fields |= self._after(model, question, output, computes, "random" in fields)
         if not computes and self._answers.knows(question):
-            output = self._answers.answer(question)
+            output = self._answers.answer(question, {"args": args, "kwargs": kwargs})
         self._count += 1
         if has_gradients:
             self._spans[self._count] = range(first, torch.autograd._get_sequence_nr())

@@ -8,7 +8,9 @@ from samestep.verify.whole_run.search import Search
 from samestep.verify.whole_run.tracks import common_steps
 
 _MOST_POINTS = 150
-_STANDS_STILL = "Losses stand still in followed steps, so whatever reads them is not checked"
+_STANDS_STILL = (
+    "Losses stand still in followed steps, so a schedule or early stop that reads them is not checked"
+)
 
 
 def of_first_steps(steps: int, because: str) -> Coverage:
@@ -21,7 +23,7 @@ def of_round(last: Round, search: Search, proven: int, notes: list[str]) -> Cove
     old, new = last.expected, last.actual
     places = next(each.places for each in search.tracks if each.name == "updates")
     followed = max(int(places.max(initial=0)), proven)
-    to_end = old.end == new.end == "finished" and followed >= old.steps
+    to_end = old.end == new.end == "finished" and followed >= old.steps and old.has_true_end
     numbers = [each for each in search.tracks if each.name in ("loss", "update")]
     reach = int(max((each.places.max(initial=0) for each in numbers), default=0))
     computed = proven + int(new.series["computed"][proven:reach].sum()) if new.steps else proven
@@ -34,6 +36,8 @@ def of_round(last: Round, search: Search, proven: int, notes: list[str]) -> Cove
         notes = [*notes, f"Only the other side validates after step {alone[0]}"]
     checked = [each for each in search.tracks if each.name.startswith(("validation outputs", "figure"))]
     compared = len({place for each in checked for place in each.places} & _computed_validations(new))
+    if compared and not any(each.name.startswith("figure") for each in checked):
+        notes = [*notes, "No figure that it reports of validation was compared"]
     epochs = sum(step <= followed for step in new.epochs)
     how = ", each computed" if computed == followed else f": {computed:,} computed and the others followed"
     share = "" if compared == validations else f" ({compared:,} compared)"
@@ -41,12 +45,16 @@ def of_round(last: Round, search: Search, proven: int, notes: list[str]) -> Cove
     parts.append(f"{_counted(validations, 'validation')}{share}" if validations else "no validation")
     said = [f"Covered {'all' if to_end else 'the first'} {followed:,} steps{how}, with {' and '.join(parts)}"]
     if followed >= int(common_steps(old, new).max(initial=0)) and not to_end:
-        crashed = next((each for each in (old, new) if each.end == "crashed"), None)
-        why = f"the script failed there: {crashed.cause}" if crashed else "the time for following was up"
-        said.append(f"Never reached: the later steps, because {why}")
+        said.append(f"Never reached: the later steps, because {_why_it_ended(old, new)}")
     said += [*notes, *([_STANDS_STILL] if new.steps and not new.series["computed"].all() else [])]
     counts = {"epochs": epochs, "validations": validations, "validations_computed": compared}
     return Coverage(computed=computed, followed=followed, to_end=to_end, line=". ".join(said) + ".", **counts)
+
+
+def _why_it_ended(old: Course, new: Course) -> str:
+    if crashed := next((each for each in (old, new) if each.end == "crashed"), None):
+        return f"the script failed there: {crashed.cause}"
+    return "the time for following was up" if old.has_true_end else "it stops early when steps are skipped"
 
 
 def _computed_validations(course: Course) -> set[float]:

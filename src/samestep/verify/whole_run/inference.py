@@ -4,7 +4,8 @@ from samestep.records.course import Course, Followed, Round, Validation
 from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.models import Coverage, Finding, diverged, equivalent, identical, unknown
 from samestep.verify.whole_run.coverage import covering
-from samestep.verify.whole_run.tracks import Track, apart, tracks
+from samestep.verify.whole_run.differences import apart
+from samestep.verify.whole_run.tracks import Track, tracks
 from samestep.verify.whole_run.verdict import Need
 
 # The sums estimate an error only roughly, so the candidate's may be this many times the reference's.
@@ -44,7 +45,9 @@ def judge_inference(followed: Followed, other: str) -> Finding | Need | None:
         summary = f"cannot be judged: its models' inputs or outputs have other sizes than those of {other}"
         return unknown("outputs_unchecked", summary)
     passed = (
-        identical("bitwise", f"is identical to {other}") if last is own else _by_rounding(own, last, other)
+        identical("bitwise", f"is identical to {other} in inference")
+        if last is own
+        else _by_rounding(own, last, other)
     )
     return covering(passed, _coverage(last, found)) if passed.agrees else passed
 
@@ -93,6 +96,7 @@ def _coverage(last: Round, found: list[Track]) -> Coverage:
     parts += [f"its {', '.join(figures[:4])}"] if figures else []
     line = f"It only infers. Covered {' and '.join(parts)}."
     line += "" if to_end else " Never reached: its end, because the time for following was up."
+    line += " What else it makes of the outputs is not checked."
     is_whole = has_outputs and work.computed_calls == work.calls
     return Coverage(
         computed=0, followed=0, to_end=to_end, validations=1, validations_computed=is_whole, line=line

@@ -28,7 +28,7 @@ def judge_resume(followed: Followed) -> Finding | Need:
     # The answers in skipped steps, and what a script reports, may go back to before the checkpoint.
     since = Round(expected=through.after(step).model_copy(update={"shapes": "other"}), actual=resumed)
     search = Search(since.expected, resumed, 0, has_same_bits=True)
-    for track in [each for each in search.tracks if each.kind == "reported"]:
+    for track in [each for each in search.tracks if each.name.startswith("figure")]:
         search.drop(track.name)
     old, new = through.restart.starts.get(step + 1), resumed.restart.starts.get(1)
     suspect = search.first()
@@ -77,6 +77,9 @@ def _lost(
         yield "weights", "The first forward uses other weights or buffers."
     if old and new and not np.allclose(old.optimizer, new.optimizer, _SAME_STATE, 0):
         yield "optimizer state", f"The optimizer starts with {'other' if any(new.optimizer) else 'no'} state."
+    if suspect.is_clear and suspect.track.name.startswith("saved"):
+        [saved] = suspect.finding("").details
+        yield "weights", f"Training goes on as before, but a copy such as an EMA does not. {saved}"
     differing = [each for each in search.tracks if each.errors.max(initial=0) > CLEAR]
     # Inputs that are not whole numbers can come from the model, so later ones may differ for other causes.
     data = [each for each in differing if each.phase == "data" and each.first_over(CLEAR) <= suspect.place]

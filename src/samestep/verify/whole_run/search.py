@@ -8,20 +8,21 @@ import numpy as np
 from samestep.records.course import Course
 from samestep.verify.double.mathematics import CLEAR, EXACT
 from samestep.verify.models import Finding, diverged
+from samestep.verify.whole_run.differences import OTHER_SAMPLES
 from samestep.verify.whole_run.tracks import LENGTH, Track, common_steps, tracks
 
 # An error that is this many times all before it was not amplified from them.
 _JUMP = 1e4
 # What a constant in float32 stays below, while training is damped.
 _AFTER_A_SMALL_JUMP = 1e-3
-# Inputs this far apart are other samples, in any precision.
-_OTHER_SAMPLES = 0.05
 # These matter only through the numbers. Where those were computed and agree, they made no difference.
 _MODES = ("evaluating", "frozen", "dropout")
 _DEPENDS_ON = {
     "validation whole": "whole squares",
     "validation real": "real squares",
     "validation outputs": "outputs squares",
+    "validation weights": "used weights",
+    "validation dropout": "dropout",
     "saved": "gradients",
 }
 
@@ -136,7 +137,7 @@ class Search:
 
     def _in_own_precision(self) -> list[Suspect]:
         numbers = [each for each in self.tracks if each.kind != "told"]
-        found = [Suspect(each, each.first_over(_OTHER_SAMPLES)) for each in numbers if each.phase == "data"]
+        found = [Suspect(each, each.first_over(OTHER_SAMPLES)) for each in numbers if each.phase == "data"]
         return found + [Suspect(each, each.first_over(0), False) for each in numbers if self._has_same_bits]
 
     def _in_float64(self) -> list[Suspect]:

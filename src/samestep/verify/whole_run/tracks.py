@@ -4,24 +4,22 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from samestep.records.course import Course, Figure, Pause, Sums, Validation
+from samestep.records.course import Course
 from samestep.records.double import Array
-from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.models import Phase
+from samestep.verify.whole_run.differences import Kind, listed, relative
+from samestep.verify.whole_run.pauses import differences_in
 
-Kind = Literal["told", "computed", "reported"]
-"""What the script tells the arithmetic, what that computes, or what the script prints or saves of it."""
 Words = Callable[[float, float], str]
 """Gets the expected value and the actual one."""
 
 LENGTH = "length"
+_IN_BLOCKS = "The baseline holds only means over these steps."
 # A pause comes between its step and the next. The end of a run comes before its last pause.
 _AT_THE_END, _IN_THE_PAUSE = 0.25, 0.5
-_MOST_NAMES = 3
 
 
 @dataclass(frozen=True)
@@ -60,20 +58,6 @@ def tracks(expected: Course, actual: Course) -> list[Track]:
     return [*sides.of_steps(), sides.length(), *sides.of_pauses()]
 
 
-def _relative(old: Array, new: Array, floor: float) -> Array:
-    with np.errstate(invalid="ignore", divide="ignore"):
-        errors = np.abs(new - old) / np.fmax(np.fmax(np.abs(old), np.abs(new)), floor)
-    is_same = (old == new) | (np.isnan(old) & np.isnan(new))
-    return np.where(is_same, 0.0, np.nan_to_num(errors, nan=1.0))
-
-
-def apart(old: Sums, new: Sums) -> float:
-    """The relative distance of the tensors behind two sums."""
-    size = math.sqrt(max(old[2], new[2])) or 1.0
-    values = np.array([[own[1] / size, own[2] / size**2] for own in (old, new)])
-    return float(_relative(values[0], values[1], 1.0).max())
-
-
 def _is(subject: str, digits: int = 9) -> Words:
     return lambda old, new: f"{subject} is {new:.{digits}g}, not {old:.{digits}g}."
 
@@ -94,8 +78,13 @@ class _Sides:
         old, new = self._both(name)
         sizes = np.abs(old[np.isfinite(old) & (old != 0)])
         floor = 1.0 if name.endswith("pattern") else 1e-3 * float(np.median(sizes)) if sizes.size else 0.0
-        errors = _relative(old, new, floor) * (1 if where is None else where)
-        return Track(name, kind, phase, self._edges, errors, lambda i: [words(old[i], new[i])])
+        errors = relative(old, new, floor) * (1 if where is None else where)
+
+        def describe(i: int) -> list[str]:
+            is_block = i > 0 and self._edges[i] - self._edges[i - 1] > 1
+            return [words(old[i], new[i]), *([_IN_BLOCKS] if is_block else [])]
+
+        return Track(name, kind, phase, self._edges, errors, describe)
 
     def of_steps(self) -> Iterator[Track]:
         words = _says("Its forward uses other weights or buffers, although the last update agreed.")
@@ -135,7 +124,7 @@ class _Sides:
         def words(*codes: float) -> str:
             old, new = (set(known.get(f"{code:.0f}", [])) for code in codes)
             sides = [(who, names) for who, names in (("this", new - old), ("the other", old - new)) if names]
-            said = [f"Only {who} side {template.format(_listed(sorted(names)))}." for who, names in sides]
+            said = [f"Only {who} side {template.format(listed(sorted(names)))}." for who, names in sides]
             return " ".join(said) or f"At other steps it {template.format('some')}."
 
         return words
@@ -155,75 +144,11 @@ class _Sides:
         found: dict[tuple[str, Kind, Phase], list[tuple[float, float, list[str]]]] = {}
         actual = {each.after: each for each in self._actual.pauses}
         for old in (each for each in self._expected.pauses if each.after in actual):
-            for name, kind, error, words in self._in_pause(old, actual[old.after]):
+            for name, kind, error, words in differences_in(
+                old, actual[old.after], self._is_cut_alike, not self._expected.steps
+            ):
                 phase: Phase = "optimizer" if name.startswith("saved") else "validation"
                 found.setdefault((name, kind, phase), []).append((old.after + _IN_THE_PAUSE, error, words))
         for key, rows in found.items():
             places, errors, texts = zip(*rows, strict=True)
             yield Track(*key, np.array(places), np.array(errors), texts.__getitem__)
-
-    def _in_pause(self, old: Pause, new: Pause) -> Iterator[tuple[str, Kind, float, list[str]]]:
-        is_complete = old.is_complete and new.is_complete
-        if (a := old.validation) and (b := new.validation):
-            words = ["It validates on other samples, or on samples that were prepared otherwise."]
-            if is_complete and (a.whole[0], a.real[0]) == (b.whole[0], b.real[0]):
-                yield "validation whole", "told", apart(a.whole, b.whole), words
-                yield "validation real", "computed", apart(a.real, b.real), words
-            yield from _outputs(a, b)
-            is_computed = (a.calls, b.calls) == (a.computed_calls, b.computed_calls)
-            if is_complete and (is_computed or self._is_cut_alike):
-                for name in (each for each in old.figures if each in new.figures):
-                    if old.figures[name].is_certain or self._is_cut_alike or not self._expected.steps:
-                        yield (
-                            f"figure {name}",
-                            "reported",
-                            *_figure(name, old.figures[name], new.figures[name]),
-                        )
-        for name in (each for each in old.saved if each in new.saved and is_complete):
-            error = _nearest(old.saved[name], new.saved[name], 0)[0]
-            part = name.rpartition(" (")[0]
-            yield f"saved {name}", "reported", error, [f"It saves other values{part and f' under {part!r}'}."]
-
-
-def _outputs(old: Validation, new: Validation) -> Iterator[tuple[str, Kind, float, list[str]]]:
-    counts = [(each.computed_inputs[0], each.outputs[0]) for each in (old, new)]
-    if (
-        not old.computed_calls
-        or counts[0] != counts[1]
-        or apart(old.computed_inputs, new.computed_inputs) > CLEAR
-    ):
-        return
-    has_scalars = old.scalars[0] == new.scalars[0] > 0 and old.computed_calls == new.computed_calls
-    errors = [apart(old.outputs, new.outputs)] if old.outputs[0] else []
-    errors += [apart(old.scalars, new.scalars)] if has_scalars else []
-    words = [f"For the same inputs, the model's outputs are off by {max(errors, default=0):.1e}."]
-    if len(old.weights) == len(new.weights) and not np.allclose(old.weights, new.weights, 1e-11, 0):
-        words.append("It uses other weights or buffers, as with another EMA.")
-    if old.evaluating != new.evaluating:
-        words.append(f"In evaluation mode: {_listed(new.evaluating)}, not {_listed(old.evaluating)}.")
-    if old.dropout != new.dropout:
-        words.append(f"Its dropout rates there are {_listed(new.dropout)}, not {_listed(old.dropout)}.")
-    if errors:
-        yield "validation outputs", "computed", max(errors), words
-
-
-def _figure(name: str, old: Figure, new: Figure) -> tuple[float, list[str]]:
-    error, expected, actual = _nearest(old.values, new.values, max(old.unit, new.unit))
-    return error, [f"It reports {name} as {actual:.9g}, not {expected:.9g}."]
-
-
-def _nearest(old: list[float], new: list[float], unit: float) -> tuple[float, float, float]:
-    """The error and the two values. If a side has more values, a last one must be among the other's."""
-
-    def error(a: float, b: float) -> tuple[float, float, float]:
-        is_rounded = unit < 1 and abs(a - b) < 1.01 * unit
-        return 0.0 if is_rounded else float(_relative(np.array(a), np.array(b), 0)), a, b
-
-    if len(old) == len(new):
-        return max(map(error, old, new))
-    return min([*(error(each, new[-1]) for each in old), *(error(old[-1], each) for each in new)])
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
-    return ", ".join(names[:_MOST_NAMES]) + more or "none"

@@ -11,6 +11,7 @@ from samestep.records.trace import TracePair
 from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.models import Finding, diverged, equivalent, unknown
 from samestep.verify.whole_run import coverage
+from samestep.verify.whole_run.pauses import has_other_inputs
 from samestep.verify.whole_run.search import Search, Suspect
 from samestep.verify.whole_run.tracks import LENGTH, tracks
 
@@ -119,8 +120,24 @@ def _judge_round(first: Finding, last: Round, whole: Course, proven: int, other:
         return crash
     if not search.compares_numbers:
         notes.append("Later losses and validations were not compared, because the sides round differently")
-    passed = coverage.covering(first, coverage.of_round(last, search, proven, notes))
-    return Need(need, passed) if need else passed
+    expected = last.expected.model_copy(update={"has_true_end": whole.has_true_end})
+    covered = coverage.of_round(last.model_copy(update={"expected": expected}), search, proven, notes)
+    doubt = None if covered.validations_computed else _unmatched_validation(last, other)
+    found = doubt or coverage.covering(first, covered)
+    return Need(need, found) if need else found
+
+
+def _unmatched_validation(last: Round, other: str) -> Finding | None:
+    """For sides of which no validation could be compared."""
+    old, new = (
+        {each.after: each.validation for each in side.pauses if each.validation and each.is_complete}
+        for side in (last.expected, last.actual)
+    )
+    for step in (each for each in old if each in new and has_other_inputs(old[each], new[each])):
+        summary = f"trains as {other} does, but validates on other inputs after step {step}"
+        hint = "No figure shows that this does not matter. Print one on both sides, such as `val_loss 0.59`."
+        return unknown("outputs_unchecked", summary, hint)
+    return None
 
 
 def _diverged(suspect: Suspect, last: Round, whole: Course, other: str) -> Finding:

@@ -1,0 +1,99 @@
+"""Compares what two sides do between the same two steps: validating, reporting and saving."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from samestep.records.course import Figure, Pause, Validation
+from samestep.verify.double.mathematics import CLEAR
+from samestep.verify.whole_run.differences import OTHER_SAMPLES, Kind, apart, listed, relative
+
+Difference = tuple[str, Kind, float, list[str]]
+"""The track that it belongs to, the error, and the words for it."""
+
+_OTHER_WEIGHTS = "It uses other weights or buffers, as with another EMA."
+_OF_THE_PAST = re.compile(r"(?<![a-z])(best|min|max|lowest|highest|previous|prev|last|smoothed)(?![a-z])")
+
+
+def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool) -> Iterator[Difference]:
+    is_complete = old.is_complete and new.is_complete
+    if (a := old.validation) and (b := new.validation):
+        # A side that has validated more often has drawn more from a generator, and may have another best.
+        has_other_past = a.earlier != b.earlier
+        is_drawn_otherwise = has_other_past and has_other_inputs(a, b)
+        words = ["It validates on other samples, or on samples that were prepared otherwise."]
+        if is_complete and a.amount == b.amount and not is_drawn_otherwise:
+            yield "validation whole", "told", apart(a.whole, b.whole), words
+            yield "validation real", "computed", apart(a.real, b.real), words
+        yield from (outputs := [*_outputs(a, b)])
+        yield from _conditions(a, b, matter=is_complete and not (outputs or only_infers))
+        is_computed = (a.calls, b.calls) == (a.computed_calls, b.computed_calls)
+        figures = [
+            _figure(name, own, new.figures[name])
+            for name, own in old.figures.items()
+            if name in new.figures
+            and (own.is_certain or is_cut_alike or only_infers)
+            and not (has_other_past and _OF_THE_PAST.search(name))
+        ]
+        may_differ = is_drawn_otherwise and a.amount == b.amount and any(each[2] > CLEAR for each in figures)
+        yield from figures if is_complete and (is_computed or is_cut_alike) and not may_differ else ()
+    for name in (each for each in old.saved if each in new.saved and is_complete):
+        error = _nearest(old.saved[name], new.saved[name], 0)[0]
+        part = name.rpartition(" (")[0]
+        yield f"saved {name}", "reported", error, [f"It saves other values{part and f' under {part!r}'}."]
+
+
+def has_other_inputs(old: Validation, new: Validation) -> bool:
+    is_apart = apart(old.whole, new.whole) > CLEAR or apart(old.real, new.real) > OTHER_SAMPLES
+    return old.amount != new.amount or is_apart
+
+
+def _conditions(old: Validation, new: Validation, matter: bool) -> Iterator[Difference]:
+    """They matter only where the outputs cannot be compared."""
+    if not (old.computed_calls and new.computed_calls):
+        return
+    words = [f"Its dropout rates there are {listed(new.dropout)}, not {listed(old.dropout)}."]
+    yield "validation dropout", "told", float(matter and old.dropout != new.dropout), words
+    if old.weights and new.weights:
+        error = relative(np.array(old.weights)[:, None], np.array(new.weights), 0).min()
+        yield "validation weights", "computed", float(error) * matter, [_OTHER_WEIGHTS]
+
+
+def _outputs(old: Validation, new: Validation) -> Iterator[Difference]:
+    counts = [(each.computed_inputs[0], each.outputs[0]) for each in (old, new)]
+    if (
+        not old.computed_calls
+        or counts[0] != counts[1]
+        or apart(old.computed_inputs, new.computed_inputs) > CLEAR
+    ):
+        return
+    has_scalars = old.scalars[0] == new.scalars[0] > 0 and old.computed_calls == new.computed_calls
+    errors = [apart(old.outputs, new.outputs)] if old.outputs[0] else []
+    errors += [apart(old.scalars, new.scalars)] if has_scalars else []
+    words = [f"For the same inputs, the model's outputs are off by {max(errors, default=0):.1e}."]
+    if len(old.weights) == len(new.weights) and not np.allclose(old.weights, new.weights, 1e-11, 0):
+        words.append(_OTHER_WEIGHTS)
+    if old.evaluating != new.evaluating:
+        words.append(f"In evaluation mode: {listed(new.evaluating)}, not {listed(old.evaluating)}.")
+    if old.dropout != new.dropout:
+        words.append(f"Its dropout rates there are {listed(new.dropout)}, not {listed(old.dropout)}.")
+    if errors:
+        yield "validation outputs", "computed", max(errors), words
+
+
+def _figure(name: str, old: Figure, new: Figure) -> Difference:
+    error, expected, actual = _nearest(old.values, new.values, max(old.unit, new.unit))
+    return f"figure {name}", "reported", error, [f"It reports {name} as {actual:.9g}, not {expected:.9g}."]
+
+
+def _nearest(old: list[float], new: list[float], unit: float) -> tuple[float, float, float]:
+    """The error and the two values. If a side has more values, a last one must be among the other's."""
+
+    def error(a: float, b: float) -> tuple[float, float, float]:
+        is_rounded = unit < 1 and abs(a - b) < 1.01 * unit
+        return 0.0 if is_rounded else float(relative(np.array(a), np.array(b), 0)), a, b
+
+    if len(old) == len(new):
+        return max(map(error, old, new))
+    return min([*(error(each, new[-1]) for each in old), *(error(old[-1], each) for each in new)])

@@ -11,7 +11,7 @@ from typing import Any
 from samestep.config.cases import Speed
 from samestep.measure import timing
 from samestep.run.job import Job
-from samestep.run.pairing import STEADY_ALLOCATOR
+from samestep.run.timed_jobs import STEADY_ALLOCATOR
 
 HERE = Path(__file__).resolve().parent
 WORK = [sys.executable, str(HERE / "work.py")]

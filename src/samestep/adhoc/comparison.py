@@ -13,6 +13,7 @@ from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
 from samestep.judge.pair import CANDIDATE, pair_case
 from samestep.measure import timing
+from samestep.measure.profiling import with_profiles
 from samestep.measure.runs import Named
 from samestep.measure.tracing import Tracing
 from samestep.records.extract import extract
@@ -53,8 +54,12 @@ def compare(
     step_is: StepKind | None,
     may_adapt: bool,
     follow_seconds: float,
+    traces: Path | None = None,
 ) -> Comparison:
-    """With `may_adapt`, the number of steps is changed to suit the scripts."""
+    """With `may_adapt`, the number of steps is changed to suit the scripts.
+
+    With `traces`, sides that are timed are profiled too, and that folder gets the profiler's traces.
+    """
     evidence, steps, infers = Evidence({}), jobs[0].steps, False
     if numerics:
         runs, records = _ordinary(runner, jobs, steps, may_adapt)
@@ -72,9 +77,12 @@ def compare(
     died = any(each.status in ("crashed", "timeout", "out_of_memory") for each in evidence.records.values())
     if speed and not died:
         timed = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]
-        evidence = dataclasses.replace(
-            evidence, measurements={CANDIDATE: _measure(timed, runner.root, runner.logs, speed)}
-        )
+        logs = [runner.logs / f"{side}.log" for side in SIDES]
+        measured = _measure(timed, runner.root, logs, speed)
+        if traces:
+            files = [traces / f"{side}.json.gz" for side in SIDES]
+            measured = with_profiles(measured, speed, timed, runner.root, logs, files)
+        evidence = dataclasses.replace(evidence, measurements={CANDIDATE: measured})
     judged = judge(case_of(jobs, steps, speed, follow_seconds, infers), evidence).sides[1]
     old, new = map(evidence.records.get, SIDES)
     check = _with_output(judged.against_reference, old, new, bool(speed)) if old and new else None
@@ -147,13 +155,13 @@ def _with_output(check: Check | None, old: Record, new: Record, is_timed: bool) 
     return check.model_copy(update={"details": details})
 
 
-def _measure(jobs: list[Job], root: Path, logs: Path, demands: Speed) -> Measurement:
+def _measure(jobs: list[Job], root: Path, logs: list[Path], demands: Speed) -> Measurement:
     say(f"timing both, for at most {demands.max_seconds:g} s")
     with contextlib.closing(Progress(demands)) as progress:
         return timing.measure(
             jobs,
             root,
-            [logs / f"{side}.log" for side in SIDES],
+            logs,
             demands,
             on_pair=progress.on_pair,
             on_turn=progress.on_turn,

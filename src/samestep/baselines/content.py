@@ -10,6 +10,7 @@ from samestep.records.course import Course
 from samestep.records.double import Widened
 from samestep.records.models import Record
 from samestep.records.trace import Trace
+from samestep.records.work import Work
 
 FORMAT_VERSION = 1
 
@@ -40,6 +41,8 @@ class Baseline(Stored):
     """Absent in the baselines of earlier releases, and if the run cannot be made in float64."""
     courses: list[Course] = []
     """Of the whole run. Empty in the baselines of earlier releases, and if following was off."""
+    work: Work | None = None
+    """Absent in the baselines of earlier releases, and if the run cannot be profiled."""
 
 
 def encode(baseline: Baseline) -> bytes:

@@ -46,4 +46,5 @@ def _baseline(change: Change, reason: str | None) -> Baseline:
         trace=made.trace if made and isinstance(made.trace, Trace) else None,
         widened=made.widened if made and isinstance(made.widened.double, Double) else None,
         courses=made.courses if made else [],
+        work=made.work if made else None,
     )

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def run_compare(args: argparse.Namespace) -> int:
             args.step_is,
             not args.steps,
             args.follow_seconds,
+            Path(tempfile.gettempdir(), f"samestep-traces-{secrets.token_hex(4)}"),
         )
     print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
     if args.plot and (check := result.numerics) and (check.phases or check.schedules):
@@ -127,4 +129,5 @@ def _speed(args: argparse.Namespace, at_least: float) -> Speed:
         max_seconds=args.max_seconds or Speed.max_seconds,
         turns=not args.no_turns,
         steady_allocator=not args.no_steady_allocator,
+        fresh_starts=args.fresh_starts,
     )

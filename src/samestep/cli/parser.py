@@ -125,6 +125,7 @@ def _speed_flags(parser: ArgumentParser, at_least: str) -> None:
     add("--max-seconds", type=_positive(10**7), metavar="SECONDS", help="for timing; default 120")
     add("--no-turns", action="store_true", help="alternate whole processes")
     add("--no-steady-allocator", action="store_true", help="leave malloc's settings alone")
+    add("--fresh-starts", action="store_true", help="import torch anew in each timed process")
 
 
 def _baselines(commands: Any) -> None:

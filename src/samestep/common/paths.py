@@ -3,6 +3,7 @@
 RESULTS = "results"
 RUN = "results/runs/{run}.json"
 RUN_LOG = "results/logs/{run}.log"
+PROFILE = "results/profiles/{run}.json.gz"
 RECORD = "results/records/{run}.json"
 STEPS = "results/steps"
 SETTINGS = "results/steps/settings/{name}.json"

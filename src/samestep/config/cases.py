@@ -12,6 +12,9 @@ Cell = dict[str, str | list[str]]
 """The values of a case's variables."""
 Device = Literal["auto", "cpu", "cuda"]
 Numerics = Literal["identical", "equivalent"]
+Counter = Literal[
+    "operators", "flops", "bytes_allocated", "host_syncs", "graph_breaks", "recompiles", "collectives"
+]
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,25 @@ class Speed:
     at_least: float = 0.0
     budget_ms: float | None = None
     memory_mib: float | None = None
+    memory_at_most: float | None = None
+    first_step_at_most: float | None = None
     margin: float = 0.02
     max_seconds: float = 120.0
     turns: bool = True
     steady_allocator: bool = True
+    fresh_starts: bool = False
     warmup: int = 1
     intervals: int = 1
     """How many intervals share the error rate."""
+
+    @property
+    def own_intervals(self) -> int:
+        return 1 + sum(map(bool, (self.budget_ms, self.memory_at_most, self.first_step_at_most)))
+
+    @property
+    def needs_fresh_starts(self) -> bool:
+        """A fork starts sooner than the user's process would, and has touched less memory."""
+        return bool(self.fresh_starts or self.memory_at_most or self.first_step_at_most)
 
 
 @dataclass(frozen=True)
@@ -106,6 +121,8 @@ class Case:
     """Whether a failed run fails the case. Outside a project it only leaves the question open."""
     follow_seconds: float = 0
     """How long a run that is followed to its end may take. Zero leaves it at the first steps."""
+    work: tuple[Counter, ...] = ()
+    """The counters that must not grow."""
 
     @property
     def measures(self) -> bool:

@@ -121,7 +121,7 @@ def _selected(cases: list[Case], wanted: str | None) -> list[Case]:
 
 def _sharing_error_rate(cases: list[Case]) -> list[Case]:
     """Divides the error rate among the speed comparisons, so that false alarms do not add up."""
-    count = sum(2 if side.speed.budget_ms else 1 for case in cases for side in case.sides if side.speed)
+    count = sum(side.speed.own_intervals for case in cases for side in case.sides if side.speed)
 
     def share(side: Side) -> Side:
         speed = side.speed and dataclasses.replace(side.speed, intervals=count)

@@ -1,11 +1,11 @@
 """The config's keys, and the options of `--config`. docs/config.md is checked against them."""
 
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from samestep.config.cases import REFERENCE, Device, Numerics
+from samestep.config.cases import REFERENCE, Counter, Device, Numerics
 from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_TIMEOUT, StepKind
 
 
@@ -25,6 +25,14 @@ def _switch(value: Any) -> Any:
     """`true` stands for a mapping of defaults, and `false` for none."""
     word = "true" if value is None else value.lower() if isinstance(value, str) else None
     return {} if word in ("true", "yes", "on") else None if word in ("false", "no", "off") else value
+
+
+def _counters(value: Any) -> Any:
+    value = _switch(value)
+    names = get_args(Counter) if value == {} else [value] if isinstance(value, str) else value or []
+    if not isinstance(names, (list, tuple)):
+        return names
+    return [re.sub(r"[ -]", "_", each.lower()) if isinstance(each, str) else each for each in names]
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:
@@ -99,6 +107,10 @@ class Gates(Section):
     """The longest mean step."""
     memory_mib: Annotated[float, Field(gt=0)] | None = None
     """The highest peak memory: on the GPU if it uses one, or else resident."""
+    memory_at_most: Annotated[float, Field(gt=0)] | None = None
+    """The highest peak memory, as a multiple of the reference's."""
+    first_step_at_most: Annotated[float, Field(gt=0)] | None = None
+    """The longest time from the launch to the end of the first step, as a multiple of the reference's."""
 
 
 class CaseGates(Gates):
@@ -117,6 +129,8 @@ class SpeedKeys(Gates):
     """False alternates whole processes."""
     steady_allocator: bool | None = None
     """False leaves malloc's settings alone."""
+    fresh_starts: bool | None = None
+    """True imports torch anew in each process."""
 
 
 class Checks(Section):
@@ -190,6 +204,8 @@ class Suite(Launch, Checks):
     """Paths that a run may really change, relative to its working directory. Others are protected."""
     baseline: bool = True
     """Whether each side is also checked against its stored baseline."""
+    work: Annotated[list[Counter], BeforeValidator(_counters)] = []
+    """The counters of work that must not grow. `true` is all of them."""
     repeats: int = Field(1, ge=1, le=1000)
     """How often each side is run, for the spread of its figures."""
     topology: Listed[TopologyName] = []

@@ -22,7 +22,7 @@ from samestep.run.job import DEFAULT_THREADS, Job, Topology
 
 BUILT_IN = ("device", "steps", "project")
 # Keys of a suite that on a side are ordinary variables.
-COMMON_VARIABLES = ("seed", "dropout")
+COMMON_VARIABLES = ("seed", "dropout", "remedies", "follow_seconds", "resume", "work")
 
 
 Values = Mapping[str, Value]
@@ -60,6 +60,7 @@ class Expander:
                 swept=suite.sweep.variable if suite.sweep else None,
                 epochs=suite.sweep.epochs if suite.sweep else 1,
                 follow_seconds=suite.follow_seconds,
+                work=tuple(suite.work),
             )
             for cell_name, cell in cells.items()
         ]
@@ -79,6 +80,9 @@ def _check_suite(suite: Suite, place: Place, builders: list["_SideBuilder"]) -> 
         raise place.at("candidates", REFERENCE).error("has the reference's name. Choose another.")
     if not (suite.candidates or suite.baseline or suite.measures or suite.resume or suite.reference.resume):
         raise place.error("compares nothing. Give it candidates, or leave `baseline` on.")
+    is_read = any(logs.kind(suite, side) != "probe" for side in suite.sides.values())
+    if suite.work and (is_read or suite.serving or suite.step_is == "process"):
+        raise place.at("work").error("is counted step by step, so not in a log, a server or a whole process.")
     axes = matrix.axes(suite)
     for axis in axes:
         if axis in BUILT_IN or (axis == "ranks" and suite.topology):
@@ -106,13 +110,20 @@ class _SideBuilder:
         self._origin = "log" if logs.kind(suite, self._side) == "log" else "command"
         self.place = suite_place.at(name) if name == REFERENCE else suite_place.at("candidates", name)
         self.variables: dict[str, Value] = self._side.model_extra or {}
+        if self._side.resume is not None and "resume" in self._placeholders():
+            # Where there is a placeholder of that name, it is the variable for that and not the key.
+            self.variables = self.variables | {"resume": self._side.resume}
+            self._side = self._side.model_copy(update={"resume": None})
 
-    def placeholders_used(self) -> set[str]:
-        """Refuses an unused variable: it is a typo, and would leave a candidate the same as its reference."""
+    def _placeholders(self) -> set[str]:
         keys = (self._origin, "resume", "python", "cwd", "rev", "samples_per_step")
         texts = [self._setting(key) or "" for key in keys]
         texts += [*(self._suite.env | self._side.env).values(), *self._suite.inputs, *self._side.inputs]
-        used = {found for text in texts for found in template.names(text)}
+        return {found for text in texts for found in template.names(text)}
+
+    def placeholders_used(self) -> set[str]:
+        """Refuses an unused variable: it is a typo, and would leave a candidate the same as its reference."""
+        used = self._placeholders()
         for variable in sorted(self.variables.keys() - used):
             raise self.place.at(variable).error(
                 f"is not a known key, and the side's command does not use {{{variable}}}."

@@ -85,7 +85,7 @@ def _remedy(obligation: Obligation, check: Check, remedies: Remedies) -> str | N
     has_baseline = obligation.case.has_baseline(obligation.side)
     if check.outcome == "pass" or check.reason in _NOT_TO_ACCEPT or not has_baseline:
         return None
-    if obligation.kind == "baseline":
+    if obligation.kind in ("baseline", "work"):
         by_reason = {"baseline_missing": remedies.make, "baseline_damaged": None}
         return by_reason.get(check.reason, remedies.accept)
     is_waivable = obligation.revision and (obligation.kind == "base" or check.outcome == "fail")

@@ -21,6 +21,7 @@ from samestep.verify.speed.verdict import compare_speed
 from samestep.verify.whole_run.inference import judge_inference
 from samestep.verify.whole_run.resume import judge_resume
 from samestep.verify.whole_run.verdict import settled, with_whole_run
+from samestep.verify.work import compare_work
 
 RunFinding = Literal["ran", "ends_sweep", "skipped", "disturbed", "failed"]
 """A run that ends a sweep has run out of memory as it was meant to, and has nothing to compare."""
@@ -79,6 +80,28 @@ def _resume(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         return unknown("run_failed", f"{STATUS_WORDS[record.status]}: {record.cause}")
     traces = evidence.traces.get(obligation.key)
     return settled(judge_resume(traces.followed)) if traces and traces.followed else None
+
+
+def _work(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    """Against the side's baseline, or against the reference if the suite has no baselines."""
+    side, case, record = obligation.side, obligation.case, evidence.record(obligation.side.name)
+    if record.status != "ok":
+        return "ends_sweep" if _run(obligation, evidence) == "ends_sweep" else _NOT_RUN
+    if not (traces := evidence.traces.get(obligation.key)) or not traces.work:
+        return None
+    if not case.has_baseline(side):
+        return compare_work(*traces.work, case.work, "the reference")
+    stored = evidence.baselines.get(side.name)
+    if not (stored and (baseline := stored.current.nearest(record))):
+        return unknown("baseline_missing", "has no baseline to compare its work with")
+    there, here = (
+        own and (own.torch, own.device) for own in (baseline.record.fingerprint, record.fingerprint)
+    )
+    if there != here:
+        return unknown(
+            "baseline_missing", "has no baseline of this torch and device to compare its work with"
+        )
+    return compare_work(baseline.work, traces.work[1], case.work, "its baseline")
 
 
 def _outgrown_by_reference(evidence: Evidence) -> Finding | RunFinding:
@@ -153,7 +176,7 @@ def _speed(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     if _run(obligation, evidence) == "ends_sweep":
         return _outgrown_by_reference(evidence) if not side.has_losses else "ends_sweep"
     measurement = evidence.measurements.get(side.name, Measurement())
-    return compare_speed(measurement, side.speed, evidence.records.get(side.name))
+    return compare_speed(measurement, side.speed, evidence.records.get(side.name), side.samples_per_step)
 
 
 _COMPARISONS: dict[Kind, Callable[[Obligation, Evidence], AnyFinding]] = {
@@ -163,5 +186,6 @@ _COMPARISONS: dict[Kind, Callable[[Obligation, Evidence], AnyFinding]] = {
     "base": _baseline,
     "eager": _eager,
     "resume": _resume,
+    "work": _work,
     "speed": _speed,
 }

@@ -20,8 +20,14 @@ class Change:
 
     @property
     def outdates_others(self) -> bool:
-        """Whether the baselines of other fingerprints go too, since they show the old numbers."""
+        """Whether the baselines of other fingerprints go too, since they show the old numbers or work."""
         check = self.side.against_baseline
+        if (
+            self.action == "replace"
+            and (work := self.side.other_checks.get("work"))
+            and work.outcome == "fail"
+        ):
+            return True
         if self.action != "replace" or not check or check.agrees:
             return False
         return check.outcome == "fail" or not check.other_fingerprint
@@ -29,7 +35,8 @@ class Change:
 
 def unaccepted(side: SideVerdict) -> list[Check]:
     """The checks against a revision or a base branch that a reason would make pass."""
-    return [check for check in side.checks() if check.remedy and check is not side.against_baseline]
+    of_own_baseline = (side.against_baseline, side.other_checks.get("work"))
+    return [check for check in side.checks() if check.remedy and check not in of_own_baseline]
 
 
 def changes(case: CaseVerdict, traces: Mapping[str, Calibrated], may_waive: bool = True) -> Iterator[Change]:
@@ -55,7 +62,8 @@ def _action(side: SideVerdict, trace: Calibrated | None, reference_is_old: bool,
         return "refuse"
     if trace and trace.obstacle and trace.obstacle.reason != "not_traceable":
         return "refuse"
-    if side.baseline and own.outcome != "pass":
+    work = side.other_checks.get("work")
+    if side.baseline and (own.outcome != "pass" or (work and work.reason in ("more_work", "work_uncounted"))):
         return "replace"
     is_new = not side.baseline or bool(side.baseline.differences(side.record))
     # A first baseline may differ from a revision without a reason. The report fails until it has one.

@@ -32,7 +32,7 @@ def how_it_runs(job: Job) -> list[str]:
         words.append("" if job.dropout or watch.driven or watch.damped else "without dropout")
         words.append("without assertions" if NO_ASSERTIONS.items() <= job.env.items() else "")
     else:
-        words = []
+        words = ["under the profiler" if job.profiling else ""]
     return [*filter(None, words)]
 
 

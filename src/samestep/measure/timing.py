@@ -46,6 +46,7 @@ def measure(
         pairing = Pairing(jobs, root, logs, lock, demands.steady_allocator, demands.warmup)
         pairing.on_turn = on_turn
         pairing.obstacle = so_far.obstacle or ("" if demands.turns else "turns are switched off")
+        pairing.forks &= not demands.needs_fresh_starts and (so_far.has_forked or not so_far.pairs)
         while wants_more(so_far, demands):
             left = demands.max_seconds - sum(so_far.pair_seconds)
             so_far = extended(so_far, pairing, left, demands.max_seconds / _PAIRS_TO_FIT)
@@ -66,6 +67,7 @@ def extended(so_far: Measurement, pairing: Pairing, seconds_left: float, share: 
         news["failure"] = Failure.model_validate({**vars(error), "side": SIDES[error.side]})
     news["pair_seconds"] = [*so_far.pair_seconds, time.monotonic() - began]
     news |= {name: getattr(pairing, name) for name in ("method", "obstacle", "steady_allocator")}
+    news["has_forked"] = pairing.forks
     news["step_is"] = None if pairing.step == "auto" else pairing.step
     news["ended_early"] = [SIDES[side] for side in sorted(pairing.ended_early)] or so_far.ended_early
     return so_far.model_copy(update=news)

@@ -10,11 +10,13 @@ from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Obligation, obligations
 from samestep.measure.doubling import Doubling
 from samestep.measure.following import Following, Judge
+from samestep.measure.profiling import counting
 from samestep.measure.runs import Named, Runs
 from samestep.records.course import Followed
 from samestep.records.extract_trace import extract_trace
 from samestep.records.models import Record
 from samestep.records.trace import NO_TRACE, Calibrated, Obstacle, Trace, TracePair, TraceResult
+from samestep.records.work import Work, extract_profile
 from samestep.run.job import OpenLoop
 from samestep.run.result import Run
 from samestep.verify.baselines import StoredBaseline
@@ -57,13 +59,17 @@ class Tracing:
             if follow_seconds
             else []
         )
-        return Calibrated(widened=widened, trace=self._calibrated(side), courses=courses)
+        return Calibrated(
+            widened=widened, trace=self._calibrated(side), courses=courses, work=self._work(side)
+        )
 
     def _for(self, obligation: Obligation, evidence: Evidence, following: Following) -> TracePair | None:
         side, baselines = obligation.side, evidence.baselines_for(obligation)
         record, named = evidence.record(side.name), (side.name, side.job)
         if obligation.kind == "resume" and side.resumed and record.status == "ok":
             return TracePair(followed=following.of_resuming(named, (side.name, side.resumed)))
+        if obligation.kind == "work":
+            return self._work_of_both(obligation, evidence) if record.status == "ok" else None
         if obligation.kind == "reference" and not obligation.tolerance:
             sides, expected = [(REFERENCE, obligation.case.sides[0].job), named], evidence.record(REFERENCE)
             if side.infers:
@@ -76,6 +82,17 @@ class Tracing:
             follow = functools.partial(following.against, baseline.courses)
             return _followed(obligation, pair, baseline.record, record, [named], follow)
         return None
+
+    def _work_of_both(self, obligation: Obligation, evidence: Evidence) -> TracePair | None:
+        side, expected = obligation.side, None
+        if not obligation.case.has_baseline(side):
+            is_sound = evidence.record(REFERENCE).status == "ok"
+            expected = self._work((REFERENCE, obligation.case.sides[0].job)) if is_sound else None
+        return TracePair(work=(expected, self._work((side.name, side.job))))
+
+    def _work(self, side: Named) -> Work | None:
+        profile = extract_profile(*self._runs.make((side, counting())))
+        return profile.work if profile else None
 
     def _between(self, sides: list[Named], records: tuple[Record, Record]) -> TracePair:
         pair = TracePair(widened=self._doubling.compare(*sides))

@@ -7,6 +7,7 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.result     what it recorded; written once, after the last step or at exit
     PID.gave-up    why a run in float64 or open loop could not go on, as a JSON string
     PID.journal    in a run that is followed, a JSON line for each event
+    PID.profile    in a run that is profiled, the first rank's trace
     PID.software   in a server, what it ran on; written at exit
 """
 
@@ -14,12 +15,14 @@ import os
 
 FOLDER_VARIABLE = "SAMESTEP_PROBE"
 SHIM_VARIABLE = "SAMESTEP_SHIM"
+IMPORT_SECONDS_VARIABLE = "SAMESTEP_IMPORT_SECONDS"
 SETTINGS = "settings.json"
 TOUCHED = ".touched"
 PROGRESS = ".progress"
 RESULT = ".result"
 GAVE_UP = ".gave-up"
 JOURNAL = ".journal"
+PROFILE = ".profile"
 SOFTWARE = ".software"
 NODE_VARIABLE = "PET_NODE_RANK"
 

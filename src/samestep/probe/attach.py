@@ -40,6 +40,7 @@ def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:
         from . import hooks, process, recorder
 
         touched.watch_torch(torch)
+        process.keep_peaks()
         if settings["serving"]:
             atexit.register(process.describe_server, folder)
         elif settings["step"] != "process":
@@ -59,6 +60,10 @@ def _observers(folder: str, settings: dict[str, Any]) -> list[Any]:
         from .openloop.hooks import OpenLoop
 
         return [OpenLoop(folder, steps, settings["open_loop"])]
+    if settings["profiling"]:
+        from .profiling.profiler import Profiler
+
+        return [Profiler(folder, settings["profiling"]["skipped"], settings["step"] == "optimizer")]
     if settings["follow"]:
         from .follow import hooks as following
 

@@ -12,11 +12,13 @@ from typing import Any
 import torch
 
 from . import SHIM_VARIABLE, SOFTWARE, output_path
+from .patching import watch
 
 _LIBRARIES = (
     "accelerate", "apex", "deepspeed", "flash_attn", "lightning", "numpy", "PIL", "pytorch_lightning",
     "timm", "torchao", "torchvision", "transformer_engine", "transformers", "triton", "xformers",
 )  # fmt: skip
+_earlier_peaks: dict[int, int] = {}
 
 
 def is_distributed() -> bool:
@@ -80,9 +82,33 @@ def _gpu(device: Any) -> dict[str, Any]:
     }
 
 
+def compiler_counts(kind: str) -> dict[str, int]:
+    return dict(getattr(sys.modules.get("torch._dynamo.utils"), "counters", {}).get(kind, {}))
+
+
+def compiled_graphs() -> int:
+    return compiler_counts("stats").get("unique_graphs", 0)
+
+
+def keep_peaks() -> None:
+    """Notes the peak of a GPU's memory before the script resets it."""
+
+    def note(index: int) -> None:
+        if torch.cuda.is_initialized():
+            _earlier_peaks[index] = _peak_on(index)
+
+    for name in ("_cuda_resetPeakMemoryStats", "_accelerator_resetPeakStats"):
+        if hasattr(torch._C, name):
+            watch(torch._C, name, note)
+
+
+def _peak_on(index: int) -> int:
+    return int(max(_earlier_peaks.get(index, 0), torch.cuda.max_memory_allocated(index)))
+
+
 def peak_memory(device: Any) -> dict[str, int | None]:
     # Not getrusage: its peak survives exec, so a rank would report torchrun's.
     with open("/proc/self/status", errors="replace") as status:
         resident = next((int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:")), None)
-    allocated = torch.cuda.max_memory_allocated(device) if device.type == "cuda" else None
+    allocated = _peak_on(device.index) if device.type == "cuda" else None
     return {"resident_bytes": resident, "cuda_bytes": allocated}

@@ -115,13 +115,17 @@ WATCHERS: dict[str, Any] = {"batch": Batches, "forward": Forwards}
 
 
 def _samples(batch: Any) -> int | None:
-    """The length of its first tensor."""
+    return None if (first := first_tensor(batch)) is None else first.size(0)
+
+
+def first_tensor(batch: Any) -> Any:
+    """The first that holds samples, or None."""
     if isinstance(batch, torch.Tensor):
-        return batch.size(0) if batch.dim() else None
+        return batch if batch.dim() and batch.size(0) else None
     if not isinstance(batch, (Mapping, list, tuple)):
         return None
     parts = batch.values() if isinstance(batch, Mapping) else batch
-    return next(filter(None, map(_samples, itertools.islice(parts, 8))), None)
+    return next((each for each in map(first_tensor, itertools.islice(parts, 8)) if each is not None), None)
 
 
 def _has_weights(module: Any) -> bool:

@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-from . import hooks, process
+from . import IMPORT_SECONDS_VARIABLE, hooks, process
 from .prefetch import Queues
 from .recorder import identify
 from .steps import WATCHERS
@@ -32,6 +32,7 @@ _CALLS_NEEDED_TO_GUESS = 8
 
 def install(address: str, step: str) -> None:
     """With "auto", a step is an optimizer's. If none is built, the coordinator is told which kind to try."""
+    process.keep_peaks()
     turns = _Turns(address, None if step == "batch" else Queues())
     if step in WATCHERS:
         turns.watcher = WATCHERS[step](turns.begin, turns.step)
@@ -51,13 +52,14 @@ class _Turns:
     def __init__(self, address: str, queues: Queues | None) -> None:
         self._address, self._queues, self._graphs = address, queues, -1
         self.watcher: Any = None
+        self._variables, self._folders = dict(os.environ), set(sys.path)
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
         self._channel: Any = None
         self._marks, self._left = [time.monotonic()], 1
-        self._lock = threading.Lock()
+        self._lock, self._clocks = threading.Lock(), _clocks()
 
     def begin(self) -> None:
         if not self._channel:
@@ -85,22 +87,34 @@ class _Turns:
         if device.type != "cpu":
             getattr(torch, device.type).synchronize(device)
         self._marks.append(time.monotonic())
-        about = None
+        waited, others = (now - before for now, before in zip(_clocks(), self._clocks))
+        about, memory = None, process.peak_memory(device)
         if not self._channel:
             about = {**process.rank(), "software": process.software(device), "workers": _workers()}
             about["device_memory"] = _device_memory(device)
             about["samples"] = self.watcher and self.watcher.samples
+            about |= {"changes": self._changes(), "import": float(os.getenv(IMPORT_SECONDS_VARIABLE, 0))}
             atexit.register(self._report_exit, os.getpid())
-        before, self._graphs = self._graphs, _compiled_graphs()
+        before, self._graphs = self._graphs, process.compiled_graphs()
         if self._queues and self._graphs != before:
             self._queues.empty()
-        self.send(marks=self._marks, graphs=self._graphs, about=about)
+        used = {"waited": waited, "others": others, "peak": memory["cuda_bytes"] or memory["resident_bytes"]}
+        self.send(marks=self._marks, graphs=self._graphs, about=about, **used)
         order = self._channel.readline().split()
         if not order:
             os._exit(1)
         self._left = int(order[0])
         _move_to_core(int(order[1]))
+        self._clocks = _clocks()
         self._marks = [time.monotonic()]
+
+    def _changes(self) -> dict[str, list[str]]:
+        """What the script has set since torch was imported."""
+        variables = {name for name, _ in os.environ.items() ^ self._variables.items()}
+        return {
+            "variables": sorted(variables),
+            "folders": [*map(os.path.abspath, set(sys.path) - self._folders)],
+        }
 
     def _report_exit(self, pid: int) -> None:
         if pid == os.getpid():
@@ -172,9 +186,14 @@ def _workers() -> int:
     return len(multiprocessing.active_children()) if multiprocessing else 0
 
 
-def _compiled_graphs() -> int:
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-    return int(counters.get("stats", {}).get("unique_graphs", 0))
+def _clocks() -> tuple[float, float]:
+    """The seconds that this thread has waited for a core, and those that the other threads have worked."""
+    waited = 0.0
+    with contextlib.suppress(OSError):
+        file = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+        waited = int(os.read(file, 100).split()[1]) / 1e9
+        os.close(file)
+    return waited, time.process_time() - time.thread_time()
 
 
 def _device_memory(device: Any) -> dict[str, int] | None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from samestep.common.stored import Stored
 from samestep.records.status import Status
+from samestep.records.work import Profile
 from samestep.run.job import StepKind
 from samestep.run.pair import Pair
 
@@ -32,6 +33,10 @@ class Measurement(Stored):
     pair_seconds: list[float] = []
     """How long each pair took, with start-up."""
     failure: Failure | None = None
+    has_forked: bool = False
+    """Whether the sides started as forks of a process that had imported torch."""
+    profiles: list[Profile] = []
+    """Of both sides, or of neither."""
 
     @property
     def is_disturbed(self) -> bool:

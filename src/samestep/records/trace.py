@@ -10,6 +10,7 @@ from pydantic import AfterValidator, PlainSerializer, PlainValidator
 from samestep.common.stored import Number, Stored
 from samestep.records.course import Course, Followed
 from samestep.records.double import Double, Widened
+from samestep.records.work import Work
 
 SKETCH_SIZE = 16
 _REPEATS = 1e-8
@@ -133,6 +134,7 @@ class TracePair(Stored):
     dropout_turned_off: bool = False
     """These two say which remedies the runs in open loop needed."""
     followed: Followed | None = None
+    work: tuple[Work | None, Work | None] | None = None
 
 
 class Calibrated(Stored):
@@ -141,6 +143,7 @@ class Calibrated(Stored):
     trace: TraceResult
     widened: Widened
     courses: list[Course] = []
+    work: Work | None = None
 
     @property
     def obstacle(self) -> Obstacle | None:

@@ -9,7 +9,7 @@ from samestep.report.markdown import fenced
 from samestep.report.text import spelt
 from samestep.verify.models import CaseVerdict, SideVerdict
 from samestep.verify.outcome import Outcome
-from samestep.verify.speed import phrases
+from samestep.verify.speed import cause_phrases, phrases, work_phrases
 from samestep.verify.speed.models import SideSpeed, SpeedCheck
 
 # GitHub takes 65,536 characters. Bytes are counted, which are never fewer.
@@ -55,7 +55,8 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
     if not (check and check.reference and check.candidate):
         found = wording.side_notices(case.run_id(side), side, side.outcome)
         summaries = [each.summary for each in found] or _accepted(side)
-        return [f"{_MARKS[side.outcome]} {name}{variables}: {summary}" for summary in summaries]
+        lines = [f"{_MARKS[side.outcome]} {name}{variables}: {summary}" for summary in summaries]
+        return lines + (work.details if (work := side.other_checks.get("work")) else [])
     # The gates of a candidate that computes something else can fail it, and never pass it.
     counted = [gate for gate in check.gates if not side.has_diverged or gate.outcome == "fail"]
     marks = {gate.name: f"{_MARKS[gate.outcome]} " for gate in counted}
@@ -70,10 +71,20 @@ def _block(case: CaseVerdict, side: SideVerdict) -> list[str]:
         if gate.name == "memory_mib":
             peak = "n/a" if gate.measured is None else f"{gate.measured:.0f}MiB"
             lines.append(f"{marks.get(gate.name, '')}Peak memory: {peak}, limit {gate.limit:g}MiB")
+        elif gate.name.endswith("_at_most"):
+            lines.append(marks.get(gate.name, "") + phrases.gate(gate))
+    lines += [*cause_phrases.causes(check), *cause_phrases.side_costs(check)]
+    if check.reference.work and check.candidate.work:
+        lines += work_phrases.changes(check.reference.work, check.candidate.work) or ["Work: the same counts"]
+    if work := side.other_checks.get("work"):
+        lines += [
+            f"{_MARKS[work.outcome]} It {work.summary}",
+            *(each for each in work.details if each not in lines),
+        ]
     for other, each in wording.named_checks(side):
         lines.append(f"{_MARKS[each.outcome]} Numerics against the {other}: {wording.brief(each)}")
     lines += dict.fromkeys(each.coverage.line for each in side.checks() if each.coverage)
-    lines += [] if side.checks() else ["Numerics: not checked, for lack of an optimizer"]
+    lines += [] if wording.named_checks(side) else ["Numerics: not checked, for lack of an optimizer"]
     return lines + [f"It {summary}" for summary in _accepted(side)] + _notes(check)
 
 

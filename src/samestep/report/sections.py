@@ -7,7 +7,15 @@ from typing import TypeVar
 
 from samestep.judge.report import Report
 from samestep.records.fingerprint import Fingerprint
-from samestep.report import error_plots, loss_plots, schedule_plots, series_plots, tables, wording
+from samestep.report import (
+    error_plots,
+    loss_plots,
+    schedule_plots,
+    series_plots,
+    speed_tables,
+    tables,
+    wording,
+)
 from samestep.report.plots import Drawing, panel
 from samestep.report.tables import Row, Table
 from samestep.report.text import label, plural
@@ -75,7 +83,8 @@ def _section(
 def _speed(report: Report) -> Section:
     timed = [(label(run), side.speed) for run, side in report.sides() if side.speed and side.speed.relative]
     timed.sort(key=lambda each: -gravity(each[1].outcome))
-    return _section("Speed", tables.speed(report), _batches(timed), series_plots.intervals)
+    own = [*tables.speed(report), *speed_tables.causes(report), *speed_tables.work(report)]
+    return _section("Speed", own + speed_tables.costs(report), _batches(timed), series_plots.intervals)
 
 
 def _serving(report: Report) -> Section:

@@ -51,6 +51,7 @@ def run_cells(side: SideVerdict) -> list[str]:
         ("", side.against_reference),
         ("against eager: ", side.against_eager),
         ("resumed: ", side.other_checks.get("resume")),
+        ("work: ", side.other_checks.get("work")),
     )
     return [
         "; ".join(lead + wording.brief(check) for lead, check in checks if check),
@@ -70,7 +71,7 @@ def coverage(report: Report) -> list[Table]:
             rows.append(
                 Row([label(run) + (f" ({name})" if len(lines) > 1 or name == "resume" else ""), line], run)
             )
-    return _if_any(["Run", "What its pass covered"], rows, "")
+    return if_any(["Run", "What its pass covered"], rows, "")
 
 
 def speed(report: Report) -> list[Table]:
@@ -90,7 +91,7 @@ def speed(report: Report) -> list[Table]:
             cells.append(plural(check.payoff_steps, "step") if check.payoff_steps else "")
         rows.append(Row([label(run), *cells], run, check.outcome))
     note = f"Relative speed is the reference's time over the candidate's, with its {confidence} interval."
-    return _if_any(header, rows, note)
+    return if_any(header, rows, note)
 
 
 def serving(report: Report) -> list[Table]:
@@ -104,7 +105,7 @@ def serving(report: Report) -> list[Table]:
             cells += [_spread([each.throughput for each in served]), _spread([s.gpu_util for s in served])]
             rows.append(Row([label(run) + _disturbed(side), *cells], run, side.outcome))
     note = "Latency counts from the planned send time. Each figure is the mean ± deviation over the repeats."
-    return _if_any([*header, ">Samples/s", ">GPU, %"], rows, note)
+    return if_any([*header, ">Samples/s", ">GPU, %"], rows, note)
 
 
 def scaling(series: Scaling) -> Table:
@@ -146,7 +147,7 @@ def resolution(report: Report) -> list[Table]:
             notes = check.details[1 : -1 if check.coverage else None]
             rows.append(Row([title, *cells, " ".join(notes)], run))
     note = "The smallest relative error that would have shown, in the typical tensor and in the worst."
-    return _if_any(["Check", ">Loss", ">Gradient", ">Update", "Notes"], rows, note)
+    return if_any(["Check", ">Loss", ">Gradient", ">Update", "Notes"], rows, note)
 
 
 def timings(report: Report) -> list[Table]:
@@ -165,7 +166,7 @@ def timings(report: Report) -> list[Table]:
         "Each run had the machine to itself, one after another. Identical runs can measure a quarter apart "
         "that way, so these figures are context. The first two leave out the warm-up."
     )
-    return _if_any(header, rows, note)
+    return if_any(header, rows, note)
 
 
 def telemetry(report: Report) -> list[Table]:
@@ -175,7 +176,7 @@ def telemetry(report: Report) -> list[Table]:
         if not side.record.log and (side.record.timing or side.record.served)
     ]
     note = f"Sampled from outside, after warm-up. {MISSING}: not to be had here, or too short to sample."
-    return _if_any(["Run", *_usage(Telemetry())], rows, note)
+    return if_any(["Run", *_usage(Telemetry())], rows, note)
 
 
 def logs(report: Report) -> list[Table]:
@@ -184,7 +185,7 @@ def logs(report: Report) -> list[Table]:
         for run, side in report.sides()
         if (log := side.record.log)
     ]
-    return _if_any(["Run", "Format", ">Logs", "Notes"], rows)
+    return if_any(["Run", "Format", ">Logs", "Notes"], rows)
 
 
 def history(past: History) -> Table:
@@ -230,7 +231,7 @@ def _disturbed(side: SideVerdict) -> str:
     return " (disturbed)" if side.record.is_disturbed else ""
 
 
-def _if_any(header: list[str], rows: list[Row], note: str = "") -> list[Table]:
+def if_any(header: list[str], rows: list[Row], note: str = "") -> list[Table]:
     return [_table(header, rows, note=note)] if rows else []
 
 

@@ -123,6 +123,8 @@ def _change_notes(change: Change) -> str:
         notes.append(brief(check) + (" against another fingerprint's" if check.other_fingerprint else ""))
     if check and change.action == "replace" and check.largest_difference:
         notes.append(f"losses differ by up to {check.largest_difference:.1e}")
+    if (work := change.side.other_checks.get("work")) and work.reason == "more_work":
+        notes.append(work.summary)
     for each in unaccepted(change.side):
         other = "reference" if each is change.side.against_reference else "base branch"
         notes.append(f"differs from the {other}")

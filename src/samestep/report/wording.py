@@ -30,6 +30,9 @@ _BRIEF = {
     "baseline_missing": "missing",
     "baseline_damaged": "not readable",
     "outputs_unchecked": "outputs not checked",
+    "same_work": "no more",
+    "more_work": "more",
+    "work_uncounted": "not counted",
 }
 
 
@@ -153,8 +156,9 @@ def traced(report: Report) -> list[tuple[str, str, Check]]:
 
 
 def named_checks(side: SideVerdict) -> list[tuple[str, Check]]:
+    """The checks of its numbers."""
     named = {"reference": side.against_reference, "baseline": side.against_baseline, **side.other_checks}
-    return [(name, check) for name, check in named.items() if check]
+    return [(name, check) for name, check in named.items() if check and name != "work"]
 
 
 def subject(notice: Notice) -> str:

@@ -109,14 +109,14 @@ def write_shim(file: Path, prelude: str, command: list[str]) -> None:
 @functools.cache
 def has_cuda(python: str, visible_devices: str | None) -> bool:
     """Whether torch in this interpreter can use a GPU."""
-    if visible_devices == "" or not _has_gpu_driver():
+    if visible_devices == "" or not has_gpu_driver():
         return False
     env = {**os.environ, **({"CUDA_VISIBLE_DEVICES": visible_devices} if visible_devices else {})}
     question = "import sys, torch; sys.exit(not torch.cuda.is_available())"
     return subprocess.run([python, "-c", question], env=env, capture_output=True).returncode == 0
 
 
-def _has_gpu_driver() -> bool:
+def has_gpu_driver() -> bool:
     """Spares machines without one the seconds that importing torch takes."""
     try:
         ctypes.CDLL("libcuda.so.1")

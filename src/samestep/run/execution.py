@@ -65,6 +65,7 @@ class Execution:
             "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
             "watch": job.watch and dataclasses.asdict(job.watch),
             "follow": job.follow and dataclasses.asdict(job.follow),
+            "profiling": job.profiling and dataclasses.asdict(job.profiling),
             "protection": protected if self._writable else None,
             "turns": turns,
             "serving": job.serving,

@@ -41,6 +41,10 @@ class Freezer:
         self._tally.write_bytes(struct.pack("d", self._total))
         _signal(reversed(self._pids), signal.SIGCONT)
 
+    @property
+    def processes(self) -> int:
+        return len(self._pids)
+
     def private_bytes(self) -> int:
         """The memory that a second copy of the job would need. Mapped files would be shared."""
         total = 0

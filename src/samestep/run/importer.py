@@ -14,6 +14,7 @@ import socket
 import struct
 import sys
 import tempfile
+import time
 import types
 from typing import Any
 
@@ -29,7 +30,7 @@ _padding: list[bytes] = []
 
 def _import() -> dict[str, str]:
     """Returns the variables that the import set."""
-    before = dict(os.environ)
+    before, began = dict(os.environ), time.monotonic()
     gc.disable()
     # Each optimizer imports dynamo.
     for name in ("torch", "torch._dynamo", "torchvision"):
@@ -37,6 +38,7 @@ def _import() -> dict[str, str]:
     # A collection in a fork would copy every page of the heap, in the middle of some step.
     gc.freeze()
     gc.enable()
+    os.environ[probe.IMPORT_SECONDS_VARIABLE] = str(time.monotonic() - began)
     return {name: value for name, value in os.environ.items() if name not in before}
 
 

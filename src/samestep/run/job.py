@@ -63,6 +63,16 @@ class Follow:
     """Such a folder, whose files the script finds as if it had written them."""
 
 
+@dataclass(frozen=True)
+class Profiling:
+    """The settings of a run under torch's profiler. See probe/profiling/."""
+
+    skipped: int = 3
+    """The steps before it begins."""
+    keep_as: str | None = None
+    """The file that gets the trace."""
+
+
 @dataclass(frozen=True, order=True)
 class Topology:
     nodes: int
@@ -107,6 +117,7 @@ class Job:
     open_loop: OpenLoop | None = None
     watch: Watch | None = None
     follow: Follow | None = None
+    profiling: Profiling | None = None
     writable: list[str] = field(default_factory=list)
     """The paths that it may change. Every job is kept from writing others, and from reporting to trackers."""
     kept: list[str] = field(default_factory=list)
@@ -135,7 +146,7 @@ class Job:
 
     @property
     def is_traced(self) -> bool:
-        return bool(self.open_loop or self.watch or self.follow)
+        return bool(self.open_loop or self.watch or self.follow or self.profiling)
 
     @property
     def alteration(self) -> str:

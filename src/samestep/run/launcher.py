@@ -1,6 +1,7 @@
 """Runs one job under the probe, and reports what happened, crashes included."""
 
 import dataclasses
+import gzip
 import os
 import re
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep import probe
+from samestep.common.files import write_atomically
 from samestep.run import dependencies, gpus, protection
 from samestep.run.environment import interpreter
 from samestep.run.execution import Execution, prepared
@@ -53,6 +55,8 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
             unmet = unmet or protection.stale_output(log, execution.shadow)
         if job.kept and not job.is_traced:
             protection.keep_files(job.kept, root, execution.shadow)
+        if job.profiling and job.profiling.keep_as and (trace := output.profile()):
+            write_atomically(root / job.profiling.keep_as, gzip.compress(trace, 1))
         if status == "completed" and unmet:
             status, cause = "misplaced", execution.quote(unmet)
         # Only the first node's clock is ours.

@@ -16,6 +16,16 @@ class Series:
     """The last turn in which torch.compile made a graph."""
     samples: int | None = None
     """In the first batch or forward, over all ranks."""
+    waits: list[float] | None = None
+    """The seconds of each turn in which others had the core. Absent if it has other threads or processes."""
+    peak_bytes: int | None = None
+    import_seconds: float = 0.0
+    """What importing torch took, if that was done before the process began."""
+
+    @property
+    def first_step_seconds(self) -> float:
+        """From the launch to the end of the first step. Zero if the times are from a log."""
+        return self.startup_seconds and self.import_seconds + self.startup_seconds + sum(self.turns[0])
 
 
 @dataclass
@@ -41,7 +51,10 @@ class Pair:
         return sum(map(len, self.sides[0].turns[: self.rounds][start:stop]))
 
     def seconds(self, side: int, start: int = 0, stop: int | None = None) -> float:
-        return sum(map(sum, self.sides[side].turns[: self.rounds][start:stop]))
+        """Without the waits for a core, if those of both sides are known."""
+        own, is_known = self.sides[side], all(each.waits for each in self.sides)
+        waits = own.waits if own.waits and is_known else []
+        return sum(map(sum, own.turns[: self.rounds][start:stop])) - sum(waits[: self.rounds][start:stop])
 
     @property
     def timed_steps(self) -> int:
@@ -63,8 +76,8 @@ class Pair:
         later = (start + self.rounds) // 2
         levels = [self.seconds(side, later) / self.steps(later) for side in range(len(self.sides))]
         while start < later and any(
-            sum(side.turns[start]) > _UNSETTLED * level * len(side.turns[start])
-            for side, level in zip(self.sides, levels, strict=True)
+            self.seconds(side, start, start + 1) > _UNSETTLED * level * self.steps(start, start + 1)
+            for side, level in enumerate(levels)
         ):
             start += 1
         return start

@@ -5,21 +5,17 @@ import dataclasses
 import math
 import os
 import random
-import re
+import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NoReturn
 
-from samestep.run import gpus, memory, sharing
+from samestep.run import gpus, memory, timed_jobs
 from samestep.run.job import Job, StepKind
 from samestep.run.pair import Pair
 from samestep.run.telemetry import Sampler
 from samestep.run.timed_process import SideError, TimedProcess, start_timed, wait_for
-
-# glibc's malloc settles in each process into one of two modes, which differ by 12% and more.
-STEADY_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
-_CHOOSES_ALLOCATOR = re.compile(r"\b(MALLOC_\w+|LD_PRELOAD|GLIBC_TUNABLES)=")
 
 _TURN_SECONDS = 0.05
 # A device's queue empties at the end of a turn, and a worker's reads complete between turns.
@@ -27,6 +23,7 @@ _LONG_TURN_SECONDS = 0.3
 _MIN_STEPS_IN_PAIR = 10
 _FIRST_PAIR_STEPS = 50
 _LEAST_SECONDS = 3.0
+_TIMING_TO_STARTUP = 4
 
 
 class Pairing:
@@ -35,25 +32,25 @@ class Pairing:
     ) -> None:
         """`jobs` are the reference's and the candidate's, and `lock` is the machine's.
 
-        `steady` allows STEADY_ALLOCATOR. `warmup` is the fewest steps to leave out.
+        `steady` allows the steady allocator. `warmup` is the fewest steps to leave out.
         """
         self._root, self._logs, self._lock, self._least_warmup = root, logs, lock, warmup
-        self.steady_allocator = steady and not any(map(_chooses_allocator, jobs))
-        env = STEADY_ALLOCATOR if self.steady_allocator else {}
+        self.steady_allocator = steady and not any(map(timed_jobs.chooses_allocator, jobs))
         # The machine is theirs alone, and they take turns on the same GPUs.
         chosen = [cards[: job.gpus] for job, cards in zip(jobs, gpus.ranked(jobs), strict=True)]
         self._cards = {card.uuid: card for cards in chosen for card in cards}
-        # Sides are timed as their users run them.
         self._jobs = [
-            dataclasses.replace(job, env=env | job.env, deterministic=False, dropout=True)
-            for job in map(gpus.given, jobs, chosen)
+            timed_jobs.as_timed(job, self.steady_allocator) for job in map(gpus.given, jobs, chosen)
         ]
+        self.forks = timed_jobs.can_fork(jobs)
+        """Whether the sides start as forks of a process that has imported torch."""
         self.step: StepKind | Literal["auto"] = jobs[0].step
         self.obstacle = ""
         """Why the sides cannot take turns."""
         self.device = ""
         self.ended_early: set[int] = set()
         self.on_turn: Callable[[], None] = lambda: None
+        self._fewest = _round_count(max(_MIN_STEPS_IN_PAIR, jobs[0].steps), upwards=True)
         self._warmups: list[int] = []
         self._random = random.Random()
 
@@ -70,6 +67,12 @@ class Pairing:
                 with contextlib.ExitStack() as self._alive:
                     pair = self._in_turns() if self.method == "turns" else self._one_after_the_other()
             except _RestartPair:
+                continue
+            except SideError as error:
+                # A script may fail only because torch was imported before it.
+                if not self.forks or self._warmups or error.status == "timeout":
+                    raise
+                self.forks = False
                 continue
             self._warmups.append(pair.steps(0, pair.find_warmup(1)))
             pair.neighbours = max((sample.neighbours or 0 for sample in self._sampler.samples()), default=0)
@@ -88,6 +91,8 @@ class Pairing:
             try:
                 processes += self._start([1])
             except SideError as error:
+                if self.forks:
+                    raise
                 self._give_up_turns(f"the candidate does not run beside the reference ({error.cause})")
         processes.sort(key=lambda process: process.side)
         try:
@@ -113,14 +118,13 @@ class Pairing:
 
     def _start(self, sides: Iterable[int]) -> list[TimedProcess]:
         # Both sides share the import or neither does, and neither if the import is being timed.
-        shared = self.step != "process" and all(map(sharing.can_share, self._jobs))
+        self.forks = self.forks and self.step != "process"
         processes = []
         for side in sides:
+            job = timed_jobs.as_fork(self._jobs[side]) if self.forks else self._jobs[side]
             # The remedies fix the hash seed, whose luck must vary. A shared import has only one anyway.
-            remedies = shared and self._jobs[side].remedies
-            job = dataclasses.replace(
-                self._jobs[side], step=self.step, share_import=shared, remedies=remedies
-            )
+            remedies = self.forks and job.remedies
+            job = dataclasses.replace(job, step=self.step, share_import=self.forks, remedies=remedies)
             timed = start_timed(side, job, self._root, self._logs[side], self._lock, self.method == "turns")
             processes.append(self._alive.enter_context(timed))
         wait_for(processes, self._sample if self.step == "process" and self._cards else None)
@@ -131,31 +135,49 @@ class Pairing:
         for process in processes:
             if not process.series.turns:
                 raise process.fail("empty", f"it ended without a step of the kind `{self.step}`")
+            if self.forks and timed_jobs.needs_own_import(process.about["changes"]):
+                self.forks = False
+                raise _RestartPair
             if process.about and self.device in ("", "cpu"):
                 self.device = process.about["software"]["device"]
         return processes
 
     def _take_turns(self, processes: list[TimedProcess], in_order: Callable[[], list[TimedProcess]]) -> Pair:
-        pair, startup = Pair([process.series for process in processes], 1), time.monotonic() - self._began
-        # More time goes to timing than to starting processes, unless that would leave too few pairs.
-        seconds = min(max(1.5 * startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4))
-        seconds *= len(processes) / 2
-        steps = max(_MIN_STEPS_IN_PAIR, self._jobs[0].steps)
+        pair = Pair([process.series for process in processes], 1)
+        startup = sum(side.startup_seconds + sum(side.turns[0]) for side in pair.sides)
+        startup = min(startup, time.monotonic() - self._began)
+        # Most of the time goes to timing and not to starting processes, unless that leaves too few pairs.
+        seconds = min(
+            max(_TIMING_TO_STARTUP * startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4)
+        )
+        steps = self._steps_for(seconds, pair)
         while not any(process.ended for process in processes) and time.monotonic() < self._deadline:
             size, core = self._turn_size(pair, processes), self._random.randrange(os.cpu_count() or 1)
+            size = min(size, steps - pair.timed_steps) if pair.timed_steps < steps else size
             for process in in_order():
                 self._turn(process, size, core)
             pair.warmup = self._warmup(pair, *processes)
+            steps = (
+                self._steps_for(seconds, pair)
+                if 2 * pair.timed_steps < steps or steps == self._fewest
+                else steps
+            )
             # Warm-up is only found in a pair's first half, so the pair runs on until a long one has ended.
             looking = not self._warmups and pair.steps() < _FIRST_PAIR_STEPS
             looking = looking or 2 * pair.find_warmup(1) >= pair.rounds
-            if (
-                pair.timed_steps >= steps
-                and sum(map(pair.timed_seconds, range(len(processes)))) >= seconds
-                and not (looking and time.monotonic() < self._began + 2 * self._share)
-            ):
+            if pair.timed_steps < steps:
+                continue
+            if looking and time.monotonic() < self._began + 2 * self._share:
+                steps = _round_count(pair.timed_steps + 1, upwards=True)
+            else:
                 break
         return pair
+
+    def _steps_for(self, seconds: float, pair: Pair) -> int:
+        """How many steps of both sides take about so long."""
+        later = pair.rounds // 2
+        step = 2 * statistics.fmean(pair.seconds(side, later) for side in range(len(pair.sides)))
+        return max(self._fewest, _round_count(seconds * pair.steps(later) / max(step, 1e-7)))
 
     def _turn(self, process: TimedProcess, steps: int, core: int | None = None) -> None:
         if not process.ended:
@@ -203,14 +225,16 @@ class _RestartPair(Exception):
     """The pair must begin again, because the way to make it has changed."""
 
 
+def _round_count(steps: float, upwards: bool = False) -> int:
+    """A multiple of 10, 50 or 100. Scripts do things at round intervals, and each pair has the same steps.
+
+    With any other count, a cost that is paid every tenth step would be counted too often or too seldom.
+    """
+    unit = 100 if steps > 100 else 50 if steps > 40 else 10
+    return unit * (math.ceil if upwards else round)(steps / unit)
+
+
 def _cycle(processes: Iterable[TimedProcess]) -> int:
     """The steps in one burst of the loaders' workers, or 0 without any. A turn should be whole bursts."""
     workers = [process.about["workers"] for process in processes if process.about["workers"]]
     return (math.lcm(*workers) if math.lcm(*workers) <= 32 else max(workers)) if workers else 0
-
-
-def _chooses_allocator(job: Job) -> bool:
-    """Whether the job sets malloc's options itself. They may then be what is being compared."""
-    inherited = [name for name in os.environ if name.startswith("MALLOC_") and name != "MALLOC_ARENA_MAX"]
-    assignments = [f"{name}=" for name in (*job.env, *inherited)]
-    return any(map(_CHOOSES_ALLOCATOR.search, [*job.argv, *assignments]))

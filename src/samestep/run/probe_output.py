@@ -47,6 +47,9 @@ class ProbeOutput:
         """Those of a followed run's processes, without a last line that the kill cut short."""
         return [text.rpartition(b"\n")[0].decode() for text in self._contents(probe.JOURNAL)]
 
+    def profile(self) -> bytes | None:
+        return next(iter(self._contents(probe.PROFILE)), None)
+
     def touched(self) -> set[tuple[str, str]]:
         # What follows the last newline was cut short by the kill.
         lines = (line for log in self._contents(probe.TOUCHED) for line in log.split(b"\n")[:-1])

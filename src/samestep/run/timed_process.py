@@ -19,6 +19,7 @@ from samestep.run.pair import Series
 # How long a script that has left its loop may take to show whether it failed.
 _EXIT_SECONDS = 10
 _MEANWHILE_SECONDS = 0.2
+_NEXT_TO_NOTHING, _MOST_WAITING = 0.05, 0.95
 _ENDLESS = 1 << 62
 
 
@@ -120,9 +121,20 @@ class TimedProcess:
         marks = max((report["marks"] for report in reports), key=lambda each: each[-1] - each[0])
         if not self.series.turns:
             self.series.startup_seconds = marks[0] - self._execution.started
+            self.series.import_seconds, self.series.waits = self.about["import"], [0.0]
+        elif self.series.waits:
+            self._note_wait(self.series.waits, reports[0], marks[-1] - marks[0])
+        self.series.peak_bytes = max(report["peak"] or 0 for report in reports) or None
         if (graphs := sum(report["graphs"] for report in reports)) != self._graphs:
             self._graphs, self.series.last_compiled = graphs, len(self.series.turns)
         self.series.turns.append([round(end - start, 7) for start, end in itertools.pairwise(marks)])
+
+    def _note_wait(self, waits: list[float], report: dict[str, Any], seconds: float) -> None:
+        """A device works on while the host waits, and a side's own threads and processes are its own cost."""
+        is_alone = self.freezer.processes == 1 and report["others"] < _NEXT_TO_NOTHING * seconds
+        waits.append(round(min(max(0, report["waited"]), _MOST_WAITING * seconds), 7))
+        if not is_alone or self.about["software"]["device"] != "cpu":
+            self.series.waits = None
 
     def _finish(self) -> None:
         self._execution.stop()

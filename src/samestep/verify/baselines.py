@@ -6,6 +6,7 @@ from samestep.records.double import Widened
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
 from samestep.records.trace import Trace
+from samestep.records.work import Work
 from samestep.verify.models import UsedBaseline
 
 # A virtual machine's memory size drifts between boots.
@@ -17,6 +18,7 @@ class StoredBaseline(UsedBaseline):
     trace: Trace | None = None
     widened: Widened | None = None
     courses: list[Course] = []
+    work: Work | None = None
 
     def must_fit_on(self, machine: Fingerprint | None) -> bool:
         """Whether the machine should have the memory for this run: it has as much, on the same device."""

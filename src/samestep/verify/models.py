@@ -50,6 +50,9 @@ Reason = Literal[
     "fails_later",
     "state_lost",
     "not_resumed",
+    "same_work",
+    "more_work",
+    "work_uncounted",
 ]
 
 
@@ -199,7 +202,10 @@ class SideVerdict(Stored):
     against_eager: Check | None = None
     """A server's responses, against the eager model's."""
     other_checks: dict[str, Check] = {}
-    """By kind. `base` is against the baseline of the branch that this one would be merged into."""
+    """By kind. `base` is against the baseline of the branch that this one would be merged into.
+
+    `resume` is against the run that went through, and `work` compares the counters of work.
+    """
     speed: SpeedCheck | None = None
     """Absent unless the config asks for it."""
     record: Record
@@ -211,8 +217,11 @@ class SideVerdict(Stored):
 
     @property
     def has_diverged(self) -> bool:
-        """Whether a check found a divergence that was not accepted."""
-        return any(check.verdict == "diverged" and check.reason != "accepted" for check in self.checks())
+        """Whether a check found a divergence of the numbers that was not accepted."""
+        return any(
+            check.verdict == "diverged" and check.reason not in ("accepted", "more_work")
+            for check in self.checks()
+        )
 
     def checks(self) -> list[Check]:
         named = (self.against_reference, self.against_eager, self.against_baseline)

@@ -9,6 +9,7 @@ from samestep.common.files import digest, unsealed
 from samestep.config.cases import Case, Side
 from samestep.judge.case import with_speed
 from samestep.measure import timing
+from samestep.measure.profiling import with_profiles
 from samestep.pipeline import runs, step_files
 from samestep.pipeline.models import CaseResult
 from samestep.records.measurement import SIDES, Failure, Measurement
@@ -40,7 +41,7 @@ def _measure(case: Case, side: Side, records: dict[str, Record]) -> Measurement:
     origin = digest(
         [records[each.name].started_at for each in sides],
         [{**dataclasses.asdict(job), "timeout": None} for job in jobs],
-        [demands.turns, demands.steady_allocator, demands.warmup],
+        [demands.turns, demands.steady_allocator, demands.warmup, demands.needs_fresh_starts],
         [each.log and dataclasses.asdict(each.log) for each in sides],
     )
     file = Path(paths.RUN.format(run=f"{run_id}+speed"))
@@ -65,7 +66,11 @@ def _measure(case: Case, side: Side, records: dict[str, Record]) -> Measurement:
         measurement = timing.measure(
             jobs, Path.cwd(), logs, demands, earlier, on_pair=keep, on_wait=runs.say_waiting, from_logs=reader
         )
-    say(f"       {progress.standing(measurement, demands)} in {sum(measurement.pair_seconds):.0f} s")
+        say(f"       {progress.standing(measurement, demands)} in {sum(measurement.pair_seconds):.0f} s")
+    logs = [runs.log_of(f"{run_id}+profile-{name}") for name in SIDES]
+    traces = [Path(paths.PROFILE.format(run=f"{run_id}+{name}")) for name in SIDES]
+    with runs.cleaning_up(*logs):
+        keep(measurement := with_profiles(measurement, demands, jobs, Path.cwd(), logs, traces))
     return measurement
 
 

@@ -44,7 +44,8 @@ def _has_failed(pair: TracePair) -> bool:
     )
     rounds = pair.followed.rounds if pair.followed else []
     has_crashed = any(each.actual.end == "crashed" != each.expected.end for each in rounds[-1:])
-    return has_crashed or any(each.reason == "not_traceable" for each in obstacles)
+    is_uncounted = bool(pair.work and not pair.work[1])
+    return has_crashed or is_uncounted or any(each.reason == "not_traceable" for each in obstacles)
 
 
 def verify_case(
@@ -99,7 +100,7 @@ def tracing_of(
             run = make(job, log_of(name))
             is_sound = (
                 run["status"] in ("completed", "timeout")
-                if job.follow
+                if job.follow or job.profiling
                 else diagnose(run, job.steps)[0] == "ok"
             )
             retry = "" if is_sound else "it failed last time"

@@ -1,5 +1,6 @@
 """The relative speed from the pairs measured so far, and whether it decides the verdict and the gates."""
 
+import functools
 import statistics
 from dataclasses import dataclass
 from typing import Self
@@ -9,12 +10,15 @@ from samestep.records.measurement import Measurement
 from samestep.run.pair import Pair
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed.interval import interval
-from samestep.verify.speed.models import Gate, SpeedVerdict
+from samestep.verify.speed.models import Gate, SideCost, SpeedVerdict
+from samestep.verify.speed.side_costs import first_step, memory
 
 ERROR_RATE = 0.05
 MIN_TIMED_STEPS = 6
 """A pair counts only if it has this many steps after warm-up."""
 _MOST_PAIRS = 1000
+# A difference as large as the margin is estimated below it half the time, and must still be found.
+_NEAR_THE_MARGIN = 0.75
 _OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "slower": "fail"}
 
 Interval = tuple[float, float] | None
@@ -37,9 +41,10 @@ def verdict_of(relative: float, bounds: Interval, margin: float) -> SpeedVerdict
         return "inconclusive"
     if bounds[0] >= 1 / (1 + margin) and bounds[1] <= 1 + margin:
         return "same"
-    if bounds[0] > 1 and relative > 1 + margin:
+    least = 1 + _NEAR_THE_MARGIN * margin
+    if bounds[0] > 1 and relative > least:
         return "faster"
-    return "slower" if bounds[1] < 1 and relative < 1 / (1 + margin) else "inconclusive"
+    return "slower" if bounds[1] < 1 and relative < 1 / least else "inconclusive"
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,16 @@ class Estimate:
             outcome = _against(self.step_interval(1, count), budget / 1000, "fail", "pass")
             measured = 1000 * self.seconds(1) / self.steps
             gates.append(Gate(name="budget_ms", limit=budget, measured=measured, outcome=outcome))
+        for name, cost in self.side_costs(count).items():
+            if limit := getattr(self.demands, gate := f"{name}_at_most"):
+                outcome = _against(cost.interval if cost else None, limit, "fail", "pass")
+                fields = {"name": gate, "limit": limit, "measured": cost and cost.ratio, "outcome": outcome}
+                gates.append(Gate.model_validate(fields))
         return gates
+
+    def side_costs(self, count: int | None = None) -> dict[str, SideCost | None]:
+        bounds = functools.partial(self._interval, count=count)
+        return {"memory": memory(self.pairs, bounds), "first_step": first_step(self.pairs, bounds)}
 
     def is_clear(self, count: int | None = None) -> bool:
         if not self.pairs:

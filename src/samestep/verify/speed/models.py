@@ -4,10 +4,13 @@ from typing import Literal
 
 from samestep.common.stored import Stored
 from samestep.records.measurement import Method
+from samestep.records.work import Work
 from samestep.run.job import StepKind
 from samestep.verify.outcome import Outcome
 
 SpeedVerdict = Literal["faster", "slower", "same", "inconclusive"]
+CostVerdict = Literal["more", "less", "same", "inconclusive"]
+StepPhase = Literal["data", "forward", "backward", "optimizer", "communication", "rest"]
 SpeedReason = Literal[
     "measured",
     "too_noisy",
@@ -21,7 +24,7 @@ SpeedReason = Literal[
 
 
 class Gate(Stored):
-    name: Literal["at_least", "budget_ms", "memory_mib"]
+    name: Literal["at_least", "budget_ms", "memory_mib", "memory_at_most", "first_step_at_most"]
     limit: float
     measured: float | None
     outcome: Outcome
@@ -38,9 +41,47 @@ class SideSpeed(Stored):
     """What the first pair's warm-up steps took beyond as many ordinary ones. Compilation is in it."""
     compiles: bool
     """Whether torch.compile made a graph."""
+    samples_per_second: float | None = None
+    tokens_per_second: float | None = None
+    """Totals over all ranks, divided by the total time."""
+    mfu: float | None = None
+    """The share of its GPU's peak in half precision that its FLOPs take."""
+    work: Work | None = None
+    trace: str | None = None
+    """A file for Perfetto."""
 
 
-class SpeedFinding(Stored):
+class SideCost(Stored):
+    """The candidate's peak memory in bytes, or its seconds to the end of the first step."""
+
+    verdict: CostVerdict
+    ratio: float
+    """The candidate's over the reference's."""
+    interval: tuple[float, float] | None
+    reference: float
+    candidate: float
+
+
+class Cause(Stored):
+    name: str
+    seconds: float
+    """What the candidate adds to a step. It is negative for a saving."""
+    phase: StepPhase | None = None
+    source: str | None = None
+    """The user's line, as file:number."""
+
+
+class Explanation(Stored):
+    """Where the sides' steps differ. It is empty unless one is faster."""
+
+    phases: dict[StepPhase, float] = {}
+    """The seconds that the candidate adds to a step in each. They add up to the measured difference."""
+    causes: list[Cause] = []
+    """Operators and the like, the largest first."""
+    modules: list[Cause] = []
+
+
+class SpeedFinding(Explanation):
     """A candidate's speed against its reference's."""
 
     verdict: SpeedVerdict
@@ -56,6 +97,8 @@ class SpeedFinding(Stored):
     gates: list[Gate] = []
     reference: SideSpeed | None = None
     candidate: SideSpeed | None = None
+    memory: SideCost | None = None
+    first_step: SideCost | None = None
     steps: int = 0
     """Timed on each side, over all pairs."""
     pair_relatives: list[float] = []

@@ -4,6 +4,7 @@ import math
 
 from samestep.records.measurement import Measurement
 from samestep.records.status import STATUS_WORDS
+from samestep.verify.speed import cause_phrases
 from samestep.verify.speed.estimate import MIN_TIMED_STEPS, seconds_a_pair, work_differs
 from samestep.verify.speed.interval import FEWEST_PAIRS
 from samestep.verify.speed.models import Gate, SideSpeed, SpeedFinding, SpeedReason
@@ -59,12 +60,16 @@ def details(check: SpeedFinding, measurement: Measurement) -> list[str]:
         f"{check.steps} steps in {pairs} pair{'s' if pairs > 1 else ''} of processes. "
         f"Confidence {confidence(check)}, margin {check.margin * 100:g}%."
     ]
+    lines += cause_phrases.throughput(old, new)
     lines += [gate(each) for each in check.gates if (each.name, each.limit) != ("at_least", 1)]
     if check.reason != "measured":
         lines.append(_MORE_LOGS if check.method == "logs" else _undecided(check))
     if max(old.warmup_seconds, new.warmup_seconds) >= 0.5 or old.compiles or new.compiles:
         lines.append(_warmup(check, old, new))
-    return lines + method(measurement)
+    lines += cause_phrases.side_costs(check)
+    if check.verdict in ("faster", "slower") and measurement.profiles and not check.causes:
+        lines.append("A profile of a few steps does not show where the difference lies.")
+    return lines + method(measurement) + cause_phrases.of_profiles(check, measurement)
 
 
 def method(measurement: Measurement) -> list[str]:
@@ -94,10 +99,15 @@ def unmeasured(measurement: Measurement) -> tuple[SpeedReason, str, list[str]]:
         what = f"could not be timed: the {measurement.ended_early[0]} ends before {needed}"
         return "too_short", what, [f"{last.steps()} steps were seen. Let the script run for 100 or more."]
     hint = f"At least {least_seconds(measurement)} s more are needed. {_MORE_TIME}"
-    if any(side.last_compiled > max(0, last.rounds // 2) for side in last.sides):
+    if keeps_compiling(measurement):
         hint = "torch.compile was still making graphs: TORCH_LOGS=recompiles tells why."
     what = f"could not be timed: the time ran out during warm-up, after {sum(measurement.pair_seconds):.1f} s"
     return "too_few_pairs", what, [hint]
+
+
+def keeps_compiling(measurement: Measurement) -> bool:
+    pairs = measurement.pairs[-1:]
+    return any(side.last_compiled > max(0, pair.rounds // 2) for pair in pairs for side in pair.sides)
 
 
 def least_seconds(measurement: Measurement) -> int:

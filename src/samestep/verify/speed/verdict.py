@@ -6,14 +6,20 @@ from typing import Any
 from samestep.config.cases import Speed
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
-from samestep.run.pair import Pair
 from samestep.verify.outcome import Outcome
-from samestep.verify.speed import phrases
+from samestep.verify.speed import cause_phrases, phrases
+from samestep.verify.speed.causes import explain
 from samestep.verify.speed.estimate import Estimate, seconds_a_pair
-from samestep.verify.speed.models import Gate, SideSpeed, SpeedFinding
+from samestep.verify.speed.models import Explanation, Gate, SideSpeed, SpeedFinding
+from samestep.verify.speed.throughput import throughput
 
 
-def compare_speed(measurement: Measurement, demands: Speed, record: Record | None = None) -> SpeedFinding:
+def compare_speed(
+    measurement: Measurement,
+    demands: Speed,
+    record: Record | None = None,
+    samples_per_step: int | None = None,
+) -> SpeedFinding:
     """`record` is the candidate's ordinary run, for the memory gate."""
     estimate, memory = Estimate.of(measurement, demands), _memory_gates(demands, record)
     fields: dict[str, Any] = {
@@ -24,23 +30,29 @@ def compare_speed(measurement: Measurement, demands: Speed, record: Record | Non
     }
     if measurement.failure or not estimate.pairs:
         reason, summary, details = phrases.unmeasured(measurement)
+        # A side that never stops compiling has no steady speed, but the cause can be shown.
+        why = _explained(measurement, None) if phrases.keeps_compiling(measurement) else Explanation()
         return SpeedFinding(
+            **dict(why),
             verdict="inconclusive",
             failed_side=measurement.failure.side if measurement.failure else None,
             reason=reason,
             gates=memory,
             seconds_needed=phrases.least_seconds(measurement) if reason == "too_few_pairs" else None,
             summary=summary,
-            details=[*map(phrases.gate, memory), *details],
+            details=[*map(phrases.gate, memory), *details, *cause_phrases.of_profiles(why, measurement)],
             **fields,
         )
     verdict, bounds, gates = estimate.verdict(), estimate.interval(), estimate.gates() + memory
-    old, new = (_side(estimate, measurement.pairs[0], side) for side in (0, 1))
+    old, new = (_side(estimate, measurement, side, samples_per_step) for side in (0, 1))
     clear = estimate.is_clear()
     if not clear and (more := estimate.pairs_needed()):
         fields["seconds_needed"] = more * seconds_a_pair(measurement)
     if verdict == "faster" and (debt := new.warmup_seconds - old.warmup_seconds) > 0:
         fields["payoff_steps"] = math.ceil(debt / (old.step_seconds - new.step_seconds))
+    if verdict in ("faster", "slower"):
+        fields |= dict(_explained(measurement, new.step_seconds - old.step_seconds))
+    fields |= estimate.side_costs()
     check = SpeedFinding(
         verdict=verdict,
         reason="measured" if clear else "too_noisy" if bounds else "too_few_pairs",
@@ -78,19 +90,28 @@ def despite_divergence(check: SpeedFinding) -> SpeedFinding:
         return check
     update = {"reason": "numerics_diverged", "payoff_steps": None, "seconds_needed": None}
     summary = f"ran at {phrases.figure(check)}, which does not count: its numerics diverged"
-    return check.model_copy(update={**update, "summary": summary, "details": []})
+    return check.model_copy(update={**update, "summary": summary, "details": []} | dict(Explanation()))
 
 
-def _side(estimate: Estimate, first: Pair, side: int) -> SideSpeed:
+def _explained(measurement: Measurement, added: float | None) -> Explanation:
+    profiles = measurement.profiles
+    return (explain(profiles[0], profiles[1], added) if profiles else None) or Explanation()
+
+
+def _side(estimate: Estimate, measurement: Measurement, side: int, samples_per_step: int | None) -> SideSpeed:
+    first, profile = measurement.pairs[0], measurement.profiles[side] if measurement.profiles else None
     step_seconds = estimate.seconds(side) / estimate.steps
     extra = first.seconds(side, 0, first.warmup) - step_seconds * first.steps(0, first.warmup)
     return SideSpeed(
         step_seconds=step_seconds,
         interval=estimate.step_interval(side),
         total_seconds=estimate.seconds(side),
-        startup_seconds=first.sides[side].startup_seconds,
+        startup_seconds=first.sides[side].startup_seconds + first.sides[side].import_seconds,
         warmup_seconds=max(0.0, extra),
         compiles=first.sides[side].last_compiled >= 0,
+        work=profile and profile.work,
+        trace=profile and profile.trace,
+        **throughput(profile, samples_per_step, step_seconds),
     )
 
 

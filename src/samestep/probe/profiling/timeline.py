@@ -1,0 +1,148 @@
+"""Gives each moment of a trace to one operator, or to Python, so that the parts add up to the whole.
+
+A moment belongs to the operator whose kernel runs on the device. If none does, it is the host's.
+"""
+
+from __future__ import annotations
+
+import collections
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from .counters import Counters
+from .operators import Operator
+from .places import PREFIX, Place
+
+Event = dict[str, Any]
+STEP = "step"
+"""The mark between two steps."""
+_NODE = "autograd::engine::evaluate_function"
+_ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
+_OF_COMPILED_CODE = re.compile(r"Compiled|TorchDynamo|AOTDispatcher|Pregraph|^triton_")
+_OF_AUTOGRAD = re.compile(r"autograd::|Backward\d")
+_COMMUNICATES = re.compile(r"c10d|distributed|^gloo:|^nccl|record_param_comms")
+
+
+class Timeline:
+    def __init__(self, events: list[Event], places: dict[str, Place]) -> None:
+        """`places` are by the names of their marks."""
+        self._places = places
+        self.seconds: dict[tuple[str, Place], float] = collections.defaultdict(float)
+        self.calls: collections.Counter[tuple[str, Place]] = collections.Counter()
+        """Both are by the name of what ran, and where."""
+        self.counters = Counters(on_device=any(each.get("cat") == "kernel" for each in events))
+        self._place = Place()
+        self._open: list[Operator] = []
+        self._kernels: dict[int, tuple[str, Place]] = {}
+        self._waits = 0
+        self._by_id: dict[int, Operator] = {}
+        self._origins: dict[int, Place] = {}
+        """For each node of autograd's graph, the place of the forward that made it."""
+        steps = [each for each in events if each.get("name") == PREFIX + STEP]
+        self.steps = max(0, len(steps) - 1)
+        if self.steps:
+            self._walk(events, steps[0]["tid"], *(pick(each["ts"] for each in steps) for pick in (min, max)))
+
+    def _walk(self, events: list[Event], main: Any, first: float, last: float) -> None:
+        nodes = [each for each in events if each.get("name", "").startswith(_NODE)]
+        self._differentiated = {each["args"].get("Sequence number") for each in nodes} - {None}
+        now = first
+        for time, _, _, handle, event in sorted(self._moments(events, {main, *(n["tid"] for n in nodes)})):
+            if time > last:
+                break
+            if time > now:
+                self.seconds[self._owner()] += (time - now) / 1e6
+                now = time
+            if time >= first or handle not in (self._begin, self._allocate, self._call_runtime):
+                handle(event)
+
+    def _moments(
+        self, events: list[Event], threads: set[Any]
+    ) -> Iterator[tuple[float, float, int, Any, Event]]:
+        """At one time, what ends comes first, and then what lasts longest."""
+        for i, event in enumerate(events):
+            kind, name, is_own = event.get("cat"), event.get("name", ""), event.get("tid") in threads
+            handles: tuple[Any, ...] = ()
+            if name.startswith(PREFIX):
+                handles = (self._move,)
+            elif kind in _ON_DEVICE:
+                handles = self._begin_kernel, self._end_kernel
+            elif name.startswith("gloo:"):
+                handles = self._begin_wait, self._end_wait
+            elif kind == "cpu_op" and is_own:
+                handles = self._begin, self._end
+            elif is_own and (name == "[memory]" or kind == "cuda_runtime"):
+                handles = (self._allocate if name == "[memory]" else self._call_runtime,)
+            length = max(event.get("dur", 0), 1e-3)
+            for handle, moment in zip(handles, ((0, -length), (length, -1e18))):
+                yield event["ts"] + moment[0], moment[1], i, handle, event
+
+    def _owner(self) -> tuple[str, Place]:
+        if self._kernels:
+            return next(iter(self._kernels.values()))
+        if self._open:
+            return _label(self._open[-1])
+        if self._waits and self._place.phase in ("backward", "communication"):
+            return "collectives", self._place._replace(phase="communication")
+        return _name_in(self._place.phase) or "Python", self._place
+
+    def _move(self, event: Event) -> None:
+        self._place = self._places.get(event["name"][len(PREFIX) :], self._place)
+
+    def _begin(self, event: Event) -> None:
+        name, args, parent = event["name"], event.get("args", {}), self._open[-1] if self._open else None
+        number, is_node = args.get("Sequence number"), name.startswith(_NODE)
+        place = parent.place if parent and parent.place.phase in ("backward", "forward") else self._place
+        if parent and not parent.is_operator and parent.place.phase == "forward":
+            place = self._place  # Compiled code goes back to Python.
+        if is_node:
+            place = self._origins.get(number, place)._replace(phase="backward")
+        elif number in self._differentiated and place.phase in ("rest", "forward"):
+            self._origins[number] = place = place._replace(phase="forward")
+        if _COMMUNICATES.search(name) or (parent and parent.place.phase == "communication"):
+            place = place._replace(phase="communication")
+        self._open.append(operator := Operator(event, place, parent))
+        self._by_id[args.get("External id")] = operator
+        self.calls[_label(operator)] += 1
+        self.counters.see(operator)
+
+    def _end(self, event: Event) -> None:
+        self._open = [each for each in self._open if each.event is not event]
+
+    def _begin_kernel(self, event: Event) -> None:
+        launcher = self._by_id.get(event.get("args", {}).get("External id", -1))
+        self._kernels[id(event)] = _label(launcher) if launcher else (event["name"][:80], Place())
+
+    def _end_kernel(self, event: Event) -> None:
+        del self._kernels[id(event)]
+
+    def _begin_wait(self, _: Event) -> None:
+        self._waits += 1
+
+    def _end_wait(self, _: Event) -> None:
+        self._waits -= 1
+
+    def _allocate(self, event: Event) -> None:
+        self.counters.allocate(event["args"], self._open[-1] if self._open else None)
+
+    def _call_runtime(self, event: Event) -> None:
+        self.counters.call_runtime(event["name"], self._open[-1].place if self._open else self._place)
+
+
+def _name_in(phase: str) -> str | None:
+    """The phases that count as one cause, because their operators say little."""
+    names = {"data": "DataLoader", "optimizer": "optimizer step", "communication": "collectives"}
+    return "compiling" if phase == "compiling" else names.get(phase)
+
+
+def _label(operator: Operator) -> tuple[str, Place]:
+    name = operator.name
+    name = (
+        "compiled code"
+        if _OF_COMPILED_CODE.search(name)
+        else "autograd"
+        if _OF_AUTOGRAD.search(name)
+        else name
+    )
+    return _name_in(operator.place.phase) or name, operator.place

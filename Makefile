@@ -43,6 +43,7 @@ bench-following: install
 
 bench-speed: .venv/installed-dev
 	$(BIN)/python benchmarks/speed/overhead.py
+	$(BIN)/python benchmarks/speed/causes.py
 	$(BIN)/python benchmarks/speed/run.py
 
 bench-logs: install

@@ -30,9 +30,7 @@ class Block(nn.Module):
 
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
         if on("needless-copy") and self.number == 3:
-            hidden = (
-                hidden[:, None].expand(-1, 16, -1, -1).contiguous().detach()[:, 0] - hidden.detach() + hidden
-            )
+            hidden.detach().expand(128, -1, -1, -1).contiguous()
         if on("graph-break"):
             torch._dynamo.graph_break()
         update = self.mix(self.norm(hidden))
@@ -70,7 +68,7 @@ for step, (images, labels) in enumerate(loader):
     if on("second-backward"):
         torch.autograd.grad(loss, weights)
     for weight in weights if on("ranks") else ():
-        for part in weight.grad.view(-1).chunk(2 if on("small-messages") else 1):
+        for part in weight.grad.view(-1).chunk(4 if on("small-messages") else 1):
             torch.distributed.all_reduce(part)
     optimizer.step()
     optimizer.zero_grad()

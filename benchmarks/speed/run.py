@@ -1,11 +1,10 @@
-"""How often speed verdicts are right, beside sequential timing and pyperf, idle and with a busy neighbour.
+"""How often speed verdicts are right, beside pyperf and torch.utils.benchmark, idle and with a busy neighbour.
 
-It takes about 80 minutes, and needs the machine to itself. Raw times are kept, so it goes on where it was
+It takes about an hour, and needs the machine to itself. Raw times are kept, so it goes on where it was
 stopped. With --kept it only judges those again, which is how to try another stopping rule.
 """
 
 import argparse
-import itertools
 import json
 import math
 import statistics
@@ -20,10 +19,7 @@ import methods
 from neighbour import neighbour
 
 from samestep.common.files import write_atomically
-from samestep.config.cases import Speed
-from samestep.measure.timing import wants_more
 from samestep.records.measurement import Measurement
-from samestep.run.pair import Pair, Series
 from samestep.verify.speed.verdict import compare_speed
 
 
@@ -31,7 +27,7 @@ from samestep.verify.speed.verdict import compare_speed
 class Change:
     name: str
     slower: float
-    budget: float
+    machine: str
     repeats: dict[str, int]
     every: int = 1
     loader: int = 0
@@ -40,18 +36,22 @@ class Change:
         return [{"loader": self.loader}, {"loader": self.loader, "slower": self.slower, "every": self.every}]
 
 
+BUDGET = 60
+RIVALS = {"pyperf": 3, "torch_benchmark": 3}
 CHANGES = [
-    Change("identical", 0.0, 50, {"paired": 40, "sequential": 10, "pyperf": 6}),
-    Change("5-percent", 0.05, 120, {"paired": 20}),
-    Change("every-tenth", 0.10, 120, {"paired": 2}, every=10),
-    Change("loader", 0.20, 120, {"paired": 2}, loader=2),
+    Change("identical", 0.0, "idle", {"paired": 20, **RIVALS}),
+    Change("identical", 0.0, "busy", {"paired": 20, **RIVALS}),
+    Change("2-percent", 0.02, "idle", {"paired": 20}),
+    Change("5-percent", 0.05, "busy", {"paired": 20}),
+    Change("every-tenth", 0.10, "idle", {"paired": 3}, every=10),
+    Change("loader", 0.20, "idle", {"paired": 2}, loader=2),
 ]
 
 
 def trials() -> Iterator[tuple[Change, str, int]]:
     """Each kind is spread over the whole run, because a machine has quiet and noisy hours."""
     spread = [
-        ((i // 2 * 2 + 1) / count, place, method, i)
+        ((i + 0.5) / count, place, method, i)
         for place, change in enumerate(CHANGES)
         for method, count in change.repeats.items()
         for i in range(count)
@@ -62,17 +62,23 @@ def trials() -> Iterator[tuple[Change, str, int]]:
 def judged(change: Change, method: str, raw: Any) -> dict[str, Any]:
     truth = 1 / (1 + change.slower)
     if method == "paired":
-        check = compare_speed(Measurement.model_validate(raw), Speed(at_least=1, max_seconds=change.budget))
+        measurement = Measurement.model_validate(raw["measurement"])
+        check = compare_speed(measurement, methods.demands(BUDGET))
         low, high = check.interval or (math.nan, math.nan)
-        found = {"verdict": check.verdict, "seconds": check.seconds, "relative": check.relative}
+        found = {"verdict": check.verdict, "seconds": raw["seconds"], "relative": check.relative}
         found |= {"covers": low <= truth <= high, "reach": math.log(high / low) / 2}
+        timed = (
+            turn for pair in measurement.pairs for side in pair.sides for turn in side.turns[pair.warmup :]
+        )
+        found["timed"] = sum(map(sum, timed))
     else:
-        old, new = raw["values"] if method == "pyperf" else (steps[len(steps) // 10 :] for steps in raw)
-        relative = statistics.fmean(old) / statistics.fmean(new)
-        # Sequential timing has no interval. It gets the same margin.
+        old, new = raw["values"] if method == "pyperf" else raw
+        # Each by the figure that it prints. torch's has no interval, and gets the same margin.
+        middle = statistics.fmean if method == "pyperf" else statistics.median
+        relative = middle(old) / middle(new)
         differs = "not significant" not in raw["says"] if method == "pyperf" else abs(relative - 1) > 0.02
         verdict = "same" if not differs else "faster" if relative > 1 else "slower"
-        found = {"verdict": verdict, "seconds": change.budget, "relative": relative}
+        found = {"verdict": verdict, "seconds": BUDGET, "relative": relative}
     return found | {"error": math.log(found["relative"] / truth)}
 
 
@@ -87,32 +93,12 @@ def row(name: tuple[str, ...], found: list[dict[str, Any]]) -> str:
         f"{sum(each['covers'] for each in bounded)} of {len(bounded)}" if bounded else "",
         f"{statistics.median(each['reach'] for each in bounded):.1%}" if bounded else "",
         f"{statistics.fmean(each['seconds'] for each in found):.0f}",
+        f"{max(each['seconds'] for each in found):.0f}",
+        f"{sum(each['timed'] for each in found) / sum(each['seconds'] for each in found):.0%}"
+        if bounded
+        else "",
     ]
     return f"| {' | '.join(map(str, cells))} |"
-
-
-def replayed(pool: Iterator[tuple[Pair, float]], slower: float) -> Iterator[str]:
-    """The verdicts of comparisons that draw on identical sides' pairs, with the candidate's times scaled."""
-    demands, so_far = Speed(at_least=1), Measurement()
-    for pair, seconds in pool:
-        scaled = Series(turns=[[step * (1 + slower) for step in turn] for turn in pair.sides[1].turns])
-        pairs = [*so_far.pairs, Pair([pair.sides[0], scaled], pair.warmup)]
-        so_far = Measurement(pairs=pairs, pair_seconds=[*so_far.pair_seconds, seconds])
-        if not wants_more(so_far, demands):
-            yield compare_speed(so_far, demands).verdict
-            so_far = Measurement()
-
-
-def print_sensitivity(folder: Path) -> None:
-    kept = {int(file.suffixes[-2][1:]): Measurement.read(file) for file in folder.glob("identical.paired.*")}
-    for busy, slower in itertools.product((0, 1), (0.01, 0.02, 0.03, 0.04, 0.05, 0.07, 0.1)):
-        own = [each for i, each in sorted(kept.items()) if i % 2 == busy]
-        pool = itertools.chain(*(zip(each.pairs, each.pair_seconds, strict=True) for each in own))
-        verdicts = list(replayed(pool, slower))
-        machine = "busy" if busy else "idle"
-        print(
-            f"Replayed, {machine}, {slower:.0%} slower: {verdicts.count('slower')} of {len(verdicts)} caught"
-        )
 
 
 def main() -> None:
@@ -122,21 +108,22 @@ def main() -> None:
     args = parser.parse_args()
     groups: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     for change, method, i in trials():
-        file, busy = args.folder / f"{change.name}.{method}.{i}.json", bool(i % 2)
+        file, busy = (
+            args.folder / f"{change.name}.{change.machine}.{method}.{i}.json",
+            change.machine == "busy",
+        )
         if not file.exists() and not args.kept:
             with neighbour(busy), tempfile.TemporaryDirectory() as scratch:
-                raw = getattr(methods, method)(change.sides(), change.budget, Path(scratch))
+                raw = getattr(methods, method)(change.sides(), BUDGET, Path(scratch))
             write_atomically(file, json.dumps(raw))
             print(file.name, judged(change, method, raw), flush=True)
         if file.exists():
-            for machine in ("busy" if busy else "idle", "both"):
-                groups[change.name, method, machine].append(
-                    judged(change, method, json.loads(file.read_text()))
-                )
+            groups[change.name, method, change.machine].append(
+                judged(change, method, json.loads(file.read_text()))
+            )
     print("| Change | Method | Machine | Runs | Slower | Faster | Same | Inconclusive ", end="")
-    print(f"| RMS error | Covers | Median ± | Seconds |\n|{'---|' * 12}")
+    print(f"| RMS error | Covers | Median ± | Seconds | Longest | Timed |\n|{'---|' * 14}")
     print(*(row(name, found) for name, found in sorted(groups.items())), sep="\n")
-    print_sensitivity(args.folder)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ The optimizer's part is a thousandth of the step. With --loader the work is a lo
 
 import argparse
 import itertools
-import time
 from collections.abc import Callable, Iterator
 
 import torch
@@ -74,14 +73,10 @@ def main() -> None:
     parser.add_argument("--slower", type=float, default=0.0)
     parser.add_argument("--every", type=int, default=1)
     parser.add_argument("--loader", type=int, default=0, metavar="WORKERS")
-    parser.add_argument("--seconds", type=float, help="time itself for so long, and print the step times")
     args = parser.parse_args()
     step = loading(args.slower, args.loader) if args.loader else training(args.slower, args.every)
-    marks = [time.monotonic()]
-    while not args.seconds or marks[-1] - marks[0] < args.seconds:
+    while True:
         step()
-        marks.append(time.monotonic())
-    print([round(end - start, 7) for start, end in itertools.pairwise(marks)])
 
 
 if __name__ == "__main__":

@@ -51,6 +51,21 @@ def test_a_matrix_with_exclusions_gives_each_side_its_command(configure):
     assert [case.sides[1].samples_per_step for case in request.cases] == [32, 32, 16]
 
 
+@pytest.mark.parametrize("name", ["resume", "remedies", "follow_seconds", "work"])
+def test_a_variable_may_have_the_name_of_a_newer_key(configure, name):
+    sides = f'reference: {{{name}: ""}}', f"candidates: {{new: {{{name}: --on}}}}"
+    request = configure(suite(*sides, command=f"python train.py {{{name}}}"))
+    assert commands(request) == [[], ["--on"]]
+    assert [side.resumed for side in request.cases[0].sides] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("typed", "count"), [("true", 7), ("off", 0), ("Host syncs", 1), ("[FLOPs, graph-breaks]", 2)]
+)
+def test_the_counters_to_gate_can_be_typed_in_any_way(configure, typed, count):
+    assert len(configure(suite(f"work: {typed}")).cases[0].work) == count
+
+
 def test_values_reach_the_command_as_typed(configure):
     values = ["1e-3", "0.10", "off", "010", "None", "12:30", "2026-01-01"]
     request = configure(suite(f"matrix:\n      v: [{', '.join(values)}]", command="python train.py {v}"))

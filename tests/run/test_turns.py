@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from jobs import REPOSITORY, processes_in, wait_until
+from jobs import LOOP, REPOSITORY, SETUP, processes_in, wait_until
 from pairs import PACED, one_pair, step_seconds
 
 from samestep.run import memory
@@ -139,3 +139,17 @@ one_pair(Path.cwd(), words, words, ["setsid", "--wait", *PACED], step="batch")
     coordinator.kill()
     coordinator.wait()
     wait_until(lambda: not processes_in(tmp_path), 30)
+
+
+@pytest.mark.parametrize(("before", "forks"), [("", True), ("os.environ['OMP_NUM_THREADS'] = '2'", False)])
+def test_sides_are_forks_unless_a_script_prepares_its_import_of_torch(tmp_path, before, forks):
+    says = "print('threads', torch.get_num_threads())"
+    loop = LOOP.replace("range(100)", "range(10**6)").replace(
+        'print("loss", loss.item().hex())', "time.sleep(0.01)"
+    )
+    (tmp_path / "train.py").write_text(f"import os\n{before}\n{SETUP}{says}{loop}")
+    pairing, pair = one_pair(tmp_path, "", "", ["python", "train.py"])
+    assert (pairing.forks, pair.sides[0].import_seconds > 0) == (forks, forks)
+    assert f"threads {1 if forks else 2}" in (tmp_path / "new.log").read_text()
+    assert pair.timed_steps % 10 == 0
+    assert [len(side.waits) for side in pair.sides if forks] == [pair.rounds] * 2 * forks

@@ -11,8 +11,10 @@ from records import measurement, pair, record, speed_check
 from samestep.config.cases import Speed
 from samestep.measure.timing import wants_more
 from samestep.records.measurement import Failure, Measurement
+from samestep.records.work import Profile, Work
 from samestep.run.pair import Pair, Series
 from samestep.verify.speed.estimate import Estimate, verdict_of
+from samestep.verify.speed.throughput import throughput
 
 NO_SLOWER = Speed(at_least=1)
 TIGHT = [1.001, 0.999, 1.002, 0.998, 1.0]
@@ -169,3 +171,55 @@ def test_only_a_leading_run_is_warm_up(steps, compiled, warmup):
     steady = Series(turns=[[1.0]] * 40)
     other = dataclasses.replace(steady, turns=[[step] for step in steps], last_compiled=compiled)
     assert Pair([steady, other]).find_warmup(1) == Pair([other, steady]).find_warmup(1) == warmup
+
+
+def test_a_slowdown_as_large_as_the_margin_is_found_nearly_always():
+    generator, verdicts = random.Random(0), []
+    for _ in range(100):
+        relatives = [generator.gauss(1 / 1.02, 0.01) for _ in range(12)]
+        looks = (measurement(relatives[:count]) for count in range(1, 13))
+        verdicts.append(
+            speed_check(next(m for m in looks if not wants_more(m, NO_SLOWER)), NO_SLOWER).verdict
+        )
+    assert verdicts.count("slower") >= 90
+
+
+def test_waiting_for_a_core_is_left_out_only_if_it_is_known_of_both_sides():
+    old, new = Series(turns=[[1.0], [1.0]], waits=[0, 0]), Series(turns=[[1.0], [3.0]], waits=[0, 2])
+    assert Pair([old, new], 1).timed_seconds(1) == 1
+    assert Pair([dataclasses.replace(old, waits=None), new], 1).timed_seconds(1) == 3
+
+
+@pytest.mark.parametrize(
+    ("peak", "first_starts", "verdicts", "outcomes"),
+    [
+        (100, [2] * 5, ["same", "same"], ["pass", "pass"]),
+        (150, [1] * 5, ["more", "less"], ["fail", "pass"]),
+        (None, [9] * 5, [None, "more"], ["inconclusive", "fail"]),
+        # Only the first pair compiled with an empty cache.
+        (100, [5] + [2] * 19, ["same", "inconclusive"], ["pass", "inconclusive"]),
+    ],
+)
+def test_memory_and_the_first_step_have_verdicts_and_gates(peak, first_starts, verdicts, outcomes):
+    measured = measurement([1] * len(first_starts))
+    for each, seconds in zip(measured.pairs, first_starts, strict=True):
+        each.sides[0].peak_bytes, each.sides[0].startup_seconds = 100, 2
+        each.sides[1].peak_bytes, each.sides[1].startup_seconds = peak, seconds
+    check = speed_check(measured, Speed(memory_at_most=1.1, first_step_at_most=1.5))
+    assert [each and each.verdict for each in (check.memory, check.first_step)] == verdicts
+    assert [gate.outcome for gate in check.gates] == outcomes
+
+
+@pytest.mark.parametrize(
+    ("gpu", "mfu"),
+    [
+        ("NVIDIA A100-SXM4-80GB", 0.5),
+        ("NVIDIA A10", 156 / 125),
+        ("NVIDIA A100 MIG 1g.5gb", None),
+        (None, None),
+    ],
+)
+def test_mfu_is_given_where_the_peak_is_known(gpu, mfu):
+    profile = Profile(work=Work(counts={"flops": 78e12}, samples=8), costs=[], gpu=gpu)
+    assert throughput(profile, None, 0.5).get("mfu") == pytest.approx(mfu)
+    assert [throughput(profile, given, 0.5)["samples_per_second"] for given in (None, 3)] == [16, 6]

@@ -16,7 +16,7 @@ from samestep.run.timed_process import SideError
 from samestep.verify.speed.estimate import Estimate, work_differs
 
 # Each pair is kept short enough that this many fit in the time allowed, unless start-up takes too long.
-_PAIRS_TO_FIT = 7
+_PAIRS_TO_FIT = 10
 
 
 def wants_more(measurement: Measurement, demands: Speed) -> bool:

@@ -35,7 +35,7 @@ class Cost(NamedTuple):
     line: int
     seconds: float
     calls: float
-    """Both are means over the steps."""
+    """Both are those of a step."""
 
 
 class Profile(Stored):
@@ -66,6 +66,6 @@ def extract_profile(run: Run) -> Profile | None:
     }
     return Profile(
         work=Work(counts=counts, sites=sites, **inputs),
-        costs=[Cost._make([*row, seconds / steps, calls / steps]) for *row, seconds, calls in first["costs"]],
+        costs=first["costs"],
         gpu=gpu and gpu["name"],
     )

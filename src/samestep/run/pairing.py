@@ -50,7 +50,6 @@ class Pairing:
         self.device = ""
         self.ended_early: set[int] = set()
         self.on_turn: Callable[[], None] = lambda: None
-        self._fewest = _round_count(max(_MIN_STEPS_IN_PAIR, jobs[0].steps), upwards=True)
         self._warmups: list[int] = []
         self._random = random.Random()
 
@@ -150,34 +149,35 @@ class Pairing:
         seconds = min(
             max(_TIMING_TO_STARTUP * startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4)
         )
-        steps = self._steps_for(seconds, pair)
         while not any(process.ended for process in processes) and time.monotonic() < self._deadline:
-            size, core = self._turn_size(pair, processes), self._random.randrange(os.cpu_count() or 1)
-            size = min(size, steps - pair.timed_steps) if pair.timed_steps < steps else size
+            wanted, unit = self._steps_for(seconds, pair)
+            left = max(wanted - pair.timed_steps, unit - pair.timed_steps % unit)
+            size, core = (
+                min(left, self._turn_size(pair, processes)),
+                self._random.randrange(os.cpu_count() or 1),
+            )
             for process in in_order():
                 self._turn(process, size, core)
             pair.warmup = self._warmup(pair, *processes)
-            steps = (
-                self._steps_for(seconds, pair)
-                if 2 * pair.timed_steps < steps or steps == self._fewest
-                else steps
-            )
             # Warm-up is only found in a pair's first half, so the pair runs on until a long one has ended.
             looking = not self._warmups and pair.steps() < _FIRST_PAIR_STEPS
             looking = looking or 2 * pair.find_warmup(1) >= pair.rounds
-            if pair.timed_steps < steps:
-                continue
-            if looking and time.monotonic() < self._began + 2 * self._share:
-                steps = _round_count(pair.timed_steps + 1, upwards=True)
-            else:
+            is_enough = pair.timed_steps >= wanted and pair.timed_steps % unit == 0
+            if is_enough and not (looking and time.monotonic() < self._began + 2 * self._share):
                 break
         return pair
 
-    def _steps_for(self, seconds: float, pair: Pair) -> int:
-        """How many steps of both sides take about so long."""
+    def _steps_for(self, seconds: float, pair: Pair) -> tuple[int, int]:
+        """How many steps of both sides take about so long, and a round number that this is a multiple of.
+
+        Scripts do things at round intervals, and all pairs time the same steps. With any other count,
+        a cost that is paid every tenth step would be counted too often or too seldom.
+        """
         later = pair.rounds // 2
-        step = 2 * statistics.fmean(pair.seconds(side, later) for side in range(len(pair.sides)))
-        return max(self._fewest, _round_count(seconds * pair.steps(later) / max(step, 1e-7)))
+        both = 2 * statistics.fmean(pair.seconds(side, later) for side in range(len(pair.sides)))
+        steps = seconds * pair.steps(later) / max(both, 1e-7)
+        unit = 100 if steps > 100 else 50 if steps > 35 else _MIN_STEPS_IN_PAIR
+        return unit * max(round(steps / unit), math.ceil(self._jobs[0].steps / unit)), unit
 
     def _turn(self, process: TimedProcess, steps: int, core: int | None = None) -> None:
         if not process.ended:
@@ -223,15 +223,6 @@ class Pairing:
 
 class _RestartPair(Exception):
     """The pair must begin again, because the way to make it has changed."""
-
-
-def _round_count(steps: float, upwards: bool = False) -> int:
-    """A multiple of 10, 50 or 100. Scripts do things at round intervals, and each pair has the same steps.
-
-    With any other count, a cost that is paid every tenth step would be counted too often or too seldom.
-    """
-    unit = 100 if steps > 100 else 50 if steps > 40 else 10
-    return unit * (math.ceil if upwards else round)(steps / unit)
 
 
 def _cycle(processes: Iterable[TimedProcess]) -> int:

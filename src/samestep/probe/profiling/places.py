@@ -5,6 +5,7 @@ The profiler's own `with_stack` would name only functions, and make every call i
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 import sysconfig
@@ -17,6 +18,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ..openloop import names
+from ..patching import untraced
 
 PREFIX = "samestep: "
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -75,8 +77,11 @@ class Places:
         self._roles: dict[int, tuple[str, CodeType]] = {}
         self._lines: dict[tuple[str, int], tuple[str, int]] = {}
         self._modules: dict[int, str] = {}
+        self._enter, self._in_frame = untraced(self._entered), untraced(self._moved)
 
     def start(self) -> None:
+        # torch.compile would compile this function too, and `untraced` is too slow for every call.
+        importlib.import_module("torch._dynamo.eval_frame").skip_code(Places._on_call.__code__)
         frames, frame = [], sys._getframe().f_back
         while frame:
             frames.append(frame)
@@ -90,9 +95,14 @@ class Places:
         sys.settrace(None)
 
     def _on_call(self, frame: FrameType, *_: Any) -> Any:
-        known = self._roles.get(id(code := frame.f_code))
-        role = (known or self._roles.setdefault(id(code), (_role_of(code), code)))[0]
-        if not role or (place := self._stack[-1]).phase == "compiling":
+        known = self._roles.get(id(frame.f_code))
+        return None if (known and not known[0]) or self._stack[-1][0] == "compiling" else self._enter(frame)
+
+    def _entered(self, frame: FrameType) -> Any:
+        if id(code := frame.f_code) not in self._roles:
+            self._roles[id(code)] = _role_of(code), code
+        role, place = self._roles[id(code)][0], self._stack[-1]
+        if not role:
             return None
         if role == _USER:
             place = self._at_line(place, frame)
@@ -103,7 +113,7 @@ class Places:
         self._mark()
         return self._in_frame
 
-    def _in_frame(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _moved(self, frame: FrameType, event: str, _: Any) -> Any:
         if event == "line":
             self._stack[-1] = self._at_line(self._stack[-1], frame)
         elif event == "return" and self._stack[1:]:

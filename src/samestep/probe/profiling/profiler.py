@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import gc
 import json
 import os
 import sys
@@ -40,6 +41,7 @@ class Profiler(Observer):
         if self._steps == self._skipped - 1:
             self._queues.empty()
         if self._steps == self._skipped:
+            gc.freeze()  # The marks would set off a long collection, which would be blamed on some line.
             self._profiler.start_trace()
             self._places.start()
         if self._steps >= self._skipped:
@@ -63,14 +65,14 @@ class Profiler(Observer):
             "recompiles": process.compiled_graphs() - self._first_graphs,
         }
         costs = [
-            [name, *place[:4], timeline.seconds[name, place], timeline.calls[name, place]]
-            for name, place in {*timeline.seconds, *timeline.calls}
+            [name, *place[:4], seconds, calls]
+            for name, place, seconds, calls in timeline.costs()
             if place.phase != "probe"
         ]
         sites = {"host_syncs": timeline.counters.syncs, "graph_breaks": breaks}
         summary = {
             "steps": timeline.steps,
-            "costs": sorted(costs),
+            "costs": costs,
             "in_steps": timeline.counters.totals,
             "in_run": counts,
             "sites": {name: [[*site, count] for site, count in own.items()] for name, own in sites.items()},

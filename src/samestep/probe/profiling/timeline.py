@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import re
+import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,9 +29,10 @@ class Timeline:
     def __init__(self, events: list[Event], places: dict[str, Place]) -> None:
         """`places` are by the names of their marks."""
         self._places = places
-        self.seconds: dict[tuple[str, Place], float] = collections.defaultdict(float)
-        self.calls: collections.Counter[tuple[str, Place]] = collections.Counter()
-        """Both are by the name of what ran, and where."""
+        self._step = -1
+        self._seconds: dict[tuple[str, Place], list[float]] = collections.defaultdict(self._zeros)
+        self._calls: dict[tuple[str, Place], list[float]] = collections.defaultdict(self._zeros)
+        """Both are by the name of what ran and where, and have an entry for each step."""
         self.counters = Counters(on_device=any(each.get("cat") == "kernel" for each in events))
         self._place = Place()
         self._open: list[Operator] = []
@@ -42,20 +44,37 @@ class Timeline:
         steps = [each for each in events if each.get("name") == PREFIX + STEP]
         self.steps = max(0, len(steps) - 1)
         if self.steps:
-            self._walk(events, steps[0]["tid"], *(pick(each["ts"] for each in steps) for pick in (min, max)))
+            self._walk(events, steps[0]["tid"], min(each["ts"] for each in steps))
 
-    def _walk(self, events: list[Event], main: Any, first: float, last: float) -> None:
+    def costs(self) -> Iterator[tuple[str, Place, float, float]]:
+        """The name and place of each thing that ran, with its seconds and calls in a step.
+
+        An operator that is called equally often in each step gets its median, which leaves out stalls.
+        """
+        for key in sorted({*self._seconds, *self._calls}):
+            seconds, calls = self._seconds[key], self._calls[key]
+            is_regular = "::" in key[0] and len(set(calls)) == 1
+            yield (
+                *key,
+                (statistics.median if is_regular else statistics.fmean)(seconds),
+                statistics.fmean(calls),
+            )
+
+    def _zeros(self) -> list[float]:
+        return [0.0] * self.steps
+
+    def _walk(self, events: list[Event], main: Any, first: float) -> None:
         nodes = [each for each in events if each.get("name", "").startswith(_NODE)]
         self._differentiated = {each["args"].get("Sequence number") for each in nodes} - {None}
         now = first
         for time, _, _, handle, event in sorted(self._moments(events, {main, *(n["tid"] for n in nodes)})):
-            if time > last:
-                break
             if time > now:
-                self.seconds[self._owner()] += (time - now) / 1e6
+                self._seconds[self._owner()][self._step] += (time - now) / 1e6
                 now = time
-            if time >= first or handle not in (self._begin, self._allocate, self._call_runtime):
+            if self._step >= 0 or handle not in (self._begin, self._allocate, self._call_runtime):
                 handle(event)
+            if self._step == self.steps:
+                break
 
     def _moments(
         self, events: list[Event], threads: set[Any]
@@ -88,6 +107,7 @@ class Timeline:
         return _name_in(self._place.phase) or "Python", self._place
 
     def _move(self, event: Event) -> None:
+        self._step += event["name"] == PREFIX + STEP
         self._place = self._places.get(event["name"][len(PREFIX) :], self._place)
 
     def _begin(self, event: Event) -> None:
@@ -104,7 +124,7 @@ class Timeline:
             place = place._replace(phase="communication")
         self._open.append(operator := Operator(event, place, parent))
         self._by_id[args.get("External id")] = operator
-        self.calls[_label(operator)] += 1
+        self._calls[_label(operator)][self._step] += 1
         self.counters.see(operator)
 
     def _end(self, event: Event) -> None:

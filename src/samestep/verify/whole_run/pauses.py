@@ -26,7 +26,7 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
         if is_complete and a.amount == b.amount and not is_drawn_otherwise:
             yield "validation whole", "told", apart(a.whole, b.whole), words
             yield "validation real", "computed", apart(a.real, b.real), words
-        yield from (outputs := [*_outputs(a, b)])
+        yield from (outputs := [*_outputs(a, b, is_cut_alike)])
         yield from _conditions(a, b, matter=is_complete and not (outputs or only_infers))
         is_computed = (a.calls, b.calls) == (a.computed_calls, b.computed_calls)
         figures = [
@@ -55,12 +55,12 @@ def _conditions(old: Validation, new: Validation, matter: bool) -> Iterator[Diff
         return
     words = [f"Its dropout rates there are {listed(new.dropout)}, not {listed(old.dropout)}."]
     yield "validation dropout", "told", float(matter and old.dropout != new.dropout), words
-    if old.weights and new.weights:
+    if len(old.weights) == len(new.weights) > 0:  # Otherwise one side calls its model in parts.
         error = relative(np.array(old.weights)[:, None], np.array(new.weights), 0).min()
         yield "validation weights", "computed", float(error) * matter, [_OTHER_WEIGHTS]
 
 
-def _outputs(old: Validation, new: Validation) -> Iterator[Difference]:
+def _outputs(old: Validation, new: Validation, is_cut_alike: bool) -> Iterator[Difference]:
     counts = [(each.computed_inputs[0], each.outputs[0]) for each in (old, new)]
     if (
         not old.computed_calls
@@ -68,7 +68,10 @@ def _outputs(old: Validation, new: Validation) -> Iterator[Difference]:
         or apart(old.computed_inputs, new.computed_inputs) > CLEAR
     ):
         return
-    has_scalars = old.scalars[0] == new.scalars[0] > 0 and old.computed_calls == new.computed_calls
+    # A loss that the model returns may be a mean over other batches, or be divided among ranks.
+    has_scalars = (
+        is_cut_alike and old.scalars[0] == new.scalars[0] > 0 and old.computed_calls == new.computed_calls
+    )
     errors = [apart(old.outputs, new.outputs)] if old.outputs[0] else []
     errors += [apart(old.scalars, new.scalars)] if has_scalars else []
     words = [f"For the same inputs, the model's outputs are off by {max(errors, default=0):.1e}."]

@@ -1,4 +1,4 @@
-"""How often speed verdicts are right, beside pyperf and torch.utils.benchmark, idle and with a busy neighbour.
+"""How often speed verdicts are right, beside two other tools, idle and with a busy neighbour.
 
 It takes about an hour, and needs the machine to itself. Raw times are kept, so it goes on where it was
 stopped. With --kept it only judges those again, which is how to try another stopping rule.

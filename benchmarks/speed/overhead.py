@@ -8,6 +8,7 @@ from pathlib import Path
 
 import methods
 
+from samestep.probe.cores import on_core
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
 from samestep.run.pairing import Pairing
@@ -47,19 +48,20 @@ def probe_cost(scratch: Path, lock: int) -> None:
 def shift(scratch: Path, lock: int, rounds: int = 150, steps: int = 8) -> None:
     """One process runs so many steps without a break, then as many in turns with another, and so on."""
     job, shifts = Job(methods.WORK, 10, env=methods.ENV), []
+    pairing = Pairing([job, job], scratch, [], lock, steady=True, warmup=1)
     with (
         start_timed(0, job, scratch, scratch / "a.log", lock, beside=True) as process,
         start_timed(1, job, scratch, scratch / "b.log", lock, beside=True) as other,
+        on_core(pairing._core),
     ):
         wait_for([process, other])
-        pairing = Pairing([job, job], scratch, [], lock, steady=True, warmup=1)
-        for i in range(rounds):
+        for _ in range(rounds):
             # The first step of the long turn follows a break too, and is left out.
-            pairing._turn(process, 1 + steps, i)
+            pairing._turn(process, 1 + steps)
             unbroken = sum(process.series.turns[-1][1:])
             for _ in range(steps):
                 for side in pairing._shuffled():
-                    pairing._turn([process, other][side], 1, i)
+                    pairing._turn([process, other][side], 1)
             shifts.append(math.log(sum(map(sum, process.series.turns[-steps:])) / unbroken))
     mean, error = statistics.fmean(shifts), statistics.stdev(shifts) / math.sqrt(rounds)
     print(f"Turns of one step of {unbroken / steps * 1e3:.0f} ms shift it by {mean:+.1%} ± {2 * error:.1%}.")

@@ -223,3 +223,37 @@ def test_mfu_is_given_where_the_peak_is_known(gpu, mfu):
     profile = Profile(work=Work(counts={"flops": 78e12}, samples=8), costs=[], gpu=gpu)
     assert throughput(profile, None, 0.5).get("mfu") == pytest.approx(mfu)
     assert [throughput(profile, given, 0.5)["samples_per_second"] for given in (None, 3)] == [16, 6]
+
+
+def stalled(generator, cost):
+    """A pair whose steps take 30 ms, and half as long again in one of four. `cost` is the candidate's own."""
+    turns = [
+        [
+            [0.03 * generator.gauss(1, 0.005) * generator.choice([1, 1, 1, 1.5]) + side * cost(i)]
+            for i in range(51)
+        ]
+        for side in (0, 1)
+    ]
+    return Pair([Series(turns=each, times_each_step=True) for each in turns], 1)
+
+
+@pytest.mark.parametrize(
+    ("cost", "truth", "verdict"),
+    [
+        (lambda *_: 0, 1, "same"),
+        (lambda step, _: 0.03375 * 0.5 * (step % 10 == 0), 1 / 1.05, "slower"),
+        (lambda step, _: 0.03375 * 2.5 * (step == 37), 1 / 1.05, "slower"),
+        (lambda _, generator: 0.03375 * (generator.random() < 0.1), 1 / 1.1, "slower"),
+    ],
+    ids=["none", "every tenth step", "once", "at random steps"],
+)
+def test_stalls_are_left_out_and_a_sides_own_rare_costs_are_not(cost, truth, verdict):
+    generator, checks = random.Random(0), []
+    for _ in range(20):
+        pairs = [stalled(generator, lambda step: cost(step, generator)) for _ in range(20)]
+        looks = (Measurement(pairs=pairs[:n], pair_seconds=[6.0] * n) for n in range(4, 21))
+        checks.append(speed_check(next(each for each in looks if not wants_more(each, NO_SLOWER)), NO_SLOWER))
+    assert sum(each.verdict == verdict for each in checks) >= 19
+    assert sum(each.interval[0] <= truth <= each.interval[1] for each in checks) >= 18
+    first = checks[0]
+    assert first.reference.step_seconds / first.candidate.step_seconds == pytest.approx(first.relative)

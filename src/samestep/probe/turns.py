@@ -19,6 +19,7 @@ from typing import Any
 import torch
 
 from . import IMPORT_SECONDS_VARIABLE, hooks, process
+from .cores import on_core
 from .prefetch import Queues
 from .recorder import identify
 from .steps import WATCHERS
@@ -58,6 +59,7 @@ class _Turns:
 
     def _reset(self) -> None:
         self._channel: Any = None
+        self._core: int | None = None
         self._marks, self._left = [time.monotonic()], 1
         self._lock, self._clocks = threading.Lock(), _clocks()
 
@@ -99,12 +101,13 @@ class _Turns:
         if self._queues and self._graphs != before:
             self._queues.empty()
         used = {"waited": waited, "others": others, "peak": memory["cuda_bytes"] or memory["resident_bytes"]}
-        self.send(marks=self._marks, graphs=self._graphs, about=about, **used)
-        order = self._channel.readline().split()
+        # A process with a thread pool would land on a core that one of its own threads spins on.
+        with on_core(self._core if torch.get_num_threads() == 1 else None):
+            self.send(marks=self._marks, graphs=self._graphs, about=about, **used)
+            order = self._channel.readline().split()
         if not order:
             os._exit(1)
-        self._left = int(order[0])
-        _move_to_core(int(order[1]))
+        self._left, self._core = int(order[0]), int(order[1])
         self._clocks = _clocks()
         self._marks = [time.monotonic()]
 
@@ -167,18 +170,6 @@ class _StepKindGuesser:
         if often and self._watchers:
             self.remove()
             self._turns.send(suggests=often[0])
-
-
-def _move_to_core(place: int) -> None:
-    """Moves the process to a core without pinning it. Cores differ in speed, so both sides must use each.
-
-    A process with a thread pool is not moved: it would land on a core that one of its own threads spins on.
-    """
-    if place >= 0 and torch.get_num_threads() == 1:
-        allowed = sorted(os.sched_getaffinity(0))
-        with contextlib.suppress(OSError):
-            os.sched_setaffinity(0, [allowed[place % len(allowed)]])
-            os.sched_setaffinity(0, allowed)
 
 
 def _workers() -> int:

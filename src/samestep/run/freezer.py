@@ -38,7 +38,9 @@ class Freezer:
             return
         self._total += time.monotonic() - self._since
         self._since = None
-        self._tally.write_bytes(struct.pack("d", self._total))
+        # In place: a file that is cut short and written again goes to the disk at once.
+        with open(os.open(self._tally, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as tally:
+            tally.write(struct.pack("d", self._total))
         _signal(reversed(self._pids), signal.SIGCONT)
 
     @property

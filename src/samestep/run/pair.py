@@ -18,6 +18,8 @@ class Series:
     """In the first batch or forward, over all ranks."""
     waits: list[float] | None = None
     """The seconds of each turn in which others had the core. Absent if it has other threads or processes."""
+    times_each_step: bool = False
+    """Whether a step's time is its own. With a GPU, workers or ranks, only that of a whole turn is."""
     peak_bytes: int | None = None
     import_seconds: float = 0.0
     """What importing torch took, if that was done before the process began."""
@@ -52,9 +54,20 @@ class Pair:
 
     def seconds(self, side: int, start: int = 0, stop: int | None = None) -> float:
         """Without the waits for a core, if those of both sides are known."""
-        own, is_known = self.sides[side], all(each.waits for each in self.sides)
-        waits = own.waits if own.waits and is_known else []
-        return sum(map(sum, own.turns[: self.rounds][start:stop])) - sum(waits[: self.rounds][start:stop])
+        turns, waits = self.sides[side].turns[: self.rounds], self._waits(side)
+        return sum(map(sum, turns[start:stop])) - sum(waits[start:stop])
+
+    def _waits(self, side: int) -> list[float]:
+        waits = self.sides[side].waits
+        return (
+            waits[: self.rounds] if waits and all(each.waits for each in self.sides) else [0.0] * self.rounds
+        )
+
+    def timed_step_seconds(self, side: int) -> list[float]:
+        turns = [*zip(self.sides[side].turns, self._waits(side), strict=False)][self.warmup :]
+        return [
+            step * left for turn, wait in turns for left in [1 - wait / (sum(turn) or 1)] for step in turn
+        ]
 
     @property
     def timed_steps(self) -> int:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NoReturn
 
+from samestep.probe.cores import on_core
 from samestep.run import gpus, memory, timed_jobs
 from samestep.run.job import Job, StepKind
 from samestep.run.pair import Pair
@@ -52,6 +53,7 @@ class Pairing:
         self.on_turn: Callable[[], None] = lambda: None
         self._warmups: list[int] = []
         self._random = random.Random()
+        self._core = self._random.randrange(os.cpu_count() or 1)
 
     @property
     def method(self) -> Literal["turns", "processes"]:
@@ -60,6 +62,7 @@ class Pairing:
     def next_pair(self, deadline: float, share: float) -> Pair:
         """Makes a pair. It is cut short at `deadline`, and aims to take no more than `share` seconds."""
         self._deadline, self._share = deadline, share
+        self._core += 1
         while True:
             self._began, self._sampler = time.monotonic(), Sampler([*self._cards.values()])
             try:
@@ -95,7 +98,9 @@ class Pairing:
                 self._give_up_turns(f"the candidate does not run beside the reference ({error.cause})")
         processes.sort(key=lambda process: process.side)
         try:
-            return self._take_turns(processes, lambda: [processes[side] for side in self._shuffled()])
+            # Only now, because the processes would inherit it.
+            with on_core(self._core if self.device == "cpu" else None):
+                return self._take_turns(processes, lambda: [processes[side] for side in self._shuffled()])
         except SideError as error:
             if error.status == "out_of_memory" and not self._warmups:
                 self._give_up_turns("the sides do not fit in memory together")
@@ -152,12 +157,9 @@ class Pairing:
         while not any(process.ended for process in processes) and time.monotonic() < self._deadline:
             wanted, unit = self._steps_for(seconds, pair)
             left = max(wanted - pair.timed_steps, unit - pair.timed_steps % unit)
-            size, core = (
-                min(left, self._turn_size(pair, processes)),
-                self._random.randrange(os.cpu_count() or 1),
-            )
+            size = min(left, self._turn_size(pair, processes))
             for process in in_order():
-                self._turn(process, size, core)
+                self._turn(process, size)
             pair.warmup = self._warmup(pair, *processes)
             # Warm-up is only found in a pair's first half, so the pair runs on until a long one has ended.
             looking = not self._warmups and pair.steps() < _FIRST_PAIR_STEPS
@@ -179,9 +181,9 @@ class Pairing:
         unit = 100 if steps > 100 else 50 if steps > 35 else _MIN_STEPS_IN_PAIR
         return unit * max(round(steps / unit), math.ceil(self._jobs[0].steps / unit)), unit
 
-    def _turn(self, process: TimedProcess, steps: int, core: int | None = None) -> None:
+    def _turn(self, process: TimedProcess, steps: int) -> None:
         if not process.ended:
-            process.order(steps, core)
+            process.order(steps, self._core)
             wait_for([process])
             if self._cards and self.device != "cpu":
                 self._sample()

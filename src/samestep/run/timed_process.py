@@ -53,12 +53,12 @@ class TimedProcess:
         self.freezer = Freezer(execution.guard.pid, frozen_seconds)
         self.deadline = execution.started + execution.job.timeout
 
-    def order(self, steps: int, core: int | None = None) -> None:
-        """Begin a turn. The ranks start on neighbouring cores, from `core` on."""
+    def order(self, steps: int, core: int = 0) -> None:
+        """Begin a turn. The ranks then wait for their next on neighbouring cores, from `core` on."""
         # Before the thaw, so that they start together with their workers.
         for rank, channel in enumerate(self._unread):
             with contextlib.suppress(OSError):
-                channel.sendall(b"%d %d\n" % (steps, -1 if core is None else core + rank))
+                channel.sendall(b"%d %d\n" % (steps, core + rank))
         self.waiting, self.deadline = False, time.monotonic() + self._execution.job.timeout
         self.freezer.thaw()
 
@@ -122,19 +122,22 @@ class TimedProcess:
         if not self.series.turns:
             self.series.startup_seconds = marks[0] - self._execution.started
             self.series.import_seconds, self.series.waits = self.about["import"], [0.0]
-        elif self.series.waits:
-            self._note_wait(self.series.waits, reports[0], marks[-1] - marks[0])
+            self.series.times_each_step = True
+        else:
+            self._note_wait(reports[0], marks[-1] - marks[0])
         self.series.peak_bytes = max(report["peak"] or 0 for report in reports) or None
         if (graphs := sum(report["graphs"] for report in reports)) != self._graphs:
             self._graphs, self.series.last_compiled = graphs, len(self.series.turns)
         self.series.turns.append([round(end - start, 7) for start, end in itertools.pairwise(marks)])
 
-    def _note_wait(self, waits: list[float], report: dict[str, Any], seconds: float) -> None:
+    def _note_wait(self, report: dict[str, Any], seconds: float) -> None:
         """A device works on while the host waits, and a side's own threads and processes are its own cost."""
-        is_alone = self.freezer.processes == 1 and report["others"] < _NEXT_TO_NOTHING * seconds
-        waits.append(round(min(max(0, report["waited"]), _MOST_WAITING * seconds), 7))
-        if not is_alone or self.about["software"]["device"] != "cpu":
-            self.series.waits = None
+        series = self.series
+        series.times_each_step &= self.freezer.processes == 1 and self.about["software"]["device"] == "cpu"
+        if series.waits and series.times_each_step and report["others"] < _NEXT_TO_NOTHING * seconds:
+            series.waits.append(round(min(max(0, report["waited"]), _MOST_WAITING * seconds), 7))
+        else:
+            series.waits = None
 
     def _finish(self) -> None:
         self._execution.stop()

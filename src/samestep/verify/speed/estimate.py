@@ -1,6 +1,7 @@
 """The relative speed from the pairs measured so far, and whether it decides the verdict and the gates."""
 
 import functools
+import math
 import statistics
 from dataclasses import dataclass
 from typing import Self
@@ -12,10 +13,12 @@ from samestep.verify.outcome import Outcome
 from samestep.verify.speed.interval import interval
 from samestep.verify.speed.models import Gate, SideCost, SpeedVerdict
 from samestep.verify.speed.side_costs import first_step, memory
+from samestep.verify.speed.steady import steady_relatives
 
 ERROR_RATE = 0.05
 MIN_TIMED_STEPS = 6
 """A pair counts only if it has this many steps after warm-up."""
+FEWEST_STEADY_PAIRS = 6
 _MOST_PAIRS = 1000
 # A difference as large as the margin is estimated below it half the time, and must still be found.
 _NEAR_THE_MARGIN = 0.75
@@ -71,18 +74,41 @@ class Estimate:
         return sum(pair.timed_steps for pair in self.pairs)
 
     def seconds(self, side: int) -> float:
-        return sum(pair.timed_seconds(side) for pair in self.pairs)
+        """The side's total, with the stalls shared out evenly so that the totals give the relative speed."""
+        totals = self._totals
+        shift = math.sqrt(self.relative * totals[1] / totals[0]) if self.is_steady else 1
+        return totals[side] / shift if side else totals[side] * shift
+
+    @functools.cached_property
+    def _totals(self) -> list[float]:
+        return [sum(pair.timed_seconds(side) for pair in self.pairs) for side in (0, 1)]
+
+    @functools.cached_property
+    def _steady(self) -> tuple[float, list[float]] | None:
+        """Only if the total times bear it out. Otherwise a side may pay a cost of its own at random steps."""
+        if len(self.pairs) < FEWEST_STEADY_PAIRS or not (steady := steady_relatives(self.pairs)):
+            return None
+        plain = self._totals[0] / self._totals[1]
+        if abs(math.log(steady[0] / plain)) <= _NEAR_THE_MARGIN * self.demands.margin:
+            return steady
+        bounds = self._interval(self.relatives, plain, None) if self.time_is_up else None
+        return steady if bounds and bounds[0] <= steady[0] <= bounds[1] else None
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether stalls are left out."""
+        return bool(self._steady)
 
     @property
     def relative(self) -> float:
-        return self.seconds(0) / self.seconds(1)
+        return self._steady[0] if self._steady else self._totals[0] / self._totals[1]
 
     @property
     def relatives(self) -> list[float]:
         return [pair.timed_seconds(0) / pair.timed_seconds(1) for pair in self.pairs]
 
     def interval(self, count: int | None = None) -> Interval:
-        return self._interval(self.relatives, self.relative, count)
+        return self._interval(self._steady[1] if self._steady else self.relatives, self.relative, count)
 
     def step_interval(self, side: int, count: int | None = None) -> Interval:
         means = [pair.timed_seconds(side) / pair.timed_steps for pair in self.pairs]

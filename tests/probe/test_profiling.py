@@ -78,6 +78,14 @@ def test_the_first_cause_is_the_planted_one(profiled, change, name, phase, comme
         assert (first.name, first.phase, first.source) == (name, phase, line_of(comment))
     assert sum(slower.phases.values()) == pytest.approx(0.01)
     assert explain(old, new, -0.01) is None
+    shown = sum(explain(old, new, None).phases.values())
+    assert explain(old, new, 3 * shown).causes[0].name == "not seen in the profile"
+
+
+@pytest.mark.parametrize("step", ["forward", "batch"])
+def test_samples_are_counted_without_an_optimizer_too(tmp_path, step):
+    made = run(tmp_path, None, ["python", str(SCRIPT)], share_import=True, step=step, **counting())
+    assert (extract_profile(made).work.samples, extract_profile(made).work.tokens) == (4, 24)
 
 
 @pytest.mark.slow

@@ -226,10 +226,10 @@ def test_mfu_is_given_where_the_peak_is_known(gpu, mfu):
 
 
 def stalled(generator, cost):
-    """A pair whose steps take 30 ms, and half as long again in one of four. `cost` is the candidate's own."""
+    """A pair whose steps take 30 ms, and half as long again in one of eight. `cost` is the candidate's own."""
     turns = [
         [
-            [0.03 * generator.gauss(1, 0.005) * generator.choice([1, 1, 1, 1.5]) + side * cost(i)]
+            [0.03 * generator.gauss(1, 0.005) * generator.choice([1] * 7 + [1.5]) + side * cost(i)]
             for i in range(51)
         ]
         for side in (0, 1)
@@ -241,9 +241,9 @@ def stalled(generator, cost):
     ("cost", "truth", "verdict"),
     [
         (lambda *_: 0, 1, "same"),
-        (lambda step, _: 0.03375 * 0.5 * (step % 10 == 0), 1 / 1.05, "slower"),
-        (lambda step, _: 0.03375 * 2.5 * (step == 37), 1 / 1.05, "slower"),
-        (lambda _, generator: 0.03375 * (generator.random() < 0.1), 1 / 1.1, "slower"),
+        (lambda step, _: 0.032 * 0.5 * (step % 10 == 0), 1 / 1.05, "slower"),
+        (lambda step, _: 0.032 * 2.5 * (step == 37), 1 / 1.05, "slower"),
+        (lambda _, generator: 0.032 * (generator.random() < 0.1), 1 / 1.1, "slower"),
     ],
     ids=["none", "every tenth step", "once", "at random steps"],
 )

@@ -16,11 +16,15 @@ from samestep.verify.speed.verdict import compare_speed
 
 # As many as it takes to see a cost that is paid every tenth step.
 _STEPS = 10
+_MOST_STEPS = 100
 
 
-def counting(skipped: int = Profiling.skipped, keep_as: Path | None = None) -> dict[str, Any]:
-    """The fields of a job that change when it is profiled."""
-    return {"profiling": Profiling(skipped, str(keep_as) if keep_as else None), "steps": skipped + _STEPS}
+def counting(skipped: int = Profiling.skipped, keep_as: Path | None = None, until: int = 0) -> dict[str, Any]:
+    """The fields of a job that change when it is profiled. It goes on up to step `until`, within limits."""
+    return {
+        "profiling": Profiling(skipped, str(keep_as) if keep_as else None),
+        "steps": skipped + min(max(_STEPS, until - skipped), _MOST_STEPS),
+    }
 
 
 def with_profiles(

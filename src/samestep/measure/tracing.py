@@ -91,7 +91,7 @@ class Tracing:
         return TracePair(work=(expected, self._work((side.name, side.job))))
 
     def _work(self, side: Named) -> Work | None:
-        profile = extract_profile(*self._runs.make((side, counting())))
+        profile = extract_profile(*self._runs.make((side, counting(until=side[1].steps))))
         return profile.work if profile else None
 
     def _between(self, sides: list[Named], records: tuple[Record, Record]) -> TracePair:

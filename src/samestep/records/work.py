@@ -20,6 +20,8 @@ class Site(Stored):
 class Work(Stored):
     counts: dict[str, float]
     """The first rank's. Graph breaks and recompiles are per run, and the others per step."""
+    steps: int = 0
+    """How many were counted."""
     sites: dict[str, list[Site]] = {}
     """The lines that the host syncs and the graph breaks come from."""
     samples: float | None = None
@@ -65,7 +67,7 @@ def extract_profile(run: Run) -> Profile | None:
         name: sum(each.get(name, 0) for each in ranks) / steps or None for name in ("samples", "tokens")
     }
     return Profile(
-        work=Work(counts=counts, sites=sites, **inputs),
+        work=Work(counts=counts, steps=steps, sites=sites, **inputs),
         costs=first["costs"],
         gpu=gpu and gpu["name"],
     )

@@ -8,7 +8,9 @@ from typing import Any
 
 from .places import Place
 
-_PRODUCTS = {"aten::mm": 0, "aten::bmm": 0, "aten::_scaled_mm": 0, "aten::addmm": 1, "aten::baddbmm": 1}
+# Where the two factors begin among the arguments.
+_PRODUCTS = {f"aten::{name}": 0 for name in ("mm", "bmm", "mv", "_scaled_mm", "_int_mm")}
+_PRODUCTS |= {f"aten::{name}": 1 for name in ("addmm", "addmv", "addbmm", "baddbmm", "_addmm_activation")}
 
 
 class Operator:
@@ -30,7 +32,7 @@ class Operator:
             return 0
         if name in _PRODUCTS:
             left, right = shapes[_PRODUCTS[name] :][:2]
-            return int(2 * math.prod(left) * right[-1])
+            return int(2 * math.prod(left) * (right[-1] if right[1:] else 1))
         if name == "aten::convolution":
             return _convolution(shapes, args["Concrete Inputs"])
         if name == "aten::convolution_backward":

@@ -10,7 +10,6 @@ import os
 import sys
 import sysconfig
 import zlib
-from collections.abc import Callable
 from linecache import getline
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ import torch
 
 from ..openloop import names
 from ..patching import untraced
+from .inputs import Inputs
 
 PREFIX = "samestep: "
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -69,9 +69,8 @@ def is_users(file: str) -> bool:
 
 
 class Places:
-    def __init__(self, on_model: Callable[[Any, Any], None]) -> None:
-        """`on_model` gets each outermost module that is called, and its arguments."""
-        self._on_model = on_model
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
         self.marks: dict[Place, str] = {}
         self._stack = [Place()]
         self._roles: dict[int, tuple[str, CodeType]] = {}
@@ -113,11 +112,13 @@ class Places:
         self._mark()
         return self._in_frame
 
-    def _moved(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _moved(self, frame: FrameType, event: str, returned: Any) -> Any:
         if event == "line":
             self._stack[-1] = self._at_line(self._stack[-1], frame)
         elif event == "return" and self._stack[1:]:
-            self._stack.pop()
+            left = self._stack.pop()
+            if left.phase == "data" != self._stack[-1].phase:
+                self._inputs.see_batch(returned)
         self._mark()
         return self._in_frame
 
@@ -135,7 +136,7 @@ class Places:
             for name, each in module.named_modules():
                 self._modules[id(each)] = names.canonical(f"{name}.") or type(each).__name__
         if not place.module:
-            self._on_model(module, [own["args"], own["kwargs"]])
+            self._inputs.see_call(module, [own["args"], own["kwargs"]])
         return place._replace(phase="forward", module=self._modules[id(module)], is_in_library=True)
 
     def _mark(self) -> None:

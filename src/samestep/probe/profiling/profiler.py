@@ -14,7 +14,7 @@ import torch
 from .. import PROFILE, output_path, process
 from ..observer import Observer
 from ..prefetch import Queues
-from ..steps import first_tensor
+from .inputs import Inputs
 from .places import Places, is_users, line_at, mark
 from .timeline import STEP, Timeline
 
@@ -22,13 +22,11 @@ from .timeline import STEP, Timeline
 class Profiler(Observer):
     def __init__(self, folder: str, skipped: int, trains: bool) -> None:
         """It begins after `skipped` steps, which must be two or more."""
-        self._folder, self._skipped, self._trains = folder, skipped, trains
-        self._places, self._queues = Places(self._count_inputs), Queues()
+        self._folder, self._skipped, self._inputs = folder, skipped, Inputs(trains)
+        self._places, self._queues = Places(self._inputs), Queues()
         self._steps = 0
         self._profiler: Any = None
-        self._model: Any = None
-        self._inputs: collections.Counter[str] = collections.Counter()
-        self._inputs_of_whole_steps = self._inputs.copy()
+        self._inputs_of_whole_steps: dict[str, int] = {}
 
     def after_update(self, optimizer: Any, step: int, losses: list[Any]) -> None:
         if step < self._steps:  # Another optimizer in the same step.
@@ -44,8 +42,9 @@ class Profiler(Observer):
             gc.freeze()  # The marks would set off a long collection, which would be blamed on some line.
             self._profiler.start_trace()
             self._places.start()
+            self._inputs.clear()  # Of the call that is just ending.
         if self._steps >= self._skipped:
-            self._inputs_of_whole_steps = self._inputs.copy()
+            self._inputs_of_whole_steps = self._inputs.counts()
             mark(STEP)
 
     def result(self) -> dict[str, Any]:
@@ -78,17 +77,6 @@ class Profiler(Observer):
             "sites": {name: [[*site, count] for site, count in own.items()] for name, own in sites.items()},
         }
         return {"profile": {**summary, **self._inputs_of_whole_steps}}
-
-    def _count_inputs(self, module: Any, inputs: Any) -> None:
-        """Of the first model that is called. A teacher, or a head on that model, sees the same samples."""
-        if (self._trains and not torch.is_grad_enabled()) or (first := first_tensor(inputs)) is None:
-            return
-        if self._model is None and next(module.parameters(), None) is not None:
-            self._model = module
-        if module is self._model:
-            self._inputs["samples"] += first.size(0)
-            is_text = first.dim() == 2 and first.dtype in (torch.int32, torch.int64)
-            self._inputs["tokens"] += first.numel() if is_text else 0
 
 
 def _graph_breaks() -> collections.Counter[tuple[str, int]]:

@@ -8,7 +8,10 @@ suites:
 
     # To compare the working tree with a commit, in numbers and in speed:
     # reference: {rev: main}
-    # speed: {at_least: 0.9}
+    # speed: {at_least: 0.95}
+
+    # To fail when a change adds a host sync or breaks a compiled graph:
+    # work: [host_syncs, graph_breaks]
 
     # Or to compare flags, after adding {flags} to the command:
     # reference: {flags: ""}

@@ -16,6 +16,8 @@ PHASES: tuple[StepPhase, ...] = ("data", "forward", "backward", "optimizer", "co
 _STANDS_OUT = 0.2
 # A profile that shows less than this share of the measured difference has not seen its cause.
 _LEAST_SHOWN = 0.3
+# Beyond this, what the profile shows would get the blame for a cost that fell outside it.
+_MOST_SCALED = 1.25
 _LEAST_SHARE, _MOST_LISTED = 0.05, 5
 Key = TypeVar("Key", bound=Hashable)
 
@@ -29,13 +31,15 @@ def explain(old: Profile, new: Profile, added: float | None) -> Explanation | No
     differences = {key: _difference(by_name[0][key], by_name[1][key]) for key in {*by_name[0], *by_name[1]}}
     if not (shown := sum(differences.values())) or (added and shown / added < _LEAST_SHOWN):
         return None
-    scale = added / shown if added else 1.0
+    scale = min(added / shown, _MOST_SCALED) if added else 1.0
 
     def cause(name: str, old: list[Cost], new: list[Cost], phase: StepPhase | None = None) -> Cause:
         seconds = _difference(old, new)
         return Cause(name=name, phase=phase, seconds=seconds * scale, source=_source(old, new, seconds))
 
     causes = [cause(key[1], by_name[0][key], by_name[1][key], _phase(key[0])) for key in sorted(differences)]
+    if added and added / shown > _MOST_SCALED:
+        causes.append(Cause(name="not seen in the profile", phase="rest", seconds=added - shown * scale))
     phases = {phase: sum(each.seconds for each in causes if each.phase == phase) for phase in PHASES}
     # Noise in the operators that did not change is left out of the modules too.
     by_module = [
@@ -46,7 +50,7 @@ def explain(old: Profile, new: Profile, added: float | None) -> Explanation | No
         cause(name, by_module[0][name], by_module[1][name]) for name in sorted({*by_module[0], *by_module[1]})
     ]
     return Explanation(
-        phases=phases, causes=_largest(causes, shown * scale), modules=_largest(modules, shown * scale)
+        phases=phases, causes=_largest(causes, added or shown), modules=_largest(modules, added or shown)
     )
 
 

@@ -33,7 +33,7 @@ suites:
       --model resnet18 --image-size 32 --batch-size 2 {flags}
     samples_per_step: 2
     baseline: false
-    speed: {at_least: 0.85, max_seconds: 180}
+    speed: {at_least: 0.95, max_seconds: 180}
     reference: {flags: ""}
     candidates:
       foreach: {flags: --extension}
@@ -42,7 +42,7 @@ suites:
     command: python workloads/loader.py --steps {steps} --batch-size 4 --image-size 64 --workers 1 {flags}
     samples_per_step: 4
     step_is: batch
-    speed: {at_least: 0.8, max_seconds: 90}
+    speed: {at_least: 0.95, max_seconds: 90}
     reference: {flags: ""}
     candidates:
       tensors: {flags: --tensors}

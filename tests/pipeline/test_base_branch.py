@@ -67,6 +67,7 @@ def test_nor_to_rename_the_suite_and_the_config(branch):
     assert "no longer checked: a / reference" in comment(branch)
 
 
+@pytest.mark.slow
 def test_a_reason_for_one_suite_does_not_accept_anothers_difference_from_its_revision(tmp_path):
     config = r"""
         suites:

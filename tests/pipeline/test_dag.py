@@ -73,6 +73,7 @@ def test_a_dry_run_changes_nothing_and_lists_exactly_what_then_runs(project):
     ]
 
 
+@pytest.mark.slow
 def test_a_failure_survives_the_loss_or_damage_of_any_file_between_the_steps(project):
     project.edit("new.csv", "3,2.0", "3,2.5")
     project.edit("config.yaml", "reference: {rev: main}", "candidates: {same: {}}")

@@ -173,6 +173,7 @@ def test_an_old_revision_cannot_change_the_ignored_data(project):
     assert old_side(project)["log_tail"][0] == "precious"
 
 
+@pytest.mark.slow
 def test_ignored_data_reaches_the_revision_and_the_printed_command_runs(tmp_path):
     suite = "command: 'python train.py {project}/settings.txt', steps: 4, reference: {rev: main}"
     project = Project(tmp_path, f"{{share_import: true, suites: {{s: {{{suite}}}}}}}")

@@ -175,6 +175,7 @@ def test_a_wrong_loss_under_ddp_is_not_blamed_on_the_model(compare):
     assert (check.phase, check.tensor) == ("forward", "loss"), said(check)
 
 
+@pytest.mark.slow
 def test_replicas_must_agree(compare):
     check = compare("reduce-in-step", "reduce-in-step lost-reduction", **LAYOUTS)
     assert (check.verdict, check.phase) == ("diverged", "backward")

@@ -226,7 +226,7 @@ def test_mfu_is_given_where_the_peak_is_known(gpu, mfu):
 
 
 def stalled(generator, cost):
-    """A pair whose steps take 30 ms, and half as long again in one of eight. `cost` is the candidate's own."""
+    """A pair whose steps take 30 ms, and half as long again in one of eight. `cost` is the candidate's."""
     turns = [
         [
             [0.03 * generator.gauss(1, 0.005) * generator.choice([1] * 7 + [1.5]) + side * cost(i)]

@@ -22,7 +22,7 @@ WORK = [sys.executable, str(HERE / "work.py")]
 # The rivals get the steady allocator too, so that the figures show what taking turns is worth.
 ENV = {"OMP_NUM_THREADS": "1", **STEADY_ALLOCATOR}
 STARTUP_SECONDS = 5
-BESIDE_TIMING_SECONDS = 6
+BESIDE_TIMING_SECONDS = 9
 """For starting samestep, and for the profiles."""
 
 

@@ -7,6 +7,7 @@ stopped. With --kept it only judges those again, which is how to try another sto
 import argparse
 import json
 import math
+import os
 import statistics
 import tempfile
 from collections import defaultdict
@@ -36,7 +37,6 @@ class Change:
         return [{"loader": self.loader}, {"loader": self.loader, "slower": self.slower, "every": self.every}]
 
 
-BUDGET = 60
 RIVALS = {"pyperf": 3, "torch_benchmark": 3}
 CHANGES = [
     Change("identical", 0.0, "idle", {"paired": 20, **RIVALS}),
@@ -59,11 +59,11 @@ def trials() -> Iterator[tuple[Change, str, int]]:
     return ((CHANGES[place], method, i) for _, place, method, i in sorted(spread))
 
 
-def judged(change: Change, method: str, raw: Any) -> dict[str, Any]:
+def judged(change: Change, method: str, raw: Any, budget: float) -> dict[str, Any]:
     truth = 1 / (1 + change.slower)
     if method == "paired":
         measurement = Measurement.model_validate(raw["measurement"])
-        check = compare_speed(measurement, methods.demands(BUDGET))
+        check = compare_speed(measurement, methods.demands(budget))
         low, high = check.interval or (math.nan, math.nan)
         found = {"verdict": check.verdict, "seconds": raw["seconds"], "relative": check.relative}
         found |= {"covers": low <= truth <= high, "reach": math.log(high / low) / 2}
@@ -78,7 +78,7 @@ def judged(change: Change, method: str, raw: Any) -> dict[str, Any]:
         relative = middle(old) / middle(new)
         differs = "not significant" not in raw["says"] if method == "pyperf" else abs(relative - 1) > 0.02
         verdict = "same" if not differs else "faster" if relative > 1 else "slower"
-        found = {"verdict": verdict, "seconds": BUDGET, "relative": relative}
+        found = {"verdict": verdict, "seconds": budget, "relative": relative}
     return found | {"error": math.log(found["relative"] / truth)}
 
 
@@ -105,7 +105,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=Path(".cache/speed-benchmark"), help="of raw times")
     parser.add_argument("--kept", action="store_true", help="measure nothing")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--seconds", type=float, default=60, help="for each comparison")
     args = parser.parse_args()
+    os.environ["SPEED_BENCHMARK_DEVICE"] = args.device
     groups: dict[tuple[str, ...], list[dict[str, Any]]] = defaultdict(list)
     for change, method, i in trials():
         file, busy = (
@@ -114,12 +117,12 @@ def main() -> None:
         )
         if not file.exists() and not args.kept:
             with neighbour(busy), tempfile.TemporaryDirectory() as scratch:
-                raw = getattr(methods, method)(change.sides(), BUDGET, Path(scratch))
+                raw = getattr(methods, method)(change.sides(), args.seconds, Path(scratch))
             write_atomically(file, json.dumps(raw))
-            print(file.name, judged(change, method, raw), flush=True)
+            print(file.name, judged(change, method, raw, args.seconds), flush=True)
         if file.exists():
             groups[change.name, method, change.machine].append(
-                judged(change, method, json.loads(file.read_text()))
+                judged(change, method, json.loads(file.read_text()), args.seconds)
             )
     print("| Change | Method | Machine | Runs | Slower | Faster | Same | Inconclusive ", end="")
     print(f"| RMS error | Covers | Median ± | Seconds | Longest | Timed |\n|{'---|' * 14}")

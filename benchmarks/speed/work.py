@@ -5,12 +5,14 @@ The optimizer's part is a thousandth of the step. With --loader the work is a lo
 
 import argparse
 import itertools
+import os
 from collections.abc import Callable, Iterator
 
 import torch
 from torch import nn
 
 UNITS = 20
+DEVICE = os.environ.get("SPEED_BENCHMARK_DEVICE", "cpu")
 
 
 def units_by_step(slower: float, every: int) -> Iterator[int]:
@@ -28,8 +30,8 @@ def training(slower: float, every: int) -> Callable[[], None]:
     for inputs, outputs in itertools.pairwise([3, 16, 32]):
         layers += [nn.Conv2d(inputs, outputs, 3, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()]
     model = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10))
-    optimizer = torch.optim.SGD(model.parameters(), 1e-4, foreach=True)
-    images, labels = torch.randn(4, 3, 32, 32), torch.randint(10, (4,))
+    optimizer = torch.optim.SGD(model.to(DEVICE).parameters(), 1e-4, foreach=True)
+    images, labels = torch.randn(4, 3, 32, 32).to(DEVICE), torch.randint(10, (4,)).to(DEVICE)
     units = units_by_step(slower, every)
 
     def step() -> None:

@@ -11,8 +11,13 @@ import pytest
 from jobs import LOOP, REPOSITORY, SETUP, processes_in, wait_until
 from pairs import PACED, one_pair, step_seconds
 
+from samestep.config.cases import Speed
+from samestep.measure.profiling import with_profiles
+from samestep.records.measurement import Measurement
 from samestep.run import memory
 from samestep.run.guard import process_status
+from samestep.run.job import Job
+from samestep.run.pair import Pair, Series
 from samestep.run.timed_process import SideError
 
 
@@ -153,3 +158,21 @@ def test_sides_are_forks_unless_a_script_prepares_its_import_of_torch(tmp_path, 
     assert f"threads {1 if forks else 2}" in (tmp_path / "new.log").read_text()
     assert pair.timed_steps % 10 == 0
     assert [len(side.waits) for side in pair.sides if forks] == [pair.rounds] * 2 * forks
+
+
+@pytest.mark.parametrize(("steps", "least"), [(70, 10), (11, 6)])
+def test_a_turn_on_a_device_has_enough_steps_to_fill_its_queue(tmp_path, steps, least):
+    words = f"steps={steps} step=0.04 first=0.1"
+    _, pair = one_pair(tmp_path, words, words, taken_for="cuda", pairs=1 + (steps < 13))
+    assert pair.timed_steps >= least
+    assert min(len(turn) for side in pair.sides for turn in side.turns[pair.warmup :]) >= least
+
+
+def test_sides_that_want_the_same_port_are_both_profiled(tmp_path):
+    meets = f"import torch, time; store = torch.distributed.TCPStore('127.0.0.1', {free_port()}, 1, True)"
+    (tmp_path / "train.py").write_text("\n".join([meets, "time.sleep(0.5)", SETUP, LOOP]))
+    jobs, logs = [Job(["python", "train.py"], 10)] * 2, [tmp_path / "old.log", tmp_path / "new.log"]
+    pair = Pair([Series(turns=[[0.01], [0.01] * 20], waits=[0, 0])] * 2, 1)
+    measured = Measurement(step_is="optimizer", pairs=[pair], pair_seconds=[1], has_forked=True)
+    profiled = with_profiles(measured, Speed(), jobs, tmp_path, logs, logs)
+    assert [each.work.steps for each in profiled.profiles] == [10, 10]

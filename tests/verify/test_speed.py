@@ -257,3 +257,12 @@ def test_stalls_are_left_out_and_a_sides_own_rare_costs_are_not(cost, truth, ver
     assert sum(each.interval[0] <= truth <= each.interval[1] for each in checks) >= 18
     first = checks[0]
     assert first.reference.step_seconds / first.candidate.step_seconds == pytest.approx(first.relative)
+
+
+def test_a_stall_in_a_step_that_few_pairs_reached_is_left_out():
+    def even(steps, last=0.03):
+        turns = [[[0.03]] * steps + [[own]] for own in (0.03, last)]
+        return Pair([Series(turns=each, times_each_step=True) for each in turns], 1)
+
+    estimate = Estimate([even(50, last=0.1), *[even(20)] * 11], NO_SLOWER)
+    assert estimate.relative == pytest.approx(1)

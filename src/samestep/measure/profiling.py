@@ -1,13 +1,16 @@
 """Profiles the sides of a speed comparison, in runs of their own so that no timed step is touched."""
 
 import dataclasses
+import functools
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from samestep.config.cases import Speed
 from samestep.records.measurement import Measurement
-from samestep.records.work import extract_profile
+from samestep.records.work import Profile, extract_profile
 from samestep.run.job import Job, Profiling
 from samestep.run.launcher import launch
 from samestep.run.timed_jobs import as_fork, as_timed
@@ -38,16 +41,32 @@ def with_profiles(
     """If the sides differ, the files `traces` are kept for Perfetto. A profile that fails changes nothing."""
     if measured.is_spoilt or measured.profiles or measured.step_is in (None, "process"):
         return measured
-    profiles, fields = [], dict[str, Any](step=measured.step_is, timed=True, repeats=1, kept=[])
     differs = compare_speed(measured, demands).verdict in ("faster", "slower") or keeps_compiling(measured)
-    fields["share_import"] = measured.has_forked
-    for job, log, trace in zip(jobs, logs, traces if differs else [None, None], strict=True):
-        own = as_timed(as_fork(job) if measured.has_forked else job, measured.steady_allocator)
-        own = dataclasses.replace(own, **fields, **counting(_skipped(measured), trace))
-        if not (profile := extract_profile(launch(own, root, log))):
-            return measured
-        profiles.append(profile.model_copy(update={"trace": trace and str(trace)}))
-    return measured.model_copy(update={"profiles": profiles})
+    kept = traces if differs else [None, None]
+    profiles: list[Profile | None] = [None]
+    if _fit_side_by_side(measured):
+        pool = ThreadPoolExecutor(2)
+        profiles = list(pool.map(functools.partial(_profile, measured, root, False), jobs, logs, kept))
+        pool.shutdown()
+    if not all(profiles):  # Side by side, they may have wanted the same port.
+        profiles = list(map(functools.partial(_profile, measured, root, True), jobs, logs, kept))
+    return measured.model_copy(update={"profiles": profiles}) if all(profiles) else measured
+
+
+def _profile(
+    measured: Measurement, root: Path, is_alone: bool, job: Job, log: Path, trace: Path | None
+) -> Profile | None:
+    own = as_timed(as_fork(job) if measured.has_forked else job, measured.steady_allocator)
+    fields = dict[str, Any](counting(_skipped(measured), trace), step=measured.step_is, repeats=1, kept=[])
+    own = dataclasses.replace(own, timed=is_alone, share_import=measured.has_forked, **fields)
+    profile = extract_profile(launch(own, root, log))
+    return profile and profile.model_copy(update={"trace": trace and str(trace)})
+
+
+def _fit_side_by_side(measured: Measurement) -> bool:
+    """Whether each side is one thread on CPU, can have a core, and has run beside the other."""
+    is_one_thread = all(side.waits for side in measured.pairs[-1].sides)
+    return is_one_thread and measured.method == "turns" and len(os.sched_getaffinity(0)) > 1
 
 
 def _skipped(measured: Measurement) -> int:

@@ -5,26 +5,17 @@ import dataclasses
 import math
 import os
 import random
-import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NoReturn
 
 from samestep.probe.cores import on_core
-from samestep.run import gpus, memory, timed_jobs
+from samestep.run import gpus, memory, pacing, timed_jobs
 from samestep.run.job import Job, StepKind
 from samestep.run.pair import Pair
 from samestep.run.telemetry import Sampler
 from samestep.run.timed_process import SideError, TimedProcess, start_timed, wait_for
-
-_TURN_SECONDS = 0.05
-# A device's queue empties at the end of a turn, and a worker's reads complete between turns.
-_LONG_TURN_SECONDS = 0.3
-_MIN_STEPS_IN_PAIR = 10
-_FIRST_PAIR_STEPS = 50
-_LEAST_SECONDS = 3.0
-_TIMING_TO_STARTUP = 4
 
 
 class Pairing:
@@ -51,6 +42,7 @@ class Pairing:
         self.device = ""
         self.ended_early: set[int] = set()
         self.on_turn: Callable[[], None] = lambda: None
+        self._pairs: list[Pair] = []
         self._warmups: list[int] = []
         self._random = random.Random()
         self._core = self._random.randrange(os.cpu_count() or 1)
@@ -77,6 +69,7 @@ class Pairing:
                 self.forks = False
                 continue
             self._warmups.append(pair.steps(0, pair.find_warmup(1)))
+            self._pairs.append(pair)
             pair.neighbours = max((sample.neighbours or 0 for sample in self._sampler.samples()), default=0)
             return pair
 
@@ -150,36 +143,23 @@ class Pairing:
         pair = Pair([process.series for process in processes], 1)
         startup = sum(side.startup_seconds + sum(side.turns[0]) for side in pair.sides)
         startup = min(startup, time.monotonic() - self._began)
-        # Most of the time goes to timing and not to starting processes, unless that leaves too few pairs.
-        seconds = min(
-            max(_TIMING_TO_STARTUP * startup, _LEAST_SECONDS), max(self._share - startup, self._share / 4)
-        )
+        seconds = pacing.pair_seconds(self._pairs, startup, self._share)
+        fewest = max(self._jobs[0].steps, pacing.steps_to_rare_cost(self._pairs))
+        single = 0 if self.device == "cpu" else pacing.DEVICE_WARMUP_STEPS
         while not any(process.ended for process in processes) and time.monotonic() < self._deadline:
-            wanted, unit = self._steps_for(seconds, pair)
+            wanted, unit = pacing.pair_steps(seconds, pair, fewest)
             left = max(wanted - pair.timed_steps, unit - pair.timed_steps % unit)
-            size = min(left, self._turn_size(pair, processes))
+            size = pacing.turn_steps(pair, left, _cycle(processes), self._queue_steps())
             for process in in_order():
                 self._turn(process, size)
             pair.warmup = self._warmup(pair, *processes)
             # Warm-up is only found in a pair's first half, so the pair runs on until a long one has ended.
-            looking = not self._warmups and pair.steps() < _FIRST_PAIR_STEPS
-            looking = looking or 2 * pair.find_warmup(1) >= pair.rounds
+            looking = not self._warmups and pair.steps() < pacing.FIRST_PAIR_STEPS
+            looking = looking or 2 * pair.find_warmup(1) - single >= pair.rounds
             is_enough = pair.timed_steps >= wanted and pair.timed_steps % unit == 0
             if is_enough and not (looking and time.monotonic() < self._began + 2 * self._share):
                 break
         return pair
-
-    def _steps_for(self, seconds: float, pair: Pair) -> tuple[int, int]:
-        """How many steps of both sides take about so long, and a round number that this is a multiple of.
-
-        Scripts do things at round intervals, and all pairs time the same steps. With any other count,
-        a cost that is paid every tenth step would be counted too often or too seldom.
-        """
-        later = pair.rounds // 2
-        both = 2 * statistics.fmean(pair.seconds(side, later) for side in range(len(pair.sides)))
-        steps = seconds * pair.steps(later) / max(both, 1e-7)
-        unit = 100 if steps > 100 else 50 if steps > 35 else _MIN_STEPS_IN_PAIR
-        return unit * max(round(steps / unit), math.ceil(self._jobs[0].steps / unit)), unit
 
     def _turn(self, process: TimedProcess, steps: int) -> None:
         if not process.ended:
@@ -194,19 +174,16 @@ class Pairing:
     def _sample(self) -> None:
         self._sampler.sample(os.getpid())
 
-    def _turn_size(self, pair: Pair, processes: list[TimedProcess]) -> int:
-        cycle = _cycle(processes)
-        wanted = _LONG_TURN_SECONDS if cycle or self.device != "cpu" else _TURN_SECONDS
-        later = pair.rounds // 2
-        step = max(pair.seconds(side, later) for side in range(len(processes))) / pair.steps(later)
-        # Turns grow slowly, or a short script would end within the first.
-        steps = min(wanted / max(step, 1e-7), pair.steps() / 4)
-        return max(1, round(steps / (cycle or 1))) * (cycle or 1)
+    def _queue_steps(self) -> int:
+        if self.device == "cpu":
+            return 0
+        is_short = self.ended_early and any(not pair.timed_steps for pair in self._pairs)
+        return pacing.FEWEST_IN_SHORT_SCRIPT if is_short else pacing.FEWEST_STEPS
 
     def _warmup(self, pair: Pair, *processes: TimedProcess) -> int:
         # A loader's queue fills during the first step, and the next batches come for free.
         least = max(self._least_warmup, 1 + 2 * _cycle(processes), min(self._warmups, default=1))
-        return pair.find_warmup(least)
+        return pair.find_warmup(least if self.device == "cpu" else max(least, pacing.DEVICE_WARMUP_STEPS))
 
     def _check_room(self, process: TimedProcess) -> None:
         # With a half to spare: the other side may need more, and both still grow.

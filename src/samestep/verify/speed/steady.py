@@ -21,16 +21,19 @@ def steady_relatives(pairs: list[Pair]) -> tuple[float, list[float]] | None:
     if len(pairs) < 2 or not all(side.times_each_step for pair in pairs for side in pair.sides):
         return None
     size = math.ceil(max(pair.steps() for pair in pairs) / _MOST_BLOCKS)
-    logs = np.array([[_log_blocks(pair, side, size) for side in (0, 1)] for pair in pairs])
+    # A step that only a few long pairs reached could not be told from a stall.
+    length = sorted(pair.timed_steps for pair in pairs)[-1 - len(pairs) // 3]
+    logs = np.array([[_log_blocks(pair, side, size, length) for side in (0, 1)] for pair in pairs])
     whole, count = _log_relative(logs), len(pairs)
     others = np.array([_log_relative(np.delete(logs, i, 0)) for i in range(count)])
     return math.exp(whole), np.exp(whole - (count - 1) * (others - others.mean())).tolist()
 
 
-def _log_blocks(pair: Pair, side: int, size: int) -> Array:
+def _log_blocks(pair: Pair, side: int, size: int, length: int) -> Array:
     """Very many steps are taken in blocks of that size. A block that was not timed is NaN."""
     steps = np.zeros(size * _MOST_BLOCKS)
-    steps[pair.steps(0, pair.warmup) : pair.steps()] = pair.timed_step_seconds(side)
+    first, seconds = pair.steps(0, pair.warmup), pair.timed_step_seconds(side)[:length]
+    steps[first : first + len(seconds)] = seconds
     sums = steps.reshape(-1, size).sum(1)
     return np.log(np.where(sums > 0, sums, np.nan))
 

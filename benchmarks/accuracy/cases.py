@@ -17,6 +17,11 @@ class Case:
     both: str = ""
     """Switches that both sides have."""
 
+    @property
+    def needs_cpu(self) -> bool:
+        """Its script trains only there, or its change is one of the CPU's kernels."""
+        return self.model == "layouts" or self.change in ("no-onednn", "two-threads", "other-processor")
+
 
 BUGS = [
     Case("gpt", "mean-of-means", "forward", both="accumulate"),

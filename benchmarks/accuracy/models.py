@@ -79,6 +79,7 @@ def rotate(x: Tensor) -> Tensor:
     start = 0 if on("512-positions") else 300
     positions = torch.arange(start, start + length).to(dtype).float()
     angles = positions[:, None] * (50_000 if on("rotary-base") else 10_000) ** (-torch.arange(half) / half)
+    angles = angles.to(x.device)
     first, second = x.float().chunk(2, -1)
     if on("complex-rotary"):
         turned = torch.complex(first, second) * torch.polar(torch.ones_like(angles), angles)
@@ -101,7 +102,7 @@ class Block(nn.Module):
         if on("sharp-attention"):  # As in a trained model. A new one hardly looks at positions.
             q = q * 8
         if on("manual-attention") or on("mask-off-by-one"):
-            hidden = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool).triu(1 + on("mask-off-by-one"))
+            hidden = x.new_ones(x.shape[1], x.shape[1], dtype=torch.bool).triu(1 + on("mask-off-by-one"))
             scores = (q @ k.mT / math.sqrt(q.shape[-1])).masked_fill(hidden, -math.inf)
             attended = softmax(scores) @ v
         else:

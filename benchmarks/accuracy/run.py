@@ -3,10 +3,13 @@
 import argparse
 import dataclasses
 import json
+import math
 import os
+import random
 import re
 import tempfile
 import threading
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -30,6 +33,7 @@ TORCHRUN = (
     "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
 )
 OTHER_PROCESSOR = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
+EXIT_UNFINISHED = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +68,9 @@ def job(model: str, switches: list[str]) -> Job:
     script = [LAYOUT_SCRIPT] if model == "layouts" else ["train.py", model]
     argv = [*(TORCHRUN if has_ranks else "python").split(), *script, *sorted(switches)]
     threads = 2 if "two-threads" in switches else 1
-    return Job(argv, STEPS, env=env, threads=threads, timed=False, timeout=3000, share_import=True)
+    on_cpu = Job(argv, STEPS, env=env, threads=threads, timed=False, timeout=3000, share_import=True)
+    # With "cuda", jobs would wait for a GPU of their own. These are small enough to share one.
+    return dataclasses.replace(on_cpu, device="any", demands=["cuda"]) if "cuda" in switches else on_cpu
 
 
 class Runs:
@@ -85,9 +91,10 @@ class Runs:
             return json.loads(file.read_bytes())
 
 
-def attempt(trial: Trial, runs: Runs) -> Check:
+def attempt(trial: Trial, runs: Runs, device: str) -> Check:
     case = trial.case
     both = case.both.split() + ([] if trial.precision == "fp32" or case in TO_BF16 else [trial.precision])
+    both += ["cuda"] if device == "cuda" else []
     sides = [("reference", job(case.model, both)), ("candidate", job(case.model, both + case.change.split()))]
     ordinary = runs.launch_all(sides)
     records = [extract(run, STEPS, False, 0, None) for run in ordinary]
@@ -137,23 +144,41 @@ def main() -> int:
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="reuse the runs there, to try other thresholds"
     )
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=math.inf,
+        help=f"start no case after so long, and exit with {EXIT_UNFINISHED} if some are left",
+    )
     args = parser.parse_args()
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     chosen = [
         trial
         for trial in trials()
-        if args.half in (None, trial.half) and re.search(args.matching, str(trial))
+        if args.half in (None, trial.half)
+        and re.search(args.matching, str(trial))
+        and (args.device == "cpu" or not trial.case.needs_cpu)
     ]
+    if not chosen:
+        parser.error(f"no case on {args.device} matches {args.matching!r}")
+    # Shuffled, so that a run that is cut short is a fair sample.
+    order, end = random.Random(0).sample(chosen, len(chosen)), time.monotonic() + args.seconds
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         runs = Runs(args.keep or Path(scratch))
-        results = dict(zip(chosen, pool.map(lambda trial: attempt(trial, runs), chosen), strict=True))
+        checks = pool.map(
+            lambda trial: attempt(trial, runs, args.device) if time.monotonic() < end else None, order
+        )
+        found = dict(zip(order, checks, strict=True))
+    results = {trial: check for trial in chosen if (check := found[trial])}
     print("", *table(results), "", sep="\n")
     wrong = False
     for trial, check in results.items():
         if check.phase != trial.case.phase or check.verdict == "inconclusive":
             print(f"{trial} ({trial.half}, {trial.case.phase or 'harmless'}): {check.summary}")
         wrong |= not (check.verdict == "diverged" if trial.case.phase else check.agrees)
-    return int(wrong)
+    print(f"{len(results)} of {len(chosen)} cases were run on {args.device}.")
+    return 1 if wrong else EXIT_UNFINISHED if len(results) < len(chosen) else 0
 
 
 if __name__ == "__main__":

@@ -7,3 +7,6 @@ _ASKED = set(sys.argv[2:])
 
 def on(change: str) -> bool:
     return change in _ASKED
+
+
+DEVICE = "cuda" if on("cuda") else "cpu"

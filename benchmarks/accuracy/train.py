@@ -9,7 +9,7 @@ import data
 import models
 import torch
 import torch.distributed as dist
-from switches import on
+from switches import DEVICE, on
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -102,7 +102,7 @@ def main(name: str) -> None:
     if "RANK" in os.environ:
         dist.init_process_group("gloo")
     rank, ranks = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-    model = models.build(name).train(not on("eval-mode"))
+    model = models.build(name).to(DEVICE).train(not on("eval-mode"))
     model.to(torch.float64 if on("float64") else torch.bfloat16 if on("pure-bf16") else torch.float32)
     model.to(memory_format=torch.channels_last if on("channels-last") else torch.preserve_format)
     next(model.parameters()).requires_grad_(not on("first-layer-frozen"))
@@ -112,7 +112,7 @@ def main(name: str) -> None:
     forward = torch.compile(forward) if on("compile") else forward
     optimizer = build_optimizer(name, model)
     scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, schedule)
-    scaler = torch.amp.GradScaler("cpu", init_scale=1000, enabled=on("scaler") or on("fp16-scaler"))
+    scaler = torch.amp.GradScaler(DEVICE, init_scale=1000, enabled=on("scaler") or on("fp16-scaler"))
     autocast_dtype = torch.float16 if on("fp16-scaler") else torch.bfloat16
     size, image_size = {"resnet": (8, 32), "resnet50": (4, 64), "vit": (8, 32)}.get(name, (8, None))
     size = 2 if on("512-positions") else 128 if on("128-micro-batches") else size
@@ -122,6 +122,7 @@ def main(name: str) -> None:
     for step, (inputs, targets) in enumerate(data.batches(size, image_size, rank, ranks)):
         if not on("no-zero-grad"):
             optimizer.zero_grad(set_to_none=not on("zeros-not-none"))
+        inputs, targets = inputs.to(DEVICE), targets.to(DEVICE)
         inputs = inputs.double() if on("float64") and image_size else inputs
         inputs = inputs.bfloat16() if on("pure-bf16") and image_size else inputs
         for i, (x, y) in enumerate(zip(inputs.chunk(parts), targets.chunk(parts), strict=True)):
@@ -129,7 +130,7 @@ def main(name: str) -> None:
                 optimizer.zero_grad()
             deferred = ranks > 1 and i < parts - 1
             with wrapped.no_sync() if deferred else contextlib.nullcontext():
-                with torch.autocast("cpu", autocast_dtype, enabled=on("bf16") or on("fp16-scaler")):
+                with torch.autocast(DEVICE, autocast_dtype, enabled=on("bf16") or on("fp16-scaler")):
                     logits = forward(x)
                 loss = summed_loss(logits, y) / divisor(targets, y, parts, ranks)
                 scaler.scale(loss * 3 if on("loss-scaled-by-hand") else loss).backward()

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu test-cluster bench-workflow bench-accuracy bench-tracing bench-following bench-speed bench-logs
+.PHONY: report install test lint test-slow test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-tracing bench-following bench-speed bench-logs
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -22,6 +22,22 @@ lint: .venv/installed-dev
 test-slow: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+
+# A test of each use of torch, Snakemake and DVC. Others train with features that the oldest torch lacks.
+OLDEST_TESTS := tests/baselines/test_baselines.py tests/probe/test_probe.py \
+	tests/pipeline/test_workflow.py::test_a_baselines_life \
+	tests/probe/test_profiling.py::test_counters_repeat_and_count_both_micro_batches \
+	tests/probe/test_protection.py::test_an_open_loop_run_leaves_no_checkpoint \
+	tests/verify/test_float64.py::test_another_style_is_equivalent \
+	tests/verify/test_float64.py::test_the_first_operator_that_differs_is_named_with_its_line \
+	tests/verify/test_open_loop.py::test_a_bug_is_found_in_any_style \
+	tests/verify/test_whole_run.py::test_a_short_script_is_computed_to_its_end
+OLDEST ?= .cache/oldest
+
+test-oldest:
+	test -x $(OLDEST)/bin/pip || $(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet --requirement envs/requirements-oldest.txt --editable . hypothesis pytest
+	$(OLDEST)/bin/pytest -m "not slow" $(OLDEST_TESTS)
 
 test-cluster: .venv/installed-dev
 	tests/run-cluster $(BIN)/pytest
@@ -52,6 +68,14 @@ bench-logs: install
 # Needs only torch and pytest, so it uses the Python that is there.
 test-gpu:
 	$(PYTHON) -m pytest tests/test_gpu.py
+
+# The wheels that a GPU machine without a network lacks. See docs/development.md.
+gpu-wheels: install
+	$(BIN)/python checks/gather_wheels.py $(ARGS)
+
+gpu-check:
+	$(PYTHON) checks/install_offline.py .wheels .cache/gpu-check/env
+	.cache/gpu-check/env/bin/python checks/gpu_check.py $(ARGS)
 
 .venv/installed: envs/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=...")'

@@ -58,6 +58,7 @@ def _compare(commands: Any) -> None:
     parser.add_argument("candidate", metavar="CANDIDATE", help="the changed command")
     parser.add_argument("--only", choices=["numerics", "speed"], help="the verdict to give")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the errors beside the noise")
+    _html_flag(parser)
     _run_flags(parser)
     _speed_flags(parser, at_least="default 1")
 
@@ -74,6 +75,7 @@ def _resume(commands: Any) -> None:
         "command that resumes", metavar="RESUME", help="the command that loads the checkpoint"
     )
     parser.set_defaults(only=None)
+    _html_flag(parser)
     _run_flags(parser)
 
 
@@ -249,6 +251,10 @@ def _compat(commands: Any) -> None:
 
 def _json_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def _html_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write the verdict as a web page")
 
 
 def _positive(below: float) -> Callable[[str], float]:

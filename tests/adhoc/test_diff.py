@@ -140,3 +140,44 @@ def test_a_recorded_run_against_a_log(tmp_path, capsys):
 def test_a_stored_record_is_judged_by_its_end_too(diff, change, flags, code, reason):
     found, result = diff(*(each.model_dump_json() + "\n" for each in (record(), record(**change))), *flags)
     assert (found, result["numerics"]["reason"]) == (code, reason)
+
+
+def table(names, change=lambda name, row, value: value):
+    """A loss is the same wherever its column stands."""
+    rows = [
+        [change(name, i, i if name == "epoch" else f"{len(name) - i / 8:.3f}") for name in names]
+        for i in range(6)
+    ]
+    return "".join(",".join(map(str, row)) + "\n" for row in [names, *rows])
+
+
+NAMES = ["epoch", "box_loss", "class_loss", "val/box_loss"]
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+def test_every_loss_that_both_logs_have_is_compared(diff, name):
+    other = table(NAMES[::-1], lambda own, row, value: "99.000" if (own, row) == (name, 3) else value)
+    code, printed = diff(table(NAMES), other)
+    assert (code, printed["numerics"]["summary"]) == (1, f"diverged from the reference at epoch 3, in {name}")
+    assert diff(table(NAMES), other, "--loss", "box_loss")[0] == (name == "box_loss")
+
+
+def test_losses_are_paired_by_name(diff, tmp_path, capsys):
+    assert diff(table(NAMES), table(NAMES[::-1]))[0] == diff(table(NAMES), table(NAMES[::2]))[0] == 0
+    holed = table(NAMES, lambda name, row, value: "" if (name, row) == ("box_loss", 0) else value)
+    assert diff(table(NAMES), holed)[1]["numerics"]["reason"] == "steps_missing"
+    paths = [written(tmp_path, table(names), names[1]) for names in (NAMES, ["epoch", "a_loss", "b_loss"])]
+    assert main(["diff", *map(str, paths)]) == 2
+    assert "no loss of one name" in capsys.readouterr().err
+
+
+def test_the_runs_of_one_export(diff):
+    names = [f"{run} - train/loss{end}" for run in ("old", "new", "val-bug") for end in ("", "__MIN")]
+    rows = [[i, x, x, x, x, x if i != 2 else 9.5, x] for i, x in enumerate(LOSSES)]
+    export = "".join(",".join(f'"{cell}"' for cell in row) + "\n" for row in [["Step", *names], *rows])
+    code, printed = diff(export)
+    assert (code, [each["numerics"]["verdict"] for each in printed["candidates"]]) == (
+        1,
+        ["identical", "diverged"],
+    )
+    assert diff(export, "--run", "new", "--run", "old")[0] == 0

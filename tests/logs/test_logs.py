@@ -134,10 +134,10 @@ def test_a_logs_own_figures_are_checked_against_its_timestamps(log_of, tmp_path,
 
 
 def test_a_pattern_of_ones_own(log_of):
-    text = "batch 1 cost=2.5 (10 ms)\nbatch 2 cost=1.5 (20 ms)\nbatch 3 co\n"
+    text = "batch 1 err=2.5 (10 ms)\nbatch 2 err=1.5 (20 ms)\nbatch 3 co\n"
     with pytest.raises(UserError, match=r"a.log: is in no format .* --pattern"):
         log_of(text)
-    log = log_of(text, pattern=r"batch (?P<step>\d+) cost=(?P<loss>\S+) \((?P<step_time_ms>\d+)")
+    log = log_of(text, pattern=r"batch (?P<step>\d+) err=(?P<loss>\S+) \((?P<step_time_ms>\d+)")
     assert (column(log, "loss"), column(log, "step_time"), log.unparsed) == ([2.5, 1.5], [0.01, 0.02], 1)
 
 

@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
+
+from samestep.common.errors import UserError
 from samestep.common.stored import Stored
 from samestep.judge.pair import judge_pair
+from samestep.logs import names
 from samestep.logs.model import Log
-from samestep.logs.throughput import Window
-from samestep.records.extract_log import record_of
+from samestep.logs.throughput import Window, throughput
+from samestep.records.extract_log import record_of, repeats, with_losses
+from samestep.records.log_losses import Loss, paired, with_loss
 from samestep.records.models import Record
 from samestep.verify import curves
-from samestep.verify.alignment import Curve, align
+from samestep.verify.alignment import Curve, align, masked
 from samestep.verify.models import Check
 from samestep.verify.outcome import Outcome, worst
 
 Rule = Literal["tolerance", "band", "printed_precision"]
+_OUTCOMES = {"identical": "pass", "equivalent": "pass", "inconclusive": "inconclusive", "diverged": "fail"}
 
 
 class File(Stored):
@@ -23,6 +29,10 @@ class File(Stored):
     losses: int
     step_time: float | None
     warnings: list[str]
+    timed_by: str | None = None
+    """What the step time was taken from."""
+    reading: list[str] = []
+    """What the general reader chose."""
 
 
 class Candidate(File):
@@ -54,19 +64,34 @@ def difference(
     window: Window,
     tolerance: float | None,
     shift: int | None,
+    only_chosen: bool = False,
 ) -> tuple[Difference, list[tuple[str, curves.Compared]]]:
-    reference, old = _described(references, window)
-    judged, drawn, expected = [], [], Curve.of(old)
+    """With `only_chosen`, each log's one chosen loss is compared. Otherwise all that both logs have are."""
+    reference, judged, drawn = _described(references, window), [], []
     for log in candidates:
-        by = _shift(references[0], log) if shift is None and window != Window() else shift
-        file, new = _described([log], window.moved(-(by or 0)))
-        compared = curves.Compared(expected, Curve.of(new), tolerance, by)
+        olds, news, further = (references, [log], []) if only_chosen else _matched(references, log)
+        by = _shift(olds[0], news[0]) if shift is None and window != Window() else shift
+        moved = window.moved(-(by or 0))
+        file, old, new = _described([log], moved), _record(olds, window), _record(news, moved)
+        compared = curves.Compared(Curve.of(old), Curve.of(new), tolerance, by)
         aligned = compared.aligned
+        check = judge_pair(old, new, tolerance=tolerance, shift=aligned.shift)
+        pairs = {
+            _label(ours): (_curve(references, ours, window), _curve([log], theirs, moved))
+            for ours, theirs in further
+            # A window of steps does not say which epochs it covers.
+            if window == Window() or getattr(log, theirs[0]).has("step") == log.training.has("step")
+        }
+        if pairs and check.reason not in ("run_failed", "reference_failed"):
+            if not check.agrees:
+                check = check.model_copy(update={"summary": f"{check.summary}, in {olds[0].loss_name}"})
+            found = curves.with_further_losses(check, pairs, "the reference", tolerance, aligned.shift)
+            check = Check(**dict(found) | {"outcome": _OUTCOMES[found.verdict]})
         relative = reference.step_time / file.step_time if reference.step_time and file.step_time else None
         candidate = Candidate(
             **file.model_dump(),
-            numerics=judge_pair(old, new, tolerance=tolerance, shift=aligned.shift),
-            compared=len(aligned.points),
+            numerics=check,
+            compared=len(aligned.keys),
             missing=len(aligned.only_expected),
             extra=len(aligned.only_actual),
             shift=aligned.shift,
@@ -87,10 +112,50 @@ def _shift(*logs: Log) -> int:
     return align(old, new).shift
 
 
-def _described(logs: Sequence[Log], window: Window) -> tuple[File, Record]:
-    record = record_of(logs, [window.of(log.training) for log in logs], warmup=1)
-    assert record.log
-    name, log, times = logs[0].name, record.log, record.log.step_times
-    step_time = sum(seconds for _, seconds in times) / sum(steps for steps, _ in times) if times else None
-    file = File(file=name, format=log.format, losses=record.steps, step_time=step_time, warnings=log.warnings)
-    return file, record
+def _matched(references: Sequence[Log], log: Log) -> tuple[Sequence[Log], list[Log], list[tuple[Loss, Loss]]]:
+    """The logs with a main loss that corresponds, and the further losses that both have."""
+    pairs = paired(references[0], log)
+    if pairs and pairs[0][0][0] == "training":
+        ours, theirs = pairs.pop(0)
+        return _alike(references, ours), [with_loss(log, theirs)], pairs
+    if references[0].loss_name and log.loss_name:
+        own = (f"{each.name} has {', '.join(each.losses['training'])}" for each in (references[0], log))
+        raise UserError(f"The logs have no loss of one name: {', and '.join(own)}. Give --loss for each.")
+    return references, [log], pairs
+
+
+def _alike(logs: Sequence[Log], loss: Loss) -> list[Log]:
+    """Repeated runs, each with the loss that corresponds to this one of the first."""
+    return [with_loss(log, dict(paired(logs[0], log)).get(loss, loss)) for log in logs]
+
+
+def _label(loss: Loss) -> str:
+    part, name = loss
+    if part == "averages":
+        return f"the average {name}"
+    return f"validation {name}" if part == "validation" and not names.is_validation(name) else name
+
+
+def _record(logs: Sequence[Log], window: Window) -> Record:
+    return record_of(logs, [window.of(log.training) for log in logs], warmup=1)
+
+
+def _curve(logs: Sequence[Log], loss: Loss, window: Window) -> Curve:
+    alike = _alike(logs, loss)
+    tables = [with_losses(window.of(log.training)) for log in alike]
+    places = np.column_stack([tables[0][name].filled(np.nan) for name in ("epoch", "step")])
+    return Curve(places, tables[0]["loss"].data, alike[0].precision, masked(repeats(tables)))
+
+
+def _described(logs: Sequence[Log], window: Window) -> File:
+    tables = [window.of(log.training) for log in logs]
+    times = [each for table in tables if (each := throughput(table))]
+    return File(
+        file=logs[0].name,
+        format=logs[0].format,
+        losses=len(with_losses(tables[0])),
+        step_time=sum(each.seconds for each in times) / sum(each.steps for each in times) if times else None,
+        timed_by=times[0].basis if times else None,
+        reading=logs[0].reading,
+        warnings=[f"{log.name}: {warning}" for log in logs for warning in log.warnings],
+    )

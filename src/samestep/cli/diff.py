@@ -1,6 +1,7 @@
 """`samestep diff`: a verdict on the losses in logs."""
 
 import argparse
+from pathlib import Path
 
 from samestep.adhoc.difference import Difference, difference
 from samestep.common.errors import EXIT_CODES, UserError
@@ -12,17 +13,25 @@ from samestep.report.text import headed, paragraphs
 
 
 def run(args: argparse.Namespace) -> int:
-    paths = [args.reference, *args.repeat, *args.candidates]
-    if len(args.loss) not in (0, 1, 1 + len(args.candidates)):
-        raise UserError("--loss: give it once, or once for each log.")
-    first, *others = args.loss or [None]
-    names = [first] * (1 + len(args.repeat)) + (others or [first] * len(args.candidates))
-    options = [LogOptions(args.format, args.pattern, name) for name in names]
-    logs = list(map(read, paths, options))
-    references, candidates = logs[: -len(args.candidates)], logs[-len(args.candidates) :]
-    if twice := {path.resolve() for path in args.repeat} & {path.resolve() for path in args.candidates}:
+    files, runs = [args.reference, *args.candidates], args.runs
+    if not args.candidates:
+        runs = runs or read(args.reference, LogOptions(args.format, args.pattern)).runs
+        if len(runs) < 2:
+            raise UserError(f"{args.reference}: name a second log, or an export that holds two runs or more.")
+        files *= len(runs)
+    if twice := {path.resolve() for path in args.repeat} & {path.resolve() for path in files[1:]}:
         raise UserError(f"--repeat: {min(twice).name} is a candidate too, and would be inside its own band.")
-    result, drawn = difference(references, candidates, Window(*args.steps), args.tolerance, args.shift)
+    sides = list(
+        zip(files, _for_each("--loss", args.loss, files), _for_each("--run", runs, files), strict=True)
+    )
+    sides[1:1] = [(path, sides[0][1], None) for path in args.repeat]
+    logs = [
+        read(path, LogOptions(args.format, args.pattern, loss), f"{path} ({name})" if name else None, name)
+        for path, loss, name in sides
+    ]
+    references, candidates = logs[: 1 + len(args.repeat)], logs[1 + len(args.repeat) :]
+    window = Window(*args.steps)
+    result, drawn = difference(references, candidates, window, args.tolerance, args.shift, bool(args.loss))
     print(to_json(result.model_dump()) if args.json else _text(result), end="")
     if args.plot:
         from samestep.report.loss_plots import diff_plot  # Here, because it imports matplotlib.
@@ -31,14 +40,23 @@ def run(args: argparse.Namespace) -> int:
     return EXIT_CODES[result.outcome]
 
 
+def _for_each(flag: str, given: list[str], files: list[Path]) -> list[str | None]:
+    if len(given) not in (0, 1, len(files)):
+        raise UserError(f"{flag}: give it once, or once for each log.")
+    return [*given] if given[1:] else [given[0] if given else None] * len(files)
+
+
 def _text(result: Difference) -> str:
     blocks, old = [], result.reference.step_time
     for each in result.candidates:
         check, details = each.numerics, list(each.numerics.details)
         if old and each.step_time:
             times = f"{each.step_time * 1000:,.1f} ms a step against {old * 1000:,.1f}"
+            bases = dict.fromkeys(f"their {file.timed_by}" for file in (each, result.reference))
+            times += f", by {' and '.join(bases)}"
             details.append(f"{times}. That is context: runs made apart can differ by a quarter.")
         blocks.append(headed(f"{check.outcome.upper()}  {each.file} {check.summary}", details))
     files = [result.reference, *result.candidates]
     warnings = [f"Warning: {line}" for each in files for line in each.warnings]
-    return paragraphs([*blocks, warnings])
+    readings = [f"{each.file}: {line}" for each in files for line in each.reading]
+    return paragraphs([*blocks, readings, warnings])

@@ -179,6 +179,7 @@ def _read(commands: Any) -> None:
     add("file", type=Path, metavar="FILE")
     _log_flags(parser)
     add("--loss", metavar="NAME", help="the column that is the loss")
+    add("--run", dest="chosen_run", metavar="NAME", help="one run of a Weights & Biases export")
     add("--all", action="store_true", help="print every record, not the first and the last")
     about = "over all ranks, for samples a second"
     add("--samples-per-step", type=_positive(10**15), metavar="N", help=about)
@@ -192,9 +193,12 @@ def _diff(commands: Any) -> None:
     parser = _command(commands, "diff", "cli.diff:run", "compare the losses in logs", about)
     add = parser.add_argument
     add("reference", type=Path, metavar="REFERENCE")
-    add("candidates", type=Path, nargs="+", metavar="CANDIDATE")
+    # Unlike nargs="*", this lets flags stand between the logs.
+    add("candidates", type=Path, nargs="+", default=[], metavar="CANDIDATE").required = False
     _log_flags(parser)
     add("--loss", action="append", default=[], metavar="NAME", help="its column, in all logs or in each")
+    about = "of a Weights & Biases export, in all logs or in each"
+    add("--run", dest="runs", action="append", default=[], metavar="NAME", help=about)
     rule = parser.add_mutually_exclusive_group().add_argument
     rule("--tolerance", type=_positive(1), metavar="FRACTION", help="of the loss, at each step")
     about = "another run of the reference"

@@ -11,8 +11,8 @@ from samestep.report import log_tables
 
 
 def run(args: argparse.Namespace) -> int:
-    log, window = read(args.file, LogOptions(args.format, args.pattern, args.loss)), Window(*args.steps)
-    chosen = window.of(log.training)
+    log = read(args.file, LogOptions(args.format, args.pattern, args.loss), run=args.chosen_run)
+    chosen = Window(*args.steps).of(log.training)
     measured = throughput(chosen, args.samples_per_step)
     warnings = log.warnings + disagreements(log, chosen, measured)
     if len(log.training) and not len(chosen):

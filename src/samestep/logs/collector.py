@@ -45,10 +45,11 @@ class Columns:
         self.count += 1
 
     def extend(self, columns: Mapping[str, Any], texts: Mapping[str, list[str]]) -> None:
-        """Adds many records: `columns` are float64 arrays of one length, and `texts` their printed forms."""
+        """Adds many records. `columns` are float64 arrays, maybe masked, and `texts` their printed forms."""
         for name, values in columns.items():
             if (column := self._column(name)) is not None:
-                column.frombytes(values.tobytes())
+                bits = np.where(np.ma.getmask(values), _ABSENT, np.ma.getdata(values).view(np.int64))
+                column.frombytes(bits.tobytes())
                 self.samples[name] += texts.get(name, [])[: _SAMPLES_KEPT - len(self.samples[name])]
         self.count += len(columns["line"])
 
@@ -98,6 +99,13 @@ class Collector:
         self.unparsed, self.examples = 0, list[str]()
         self.precision: Precision | None = None
         """Set by a format that stores its losses as numbers, not as text."""
+        self.loss_name: str | None = None
+        """Set by a format that knows its main loss better than the names alone tell."""
+        self.reading: list[str] = []
+        """What the general reader chose."""
+        self.run: str | None = None
+        """The run that was asked for, and below, all that the file holds."""
+        self.runs: list[str] = []
         self.context: Values = {"line": 0}
         """What is known of the next record from outside it: its line, and maybe its rank and its time."""
         self.unterminated = ""

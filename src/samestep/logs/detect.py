@@ -3,7 +3,9 @@
 import itertools
 import re
 from collections import Counter
+from dataclasses import dataclass, field
 
+from samestep.common.errors import UserError
 from samestep.logs.collector import Collector
 from samestep.logs.kinds import Document, Format, Lines, known
 from samestep.logs.source import Source
@@ -14,23 +16,38 @@ _ENOUGH_RECORDS = 20
 _FURTHER_CHUNKS = 64
 
 
-def detect(source: Source) -> tuple[Format, list[str]]:
-    """The format, and the names of others that have training records in the file too."""
+@dataclass(frozen=True)
+class Detected:
+    format: Format | None
+    rivals: list[str] = field(default_factory=list)
+    """The names of other formats that have training records in the file too."""
+    doubtful: bool = False
+    """Whether the general reader may do better, as where a format matches only a few stray lines."""
+    unparsed: dict[str, str] = field(default_factory=dict)
+    """A line that looks like each of these formats."""
+
+
+def detect(source: Source) -> Detected:
     documents = [each for each in known().values() if isinstance(each, Document)]
     documents.sort(key=lambda each: each.generic)
     if sure := next((each for each in documents if not each.last_resort and each.recognises(source)), None):
-        return sure, []
+        return Detected(sure)
     training, others, unparsed = _try_lines(source)
     if training or others:
         best = max(training | others, key=lambda name: (training[name], others[name]))
         rivals = [name for name, count in training.items() if count >= 3 and name != best]
-        return known()[best], rivals + [name for name in others if name == "mlperf" != best]
-    if last := next((each for each in documents if each.last_resort and each.recognises(source)), None):
-        return last, []
+        rivals += [name for name in others if name == "mlperf" != best]
+        return Detected(known()[best], rivals, doubtful=best != "mlperf")
     if not source.head.strip():
         raise source.error("is empty.")
-    raise source.error(
-        "is in no format that samestep knows (docs/logs.md lists them). If its lines hold records, describe "
+    last = next((each for each in documents if each.last_resort and each.recognises(source)), None)
+    return Detected(last, doubtful=True, unparsed=unparsed)
+
+
+def refusal(source: Source, unparsed: dict[str, str]) -> UserError:
+    return source.error(
+        "is in no format that samestep knows (docs/logs.md lists them), and no line with a loss repeats "
+        "in it. If its lines hold records, describe "
         r"one: --pattern 'step (?P<step>\d+).* loss (?P<loss>\S+)', or `log_pattern` in a suite. "
         "A table needs a row of column names, and an archive must be unpacked unless it is gzip."
         + "".join(f" This looks like {name}, and does not parse: {line}." for name, line in unparsed.items())

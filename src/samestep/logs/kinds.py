@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from samestep.logs import formats
+from samestep.logs.bulk import Parse, in_bulk
 from samestep.logs.collector import Collector
 from samestep.logs.prefix import Prefixes
 from samestep.logs.source import Source
@@ -46,14 +47,20 @@ class Lines:
     words: tuple[str, ...] = ("",)
     """Every record holds one of these. Detection skips text without any, which is quicker than a search."""
     bulk: Bulk | None = None
-    """Takes many like lines of a chunk at once, and returns the others."""
+    """Takes many like lines of a chunk at once, and returns the others. By default, `in_bulk` does."""
 
     def read(self, source: Source, out: Collector) -> None:
-        self.read_chunks(source.chunks(), out)
+        self.read_chunks(source.chunks(), out, self.bulk or functools.partial(in_bulk, self._parser()))
 
-    def read_chunks(self, chunks: Numbered, out: Collector) -> None:
+    def read_chunks(self, chunks: Numbered, out: Collector, bulk: Bulk | None = None) -> None:
+        parse = self._parser()
+        for line in lines_of(chunks, out, bulk):
+            parse(line, out)
+
+    def _parser(self) -> Parse:
         marker, prefixes = re.compile(self.marker), Prefixes()
-        for line in lines_of(chunks, out, self.bulk):
+
+        def parse(line: str, out: Collector) -> None:
             starts = [found.start() for found in marker.finditer(line)]
             own = out.context
             # Two processes may have written to one line.
@@ -64,6 +71,8 @@ class Lines:
                     if end - start > _LONGEST_RECORD:
                         raise ValueError
                     self.parse(line[start:end], out)
+
+        return parse
 
 
 Format = Document | Lines

@@ -70,3 +70,9 @@ class Log:
     unparsed: int
     warnings: list[str]
     ending: Ending | None = None
+    losses: dict[str, dict[str, Precision]] = field(default_factory=dict)
+    """For training, validation and averages: the log's own name of each loss, and how it is printed."""
+    reading: list[str] = field(default_factory=list)
+    """What the general reader chose, and the pattern that pins it."""
+    runs: list[str] = field(default_factory=list)
+    """The runs that an export of Weights & Biases holds."""

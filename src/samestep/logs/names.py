@@ -44,10 +44,11 @@ def is_validation(name: str) -> bool:
 
 
 def is_loss(name: str) -> bool:
-    return "loss" in plain(name) and not re.search("scal|weight", plain(name))
+    return "loss" in plain(name) and not re.search("scal|weight|(^|_)time(_|$)", plain(name))
 
 
 def losses(names: Iterable[str]) -> list[str]:
     """The name that is best known as a loss's, or else all names that contain "loss"."""
-    names = list(names)
+    # Weights & Biases adds the least and the greatest value of each.
+    names = [name for name in names if not name.endswith(("__MIN", "__MAX"))]
     return [known] if (known := find(names, _LOSS)) else list(filter(is_loss, names))

@@ -18,15 +18,19 @@ def seconds_of(text: str) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def rank_of(prefix: str) -> str:
+    """The last that it names, since what comes before that is a progress bar of any rank."""
+    return "".join(ranks[-1]) if (ranks := _RANK.findall(prefix)) else ""
+
+
 class Prefixes:
     def __init__(self) -> None:
         self._new_year, self._month, self._leap = datetime(1970, 1, 1, tzinfo=UTC), 1, False
 
     def read(self, prefix: str) -> Values:
         found: Values = {}
-        # The last: what comes before it is a progress bar of any rank.
-        if ranks := _RANK.findall(prefix):
-            found["rank"] = "".join(ranks[-1])
+        if rank := rank_of(prefix):
+            found["rank"] = rank
         if (time := _TIME.search(prefix)) and (seconds := self._seconds(time)) is not None:
             found["timestamp"] = seconds + float((time["part"] or "0").replace(",", "."))
         return found

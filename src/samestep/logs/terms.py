@@ -1,6 +1,5 @@
 """Types that configs and records share with the log reader. It avoids numpy, as every step imports it."""
 
-import math
 from dataclasses import dataclass
 
 
@@ -20,11 +19,6 @@ class Precision:
     decimals: int
     digits: int
     """Significant digits."""
-
-    def unit(self, loss: float) -> float:
-        """The value of the last printed digit of this loss, such as 0.01 for 2.50."""
-        magnitude = math.floor(math.log10(abs(loss))) if loss else -300
-        return 10.0 ** min(300, max(-self.decimals, magnitude + 1 - self.digits))
 
 
 EXACT = Precision(300, 17)

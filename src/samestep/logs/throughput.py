@@ -29,7 +29,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Throughput:
-    source: Literal["timestamps", "step times"]
+    source: Literal["timestamps", "running mean", "step times"]
     first_line: int
     last_line: int
     first_step: int | None
@@ -38,6 +38,15 @@ class Throughput:
     seconds: float
     step_time: float
     samples_per_second: float | None
+    printed_times: int
+    """How many records the seconds come from. Step times stand for the steps between them too."""
+
+    @property
+    def basis(self) -> str:
+        """The source, with a caution if it leaves steps untimed."""
+        if self.source == "step times" and self.steps >= 2 * self.printed_times:
+            return f"step times, printed for 1 step in {self.steps / self.printed_times:,.0f}"
+        return self.source
 
 
 def throughput(table: Table, samples_per_step: float | None = None) -> Throughput | None:
@@ -53,12 +62,24 @@ def throughput(table: Table, samples_per_step: float | None = None) -> Throughpu
         steps = steps if table.has("step") else np.arange(len(table)).clip(0, 1)
         source, seconds = "step times", table["step_time"] * steps
         counted = (steps > 0) & (seconds >= 0).filled(False)
+        if table.has("mean_step_time") and (steps > 1).any():
+            source, seconds = "running mean", _by_running_mean(table)
+            counted = (steps > 0) & ~np.ma.getmaskarray(seconds)
     count, total = int(steps[counted].sum()), float(seconds.data[counted].sum())
     if not count or not 0 < total < np.inf:
         return None
-    lines, span = ([end and int(end) for end in table[name][[0, -1]].tolist()] for name in ("line", "step"))
+    lines = [int(end) for end in table["line"][[0, -1]]]
+    span = [None if end is None else int(end) for end in table["step"][[0, -1]].tolist()]
     rate = samples_per_step * count / total if samples_per_step else None
-    return Throughput(source, lines[0], lines[1], span[0], span[1], count, total, total / count, rate)
+    return Throughput(
+        source, lines[0], lines[1], span[0], span[1], count, total, total / count, rate, int(counted.sum())
+    )
+
+
+def _by_running_mean(table: Table) -> Any:
+    """The seconds since the record before: the growth of the mean times the steps that it covers."""
+    covered = table["step"] + (table["step"].min() == 0)
+    return tidy.changes(Table({"line": table["line"], "spent": table["mean_step_time"] * covered}), "spent")
 
 
 def disagreements(log: Log, table: Table, measured: Throughput | None) -> list[str]:

@@ -43,23 +43,18 @@ def record_of(
     logs: Sequence[Log], tables: Sequence[Table], warmup: int, samples_per_step: int | None = None
 ) -> Record:
     """One record of repeated runs, with the first one's losses. `tables` are the rows to use of each log."""
-    known = [_with_losses(table) for table in tables]
+    known = [with_losses(table) for table in tables]
     places = list(zip(known[0]["epoch"].tolist(), known[0]["step"].tolist(), strict=True))
-    # Without steps, the records of repeated runs correspond by their order.
-    parts = [name for name in ("epoch", "step") if all(each.has(name) and each.has("step") for each in known)]
-    own_places = [list(zip(*(table[name].tolist() for name in parts), strict=True)) for table in known]
-    keys: list[Any] = [own or range(len(table)) for own, table in zip(own_places, known, strict=True)]
-    losses = [table["loss"].tolist() for table in known]
-    by_key = [dict(zip(*each, strict=True)) for each in zip(keys, losses, strict=True)]
+    losses = known[0]["loss"].tolist()
     logged = Logged(
         format=logs[0].format,
         places=places,
         precision=logs[0].precision,
-        repeats=[[repeat.get(key) for key in keys[0]] for repeat in by_key[1:]],
+        repeats=repeats(known),
         step_times=[times for table in tables if (times := _step_times(table, warmup))[0]],
         warnings=[f"{log.name}: {warning}" for log in logs for warning in log.warnings],
     )
-    fields: dict[str, Any] = {"status": "ok", "losses": losses[0], "steps": len(places)}
+    fields: dict[str, Any] = {"status": "ok", "losses": losses, "steps": len(places)}
     if logged.step_times:
         mean = logged.step_times[0][1] / logged.step_times[0][0]
         rate = samples_per_step / mean if samples_per_step else None
@@ -71,6 +66,23 @@ def record_of(
             samples_per_second=rate,
         )
     return Record(command="", started_at="", log=logged, **fields | _ending(logs, tables))
+
+
+def repeats(tables: Sequence[Table]) -> list[list[float | None]]:
+    """The losses of each further table, at the first one's places."""
+    if not tables[1:]:
+        return []
+    # Without steps, the records of repeated runs correspond by their order.
+    parts = [
+        name for name in ("epoch", "step") if all(each.has(name) and each.has("step") for each in tables)
+    ]
+    places = [list(zip(*(table[name].tolist() for name in parts), strict=True)) for table in tables]
+    keys: list[Any] = [own or range(len(table)) for own, table in zip(places, tables, strict=True)]
+    by_key = (
+        dict(zip(own, table["loss"].tolist(), strict=True))
+        for own, table in zip(keys[1:], tables[1:], strict=True)
+    )
+    return [[repeat.get(key) for key in keys[0]] for repeat in by_key]
 
 
 def _ending(logs: Sequence[Log], tables: Sequence[Table]) -> dict[str, Any]:
@@ -96,7 +108,7 @@ def step_times(output: Path, side: Side, warmup: int) -> tuple[int, float]:
         return 0, 0.0
 
 
-def _with_losses(table: Table) -> Table:
+def with_losses(table: Table) -> Table:
     """The rows that have a loss. If most have a step, those without one are totals and are left out."""
     table = table.take(~table["loss"].mask)
     return table.take(~table["step"].mask) if 2 * table["step"].count() > len(table) else table

@@ -16,6 +16,8 @@ def as_json(log: Log, measured: Throughput | None) -> dict[str, Any]:
         "format_version": 1,
         "format": log.format,
         "loss_name": log.loss_name,
+        "reading": log.reading,
+        "runs": log.runs,
         "records": list(log.training.records()),
         "validation": list(log.validation.records()),
         "averages": list(log.averages.records()),
@@ -30,7 +32,10 @@ def as_json(log: Log, measured: Throughput | None) -> dict[str, Any]:
 def as_text(log: Log, measured: Throughput | None, whole: bool) -> str:
     counts = [plural(len(log.rows), "row")] if log.rows else [plural(len(log.training), "training record")]
     counts += [plural(len(log.validation), "validation record")] if len(log.validation) else []
-    blocks = [[f"{log.name}: {log.format}, {', '.join(counts)}"], _records(log.training, whole, _ENDS)]
+    blocks = [
+        [f"{log.name}: {log.format}, {', '.join(counts)}", *log.reading],
+        _records(log.training, whole, _ENDS),
+    ]
     if len(log.validation):
         blocks.append(["Validation:", *_records(log.validation, whole, 2)])
     if log.rows:
@@ -73,6 +78,6 @@ def _throughput(measured: Throughput) -> str:
         window = f"line {measured.first_line} to {measured.last_line}"
     rate = f", {measured.samples_per_second:,.2f} samples/s" if measured.samples_per_second else ""
     return (
-        f"From {window}, by its {measured.source}: {plural(measured.steps, 'step')} "
+        f"From {window}, by its {measured.basis}: {plural(measured.steps, 'step')} "
         f"in {measured.seconds:,.2f} s, {measured.step_time * 1000:,.2f} ms a step{rate}."
     )

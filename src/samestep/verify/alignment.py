@@ -1,70 +1,90 @@
 """Finds which losses of two runs belong to the same step."""
 
-import itertools
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from samestep.logs.terms import EXACT, Precision
 from samestep.records.models import Record, relative_difference
 
-Place = tuple[float | None, float | None]
-"""An epoch and a step."""
-Key = tuple[float, ...]
+Floats = NDArray[np.float64]
+Keys = NDArray[np.complex128]
+"""Each is epoch + 1j * step, as NumPy sorts complex numbers as pairs. With one part, the real one is 0."""
+
+
+def masked(rows: list[list[float | None]]) -> list[np.ma.MaskedArray[Any, Any]]:
+    return [np.ma.MaskedArray(np.array(row, float), [each is None for each in row]) for row in rows]
+
+
+def _floats(values: Sequence[float | None]) -> Floats:
+    """None becomes NaN, which NumPy does slowly where there are many."""
+    return (
+        np.full(len(values), np.nan)
+        if values and values[0] is None and values.count(None) == len(values)
+        else np.array(values, float)
+    )
+
+
+def _no_keys() -> Keys:
+    return np.empty(0, complex)
 
 
 @dataclass(frozen=True)
 class Curve:
-    places: list[Place]
-    losses: list[float]
+    places: Floats
+    """A row for each loss: its epoch and its step, or NaN where the log does not say."""
+    losses: Floats
     precision: Precision = EXACT
-    repeats: list[list[float | None]] = field(default_factory=list)
+    repeats: list[np.ma.MaskedArray[Any, Any]] = field(default_factory=list)
     """The losses of further runs of the same command, at those places."""
 
     @classmethod
     def of(cls, record: Record) -> Self:
         if log := record.log:
-            return cls(log.places, record.losses, log.precision, log.repeats)
-        return cls([(None, step) for step in range(1, len(record.losses) + 1)], record.losses)
+            places = np.column_stack([_floats([place[i] for place in log.places]) for i in (0, 1)])
+            return cls(places, _floats(record.losses), log.precision, masked(log.repeats))
+        steps = np.arange(1.0, len(record.losses) + 1)
+        return cls(np.column_stack([steps * np.nan, steps]), _floats(record.losses))
 
     def repeated(self) -> Iterator["Curve"]:
         """Each further run, as a curve of its own."""
         for losses in self.repeats:
-            places = [place for place, loss in zip(self.places, losses, strict=True) if loss is not None]
-            yield Curve(places, [loss for loss in losses if loss is not None], self.precision)
+            yield Curve(self.places[~np.ma.getmaskarray(losses)], losses.compressed(), self.precision)
 
     def has(self, part: int) -> bool:
-        return all(place[part] is not None for place in self.places)
+        return not np.isnan(self.places[:, part]).any()
 
     def counts_by_epoch(self) -> bool:
         if not (self.has(0) and self.has(1)):
             return False
-        places = [(epoch or 0, step or 0) for epoch, step in self.places]
-        resets = [new[1] <= old[1] for old, new in itertools.pairwise(places) if new[0] > old[0]]
-        return 2 * sum(resets) > len(resets)
+        epochs, steps = np.diff(self.places, axis=0).T
+        return bool(2 * (steps[epochs > 0] <= 0).sum() > (epochs > 0).sum())
 
     @property
     def start(self) -> int:
         """The index of the first number. A resumed run logs NaN for the steps that it did not take."""
-        return next((i for i, loss in enumerate(self.losses) if not math.isnan(loss)), 0)
+        return int(np.isnan(self.losses).argmin()) if len(self.losses) else 0
 
-    def indexed(self, parts: tuple[int, ...], shift: int = 0) -> dict[Key, int]:
-        """Each step's index. If a step comes twice, as after a restart, the later one counts."""
-        start = self.start
-        keys = ([place[part] or 0 for part in parts] or [i + 1] for i, place in enumerate(self.places))
-        return {(*key[:-1], key[-1] + shift): i for i, key in enumerate(keys) if i >= start}
+    def indexed(self, parts: tuple[int, ...]) -> tuple[Keys, NDArray[np.intp]]:
+        """The steps in order, and their indices. If one comes twice, as after a restart, the later counts."""
+        last = self.places[:, parts[-1]] if parts else np.arange(1.0, len(self.losses) + 1)
+        keys = ((self.places[:, 0] if parts[1:] else 0) + 1j * last)[self.start :]
+        order = np.argsort(keys, kind="stable")
+        order = order[np.append(keys[order][1:] != keys[order][:-1], True)[: len(order)]]
+        return keys[order], order + self.start
 
 
 @dataclass(frozen=True)
 class Point:
-    key: Key
+    key: complex
     position: float
     """Its place on a plot's horizontal axis."""
     expected: float
     actual: float
-    index: int
-    """Its index in the expected curve."""
 
     @property
     def relative(self) -> float:
@@ -77,60 +97,80 @@ class Alignment:
     """Which parts of a place make a key. None if the two count in different things."""
     shift: int = 0
     """Added to the actual curve's steps."""
-    points: list[Point] = field(default_factory=list)
-    only_expected: list[Key] = field(default_factory=list)
-    only_actual: list[Key] = field(default_factory=list)
-    not_finite: tuple[Key | None, Key | None] = (None, None)
+    keys: Keys = field(default_factory=_no_keys)
+    """The steps that both have. The next three are in their order."""
+    expected: Floats = field(default_factory=lambda: np.empty(0))
+    actual: Floats = field(default_factory=lambda: np.empty(0))
+    indices: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
+    """In the expected curve."""
+    only_expected: Keys = field(default_factory=_no_keys)
+    only_actual: Keys = field(default_factory=_no_keys)
+    not_finite: tuple[complex | None, complex | None] = (None, None)
     """The key of each side's first loss that is not finite, even if the other side lacks that step."""
     superseded: int = 0
     """How many losses a later one of the same step replaced, on the side with more of those."""
 
-    def name(self, key: Key) -> str:
-        words = [("epoch", "step")[part] for part in self.parts or ()] or ["record"]
-        return " ".join(f"{word} {number:.15g}" for word, number in zip(words, key, strict=True))
+    def point(self, i: int) -> Point:
+        key = complex(self.keys[i])
+        position = i + 1 if self.parts == (0, 1) else key.imag
+        return Point(key, position, float(self.expected[i]), float(self.actual[i]))
 
-    def gaps(self, lacking: list[Key]) -> list[Key]:
+    @cached_property
+    def points(self) -> list[Point]:
+        """For plots. A verdict uses the arrays."""
+        return list(map(self.point, range(len(self.keys))))
+
+    def name(self, key: complex) -> str:
+        words = [("epoch", "step")[part] for part in self.parts or ()] or ["record"]
+        numbers = (key.real, key.imag)[-len(words) :]
+        return " ".join(f"{word} {number:.15g}" for word, number in zip(words, numbers, strict=True))
+
+    def gaps(self, lacking: Keys) -> Keys:
         """The keys in `lacking` that are really missing, and not just skipped by a side that logs less."""
-        keys = [point.key for point in self.points]
-        strides = [new[-1] - old[-1] for old, new in itertools.pairwise(keys) if new[:-1] == old[:-1]]
-        if len(strides) < 3:
+        if not len(lacking):
             return lacking
-        usual, gaps = sorted(strides)[(len(strides) - 1) // 2], []
-        shared = set(keys)
-        # Runs of lacking keys, each with the shared key before it and after it.
-        merged = sorted([*keys, *lacking])
-        for is_shared, run in itertools.groupby(enumerate(merged), lambda each: each[1] in shared):
-            if not is_shared:
-                indices = [i for i, _ in run]
-                first, last = merged[max(indices[0] - 1, 0)], merged[min(indices[-1] + 1, len(merged) - 1)]
-                # At an end, a whole interval without a record is one too many.
-                reach = usual * (1 + 1e-9 if first in shared and last in shared else 1 - 1e-9)
-                reach = usual if first not in shared and first[-1] == 0 and usual > 1 else reach
-                same_epoch = first[:-1] == last[:-1]
-                if (last[-1] - first[-1] > reach) if same_epoch else (last[0] - first[0] > 1):
-                    gaps += [merged[i] for i in indices]
-        return gaps
+        moves = np.diff(self.keys)
+        if len(strides := np.sort(moves.imag[moves.real == 0])) < 3:
+            return lacking
+        usual, after = strides[(len(strides) - 1) // 2], np.searchsorted(self.keys, lacking)
+        # The shared keys around each lacking one. Beyond an end, the outermost lacking key stands in.
+        bounds = np.concatenate([lacking[:1], self.keys, lacking[-1:]])
+        first, span = bounds[after], bounds[after + 1] - bounds[after]
+        # At an end, a whole interval without a record is one too many.
+        reach = usual * np.where((after > 0) & (after < len(self.keys)), 1 + 1e-9, 1 - 1e-9)
+        reach[(after == 0) & (first.imag == 0) & (usual > 1)] = usual
+        missing: Keys = lacking[np.where(span.real == 0, span.imag > reach, span.real > 1)]
+        return missing
 
 
 def align(expected: Curve, actual: Curve, shift: int | None = None) -> Alignment:
     if (parts := _shared_parts(expected, actual)) is None:
         return Alignment(None)
-    old = expected.indexed(parts)
-    if shift is None:
-        shift = _shift(old, actual.indexed(parts))
-    new = actual.indexed(parts, shift)
-    points = [
-        Point(key, i + 1 if key[1:] else key[0], expected.losses[old[key]], actual.losses[new[key]], old[key])
-        for i, key in enumerate(sorted(old.keys() & new.keys()))
-    ]
-    sides = ((expected, old), (actual, new))
+    (old, old_at), (new, new_at) = expected.indexed(parts), actual.indexed(parts)
+    shift = _shift(old, new) if shift is None else shift
+    new = new + 1j * shift
+    in_new, in_old = _among(old, new), _among(new, old)
     bad = [
-        min((key for key, i in keys.items() if not math.isfinite(curve.losses[i])), default=None)
-        for curve, keys in sides
+        next(map(complex, keys[~np.isfinite(curve.losses[at])]), None)
+        for curve, keys, at in ((expected, old, old_at), (actual, new, new_at))
     ]
-    superseded = max(len(curve.losses) - curve.start - len(keys) for curve, keys in sides)
-    only = sorted(old.keys() - new.keys()), sorted(new.keys() - old.keys())
-    return Alignment(parts, shift, points, *only, (bad[0], bad[1]), superseded)
+    return Alignment(
+        parts,
+        shift,
+        keys=old[in_new],
+        expected=expected.losses[old_at[in_new]],
+        actual=actual.losses[new_at[in_old]],
+        indices=old_at[in_new],
+        only_expected=old[~in_new],
+        only_actual=new[~in_old],
+        not_finite=(bad[0], bad[1]),
+        superseded=max(len(c.losses) - c.start - len(keys) for c, keys in ((expected, old), (actual, new))),
+    )
+
+
+def _among(keys: Keys, ordered: Keys) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = np.append(ordered, np.nan)[np.searchsorted(ordered, keys)] == keys
+    return found
 
 
 def _shared_parts(*curves: Curve) -> tuple[int, ...] | None:
@@ -140,20 +180,18 @@ def _shared_parts(*curves: Curve) -> tuple[int, ...] | None:
     if steps:
         return (1,)
     if epochs:
-        old, new = ([epoch or 0 for epoch, _ in curve.places] for curve in curves)
+        old, new = (curve.places[:, 0] for curve in curves)
         # An epoch can stand for a step only where each has one record, which is its average.
-        whole = not any(epoch % 1 for epoch in old + new)
-        if whole and all(len(set(each)) > 0.7 * len(each) for each in (old, new)):
+        if all(not (each % 1).any() and len(np.unique(each)) > 0.7 * len(each) for each in (old, new)):
             return (0,)
         # They are printed to 2 decimals.
-        return () if all(abs(a - b) < 0.0051 for a, b in zip(old, new, strict=False)) else None
+        return () if (np.abs(old[: len(new)] - new[: len(old)]) < 0.0051).all() else None
     return None if any(curve.has(0) or curve.has(1) for curve in curves) else ()
 
 
-def _shift(old: dict[Key, int], new: dict[Key, int]) -> int:
+def _shift(old: Keys, new: Keys) -> int:
     """What to add to the new steps if one program counts from 0 and the other from 1."""
-    if not old or not new or {min(old)[-1], min(new)[-1]} != {0, 1}:
+    if not len(old) or not len(new) or {old[0].imag, new[0].imag} != {0, 1}:
         return 0
-    shift = int(min(old)[-1] - min(new)[-1])
-    shifted = {(*key[:-1], key[-1] + shift) for key in new}
-    return shift if len(shifted & old.keys()) > len(new.keys() & old.keys()) else 0
+    shift = int(old[0].imag - new[0].imag)
+    return shift if _among(new + 1j * shift, old).sum() > _among(new, old).sum() else 0

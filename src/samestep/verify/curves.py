@@ -1,13 +1,17 @@
 """Judges two loss curves, of which at least one comes from a log."""
 
 import math
-import statistics
-from array import array
+from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
 from samestep.config.cases import Numerics
+from samestep.logs.terms import Precision
 from samestep.records.models import Record
-from samestep.verify.alignment import Curve, Point, align
+from samestep.verify.alignment import Curve, Floats, Point, align
 from samestep.verify.models import Finding, diverged, equivalent, gravest, identical, unknown
 
 MIN_SHARED_LOSSES = 2
@@ -36,6 +40,42 @@ def compare_records(
     return found
 
 
+def with_further_losses(
+    main: Finding, further: dict[str, tuple[Curve, Curve]], other: str, tolerance: float | None, shift: int
+) -> Finding:
+    """Adds the logs' other losses, by their names, to the finding on the main one."""
+    findings, compared, passed_over = [main], [], []
+    for name, curves in further.items():
+        old, new = _in_order(*curves)
+        # Validation may count steps in another way than training does.
+        each = max(
+            (Compared(old, new, tolerance, by) for by in dict.fromkeys([shift, 0])),
+            key=lambda each: len(each.aligned.keys),
+        )
+        found = each.judge(other)
+        if not len(each.aligned.keys):
+            passed_over.append(name)
+            continue
+        compared.append(name)
+        if found.reason not in ("too_short", "too_noisy"):
+            findings.append(found.model_copy(update={"summary": f"{found.summary}, in {name}"}))
+    found = gravest(findings)
+    notes = [f"Also compared: {', '.join(compared)}."] if compared else []
+    notes += [f"Not compared, for want of a shared step: {', '.join(passed_over)}."] if passed_over else []
+    largest = max(
+        (each.largest_difference for each in findings if each.largest_difference is not None), default=None
+    )
+    return found.model_copy(update={"details": found.details + notes, "largest_difference": largest})
+
+
+def _in_order(old: Curve, new: Curve) -> tuple[Curve, Curve]:
+    """An evaluation prints many losses at one training step. If both logs do so alike, each counts."""
+    repeated = (np.nan_to_num(np.diff(old.places, axis=0)) == 0).all(axis=1).any()
+    if repeated and np.array_equal(old.places, new.places, equal_nan=True):
+        return replace(old, places=old.places * np.nan), replace(new, places=new.places * np.nan)
+    return old, new
+
+
 class Compared:
     """Two curves, judged by the tolerance if there is one, else by the band of repeats, else by equality."""
 
@@ -43,59 +83,68 @@ class Compared:
         self._expected, self._actual, self._tolerance = expected, actual, tolerance
         self._rule = _rule(expected, tolerance)
         self.aligned = align(expected, actual, shift)
-        self.points = self.aligned.points
 
+    @property
+    def points(self) -> list[Point]:
+        return self.aligned.points
+
+    @np.errstate(all="ignore")
     def judge(self, other: str) -> Finding:
-        finite = [each for each in self.points if math.isfinite(each.expected) and math.isfinite(each.actual)]
-        largest = max((point.relative for point in finite), default=None)
+        old, new = self.aligned.expected, self.aligned.actual
+        size = np.maximum(np.abs(old), np.abs(new))
+        relative = np.where(size == 0, 0, np.abs(new / size - old / size))[np.isfinite(size)]
+        largest = float(relative.max()) if len(relative) else None
         found = self._divergence(other) or self._doubt(other) or self._agreement(other, largest)
         details = found.details + self._notes(other)
         return found.model_copy(update={"largest_difference": largest, "details": details})
 
     @cached_property
-    def limits(self) -> list[tuple[float, float]]:
-        """The lowest and the highest loss that passes, at each point."""
-        runs = [[point.expected, *self._repeats_at(point)] for point in self.points]
-        runs = [list(filter(math.isfinite, losses)) for losses in runs]
-        spreads, limits = [max(losses, default=0) - min(losses, default=0) for losses in runs], []
-        for i, point in enumerate(self.points):
-            if not math.isfinite(point.expected):
-                limits.append((math.nan, math.nan))
-            elif self._tolerance:
-                reach = self._tolerance * abs(point.expected) + self._slack(point)
-                limits.append((point.expected - reach, point.expected + reach))
-            else:
-                nearby = spreads[max(0, i - BAND_WINDOW) : i + BAND_WINDOW + 1]
-                reach = BAND_REACH * max(nearby) + self._slack(point)
-                limits.append((min(runs[i]) - reach, max(runs[i]) + reach))
-        return limits
+    @np.errstate(all="ignore")
+    def limits(self) -> Floats:
+        """A row for each point: the lowest and the highest loss that passes."""
+        low = high = old = self.aligned.expected
+        reach = self._slack + (self._tolerance or 0) * np.abs(old)
+        if self._expected.repeats and not self._tolerance and len(old):
+            runs = np.array(
+                [old, *(each[self.aligned.indices].filled(np.nan) for each in self._expected.repeats)]
+            )
+            runs[~np.isfinite(runs)] = np.nan
+            low, high = np.fmin.reduce(runs), np.fmax.reduce(runs)
+            spreads = np.pad(np.fmax(high - low, 0), BAND_WINDOW)
+            reach += BAND_REACH * sliding_window_view(spreads, 2 * BAND_WINDOW + 1).max(axis=1)
+        return np.where(np.isfinite(old), [low - reach, high + reach], np.nan).T
 
     def outside(self) -> list[Point]:
         """The points that are not within their limits."""
-        pairs = zip(self.points, self.limits, strict=True)
-        return [point for point, (low, high) in pairs if not low <= point.actual <= high]
+        return [self.aligned.point(int(i)) for i in np.flatnonzero(~self._inside())]
+
+    def _inside(self) -> NDArray[np.bool_]:
+        low, high = self.limits.T
+        inside: NDArray[np.bool_] = (low <= self.aligned.actual) & (self.aligned.actual <= high)
+        return inside
 
     def _divergence(self, other: str) -> Finding | None:
         aligned = self.aligned
-        if point := next((each for each in self.outside() if math.isfinite(each.expected)), None):
-            place = aligned.name(point.key)
-            if self._expected.repeats and not self._tolerance and not self._repeats_at(point):
+        if len(wrong := np.flatnonzero(~self._inside() & np.isfinite(aligned.expected))):
+            point, repeats = aligned.point(int(wrong[0])), self._expected.repeats
+            place, index = aligned.name(point.key), aligned.indices[wrong[0]]
+            if repeats and not self._tolerance and all(each[index] is np.ma.masked for each in repeats):
                 return unknown("steps_missing", f"cannot be judged: no repeat of {other} has {place}")
             off = "" if math.isnan(point.relative) else f" (off by {point.relative:.1e})"
             loss = f"Loss is {point.actual!r}, not {point.expected!r}{off}."
-            step = None if aligned.parts == (0,) else int(point.key[-1])
+            step = None if aligned.parts == (0,) else int(point.key.imag)
             return diverged("losses_differ", f"diverged from {other} at {place}", loss, self._rule, step=step)
-        if bad := aligned.not_finite[0]:
+        if (bad := aligned.not_finite[0]) is not None:
             return unknown("not_finite", f"cannot be judged: {other} is not finite at {aligned.name(bad)}")
-        if bad := aligned.not_finite[1]:
+        if (bad := aligned.not_finite[1]) is not None:
             return diverged("not_finite", f"diverged from {other}: it is not finite at {aligned.name(bad)}")
         return None
 
     def _doubt(self, other: str) -> Finding | None:
         """An inconclusive finding, if the curves hold too little to rule out a divergence."""
-        aligned, count = self.aligned, len(self.points)
-        if not self._expected.losses or not self._actual.losses:
-            who = "it" if self._expected.losses else other
+        aligned, count = self.aligned, len(self.aligned.keys)
+        if not len(self._expected.losses) or not len(self._actual.losses):
+            who = "it" if len(self._expected.losses) else other
             return unknown("too_short", f"cannot be judged: {who} has no training loss")
         if aligned.parts is None:
             return unknown("steps_missing", f"cannot be aligned with {other}: they count different things")
@@ -104,19 +153,18 @@ class Compared:
         if count < MIN_SHARED_LOSSES:
             summary = f"has a loss at fewer than {MIN_SHARED_LOSSES} of the steps of {other}"
             return unknown("too_short", summary)
-        if aligned.gaps(aligned.only_expected) or aligned.gaps(aligned.only_actual):
+        if len(aligned.gaps(aligned.only_expected)) or len(aligned.gaps(aligned.only_actual)):
             summary = f"agrees with {other} in {count:,} losses, but steps are missing"
             return unknown("steps_missing", summary, self._rule)
-        size = statistics.median(abs(point.expected) for point in self.points)
-        width = statistics.median(high - low for low, high in self.limits)
+        size, width = np.median(np.abs(aligned.expected)), np.median(np.diff(self.limits))
         if not self._tolerance and width > 2 * _VAGUE * size:
             summary = f"cannot be told from {other}: a tenth of the loss would not show"
             return unknown("too_noisy", summary, self._rule)
         return None
 
     def _agreement(self, other: str, largest: float | None) -> Finding:
-        losses = f"{len(self.points):,} losses"
-        if all(abs(each.actual - each.expected) <= self._slack(each) for each in self.points):
+        losses = f"{len(self.aligned.keys):,} losses"
+        if (np.abs(self.aligned.actual - self.aligned.expected) <= self._slack).all():
             return identical("as_printed", f"is identical to {other} in {losses}, as printed")
         summary = f"is equivalent to {other}: {losses} within {largest:.1e}"
         return equivalent("within_tolerance" if self._tolerance else "within_band", summary, self._rule)
@@ -128,27 +176,34 @@ class Compared:
             notes.append(f"{aligned.superseded:,} losses of steps that came again were passed over.")
         subject = other[:1].upper() + other[1:]
         for who, keys in (("It", aligned.only_expected), (subject, aligned.only_actual)):
-            if gaps := aligned.gaps(keys):
+            if len(gaps := aligned.gaps(keys)):
                 first, last = aligned.name(gaps[0]), aligned.name(gaps[-1])
-                span = f"from {first} to {last}" if gaps[1:] else f"at {first}"
+                span = f"from {first} to {last}" if len(gaps) > 1 else f"at {first}"
                 notes.append(f"{who} lacks {len(gaps):,} of the losses, {span}.")
-            elif keys:
+            elif len(keys):
                 notes.append(f"{who} logs less often, so {len(keys):,} losses were not compared.")
         return notes
 
-    def _repeats_at(self, point: Point) -> list[float]:
-        return [loss for each in self._expected.repeats if (loss := each[point.index]) is not None]
-
-    def _slack(self, point: Point) -> float:
+    @cached_property
+    @np.errstate(all="ignore")
+    def _slack(self) -> Floats:
         """How far apart two logs can print the same loss. It is zero if they have the same precision."""
-        old, new = (curve.precision.unit(point.expected) for curve in (self._expected, self._actual))
-        if old == new:
-            return 0.0
+        expected, actual = self.aligned.expected, self.aligned.actual
+        old, new = (_units(curve.precision, expected) for curve in (self._expected, self._actual))
         # The shortest text of a float32 has as many digits as that number needs.
-        single, actual_single = array("f", [point.expected, point.actual])
-        same_single = single == actual_single and single in (point.expected, point.actual)
-        apart = abs(point.actual - point.expected) if same_single else 0
-        return max((old + new) / 2, apart) + 2 * math.ulp(point.expected)
+        single = expected.astype(np.float32)
+        same_single = (single == actual.astype(np.float32)) & ((single == expected) | (single == actual))
+        apart = np.where(same_single, np.abs(actual - expected), 0)
+        return np.where(old == new, 0, np.maximum((old + new) / 2, apart) + 2 * np.spacing(np.abs(expected)))
+
+
+def _units(precision: Precision, losses: Floats) -> Floats:
+    """The value of the last printed digit of each loss, such as 0.01 for 2.50."""
+    magnitudes = np.where(losses == 0, -300, np.floor(np.log10(np.abs(losses))))
+    units: Floats = 10.0 ** np.minimum(
+        300, np.maximum(-precision.decimals, magnitudes + 1 - precision.digits)
+    )
+    return units
 
 
 def _rule(expected: Curve, tolerance: float | None) -> str:

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from samestep.logs import names
+from samestep.logs.bulk import in_bulk
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document, lines_of
+from samestep.logs.kinds import Bulk, Document, Numbered, lines_of
 from samestep.logs.parsing import is_number
 from samestep.logs.source import Source
 
@@ -100,9 +101,9 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
             yield cells
 
 
-def _rows(source: Source, delimiter: str, out: Collector) -> Iterator[list[str]]:
+def _rows(source: Source, delimiter: str, out: Collector, bulk: Bulk) -> Iterator[list[str]]:
     try:
-        yield from _split((line + "\n" for line in lines_of(source.chunks(), out)), delimiter)
+        yield from _split((line + "\n" for line in lines_of(source.chunks(), out, bulk)), delimiter)
     except csv.Error as error:
         raise source.error(f"line {out.context['line']} is not CSV: {error}.") from None
 
@@ -114,21 +115,52 @@ def _read(source: Source, out: Collector) -> None:
         guess = "1.234" if layout.decimal_comma else "1234"
         out.warnings.append(f"A number such as 1,234 was taken for {guess}.")
     header: list[str] = []
-    for cells in _rows(source, layout.delimiter, out):
+
+    def parse(line: str, trial: Collector) -> None:
+        for cells in _split([line], layout.delimiter):
+            _add(header, cells, layout, trial)
+
+    def bulk(first: int, chunk: str, out: Collector) -> Numbered:
+        # A later header, or a cell of several lines, changes what the lines after it mean.
+        rest = chunk.partition("\n")[2] if first == 1 else chunk
+        plain = not re.search(r"[^\W\deE]", rest.replace("nan", "")) and not layout.decimal_comma
+        return in_bulk(parse, first, chunk, out) if plain else []
+
+    for cells in _rows(source, layout.delimiter, out, bulk):
         if cells == layout.header or (header and _is_repeated_header(cells)):
             header = [f"{name} {i + 1}" if name in cells[:i] else name for i, name in enumerate(cells)]
+            header = _of_one_run(header, out)
         elif header:
-            with out.attempt(layout.delimiter.join(cells)):
-                padded = zip(header, cells + [""] * (len(header) - len(cells)), strict=True)
-                values = {name: layout.number(cell) for name, cell in padded if name}
-                if len(cells) == 1 < len(header) and (out.unterminated or not is_number(cells[0])):
-                    raise ValueError
-                if _has_steps(header):
-                    out.by_names(values)
-                else:
-                    out.rows.append({name: float(v) if is_number(v) else v for name, v in values.items()})
+            _add(header, cells, layout, out)
         elif is_number(layout.number(cells[0])):
             out.reject(layout.delimiter.join(cells))
+
+
+def _add(header: list[str], cells: list[str], layout: _Layout, out: Collector) -> None:
+    with out.attempt(layout.delimiter.join(cells)):
+        padded = zip(header, cells + [""] * (len(header) - len(cells)), strict=True)
+        values = {name: layout.number(cell) for name, cell in padded if name}
+        if len(cells) == 1 < len(header) and (out.unterminated or not is_number(cells[0])):
+            raise ValueError
+        if not _has_steps(header):
+            out.rows.append({name: float(v) if is_number(v) else v for name, v in values.items()})
+        # A row that only other runs have is no record of this one.
+        elif not out.run or sum(map(bool, values.values())) > 1:
+            out.by_names(values)
+
+
+def _of_one_run(header: list[str], out: Collector) -> list[str]:
+    """Weights & Biases calls a column "run - metric". This blanks the names of runs not asked for."""
+    parts = [name.rpartition(" - ") for name in header]
+    out.runs = list(dict.fromkeys(run for run, _, _ in parts if run))
+    if out.run not in out.runs:
+        return header
+    own = [
+        name if run in ("", out.run) and not name.endswith(("__MIN", "__MAX")) else ""
+        for run, _, name in parts
+    ]
+    # Each run has a copy of the step, which is not the axis that the export was made for.
+    return ["" if name == "_step" and run else name for name, (run, _, _) in zip(own, parts, strict=True)]
 
 
 FORMATS = [

@@ -1,6 +1,6 @@
 """The progress lines of image classifiers: the PyTorch and apex ImageNet examples, MetricLogger and timm.
 
-Most values are followed by a running average in brackets, which is not taken.
+Most values are followed by a running average in brackets, which is taken only of the time.
 """
 
 import re
@@ -29,10 +29,13 @@ def _format(name: str, marker: str, word: str, training: Callable[[str, Collecto
     return Lines(name, marker + _VALIDATION, parse, words=(word, "Test", "@1 "))
 
 
-def _add(epoch: str, step: str, values: Values, time: str, out: Collector) -> None:
+def _add(epoch: str, step: str, values: Values, rest: str, out: Collector) -> None:
     values.pop("eta", None)
-    seconds = values.pop(time, None) or values.pop("time", None)
-    out.training({"epoch": epoch, "step": step, "step_time": seconds, **values})
+    seconds = values.pop("Time", None) or values.pop("time", None)
+    mean = re.search(rf"(?<!\S)(?i:time):? +{NUMBER}s?(?:, *{NUMBER}/s)? +\( *({NUMBER})", rest)
+    out.training(
+        {"epoch": epoch, "step": step, "step_time": seconds, **values, "mean_step_time": mean and mean[1]}
+    )
 
 
 def _example(line: str, out: Collector) -> None:
@@ -40,18 +43,18 @@ def _example(line: str, out: Collector) -> None:
     # A value that its average follows was not cut off.
     if not (values := dict(re.findall(rf"(?<!\S)(\S+?):? +({NUMBER})s? \(", rest))):
         raise Unparsed
-    _add(epoch, step, with_loss(pairs(rest, ":? +") | values, rest), "Time", out)
+    _add(epoch, step, with_loss(pairs(rest, ":? +") | values, rest), rest, out)
 
 
 def _metric_logger(line: str, out: Collector) -> None:
     epoch, step, rest = matched(r"Epoch: \[(\d+)[^\]]*\]\s+\[ *(\d+)/\d+\](.* time: .*)", line).groups()
-    _add(epoch, step, with_loss(pairs(rest), rest), "time", out)
+    _add(epoch, step, with_loss(pairs(rest), rest), rest, out)
 
 
 def _timm(line: str, out: Collector) -> None:
     epoch, step, rest = matched(r"Train: (\d+) \[ *(\d+)/\d+[^\]]*\](.*)", line).groups()
     rate = matched(r".*?Time: *#s, *(#)/s", rest)[1]
-    _add(epoch, step, with_loss(pairs(rest), rest) | {"throughput": rate}, "Time", out)
+    _add(epoch, step, with_loss(pairs(rest), rest) | {"throughput": rate}, rest, out)
 
 
 FORMATS = [

@@ -10,8 +10,8 @@ from typing import Any
 import google_crc32c
 
 from samestep.logs.collector import Collector
-from samestep.logs.kinds import Document
-from samestep.logs.parsing import Values
+from samestep.logs.kinds import Document, head_matches
+from samestep.logs.parsing import Values, from_json
 from samestep.logs.source import MAX_DOCUMENT, Source
 from samestep.logs.terms import Precision
 
@@ -102,4 +102,14 @@ def _read(source: Source, out: Collector) -> None:
             out.by_names(row)
 
 
-FORMATS = [Document("tensorboard", lambda source: _is_intact(source.start[:8], source.start[8:12]), _read)]
+def _download(source: Source, out: Collector) -> None:
+    """The JSON that TensorBoard's page offers for one scalar. Its CSV is read as any table is."""
+    for row in out.numbered(from_json(source.text(), whole=True)):
+        with out.attempt(str(row)):
+            out.by_names(dict(zip(("Wall time", "Step", "Value"), row, strict=True)))
+
+
+FORMATS = [
+    Document("tensorboard", lambda source: _is_intact(source.start[:8], source.start[8:12]), _read),
+    Document("tensorboard-json", head_matches(r"\s*\[\s*\[\s*[\d.eE+]+\s*,\s*\d+\s*,[^,\]]+\]"), _download),
+]

@@ -43,7 +43,7 @@ FORMATS = [
         r"validate step: {1,9}\d+ |step: {1,9}\d+ {1,3}loss:",
         _parse,
         signature="[titan] ",
-        words=("step:",),
+        words=("memory:",),
     ),
     Document("torchtitan-losses", _is_loss_file, _loss_file),
 ]

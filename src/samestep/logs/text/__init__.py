@@ -1,0 +1,1 @@
+"""The general reader, for text that no named format matches."""

@@ -1,0 +1,108 @@
+"""Works out which of a line's numbers tell the time, and in what unit."""
+
+import re
+
+import numpy as np
+
+from samestep.logs import names, tidy
+from samestep.logs.model import Table
+from samestep.logs.text.fields import Field
+
+_STEP = r"(step|iter|iteration|it|batch|update)"
+_PER_STEP = re.compile(
+    rf"(^|_)({_STEP}_?(time|t|duration|cost|latency|ms|avg)|(time|t|[mµu]s|s|secs?|seconds?)(_per)?_{_STEP}|dt|bt)(_|$)"
+)
+_RATE = re.compile(rf"(^|_){_STEP}(e?s)?(_per)?_(s|sec|second)$")
+_SAMPLES = re.compile(r"(tok|token|sample|img|image|example|word|seq)s?(_per)?_(s|sec|second)(_|$)")
+_OTHER_TIME = re.compile(r"data|load|read|eta|remain|left|forward|backward|fwd|bwd|optim|wait|epoch|val|test")
+_BARE = re.compile(
+    r"((train|training|total|wall|elapsed|used)_)*(time|elapsed|took|clock|wall|duration|t|ms|s|secs?|seconds?)(_\w+)?"
+)
+
+
+def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> dict[str, str]:
+    """Adds the columns of time that the fields give. Returns the name of the field behind each."""
+    values = [each for each in fields.values() if each.role == "value" and table.has(each.name)]
+    found = {}
+    if rate := next((each for each in values if _SAMPLES.search(_words(each))), None):
+        table.columns["throughput"], found["throughput"] = table[rate.name], rate.name
+    values = [each for each in values if not _OTHER_TIME.search(_words(each))]
+    for each in values:
+        if _RATE.search(_words(each)) or _RATE.search(names.plain(each.name)):
+            _fill(table, 1 / table[each.name])
+        elif _PER_STEP.search(_words(each)) or (table.has(f"{each.name} mean") and _is_bare(each)):
+            _per_step(table, each)
+        else:
+            continue
+        found.setdefault("step_time", each.name)
+    for each in filter(_is_bare, values):
+        column = table[each.name] * (each.seconds or 1)
+        if _accumulates(table, column.compressed(), each):
+            if not table.has("timestamp"):
+                # Such a clock may start again with each epoch.
+                ticks = column.filled(0)[known := np.flatnonzero(~np.ma.getmaskarray(column))]
+                column[known] = ticks + np.cumsum(np.append(0, ticks[:-1] * (np.diff(ticks) < 0)))
+                table.columns["timestamp"], found["timestamp"] = column, each.name
+        elif "step_time" in found or not table.has("step") or each.name == "clock":
+            continue
+        elif each.seconds == 1e-3 or np.median(tidy.advances(table)[1:] if len(table) > 1 else 1) <= 1:
+            _per_step(table, each)
+            found["step_time"] = each.name
+        elif not table.has("timestamp"):
+            warnings.append(
+                f"{each.name!r} may be the time of one step, or of all since the line before, "
+                "so it is not used. If it is one step's, call it step_time in a --pattern."
+            )
+    if "step_time" in found and _exceeds_clock(table):
+        name = found.pop("step_time")
+        warnings.append(
+            f"By the timestamps, {name!r} is too long for the time of one step, so it is not used."
+        )
+        del table.columns["step_time"]
+    return found
+
+
+def _exceeds_clock(table: Table) -> bool:
+    """Some programs print the time of all steps since the line before, under the name of one step's."""
+    steps, seconds = tidy.advances(table), tidy.changes(table, "timestamp")
+    known = (steps > 1) & (seconds >= 0).filled(False) & ~np.ma.getmaskarray(table["step_time"])
+    return bool(
+        known.any() and np.median(table["step_time"].data[known] * steps[known] - 2 * seconds.data[known]) > 2
+    )
+
+
+def _words(field: Field) -> str:
+    return names.plain(f"{field.name} {field.unit}")
+
+
+def _is_bare(field: Field) -> bool:
+    """Whether it is a time whose name does not say of what."""
+    is_rate = bool(
+        re.search(r"/s(ec)?$", field.unit) or re.search("(^|_)per_", _words(field)) or "/" in field.name
+    )
+    return not is_rate and bool(_BARE.fullmatch(names.plain(field.name)) or field.seconds)
+
+
+def _accumulates(table: Table, seconds: np.ndarray, field: Field) -> bool:
+    """Whether it grows as a clock does: in step with the steps, and not just a little on each line."""
+    if len(seconds) < 3 or len(seconds) < len(table):
+        return False
+    moves, same_epoch = np.diff(seconds), tidy.changes(table, "epoch").filled(0)[1:] < 1
+    moves = moves[same_epoch] if same_epoch.any() else moves
+    says_so = bool(re.search("elapsed|total|wall|clock", field.name.lower()))
+    steady = len(moves) > 3 and moves.max() < 1.5 * moves.min()
+    grows = seconds.max() >= 1.9 * seconds.min() or says_so or steady or len(moves) > 20
+    return bool((moves >= 0).mean() > 0.97 and (moves > 0).mean() > 0.3 and grows)
+
+
+def _per_step(table: Table, field: Field) -> None:
+    if not table.has("step_time") and table.has(mean := f"{field.name} mean"):
+        table.columns["mean_step_time"] = table[mean] * (field.seconds or 1)
+    _fill(table, table[field.name] / (1 / (field.seconds or 1)))
+
+
+def _fill(table: Table, seconds: np.ma.MaskedArray) -> None:
+    """A bar changes between it/s and s/it, so that each has some of the rows."""
+    known, merged = ~np.ma.getmaskarray(table["step_time"]), seconds.copy()
+    merged[known] = table["step_time"][known]
+    table.columns["step_time"] = merged

@@ -1,0 +1,54 @@
+"""All the losses of a log, and which of them correspond in two logs."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from samestep.logs import names
+from samestep.logs.model import Log, Table
+
+Loss = tuple[str, str]
+"""A part of a log, which is training, validation or averages, and a column of it."""
+
+
+def paired(old: Log, new: Log) -> list[tuple[Loss, Loss]]:
+    """The losses that both logs have. The first pair is the main one, unless there is none in training."""
+    found = []
+    for part, own in old.losses.items():
+        mains = (old.loss_name, new.loss_name) if part == "training" else (None, None)
+        found += [((part, a), (part, b)) for a, b in _by_name(own, new.losses[part], mains)]
+    return found
+
+
+def with_loss(log: Log, loss: Loss) -> Log:
+    """The log as if that were its only training loss."""
+    part, name = loss
+    if loss == ("training", log.loss_name):
+        return log
+    table: Table = getattr(log, part)
+    own = "own loss" if name == "loss" and "own loss" in table.columns else name
+    columns = {each: table[each] for each in ("line", "step", "epoch") if each in table.columns}
+    precision = log.losses[part].get(name, log.precision)
+    return replace(log, training=Table(columns | {"loss": table[own]}), loss_name=name, precision=precision)
+
+
+def _by_name(
+    old: Collection[str], new: Collection[str], mains: tuple[str | None, str | None]
+) -> list[tuple[str, str]]:
+    ours, theirs = _keyed(old), _keyed(new)
+    pairs = [(ours[key], theirs[key]) for key in ours if key in theirs]
+    # Programs call their one main loss by different names. That is a pair, unless either name is taken.
+    first, second = (
+        [main] if main and len(each) == 1 else names.losses(each)
+        for main, each in zip(mains, (old, new), strict=True)
+    )
+    if len(first) == len(second) == 1 and not any(a == first[0] or b == second[0] for a, b in pairs):
+        pairs.append((first[0], second[0]))
+    return sorted(pairs, key=lambda pair: (pair[0] != mains[0], pair[1] != mains[1]))
+
+
+def _keyed(losses: Collection[str]) -> dict[str, str]:
+    """By plain name. Where all come from one run of Weights & Biases, that run's name does not count."""
+    one_run = len({name.rpartition(" - ")[0] for name in losses}) == 1
+    own = [name for name in losses if not name.endswith(("__MIN", "__MAX"))]
+    keys = [names.plain(name.rpartition(" - ")[2] if one_run else name) for name in own]
+    return {key if keys.count(key) == 1 else name: name for key, name in zip(keys, own, strict=True)}

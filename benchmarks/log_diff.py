@@ -34,7 +34,6 @@ def cost(source: Path, arguments: list[str], cpu: bool) -> tuple[float, float]:
     """Seconds, and peak megabytes."""
     code = "import sys; from samestep.cli import main; sys.exit(main(sys.argv[1:]))"
     environment = os.environ | {"PYTHONPATH": str(source), "OPENBLAS_NUM_THREADS": "1"}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
     began, command = time.monotonic(), [sys.executable, "-c", code, "diff", *arguments]
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment).pid, 0)
     if status:
@@ -54,6 +53,8 @@ def main() -> None:
     print("| Format | Steps | Now, s | Before, s | Times as fast | Now, MB | Before, MB |")
     print("|---" + "|--:" * 6 + "|")
     with tempfile.TemporaryDirectory() as folder:
+        # Both sides get compiled modules, as they would have once installed.
+        os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/compiled"}
         archive = subprocess.check_output(["git", "archive", args.against, "src"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         now, before, logs = ROOT / "src", Path(folder, "src"), [f"{folder}/a.log", f"{folder}/b.log"]

@@ -58,6 +58,9 @@ def column(log, name, part="training"):
         ("[rank0]: step {g} loss {x}\n[rank1]: step {g} loss 9.5", None, OVERALL, None),
         ("0: step {g} loss {x}\n1: step {g} loss 9.5", None, OVERALL, None),
         ("[step {g}]\n    train/loss={x}", None, OVERALL, None),
+        ("Epoch(fit) [{e}][{s}/30] loss: {x} min_lr: 0.1 time: 0.5 data: 0.1", EPOCHS, STEPS, 0.5),
+        ("step {g} loss {x} step time: 500.0000{g} ms", None, OVERALL, 0.5),
+        ("step={g} loss={x} step_time=500ms", None, OVERALL, 0.5),
         ("epoch: {e} step: {s} loss: {x}", EPOCHS, STEPS, None),
     ],
 )  # fmt: skip
@@ -137,6 +140,13 @@ def test_two_readings_are_both_named(log_of, line):
     assert [column(first, name) for name in ("step", "loss")] != [
         column(second, name) for name in ("step", "loss")
     ]
+
+
+def test_letter_case_and_a_row_of_totals_change_nothing(log_of):
+    assert (
+        column(log_of(text_of("step {g} loss {x}").replace("step 10 loss", "STEP 10 Loss")), "loss") == LOSSES
+    )
+    assert column(log_of("Wall time,Step,Value\n1.5,1,2.5\n2.5,2,1.5\nTotal,3,4\n"), "loss") == [2.5, 1.5]
 
 
 def test_what_is_not_guessed(log_of):

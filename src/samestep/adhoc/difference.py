@@ -73,11 +73,11 @@ def difference(
         by = _shift(olds[0], news[0]) if shift is None and window != Window() else shift
         moved = window.moved(-(by or 0))
         file, old, new = _described([log], moved), _record(olds, window), _record(news, moved)
-        compared = curves.Compared(Curve.of(old), Curve.of(new), tolerance, by)
+        compared = curves.Compared(_curve(olds, window), _curve(news, moved), tolerance, by)
         aligned = compared.aligned
         check = judge_pair(old, new, tolerance=tolerance, shift=aligned.shift)
         pairs = {
-            _label(ours): (_curve(references, ours, window), _curve([log], theirs, moved))
+            _label(ours): (_curve(_alike(references, ours), window), _curve([with_loss(log, theirs)], moved))
             for ours, theirs in further
             # A window of steps does not say which epochs it covers.
             if window == Window() or getattr(log, theirs[0]).has("step") == log.training.has("step")
@@ -108,7 +108,7 @@ def difference(
 
 def _shift(*logs: Log) -> int:
     """The offset of the step numbers. It needs the whole logs, because a window hides their first steps."""
-    old, new = (Curve.of(record_of([log], [log.training], warmup=1)) for log in logs)
+    old, new = (_curve([log], Window()) for log in logs)
     return align(old, new).shift
 
 
@@ -140,11 +140,10 @@ def _record(logs: Sequence[Log], window: Window) -> Record:
     return record_of(logs, [window.of(log.training) for log in logs], warmup=1)
 
 
-def _curve(logs: Sequence[Log], loss: Loss, window: Window) -> Curve:
-    alike = _alike(logs, loss)
-    tables = [with_losses(window.of(log.training)) for log in alike]
+def _curve(logs: Sequence[Log], window: Window) -> Curve:
+    tables = [with_losses(window.of(log.training)) for log in logs]
     places = np.column_stack([tables[0][name].filled(np.nan) for name in ("epoch", "step")])
-    return Curve(places, tables[0]["loss"].data, alike[0].precision, masked(repeats(tables)))
+    return Curve(places, tables[0]["loss"].data, logs[0].precision, masked(repeats(tables)))
 
 
 def _described(logs: Sequence[Log], window: Window) -> File:

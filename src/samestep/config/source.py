@@ -19,6 +19,19 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 20
 
 
+def _advice(lines: list[str]) -> str:
+    """For the lines up to a syntax error. Copying from a web page causes errors that are hard to see."""
+    for number, line in enumerate(lines, 1):
+        if line.lstrip("\ufeff").startswith("```"):
+            return f"Line {number} is a code fence. Remove it, and the one at the end."
+        if ":\xa0" in line or line.lstrip(" ").startswith("\xa0"):
+            return f"Line {number} has a no-break space. Type an ordinary space in its place."
+    return (
+        "Indent with spaces, and quote a value that holds ': ', or holds a {placeholder} at its start or "
+        "inside [ ] or { }."
+    )
+
+
 class Source:
     def __init__(self, path: Path, name: str, kind: str = "the config") -> None:
         self.name, self._kind = name, kind
@@ -42,9 +55,9 @@ class Source:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             began = error.context_mark
             context = f" ({error.context}, from line {began.line + 1})" if began and error.context else ""
+            advice = _advice(path.read_text("utf-8", "replace").split("\n")[:line])
             raise UserError(
-                f"{self.name}:{line}: not valid YAML: {error.problem}{context}. Indent with spaces, and "
-                "quote a value that holds ': ', or holds a {placeholder} at its start or inside [ ] or { }."
+                f"{self.name}:{line}: not valid YAML: {error.problem}{context}. {advice}"
             ) from None
         except yaml.reader.ReaderError as error:
             where = f"position {error.position} ({error.reason})"

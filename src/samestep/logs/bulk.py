@@ -1,8 +1,8 @@
 """Reads many lines of one shape at once, for any format that parses a line by itself.
 
 The format's own parser reads a few of the lines, among them those with the least and the greatest of each
-number. If every value that it gives is one of the line's numbers, its negative or a thousandth of it, the other
-lines are read in the same way.
+number. If every value that it gives is one of the line's numbers, its negative or a thousandth of it, the
+other lines are read in the same way.
 """
 
 from collections.abc import Callable, Iterator

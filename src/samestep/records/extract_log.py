@@ -110,8 +110,9 @@ def step_times(output: Path, side: Side, warmup: int) -> tuple[int, float]:
 
 def with_losses(table: Table) -> Table:
     """The rows that have a loss. If most have a step, those without one are totals and are left out."""
-    table = table.take(~table["loss"].mask)
-    return table.take(~table["step"].mask) if 2 * table["step"].count() > len(table) else table
+    if table["loss"].count() < len(table):
+        table = table.take(~table["loss"].mask)
+    return table.take(~table["step"].mask) if len(table) / 2 < table["step"].count() < len(table) else table
 
 
 def _step_times(table: Table, warmup: int) -> tuple[int, float]:

@@ -32,6 +32,7 @@ def as_json(log: Log, measured: Throughput | None) -> dict[str, Any]:
 def as_text(log: Log, measured: Throughput | None, whole: bool) -> str:
     counts = [plural(len(log.rows), "row")] if log.rows else [plural(len(log.training), "training record")]
     counts += [plural(len(log.validation), "validation record")] if len(log.validation) else []
+    counts += [plural(len(log.averages), "average")] if len(log.averages) else []
     blocks = [
         [f"{log.name}: {log.format}, {', '.join(counts)}", *log.reading],
         _records(log.training, whole, _ENDS),

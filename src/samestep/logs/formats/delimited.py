@@ -60,7 +60,9 @@ def _layout(source: Source) -> _Layout | None:
     lines, found = source.head_lines()[:500], list[_Layout]()
     for delimiter in ";\t, ":
         with contextlib.suppress(csv.Error):
-            rows = [row for line in lines for row in _split([line], delimiter)]
+            split = (row for line in lines for row in _split([line], delimiter))
+            rows = list(itertools.islice(split, _MOST_TITLE_ROWS))
+            rows += split if any(map(_is_header, rows)) else []
             tops = range(min(len(rows), _MOST_TITLE_ROWS))
             found += filter(None, (_layout_from_top(rows[top:], delimiter) for top in tops))
     return max(found, key=lambda each: (_has_steps(each.header), each.delimiter != " "), default=None)
@@ -141,6 +143,8 @@ def _add(header: list[str], cells: list[str], layout: _Layout, out: Collector) -
         padded = zip(header, cells + [""] * (len(header) - len(cells)), strict=True)
         values = {name: layout.number(cell) for name, cell in padded if name}
         if len(cells) == 1 < len(header) and (out.unterminated or not is_number(cells[0])):
+            raise ValueError
+        if _has_steps(header) and names.plain(cells[0]) in ("total", "sum", "mean", "average"):
             raise ValueError
         if not _has_steps(header):
             out.rows.append({name: float(v) if is_number(v) else v for name, v in values.items()})

@@ -111,5 +111,7 @@ def _download(source: Source, out: Collector) -> None:
 
 FORMATS = [
     Document("tensorboard", lambda source: _is_intact(source.start[:8], source.start[8:12]), _read),
-    Document("tensorboard-json", head_matches(r"\s*\[\s*\[\s*[\d.eE+]+\s*,\s*\d+\s*,[^,\]]+\]"), _download),
+    Document(
+        "tensorboard-json", head_matches(r"\s*\[\s*\[[^,\[\]]+,[^,\[\]]+,[^,\[\]]+\]\s*[,\]]"), _download
+    ),
 ]

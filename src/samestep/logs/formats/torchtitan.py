@@ -21,10 +21,12 @@ def _parse(line: str, out: Collector) -> None:
 def _is_loss_file(source: Source) -> bool:
     lines = source.head_lines()
     rows = [line for line in lines if not line.startswith("#")]
+    if not rows or not _ROW.fullmatch(rows[0]):
+        return False
     named = any(re.match(r"# *step\b", line) for line in lines)
     # Without names, only two columns are unambiguous. A tenth of the lines may be damaged.
     good = sum(bool(_ROW.fullmatch(row)) and (named or len(row.split()) == 2) for row in rows)
-    return good > 0 and good >= 0.9 * len(rows) - 1 and bool(_ROW.fullmatch(rows[0]))
+    return good > 0 and good >= 0.9 * len(rows) - 1
 
 
 def _loss_file(source: Source, out: Collector) -> None:

@@ -21,7 +21,7 @@ _UNIT = re.compile(
 # In "step 5 ms/batch 20", these words name the next number.
 _NEXT_NAME = re.compile(r" +[\w/]+ +$")
 _BEFORE_NUMBER = re.compile(
-    r"(?i)(?:[\s:=\[({<>'\"#~*\uff1a]|\.{2,}|-+>|-\s|-$|\b(?:tensor|array|is|was|np\.float\d+)\b)*$"
+    r"(?i)(?:[\s:=\[({<>'\"#~*\uff1a]|\.{2,}+|-++>|-\s|-$|\b(?:tensor|array|is|was|np\.float\d+)\b)*+$"
 )
 _WORD = r"[^\W\d][\w@/.+-]*(?:'s)?(?:\([\w%/ ]{1,12}\))?"
 _NAME = re.compile(rf"(?:{_WORD} ){{0,3}}{_WORD}(?: \([\w%/ ]{{1,12}}\))?$")
@@ -61,6 +61,7 @@ class Field:
             return 60.0 if self.unit == "m" else 3600.0
         for text in (self.unit, self.name):
             words = names.plain(re.sub(r"(?i)(/|per[ _])s(ec(ond)?)?(?![a-z])", "", text)).split("_")
+            words = [word for word in words[:-1] if word != "min"] + words[-1:]  # Not as in min_lr.
             if known := [_SECONDS[word] for word in words if word in _SECONDS]:
                 return known[0]
         return None
@@ -178,7 +179,7 @@ def _label_and_name(before: str) -> tuple[str, str]:
 
 
 def _role(name: str, unit: str) -> Role:
-    plain = names.plain(name)
+    plain = names.plain(re.sub(r"(?<=\w)\(\w+\)$", "", name))  # As in Epoch(train).
     if names.is_loss(name):
         return "ignored" if _NO_LOSS.search(plain) else "value" if unit else "loss"
     if plain in names.RANK:

@@ -1,7 +1,7 @@
 """Sorts a log's lines into kinds: those that have the same counters and the same first loss."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from samestep.logs import names
 from samestep.logs.collector import Collector, Columns
 from samestep.logs.model import Table
+from samestep.logs.parsing import is_number
 from samestep.logs.prefix import Prefixes, rank_of
 from samestep.logs.shapes import SLOT, Group, grouped, values_of
 from samestep.logs.source import Source
@@ -49,6 +50,7 @@ class Kind:
 def kinds_in(source: Source, out: Collector) -> list[Kind]:
     kinds: dict[object, Kind] = {}
     seen: dict[str, tuple[Layout, str]] = {}
+    spellings: dict[str, str] = {}
     header, dates, headed = list[str](), Prefixes(), set[int]()
     for first, chunk in source.chunks():
         out.unterminated = "" if chunk.endswith("\n") else chunk
@@ -65,6 +67,7 @@ def kinds_in(source: Source, out: Collector) -> list[Kind]:
                 layout_of(shape, list(group.texts[0]), header, group.lines[0] in headed),
                 "",
             )
+            layout = layout if earlier else _respelt(layout, spellings)
             if out.unterminated and _is_cut(group, earlier):
                 out.context = {"line": first}
                 if layout.named("loss"):
@@ -91,6 +94,13 @@ def _plain(chunk: str) -> str:
     return chunk
 
 
+def _respelt(layout: Layout, spellings: dict[str, str]) -> Layout:
+    """Gives each name the letter case and the punctuation that it first had."""
+    fields = [replace(f, name=spellings.setdefault(names.plain(f.name), f.name)) for f in layout.fields]
+    is_distinct = len({each.name for each in fields}) == len({each.name for each in layout.fields})
+    return replace(layout, fields=tuple(fields)) if is_distinct else layout
+
+
 def _is_cut(group: Group, earlier: str) -> bool:
     """Whether a line without a line end stops within a number. `earlier` ended the last line of its shape."""
     if not re.search(rf"{SLOT}[.eE+-]*$", group.shape):
@@ -115,7 +125,10 @@ def _add(kind: Kind, layout: Layout, group: Group, dates: Prefixes) -> None:
     for each, printed in zip(layout.fields, group.texts.T, strict=True):
         if each.role != "ignored" and each.name != "line":
             kind.fields.setdefault(each.name, each)
-            columns[each.name], texts[each.name] = values_of(printed, dates), list(printed[:50])
+            columns[each.name], texts[each.name] = (
+                values_of(printed, dates),
+                list(filter(is_number, printed[:50])),
+            )
             if (scale := each.seconds) and (usual := kind.fields[each.name].seconds) and scale != usual:
                 columns[each.name] *= scale / usual
     if "rank" not in columns and (rank := rank_of(group.shape)):

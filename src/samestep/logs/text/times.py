@@ -1,6 +1,7 @@
 """Works out which of a line's numbers tell the time, and in what unit."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from samestep.logs import names, tidy
 from samestep.logs.model import Table
 from samestep.logs.text.fields import Field
 
+_AS_PRINTED = " as printed"
 _STEP = r"(step|iter|iteration|it|batch|update)"
 _PER_STEP = re.compile(
     rf"(^|_)({_STEP}_?(time|t|duration|cost|latency|ms|avg)|(time|t|[mµu]s|s|secs?|seconds?)(_per)?_{_STEP}|dt|bt)(_|$)"
@@ -24,18 +26,29 @@ def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> di
     """Adds the columns of time that the fields give. Returns the name of the field behind each."""
     values = [each for each in fields.values() if each.role == "value" and table.has(each.name)]
     found = {}
+    # In a table, such a name means seconds. Here the unit is the line's own.
+    for i, each in enumerate(values):
+        if names.plain(each.name) in names.STEP_TIME:
+            values[i] = replace(each, name=each.name + _AS_PRINTED)
+            table.columns[values[i].name] = table.columns.pop(each.name)
+            if table.has(f"{each.name} mean"):
+                table.columns[f"{values[i].name} mean"] = table.columns.pop(f"{each.name} mean")
     if rate := next((each for each in values if _SAMPLES.search(_words(each))), None):
         table.columns["throughput"], found["throughput"] = table[rate.name], rate.name
+    # The wait for data is printed for one step, and so is a time beside it.
+    beside_data = any(names.plain(each.name) in ("data", "data_time") for each in values)
     values = [each for each in values if not _OTHER_TIME.search(_words(each))]
+    bare = []
     for each in values:
         if _RATE.search(_words(each)) or _RATE.search(names.plain(each.name)):
             _fill(table, 1 / table[each.name])
         elif _PER_STEP.search(_words(each)) or (table.has(f"{each.name} mean") and _is_bare(each)):
             _per_step(table, each)
         else:
+            bare += [each] * _is_bare(each)
             continue
         found.setdefault("step_time", each.name)
-    for each in filter(_is_bare, values):
+    for each in bare:
         column = table[each.name] * (each.seconds or 1)
         if _accumulates(table, column.compressed(), each):
             if not table.has("timestamp"):
@@ -45,7 +58,7 @@ def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> di
                 table.columns["timestamp"], found["timestamp"] = column, each.name
         elif "step_time" in found or not table.has("step") or each.name == "clock":
             continue
-        elif each.seconds == 1e-3 or np.median(tidy.advances(table)[1:] if len(table) > 1 else 1) <= 1:
+        elif not _keeps_rising(column) and (beside_data or each.seconds == 1e-3 or _has_every_step(table)):
             _per_step(table, each)
             found["step_time"] = each.name
         elif not table.has("timestamp"):
@@ -59,7 +72,7 @@ def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> di
             f"By the timestamps, {name!r} is too long for the time of one step, so it is not used."
         )
         del table.columns["step_time"]
-    return found
+    return {role: name.removesuffix(_AS_PRINTED) for role, name in found.items()}
 
 
 def _exceeds_clock(table: Table) -> bool:
@@ -71,12 +84,23 @@ def _exceeds_clock(table: Table) -> bool:
     )
 
 
+def _keeps_rising(column: np.ma.MaskedArray) -> bool:
+    """Then it may be a clock that had run for long when the log began."""
+    return column.count() > 12 and bool((np.diff(column.compressed()) > 0).all())
+
+
+def _has_every_step(table: Table) -> bool:
+    return len(table) < 2 or bool(np.median(tidy.advances(table)[1:]) <= 1)
+
+
 def _words(field: Field) -> str:
     return names.plain(f"{field.name} {field.unit}")
 
 
 def _is_bare(field: Field) -> bool:
     """Whether it is a time whose name does not say of what."""
+    if re.search(r"(?i)loss|lr|acc|norm", field.name):
+        return False
     is_rate = bool(
         re.search(r"/s(ec)?$", field.unit) or re.search("(^|_)per_", _words(field)) or "/" in field.name
     )
@@ -90,8 +114,7 @@ def _accumulates(table: Table, seconds: np.ndarray, field: Field) -> bool:
     moves, same_epoch = np.diff(seconds), tidy.changes(table, "epoch").filled(0)[1:] < 1
     moves = moves[same_epoch] if same_epoch.any() else moves
     says_so = bool(re.search("elapsed|total|wall|clock", field.name.lower()))
-    steady = len(moves) > 3 and moves.max() < 1.5 * moves.min()
-    grows = seconds.max() >= 1.9 * seconds.min() or says_so or steady or len(moves) > 20
+    grows = seconds.max() >= 1.9 * seconds.min() or says_so
     return bool((moves >= 0).mean() > 0.97 and (moves > 0).mean() > 0.3 and grows)
 
 

@@ -8,11 +8,10 @@ import numpy as np
 from samestep.common.errors import UserError
 from samestep.common.stored import Stored
 from samestep.judge.pair import judge_pair
-from samestep.logs import names
 from samestep.logs.model import Log
 from samestep.logs.throughput import Window, throughput
 from samestep.records.extract_log import record_of, repeats, with_losses
-from samestep.records.log_losses import Loss, paired, with_loss
+from samestep.records.log_losses import Loss, alike, label, paired, with_loss
 from samestep.records.models import Record
 from samestep.verify import curves
 from samestep.verify.alignment import Curve, align, masked
@@ -77,7 +76,7 @@ def difference(
         aligned = compared.aligned
         check = judge_pair(old, new, tolerance=tolerance, shift=aligned.shift)
         pairs = {
-            _label(ours): (_curve(_alike(references, ours), window), _curve([with_loss(log, theirs)], moved))
+            label(ours): (_curve(alike(references, ours), window), _curve([with_loss(log, theirs)], moved))
             for ours, theirs in further
             # A window of steps does not say which epochs it covers.
             if window == Window() or getattr(log, theirs[0]).has("step") == log.training.has("step")
@@ -117,23 +116,11 @@ def _matched(references: Sequence[Log], log: Log) -> tuple[Sequence[Log], list[L
     pairs = paired(references[0], log)
     if pairs and pairs[0][0][0] == "training":
         ours, theirs = pairs.pop(0)
-        return _alike(references, ours), [with_loss(log, theirs)], pairs
+        return alike(references, ours), [with_loss(log, theirs)], pairs
     if references[0].loss_name and log.loss_name:
         own = (f"{each.name} has {', '.join(each.losses['training'])}" for each in (references[0], log))
         raise UserError(f"The logs have no loss of one name: {', and '.join(own)}. Give --loss for each.")
     return references, [log], pairs
-
-
-def _alike(logs: Sequence[Log], loss: Loss) -> list[Log]:
-    """Repeated runs, each with the loss that corresponds to this one of the first."""
-    return [with_loss(log, dict(paired(logs[0], log)).get(loss, loss)) for log in logs]
-
-
-def _label(loss: Loss) -> str:
-    part, name = loss
-    if part == "averages":
-        return f"the average {name}"
-    return f"validation {name}" if part == "validation" and not names.is_validation(name) else name
 
 
 def _record(logs: Sequence[Log], window: Window) -> Record:

@@ -1,6 +1,6 @@
 """All the losses of a log, and which of them correspond in two logs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from samestep.logs import names
@@ -12,11 +12,28 @@ Loss = tuple[str, str]
 
 def paired(old: Log, new: Log) -> list[tuple[Loss, Loss]]:
     """The losses that both logs have. The first pair is the main one, unless there is none in training."""
+    return paired_names(losses_of(old), losses_of(new))
+
+
+def losses_of(log: Log) -> list[Loss]:
+    """The main one comes first."""
+    losses = [(part, name) for part, own in log.losses.items() for name in own]
+    return sorted(losses, key=lambda loss: loss != ("training", log.loss_name))
+
+
+def paired_names(old: list[Loss], new: list[Loss]) -> list[tuple[Loss, Loss]]:
     found = []
-    for part, own in old.losses.items():
-        mains = (old.loss_name, new.loss_name) if part == "training" else (None, None)
-        found += [((part, a), (part, b)) for a, b in _by_name(own, new.losses[part], mains)]
+    for part in ("training", "validation", "averages"):
+        ours, theirs = ([name for own, name in each if own == part] for each in (old, new))
+        found += [((part, a), (part, b)) for a, b in _by_name(ours, theirs)]
     return found
+
+
+def label(loss: Loss) -> str:
+    part, name = loss
+    if part == "averages":
+        return f"the average {name}"
+    return f"validation {name}" if part == "validation" and not names.is_validation(name) else name
 
 
 def with_loss(log: Log, loss: Loss) -> Log:
@@ -31,19 +48,19 @@ def with_loss(log: Log, loss: Loss) -> Log:
     return replace(log, training=Table(columns | {"loss": table[own]}), loss_name=name, precision=precision)
 
 
-def _by_name(
-    old: Collection[str], new: Collection[str], mains: tuple[str | None, str | None]
-) -> list[tuple[str, str]]:
+def alike(logs: Sequence[Log], loss: Loss) -> list[Log]:
+    """Repeated runs, each with the loss that corresponds to this one of the first."""
+    return [with_loss(log, dict(paired(logs[0], log)).get(loss, loss)) for log in logs]
+
+
+def _by_name(old: list[str], new: list[str]) -> list[tuple[str, str]]:
     ours, theirs = _keyed(old), _keyed(new)
     pairs = [(ours[key], theirs[key]) for key in ours if key in theirs]
     # Programs call their one main loss by different names. That is a pair, unless either name is taken.
-    first, second = (
-        [main] if main and len(each) == 1 else names.losses(each)
-        for main, each in zip(mains, (old, new), strict=True)
-    )
+    first, second = (each if len(each) == 1 else names.losses(each) for each in (old, new))
     if len(first) == len(second) == 1 and not any(a == first[0] or b == second[0] for a, b in pairs):
         pairs.append((first[0], second[0]))
-    return sorted(pairs, key=lambda pair: (pair[0] != mains[0], pair[1] != mains[1]))
+    return sorted(pairs, key=lambda pair: (pair[0] != old[0], pair[1] != new[0]))
 
 
 def _keyed(losses: Collection[str]) -> dict[str, str]:

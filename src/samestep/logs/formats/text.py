@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from samestep.logs import names
+from samestep.logs import names, tidy
 from samestep.logs.collector import Collector
 from samestep.logs.kinds import Document
 from samestep.logs.model import Table
@@ -163,7 +163,11 @@ def _add_beside(kind: Kind, main: Kind, chosen: dict[str, str], training: Table,
 
 def _add(table: Table, kind: Kind, part: str, out: Collector) -> None:
     """Validation values go to their own table, and the rest to `part`."""
-    place = {name: table[name] for name in ("line", "step", "epoch", "rank", "timestamp") if table.has(name)}
+    place = {
+        name: np.ma.MaskedArray(table[name].data, ~(np.abs(table[name].filled(np.nan)) < 2**53))
+        for name in tidy.PLACE
+        if table.has(name)
+    }
     if not place:
         return
     fields = {name: each for name, each in kind.fields.items() if name not in place and name in table.columns}
@@ -171,7 +175,7 @@ def _add(table: Table, kind: Kind, part: str, out: Collector) -> None:
     hidden = {name for name, each in fields.items() if each.role not in ("value", "loss", "step")}
     if kind.losses:
         rest = {name: table[name] for name in table.columns if name not in hidden and name not in validated}
-        out.tables[part].extend(rest, kind.columns.samples)
+        out.tables[part].extend(rest | place, kind.columns.samples)
     if validated:
         rows = np.any([~np.ma.getmaskarray(column) for column in validated.values()], axis=0)
         out.tables["validation"].extend(Table(place | validated).take(rows).columns, kind.columns.samples)

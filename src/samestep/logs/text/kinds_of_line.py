@@ -125,10 +125,8 @@ def _add(kind: Kind, layout: Layout, group: Group, dates: Prefixes) -> None:
     for each, printed in zip(layout.fields, group.texts.T, strict=True):
         if each.role != "ignored" and each.name != "line":
             kind.fields.setdefault(each.name, each)
-            columns[each.name], texts[each.name] = (
-                values_of(printed, dates),
-                list(filter(is_number, printed[:50])),
-            )
+            columns[each.name] = values_of(printed, dates)
+            texts[each.name] = list(filter(is_number, printed[:50]))
             if (scale := each.seconds) and (usual := kind.fields[each.name].seconds) and scale != usual:
                 columns[each.name] *= scale / usual
     if "rank" not in columns and (rank := rank_of(group.shape)):

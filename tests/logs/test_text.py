@@ -61,6 +61,7 @@ def column(log, name, part="training"):
         ("Epoch(fit) [{e}][{s}/30] loss: {x} min_lr: 0.1 time: 0.5 data: 0.1", EPOCHS, STEPS, 0.5),
         ("step {g} loss {x} step time: 500.0000{g} ms", None, OVERALL, 0.5),
         ("step={g} loss={x} step_time=500ms", None, OVERALL, 0.5),
+        ("epoch {e} | step {s} | loss {x} | 500.0 ms", EPOCHS, STEPS, 0.5),
         ("epoch: {e} step: {s} loss: {x}", EPOCHS, STEPS, None),
     ],
 )  # fmt: skip

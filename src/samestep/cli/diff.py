@@ -58,5 +58,7 @@ def _text(result: Difference) -> str:
         blocks.append(headed(f"{check.outcome.upper()}  {each.file} {check.summary}", details))
     files = [result.reference, *result.candidates]
     warnings = [f"Warning: {line}" for each in files for line in each.warnings]
-    readings = [f"{each.file}: {line}" for each in files for line in each.reading]
+    # Logs that one pattern pins were read alike.
+    distinct = {each.reading[-1]: each for each in files[::-1] if each.reading}
+    readings = [f"{each.file}: {line}" for each in [*distinct.values()][::-1] for line in each.reading]
     return paragraphs([*blocks, readings, warnings])

@@ -14,6 +14,7 @@ _LINES_TRIED = 200
 _ENOUGH_RECORDS = 20
 # How many chunks to go on for after the first record, in case it is a stray one.
 _FURTHER_CHUNKS = 64
+_LOSS = re.compile(r"oss\w{0,20}\W{1,4}\d")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,15 @@ def detect(source: Source) -> Detected:
     return Detected(last, doubtful=True, unparsed=unparsed)
 
 
+def misses_epochs(found: Format | None, source: Source) -> bool:
+    """Whether an epoch stands before the format's records, where it does not look."""
+    if not isinstance(found, Lines):
+        return False
+    starts = (each.start() for each in itertools.islice(re.finditer(found.marker, source.head), 20))
+    before = [source.head[max(0, start - 80) : start].rpartition("\n")[2] for start in starts]
+    return 2 * sum(bool(re.search(r"(?i)epoch\W{0,3}\d[^%]*$", text)) for text in before) > len(before)
+
+
 def refusal(source: Source, unparsed: dict[str, str]) -> UserError:
     return source.error(
         "is in no format that samestep knows (docs/logs.md lists them), and no line with a loss repeats "
@@ -58,7 +68,7 @@ def _try_lines(source: Source) -> tuple[Counter[str], Counter[str], dict[str, st
     """Tries each line format. Gives, by format: its training records, its other matches, an unparsed line."""
     unparsed: dict[str, str] = {}
     candidates = [each for each in known().values() if isinstance(each, Lines)]
-    training, others, waited = Counter[str](), Counter[str](), 0
+    training, others, waited, unclaimed = Counter[str](), Counter[str](), 0, 0
     for _, chunk in source.chunks():
         for each in candidates:
             trial = Collector()
@@ -70,6 +80,10 @@ def _try_lines(source: Source) -> tuple[Counter[str], Counter[str], dict[str, st
             training += Counter({each.name: counts[0]})
             others += Counter({each.name: signs})
         waited += bool(training or others)
+        # Losses fill these chunks, and no format takes them: the rest is for the general reader too.
+        unclaimed += not waited and len(_LOSS.findall(chunk)) >= _LINES_TRIED
+        if unclaimed > 1:
+            break
         if max(training.values(), default=0) >= _ENOUGH_RECORDS or waited > _FURTHER_CHUNKS:
             break
     return training, others, unparsed

@@ -8,7 +8,7 @@ import numpy as np
 from samestep.common.errors import UserError, did_you_mean
 from samestep.logs import names, pattern, tidy
 from samestep.logs.collector import MAX_COLUMNS, Collector
-from samestep.logs.detect import detect, refusal
+from samestep.logs.detect import detect, misses_epochs, refusal
 from samestep.logs.kinds import Format, known
 from samestep.logs.model import Log, Table
 from samestep.logs.parsing import MAX_DEPTH, MISSHAPEN
@@ -45,6 +45,8 @@ def _by_content(source: Source, run: str | None) -> tuple[Format, Collector]:
     records = sum(table.count for table in tables)
     # Any program may print its settings as JSON.
     if detected.format is known()["json-lines"] and not any(names.losses(each.samples) for each in tables):
+        records = 0
+    if "epoch" not in tables[0].samples and misses_epochs(detected.format, source):
         records = 0
     is_weak = detected.doubtful and records < max(_FEW, out.unparsed)
     if is_weak and (other := _collect(general, source, run)).tables["training"].count > records:

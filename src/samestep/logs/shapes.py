@@ -19,7 +19,8 @@ _EXPONENT = r"(?:[eE][-+]?\d++)?"
 # to a word, as in top1, is part of that word.
 _NUMBER = (
     r"[-.0-9](?:(?<![\w@].)(?<![Tt]op-.)|(?<=poch\d)|(?<=[Ss]tep\d)|(?<=[Ii]ter\d)|(?<=\b[IWE]\d)(?=\d{3} ))"
-    rf"(?:(?<=\d)(?:\d*+\.\d++{_EXPONENT}|{_DATE}|\d*+(?::\d\d(?![\d/])){{1,2}}+(?:(?<=:\d\d:\d\d)[.,]\d++)?+(?!\.\d)"
+    rf"(?:(?<=\d)(?:\d*+(?:\.\d++{_EXPONENT}|(?=[],;|)\n]| \D|/\d++[]),]))|{_DATE}"
+    r"|\d*+(?::\d\d(?![\d/])){1,2}+(?:(?<=:\d\d:\d\d)[.,]\d++)?+(?!\.\d)"
     rf"|\d*+(?:\.(?=[eE][-+\d]))?{_EXPONENT})|(?<=-)(?<!--)(?:\d++(?:\.\d++)?|\.\d++){_EXPONENT}|(?<=\.)(?<!\.\.)\d++{_EXPONENT})"
 )
 _FINITE = re.compile(f"({_NUMBER})")

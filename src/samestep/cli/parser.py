@@ -58,6 +58,7 @@ def _compare(commands: Any) -> None:
     parser.add_argument("candidate", metavar="CANDIDATE", help="the changed command")
     parser.add_argument("--only", choices=["numerics", "speed"], help="the verdict to give")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="draw the errors beside the noise")
+    _html_flag(parser)
     _run_flags(parser)
     _speed_flags(parser, at_least="default 1")
 
@@ -74,6 +75,7 @@ def _resume(commands: Any) -> None:
         "command that resumes", metavar="RESUME", help="the command that loads the checkpoint"
     )
     parser.set_defaults(only=None)
+    _html_flag(parser)
     _run_flags(parser)
 
 
@@ -177,6 +179,7 @@ def _read(commands: Any) -> None:
     add("file", type=Path, metavar="FILE")
     _log_flags(parser)
     add("--loss", metavar="NAME", help="the column that is the loss")
+    add("--run", dest="chosen_run", metavar="NAME", help="one run of a Weights & Biases export")
     add("--all", action="store_true", help="print every record, not the first and the last")
     about = "over all ranks, for samples a second"
     add("--samples-per-step", type=_positive(10**15), metavar="N", help=about)
@@ -190,9 +193,12 @@ def _diff(commands: Any) -> None:
     parser = _command(commands, "diff", "cli.diff:run", "compare the losses in logs", about)
     add = parser.add_argument
     add("reference", type=Path, metavar="REFERENCE")
-    add("candidates", type=Path, nargs="+", metavar="CANDIDATE")
+    # Unlike nargs="*", this lets flags stand between the logs.
+    add("candidates", type=Path, nargs="+", default=[], metavar="CANDIDATE").required = False
     _log_flags(parser)
     add("--loss", action="append", default=[], metavar="NAME", help="its column, in all logs or in each")
+    about = "of a Weights & Biases export, in all logs or in each"
+    add("--run", dest="runs", action="append", default=[], metavar="NAME", help=about)
     rule = parser.add_mutually_exclusive_group().add_argument
     rule("--tolerance", type=_positive(1), metavar="FRACTION", help="of the loss, at each step")
     about = "another run of the reference"
@@ -249,6 +255,10 @@ def _compat(commands: Any) -> None:
 
 def _json_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON and nothing else")
+
+
+def _html_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--html", type=Path, metavar="FILE", help="write the verdict as a web page")
 
 
 def _positive(below: float) -> Callable[[str], float]:

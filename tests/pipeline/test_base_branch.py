@@ -38,13 +38,13 @@ def test_a_baseline_that_is_removed_and_made_anew_needs_a_reason_which_the_comme
     branch.commit()
     output = branch.snakemake(*GATE, code=1)
     assert "a / reference diverged from the base branch's baseline at step 3" in output
-    assert comment(branch).splitlines()[4] == "replaced: a / reference (log), with no reason given"
+    assert "\nreplaced: a / reference (log), with no reason given\n" in comment(branch)
 
     [remedy] = [line.partition(": ")[2] for line in output.splitlines() if "If that is intended" in line]
     branch.call("bash", "-c", remedy.replace("the reason", "a higher rate"))
     branch.commit()
     assert "PASS: 2 of 2" in branch.snakemake(*GATE)
-    assert comment(branch).splitlines()[4] == "replaced: a / reference (log), with the reason: a higher rate"
+    assert "\nreplaced: a / reference (log), with the reason: a higher rate\n" in comment(branch)
 
 
 def test_nor_does_it_help_to_turn_baselines_off_and_a_removed_suite_is_shown(branch):
@@ -52,7 +52,7 @@ def test_nor_does_it_help_to_turn_baselines_off_and_a_removed_suite_is_shown(bra
     branch.git("rm", "-r", "--quiet", "baselines/b")
     branch.commit()
     assert "diverged from the base branch's baseline" in branch.snakemake(*GATE, code=1)
-    assert comment(branch).splitlines()[4:6] == [
+    assert comment(branch).partition("those of main:\n")[2].splitlines()[:2] == [
         "no longer checked: a / reference (log), with no reason given",
         "removed: b / reference (log), with no reason given",
     ]

@@ -90,7 +90,7 @@ def test_a_failure_survives_the_loss_or_damage_of_any_file_between_the_steps(pro
         ["runs", "steps/settings"],
         ["records", "steps"],
         ["verdicts"],
-        ["timed-verdicts"],
+        ["steps/timed"],
         ["."],
     ):
         pattern = "*.json" if folders == ["."] else "**/*.json"

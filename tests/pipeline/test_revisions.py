@@ -52,7 +52,7 @@ def test_the_baselines_commit_runs_beside_the_working_tree(tmp_path):
     project.commit()
     project.snakemake("report", "--config", "base=v1")
     assert project.sides()["s/reference"]["record"]["revision"] == first
-    assert "was accepted: a <b>higher</b> rate" in (tmp_path / "results/comment.md").read_text()
+    assert r"was accepted: a \<b\>higher\</b\> rate" in (tmp_path / "results/comment.md").read_text()
     project.snakemake("report", "--config", "against=v1", code=1)
     assert [
         project.sides()["s/current"][f"against_{other}"]["verdict"] for other in ("reference", "baseline")

@@ -1,17 +1,17 @@
 """report.html, in Chromium."""
 
-import os
-import shutil
+import itertools
 
 import pytest
+from pages import CHROMIUM, FAULTS, FLAGS, UNFOLD
 from playwright.sync_api import sync_playwright
 from records import record, report, stored, timed, verdict
 
 from samestep.common.files import write_together
-from samestep.report import render
+from samestep.report.page import to_page
+from samestep.report.sections import sections
 from samestep.verify.history import History, Version, drift, figures, machine
 
-CHROMIUM = os.environ.get("SAMESTEP_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no chromium on PATH, and SAMESTEP_CHROMIUM is not set")
 
 MARKUP = "</pre></script></text></svg><img src=x onerror=\"document.title='run'\">&amp;<b>$x$"
@@ -22,7 +22,7 @@ CONTRAST = """() => {
     .map((part) => ((part / 255 + 0.055) / 1.055) ** 2.4)
     .reduce((sum, part, i) => sum + part * [0.2126, 0.7152, 0.0722][i], 0.05);
   const paper = light(getComputedStyle(document.body).backgroundColor);
-  const inks = [...document.querySelectorAll("h1, .mark, a, td, th, .note, svg text")].map((each) =>
+  const inks = [...document.querySelectorAll("h1, .mark, a, td, th, .note, ins, del, svg text")].map((each) =>
     light(getComputedStyle(each)[each.tagName === "text" ? "fill" : "color"]));
   return [paper, Math.min(...inks.map((ink) => Math.max(ink / paper, paper / ink)))];
 }"""
@@ -30,22 +30,22 @@ CONTRAST = """() => {
 
 @pytest.fixture(scope="module")
 def browser():
-    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
 
 
 @pytest.fixture
 def show(browser, tmp_path):
-    def show(made, **settings):
-        write_together({tmp_path / "report.html": render.files(made)["report.html"]})
+    def show(made, fragment="", is_plotted=True, **settings):
+        parts = sections(made) if is_plotted else []
+        write_together({tmp_path / "report.html": to_page(made, parts)})
         page = browser.new_page(**settings)
         page.on("pageerror", trouble.append)
         page.on("console", trouble.append)
         page.on(
             "request", lambda request: request.url.endswith((".html", ".log")) or trouble.append(request.url)
         )
-        page.goto((tmp_path / "report.html").as_uri())
+        page.goto((tmp_path / "report.html").as_uri() + fragment)
         return page
 
     trouble = []
@@ -77,57 +77,127 @@ def history(text):
     return History(run="s/good/new", versions=versions, against_oldest=None, gaps=[])
 
 
+def accepted(case, reason):
+    check = case.sides[1].against_reference
+    check = check.model_copy(update={"reason": "accepted", "outcome": "pass", "summary": reason})
+    sides = [case.sides[0], case.sides[1].model_copy(update={"against_reference": check, "outcome": "pass"})]
+    return case.model_copy(update={"suite": "tuned", "sides": sides, "outcome": "pass"})
+
+
 def mixed(text="plain"):
     crashed = record(status="crashed", cause=text, log_tail=[text], command=text)
+    changed = record(command=f"python train.py --fast {text}", torch=text)
+    good = timed(verdict(record(log_tail=["the last line"]), changed), [1.2, 1.3] * 3, at_least=0.9)
     return report(
-        named(
-            timed(verdict(record(log_tail=["the last line"]), record()), [1.2, 1.3] * 3, at_least=0.9), "good"
-        ),
+        named(good, "good"),
         named(verdict(record(), crashed, stored()), text.replace("/", "_"), size=text),
+        accepted(verdict(record(), record([3.0, 2.5, 1.0])), text),
         history=[history(text)],
     )
 
 
-def test_verdicts_come_first_and_a_number_leads_to_its_command_and_log(show, tmp_path):
+def matrix(*sizes):
+    """Every tenth case fails."""
+    good, bad = verdict(record(), record()), verdict(record(), record([3.0, 2.5, 1.0]))
+    cells = itertools.product(*([*map(str, range(1, size + 1))] for size in sizes))
+    axes = ("batch_size", "level", "scale")
+    return report(
+        *(
+            named(bad if i % 10 == 0 else good, f"n-{i}", **dict(zip(axes, cell, strict=False)))
+            for i, cell in enumerate(cells)
+        )
+    )
+
+
+def faults(page):
+    """At both widths, as the page opens and with everything unfolded."""
+    found = []
+    for is_unfolded, width in itertools.product((False, True), (400, 1300)):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.evaluate(UNFOLD if is_unfolded else "0", 30)
+        found += [f"{width}: {each}" for each in page.evaluate(FAULTS)]
+    return found
+
+
+def test_the_answer_comes_first_and_leads_to_its_case(show, tmp_path):
     (tmp_path / "logs/s/good").mkdir(parents=True)
     (tmp_path / "logs/s/good/reference.log").write_text("the whole log")
     page = show(mixed())
     assert page.locator("h1").inner_text().startswith("✕ FAIL")
-    assert page.locator("h2").all_inner_texts()[:4] == ["Failures", "Inconclusive", "Speed", "Runs"]
-    assert set(page.locator("#runs .mark").all_inner_texts()) == {"✓ pass", "✕ fail", "? inconclusive"}
-    assert not page.locator("aside:visible").count()
-    page.locator("#runs td.figure a").first.click()
-    assert page.locator("aside:visible pre").all_inner_texts() == ["python train.py\n", "the last line\n"]
-    assert (tmp_path / page.locator("aside:visible p a").get_attribute("href")).read_text() == "the whole log"
-    page.keyboard.press("Escape")
-    page.wait_for_selector("aside:visible", state="hidden")
-    assert page.evaluate(
-        "[...document.links].every((a) => !/^#run/.test(a.hash) || document.getElementById(a.hash.slice(1)))"
-    )
+    assert page.locator("h2").all_inner_texts()[:4] == ["Failed", "Not decided", "Accepted", "Suites"]
+    assert not page.locator(".case:visible, table:visible").count()
+    page.click("#fail a")
+    assert page.locator(".case:visible h3").all_inner_texts() == ["s (size=plain)"]
+
+    page.locator(".grid a").first.click()
+    case = page.locator(".case:visible")
+    assert (page.url.rpartition("#")[2], case.locator("h3").inner_text()) == ("case/s/good", "s / good")
+    assert "Covered the first 3 steps" in case.inner_text()
+    assert "snakemake --cores 8 report --config suite=s case=good" in case.inner_text()
+    assert case.locator("ins, del").all_inner_texts() == ["--fast plain", "2.14.1", "plain"]
+    plots = case.locator("figure").evaluate_all("(all) => all.map((each) => each.ariaLabel)")
+    assert plots == ["s / good / new: relative speed", "s / good: loss"]
+    case.locator("summary").last.click()
+    assert case.locator("pre:visible").all_inner_texts() == ["python train.py\n", "the last line\n"]
+    log = case.get_by_text("The whole log").last.get_attribute("href")
+    assert (tmp_path / log).read_text() == "the whole log"
+
+
+@pytest.mark.parametrize("fragment", ["#case/s/n-3", "#run/s/n-3/new"])
+def test_a_link_opens_its_case(show, fragment):
+    made = report(*matrix(2, 2).cases, verdict(record()).model_copy(update={"suite": "other"}))
+    page = show(made, fragment, is_plotted=False)
+    assert page.locator(".case:visible h3").all_inner_texts() == ["s (batch_size=2, level=2)"]
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_it_is_readable_on_a_phone_in_either_scheme(show, scheme):
-    page = show(mixed("long" * 60), color_scheme=scheme, viewport={"width": 360, "height": 700})
+def test_long_names_stay_readable_in_either_scheme(show, scheme):
+    page = show(mixed("long" * 60), color_scheme=scheme)
+    assert faults(page) == []
     paper, contrast = page.evaluate(CONTRAST)
     assert (paper > 0.5, contrast > 4.5) == (scheme == "light", True)
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    page.set_viewport_size({"width": 400, "height": 700})
     assert min(page.locator("svg text").evaluate_all(PIXELS)) >= 7
+
+
+def test_the_measure_of_faults_sees_each_kind(show):
+    page = show(report(verdict(record(), record())), is_plotted=False)
+    assert faults(page) == []
+    page.add_style_tag(
+        content="h2 { margin: -2.5rem 0; width: 60rem; text-align: right } h4 { line-height: 0 }"
+    )
+    page.add_style_tag(content="#suites h2 { text-align: left }")
+    found = " ".join(faults(page))
+    assert all(kind in found for kind in ("overlap", "cut off", "scrolls sideways"))
 
 
 def test_markup_stays_text(show):
     plain, page = show(mixed()), show(mixed(MARKUP))
-    tags = "[...document.querySelectorAll('body *:not(svg *)')].map((each) => each.tagName)"
+    tags = "[...new Set([...document.querySelectorAll('body *:not(svg *)')].map((each) => each.tagName))]"
     assert (page.evaluate(tags), page.title()) == (plain.evaluate(tags), plain.title())
-    assert all(MARKUP in page.locator(part).inner_text() for part in ("#failures", "#history"))
-    assert "<img" in page.locator("#losses").text_content()
+    assert page.locator("b, script").count() == plain.locator("b, script").count()
+    assert all(MARKUP in page.locator(part).text_content() for part in ("#fail", "#accepted", "#history"))
+    assert "<img" in "".join(page.locator("svg").all_text_contents())
+    lost = """[...document.links].filter((each) => each.hash)
+      .filter((each) => !document.getElementById(decodeURIComponent(each.hash.slice(1)))).length"""
+    assert page.evaluate(lost) == 0
 
 
 def test_a_thousand_cases_can_be_filtered(show):
-    good, bad = verdict(record(), record()), verdict(record(), record([3.0, 2.5, 1.0]))
-    page = show(report(*(named(bad if i % 10 == 0 else good, f"n-{i}", n=f"<{i}>") for i in range(1000))))
+    page = show(matrix(10, 10, 10))
+    assert page.locator("svg").count() < 50
     page.select_option("select", "fail")
-    assert page.locator("output").inner_text() == "100 of 2000"
-    page.fill("input", "DIVERGED n=<990>")
-    assert page.locator("#runs tbody tr:not([hidden]) td").nth(1).inner_text() == "s / n-990 / new"
-    assert (page.locator("output").inner_text(), page.locator("svg").count() < 30) == ("1 of 2000", True)
+    assert page.locator("output").inner_text() == "100 of 1000 cases"
+    page.fill("input", "DIVERGED batch_size=1 level=2")
+    assert page.locator("output").inner_text() == "1 of 1000 cases"
+    shown = page.locator("article:not([hidden]) h3 a")
+    assert shown.all_inner_texts() == ["s (batch_size=1, level=2, scale=1) / new"]
+    assert (
+        page.locator(".grid tbody tr:not([hidden]) a:not(.unmatched)").get_attribute("href") == "#case/s/n-10"
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sizes", [(1,), (3, 3, 3), (27,), (10, 10, 10), (1000,)], ids=str)
+def test_nothing_overlaps_or_scrolls_sideways(show, sizes):
+    assert faults(show(matrix(*sizes))) == []

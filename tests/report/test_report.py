@@ -9,7 +9,7 @@ from jobs import REPOSITORY
 from markdown_it import MarkdownIt
 from records import record, report, stored, verdict
 
-from samestep.report import render, terminal
+from samestep.report import overview, render, story, terminal
 from samestep.report.junit import to_junit
 from samestep.report.markdown import template
 from samestep.report.sections import Section
@@ -20,28 +20,42 @@ MIXED = report(verdict(record(), record([3.0, 2.5, 1.0]), stored(record())), ver
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
-def test_the_terminal_ends_with_the_failures_and_the_reports_path():
+def test_the_terminal_tells_the_failures_then_the_suites_and_the_reports_path():
     assert terminal.summary(report(verdict(record(), record([3.0, 2.5, 1.0])))) == (
-        "                     against reference   against baseline  ms/step\n"
-        "PASS  s / reference  -                   -                 -\n"
-        "FAIL  s / new        diverged at step 2  -                 -\n"
-        "\n"
         "FAIL  s / new diverged from the reference at step 2\n"
         "      Loss is 2.5, not 2.0 (off by 2.0e-01).\n"
         "      Whether that is rounding is not known. It cannot be judged: the reference "
         "has other bits, and could not be traced when it was made.\n"
-        "      Command: python train.py\n"
+        "      Repeat: snakemake --cores 8 report --config suite=s\n"
+        "      If that is intended, make it the reference or give it a tolerance in config.yaml.\n"
+        "\n"
+        "FAIL  s  Against the reference: new diverged.\n"
         "\n"
         "FAIL: of 2 runs, 1 failed, 0 inconclusive, 1 passed.\n"
         "Report: results/report.html and results/report.md\n"
     )
 
 
+def test_the_terminal_stays_short_however_many_cases_there_are():
+    good, bad = verdict(record(), record()), verdict(record(), record([3.0, 2.5, 1.0]))
+    cases = [(bad if i < 25 else good).model_copy(update={"name": f"n-{i}"}) for i in range(500)]
+    assert len(terminal.summary(report(*cases[25:])).splitlines()) == 5
+    text = terminal.summary(report(*cases))
+    assert "FAIL  15 more, which the report lists" in text
+    assert "500 cases. Against the reference: new diverged in 25 cases, new identical in 475 cases." in text
+
+
+def test_the_command_that_repeats_a_case_keeps_the_options():
+    case = verdict(record()).model_copy(update={"name": "size-1+kind-a"})
+    made = report(case, command="snakemake report --configfile 'a b.yaml' --config threads=2")
+    assert story.repeat_command(made, case) == f"{made.command} suite=s case=size-1+kind-a"
+
+
 def test_markdown_has_the_verdict_first_and_failures_next():
     text = render.files(MIXED)["report.md"].decode()
     headings = [line for line in text.splitlines() if line.startswith(("# ", "## "))]
     assert headings[0].startswith("# ❌ FAIL")
-    assert headings[1:] == ["## Failures", "## Runs", "## Coverage", "## Losses", "## Provenance"]
+    assert headings[1:] == ["## Failed", "## Suites", "## Runs", "## Coverage", "## Losses", "## Provenance"]
     assert "last line" in text
 
 
@@ -57,7 +71,12 @@ def markdown_with(text):
     crashed = record(status="crashed", cause=f"a{text}a", log_tail=[text], command=f"a{text}")
     made = report(verdict(record(), crashed).model_copy(update={"name": f"v=a{text}a"}))
     tokens = PARSER.parse(
-        template("report.md.jinja").render(report=made, sections=[Section("Runs", [runs(made)])])
+        template("report.md.jinja").render(
+            report=made,
+            chapters=story.chapters(made),
+            suites=overview.suites(made),
+            sections=[Section("Runs", [runs(made)])],
+        )
     )
     return [child for token in tokens for child in [token, *(token.children or [])]]
 

@@ -101,7 +101,7 @@ def test_init_overwrites_nothing(tmp_path, monkeypatch, capsys):
     said = capsys.readouterr().out
     assert all(words in said for words in ("another workflow's", "no default remote", "has files already"))
     assert {name: (tmp_path / name).read_text() for name in own} == own
-    assert (tmp_path / ".gitignore").read_text().startswith("*.pt\n/.snakemake/\n/results/calibrated/\n")
+    assert (tmp_path / ".gitignore").read_text().startswith("*.pt\n/.snakemake/\n/results/errors/\n")
     assert load(tmp_path).cases[0].sides[0].job.argv == ["python", "a b.py", "--note", ": #"]
     before = Project(tmp_path).files("**/*")
     assert (main(["init", "--slurm"]), Project(tmp_path).files("**/*")) == (0, before)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from samestep.adhoc.bisect import Bisection, Bisector, Commit, Trial, commits_between
 from samestep.adhoc.commands import job_for
-from samestep.adhoc.comparison import compare, resume
+from samestep.adhoc.comparison import Comparison, compare, resume
 from samestep.adhoc.runner import Runner
 from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
 from samestep.common.files import image_format, to_json, write_atomically
@@ -16,7 +16,13 @@ from samestep.config.cases import Speed
 from samestep.report import terminal
 from samestep.report.text import headed, paragraphs, say, spelt
 from samestep.run.checkouts import check_out
-from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job
+from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job
+
+_REPEATED = (
+    "only", "steps", "follow_seconds", "seed", "deterministic", "no_dropout", "no_remedies", "threads",
+    "timeout", "share_import", "step_is", "at_least", "margin", "max_seconds", "no_turns",
+    "no_steady_allocator", "fresh_starts",
+)  # fmt: skip
 
 
 def run_compare(args: argparse.Namespace) -> int:
@@ -36,6 +42,8 @@ def run_compare(args: argparse.Namespace) -> int:
             Path(tempfile.gettempdir(), f"samestep-traces-{secrets.token_hex(4)}"),
         )
     print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
+    if args.html:
+        _write_page(args, result, sides, root)
     if args.plot and (check := result.numerics) and (check.phases or check.schedules):
         # Here, because they import matplotlib.
         from samestep.report.error_plots import error_plot
@@ -59,6 +67,8 @@ def run_resume(args: argparse.Namespace) -> int:
     print(
         to_json(result.model_dump()) if args.json else terminal.comparison(result.checks(), "the run"), end=""
     )
+    if args.html:
+        _write_page(args, result, [job, resumed], root, resumes=True)
     return EXIT_CODES[result.outcome()]
 
 
@@ -79,6 +89,29 @@ def run_bisect(args: argparse.Namespace) -> int:
         result = bisector.run(good, commits)
     print(to_json(result.model_dump()) if args.json else paragraphs([headed(*_conclusion(result))]), end="")
     return 0 if result.first_bad else EXIT_INCONCLUSIVE
+
+
+def _write_page(
+    args: argparse.Namespace, result: Comparison, jobs: list[Job], root: Path, resumes: bool = False
+) -> None:
+    from samestep.adhoc import page  # Here, because it imports matplotlib.
+
+    report = (page.of_resumption if resumes else page.of_comparison)(result, jobs, root, _flags(args))
+    write_atomically(args.html, page.page_of(report))
+
+
+def _flags(args: argparse.Namespace) -> list[str]:
+    """The flags that were given, and that bear on the verdict."""
+    words = [f"--writable={path}" for path in args.writable]
+    for name in _REPEATED:
+        flag, value = f"--{name.replace('_', '-')}", getattr(args, name, None)
+        if value is True:
+            words.append(flag)
+        elif not (
+            value is None or value is False or (name, value) == ("follow_seconds", DEFAULT_FOLLOW_SECONDS)
+        ):
+            words.append(f"{flag}={value}")
+    return words
 
 
 def _conclusion(result: Bisection) -> tuple[str, list[str]]:

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 from samestep import __version__
 from samestep.common.stored import Stored
 from samestep.config.cases import Case
+from samestep.judge.code import CodeChange
 from samestep.verify.history import BaselineChange, History
 from samestep.verify.models import CaseVerdict, SideVerdict
 from samestep.verify.outcome import Outcome, worst
@@ -21,6 +22,9 @@ class Report(Stored):
     counts: dict[Outcome, int]
     """How many sides had each outcome."""
     config_file: str
+    """Empty if two commands were compared without a config."""
+    command: str = "snakemake --cores 8 report"
+    """What gives these verdicts again, apart from the choice of suites and cases."""
     selection: str | None
     """The suites and cases asked for, if not all."""
     strict: bool
@@ -37,6 +41,11 @@ class Report(Stored):
     """The branch that this one would be merged into, if one was named."""
     baseline_changes: list[BaselineChange] = []
     """How the baselines differ from that branch's."""
+    code_changes: list[CodeChange] = []
+
+    @property
+    def is_comparison(self) -> bool:
+        return not self.config_file
 
     def sides(self) -> list[tuple[str, SideVerdict]]:
         """Each side of each case, with the name of its run."""

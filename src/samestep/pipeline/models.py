@@ -23,6 +23,7 @@ class CaseSettings(Stored):
 class ReportSettings(Stored):
     config_file: str
     """Only the name, if it lies outside the project, where its path would tell a user's name."""
+    command: str
     selection: str | None
     strict: bool
     against: str | None

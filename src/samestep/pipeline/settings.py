@@ -46,8 +46,12 @@ class Settings:
     def of_report(self) -> ReportSettings:
         root, request, options, file = self._root, self.request, self.request.options, Path(self.request.file)
         history = git.ask(root, "log", "-1", "--format=%H", "--", paths.BASELINES), git.is_shallow(root)
+        name = file.name if file.is_absolute() else request.file
+        whole = {"file": name, "options": options.model_copy(update={"suite": None, "case": None})}
+        against = options.model_dump(include={"against"}, exclude_none=True)
         return ReportSettings(
-            config_file=file.name if file.is_absolute() else request.file,
+            config_file=name,
+            command=request.model_copy(update=whole).command("report", **against),
             selection=", ".join(filter(None, [options.suite, options.case])) or None,
             strict=request.strict,
             against=options.against,

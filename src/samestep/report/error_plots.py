@@ -33,8 +33,8 @@ def error_plot(title: str, check: Check, file_format: str = "svg") -> bytes:
     return drawn(draw, (9, 6.2), file_format)
 
 
-def panels(check: Check) -> list[Drawing]:
-    """A report's plots of the errors: by layer, and by step in the phase that is blamed."""
+def panels(title: str, check: Check) -> list[Drawing]:
+    """A report's plots of the errors, by layer and by step. Those of the phase that is blamed come first."""
 
     def draw(phase: str, how: Callable[[Check, str, Axes], None], axes: Axes) -> None:
         how(check, phase, axes)
@@ -42,14 +42,18 @@ def panels(check: Check) -> list[Drawing]:
         axes.figure.legend(loc="outside lower center", ncols=4, columnspacing=0.8, handlelength=1.2)
 
     wanted = [("backward", _by_tensor), ("optimizer", _by_tensor), (check.phase or "", _by_step)]
-    return [(brief(check), partial(draw, *each)) for each in wanted if each[0] in check.phases]
+    return [
+        Drawing(f"{title}: {brief(check)}", partial(draw, phase, how), shows_difference=phase == check.phase)
+        for phase, how in sorted(wanted, key=lambda each: each[0] != check.phase)
+        if phase in check.phases
+    ]
 
 
 def _by_step(check: Check, phase: str, axes: Axes) -> None:
     errors = check.phases[phase].by_step if phase in check.phases else []
     _draw(axes, errors, "-")
     tensor = shortened(errors[0].tensor) if errors else "not observed"
-    axes.set_title(f"{phase}\n{tensor}", loc="left", fontsize=9)
+    axes.set_title(f"{phase}\n{tensor}", loc="left", fontsize=9, linespacing=1.4)
     plots.count_along_x(axes)
     if check.step and check.phase == phase:
         plots.mark_failure(axes, check.step)

@@ -3,7 +3,7 @@
 from xml.etree import ElementTree
 
 from samestep.judge.report import Report, is_error
-from samestep.report import wording
+from samestep.report import names, story
 from samestep.report.text import spelt
 from samestep.verify.models import CaseVerdict, SideVerdict
 
@@ -24,12 +24,12 @@ def to_junit(report: Report) -> str:
 
 
 def _test(case: CaseVerdict, side: SideVerdict, strict: bool) -> ElementTree.Element:
-    name = spelt(f"{side.name} [{wording.variables(case)}]" if case.variables else side.name)
+    name = spelt(f"{side.name} [{names.variables(case)}]" if case.variables else side.name)
     test = ElementTree.Element("testcase", classname=case.suite, name=name)
     if side.outcome != "pass":
         # JUnit has no other outcome. What is inconclusive or only measured is skipped, and not passed.
         tag = "failure" if is_error(side.outcome, strict) else "skipped"
-        found = wording.side_notices(case.run_id(side), side, side.outcome)
+        found = story.side_notices(case.run_id(side), side, side.outcome)
         message = f"{side.outcome}: {'; '.join(each.summary for each in found) or 'nothing was checked'}"
         lines = [line for each in found for line in (each.summary, *each.details, *(each.log_tail or []))]
         ElementTree.SubElement(test, tag, message=spelt(message)).text = "\n".join(map(spelt, lines))

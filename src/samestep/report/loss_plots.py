@@ -6,9 +6,9 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from samestep.report import plots
+from samestep.report import names, plots
 from samestep.report.plots import FAILED, Drawing, colour, drawable, drawn
-from samestep.report.text import label, spelt
+from samestep.report.text import spelt
 from samestep.verify.alignment import Curve, Point, align
 from samestep.verify.curves import Compared
 from samestep.verify.models import CaseVerdict, Check
@@ -19,11 +19,12 @@ _Difference = tuple[int, str, Check, list[Point]]
 
 
 def of_case(case: CaseVerdict) -> list[Drawing]:
-    name = label(f"{case.suite}/{case.name}")
-    drawings: list[Drawing] = [(f"{name}: loss", partial(_losses, case))]
+    name = names.of_case(case)
+    drawings = [Drawing(f"{name}: loss", partial(_losses, case))]
     # Curves that differ only in their last bits look the same, so the difference gets a plot of its own.
     if differences := _differences(case):
-        drawings.append((f"{name}: relative difference in loss", partial(_draw_differences, differences)))
+        draw = partial(_draw_differences, differences)
+        drawings.append(Drawing(f"{name}: relative difference in loss", draw, shows_difference=True))
     return drawings
 
 
@@ -60,7 +61,7 @@ def _losses(case: CaseVerdict, axes: Axes) -> None:
         if losses := drawable(side.record.losses):
             axes.plot(side.record.loss_steps(), losses, color=colour(i), label=side.name, **look)
     plots.count_along_x(axes)
-    axes.legend()
+    plots.legend_below(axes)
 
 
 def _differences(case: CaseVerdict) -> list[_Difference]:
@@ -85,4 +86,4 @@ def _draw_differences(differences: list[_Difference], axes: Axes) -> None:
             plots.mark_failure(axes, check.step)
     plots.powers_of_ten_along_y(axes, *axes.get_ylim())
     plots.count_along_x(axes)
-    axes.legend()
+    plots.legend_below(axes)

@@ -9,7 +9,7 @@ from samestep.common import paths
 from samestep.report import wording
 from samestep.report.text import spelt
 
-_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔", "measured": "📏"}
+_MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔", "measured": "📏", "accepted": "☑️"}
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|@|(?<=www)\.")
 
 

@@ -5,6 +5,7 @@ import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -13,8 +14,15 @@ from matplotlib.ticker import MaxNLocator
 
 from samestep.report.text import spelt
 
-Drawing = tuple[str, Callable[[Axes], None]]
-"""A title, and the function that draws the plot."""
+
+@dataclass(frozen=True)
+class Drawing:
+    title: str
+    draw: Callable[[Axes], None]
+    shows_difference: bool = False
+    """Whether it is evidence that two runs differ."""
+    inches_high: float = 3.1
+
 
 GREY, BLUE, SHADE, FAILED = "#555555", "#0072b2", "#d0d0d0", "#c62828"
 _COLOURS = [BLUE, "#e69f00", "#009e73", "#cc79a7", "#56b4e9"]
@@ -29,7 +37,8 @@ _STYLE = {
     "legend.fontsize": 8,
 }
 # Narrow enough to be read on a phone.
-_PANEL_INCHES = (4.4, 3.1)
+_INCHES_WIDE = 4.4
+_MOST_IN_LEGEND = 6
 
 
 def drawn(draw: Callable[[Figure], None], inches: tuple[float, float], file_format: str) -> bytes:
@@ -43,13 +52,25 @@ def drawn(draw: Callable[[Figure], None], inches: tuple[float, float], file_form
     return image.getvalue()
 
 
-def panel(title: str, draw: Callable[[Axes], None]) -> bytes:
-    def whole(figure: Figure) -> None:
-        lines = textwrap.fill(spelt(title), 56, max_lines=3, placeholder="…", break_on_hyphens=False)
-        figure.suptitle(lines, x=0.01, ha="left", fontsize=9, fontweight="bold")
-        draw(figure.subplots())
+def panel(drawing: Drawing) -> bytes:
+    # A bold line of 44 wide letters fits, in whichever font the viewer has.
+    lines = textwrap.wrap(spelt(drawing.title), 44, max_lines=4, placeholder="…", break_on_hyphens=False)
 
-    return drawn(whole, _PANEL_INCHES, "svg")
+    def whole(figure: Figure) -> None:
+        figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=9, fontweight="bold", linespacing=1.4)
+        drawing.draw(figure.subplots())
+
+    return drawn(whole, (_INCHES_WIDE, drawing.inches_high + 0.17 * (len(lines) - 1)), "svg")
+
+
+def legend_below(axes: Axes) -> None:
+    """Outside the plot, where it hides nothing. Each name stands once."""
+    found = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    labels = [shortened(label, 44) for label in found][:_MOST_IN_LEGEND]
+    if labels:
+        columns = max(1, 54 // (max(map(len, labels)) + 4))
+        handles = [*found.values()][:_MOST_IN_LEGEND]
+        axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns, columnspacing=1)
 
 
 def count_along_x(axes: Axes, label: str = "step") -> None:

@@ -2,7 +2,7 @@
 
 from samestep.common.files import to_json
 from samestep.judge.report import Report
-from samestep.report import exports, inference_tables
+from samestep.report import exports, inference_tables, overview, story
 from samestep.report.comment import to_comment
 from samestep.report.junit import to_junit
 from samestep.report.markdown import template
@@ -14,7 +14,9 @@ def files(report: Report) -> dict[str, bytes]:
     """The content of each file, by its path under results/."""
     parts = sections(report)
     texts = {
-        "report.md": template("report.md.jinja").render(report=report, sections=parts),
+        "report.md": template("report.md.jinja").render(
+            report=report, chapters=story.chapters(report), suites=overview.suites(report), sections=parts
+        ),
         "report.html": to_page(report, parts),
         "comment.md": to_comment(report),
         "junit.xml": to_junit(report),

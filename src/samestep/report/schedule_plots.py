@@ -20,16 +20,25 @@ def moves(schedule: Schedule) -> bool:
 def schedule_plot(title: str, check: Check, file_format: str) -> bytes:
     def draw(figure: Figure) -> None:
         figure.suptitle(f"{title}: {brief(check)}", x=0.01, ha="left", fontweight="bold", wrap=True)
-        for i, (_, how) in enumerate(drawings, 1):
-            how(figure.add_subplot(len(drawings), 1, i))
+        for i, each in enumerate(drawings, 1):
+            each.draw(figure.add_subplot(len(drawings), 1, i))
 
-    drawings = panels(check, "reference")
+    drawings = panels(title, check, "reference")
     return drawn(draw, (7, 3.2 * len(drawings)), file_format)
 
 
-def panels(check: Check, kind: str) -> list[Drawing]:
+def panels(title: str, check: Check, kind: str) -> list[Drawing]:
     """`kind` is that of the check."""
-    return [(each.name, partial(_draw, check, each, _EXPECTED.get(kind, kind))) for each in check.schedules]
+    other = _EXPECTED.get(kind, kind)
+    return [
+        Drawing(f"{title}: {each.name}", partial(_draw, check, each, other), _differs(each), inches_high=2.2)
+        for each in check.schedules
+    ]
+
+
+def _differs(schedule: Schedule) -> bool:
+    expected = dict(schedule.expected)
+    return any(expected.get(step, value) != value for step, value in schedule.actual)
 
 
 def _draw(check: Check, schedule: Schedule, other: str, axes: Axes) -> None:

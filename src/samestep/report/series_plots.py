@@ -5,36 +5,38 @@ import statistics
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from samestep.records.models import Served
 from samestep.report import plots
 from samestep.report.plots import BLUE, FAILED, GREY, SHADE, Drawing, colour, drawable, shortened
-from samestep.report.text import label
 from samestep.verify.history import History
 from samestep.verify.series import Point, Scaling, Sweep
+from samestep.verify.speed import phrases
 from samestep.verify.speed.models import SpeedCheck
 
 _MARKERS = {"pass": "o", "fail": "X", "inconclusive": "D"}
 
 
-def intervals(checks: list[tuple[str, SpeedCheck]]) -> list[Drawing]:
+def interval(name: str, check: SpeedCheck) -> list[Drawing]:
     def draw(axes: Axes) -> None:
-        axes.axvline(1, color=GREY, linewidth=0.8, zorder=0)
-        for row, (_, check) in enumerate(checks):
-            ink = FAILED if check.outcome == "fail" else BLUE
-            axes.barh(row, 2 * check.margin, 0.4, 1 - check.margin, color=SHADE, zorder=0, label="margin")
-            ends = check.interval or ()
-            axes.plot(ends, [row] * len(ends), "|-", color=ink, label="interval")
-            axes.plot(check.relative or 0, row, _MARKERS[check.outcome], color=ink)
-            for gate in check.gates:
-                if gate.name == "at_least" and gate.limit != 1:
-                    axes.plot(gate.limit, row, ">", color=GREY, fillstyle="none", label="at_least")
+        ink = FAILED if check.outcome == "fail" else BLUE
+        axes.axvspan(1 - check.margin, 1 + check.margin, color=SHADE, zorder=0, label="the same speed")
+        axes.plot(check.pair_relatives, [0.6] * len(check.pair_relatives), "|", color=GREY, label="a pair")
+        if ends := check.interval:
+            axes.plot(ends, [0, 0], "|-", color=ink, label=f"{phrases.confidence(check)} interval")
+        axes.plot(check.relative or 0, 0, _MARKERS[check.outcome], color=ink)
+        for gate in check.gates:
+            if gate.name == "at_least" and gate.limit != 1:
+                axes.axvline(gate.limit, color=GREY, linestyle="--", linewidth=1, label="the minimum")
         axes.use_sticky_edges = False
+        axes.set_ylim(-0.7, 1.2)
+        axes.xaxis.set_major_locator(MaxNLocator(6))
+        axes.xaxis.set_major_formatter("{x:g}x")
         axes.set_xlabel("← slower | faster →")
-        _name_rows(axes, [f"{name}: {check.outcome}" for name, check in checks])
+        _without_y(axes)
 
-    return [("Relative speed", draw)]
+    return [Drawing(f"{name}: relative speed", draw, shows_difference=True, inches_high=1.8)]
 
 
 def latencies(runs: list[tuple[str, list[Served]]]) -> list[Drawing]:
@@ -49,7 +51,7 @@ def latencies(runs: list[tuple[str, list[Served]]]) -> list[Drawing]:
         axes.set_xlabel("ms, mean over the repeats")
         _name_rows(axes, [name for name, _ in runs])
 
-    return [("Latency", draw)]
+    return [Drawing("Latency", draw)]
 
 
 def scaling(series: Scaling) -> list[Drawing]:
@@ -61,7 +63,9 @@ def scaling(series: Scaling) -> list[Drawing]:
         names = {n: "\n".join(each.topology for each in series.points if each.ranks == n) for n in ranks}
         axes.set_xticks([*names], [*names.values()], rotation=90 if max(ranks) > 12 else 0, fontsize=8)
 
-    return [(f"{series.name}: speed by topology", draw)] if any(p.speeds for p in series.points) else []
+    return (
+        [Drawing(f"{series.name}: speed by topology", draw)] if any(p.speeds for p in series.points) else []
+    )
 
 
 def sweep(series: Sweep) -> list[Drawing]:
@@ -73,10 +77,10 @@ def sweep(series: Sweep) -> list[Drawing]:
         axes.set_xticks(range(len(sizes)), map(str, sizes), rotation=45 if len(sizes) > 8 else 0)
         axes.set_xlabel(series.variable)
 
-    return [(f"{series.name}: throughput", draw)] if series.largest else []
+    return [Drawing(f"{series.name}: throughput", draw)] if series.largest else []
 
 
-def history(past: History) -> list[Drawing]:
+def history(run_name: str, past: History) -> list[Drawing]:
     def draw(axes: Axes) -> None:
         numbers = range(1, len(past.versions) + 1)
         axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
@@ -88,10 +92,9 @@ def history(past: History) -> list[Drawing]:
                 axes.plot(numbers, changes, style, color=colour(i + 1), markersize=4, label=text)
         plots.count_along_x(axes, f"baseline, from {past.versions[0].date} to {past.versions[-1].date}")
         axes.set_ylabel("change from the oldest, %")
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend()
+        plots.legend_below(axes)
 
-    return [(f"{label(past.run)}: drift", draw)]
+    return [Drawing(f"{run_name}: drift", draw)]
 
 
 def _speeds(axes: Axes, places: Sequence[int], points: Sequence[Point]) -> None:
@@ -101,16 +104,19 @@ def _speeds(axes: Axes, places: Sequence[int], points: Sequence[Point]) -> None:
         axes.plot(*zip(*dots, strict=True), "_", color=BLUE, markersize=12, label="a repeat")
     axes.set_ylim(bottom=0)
     axes.set_ylabel("samples a second")
-    axes.legend()
+    plots.legend_below(axes)
 
 
 def _name_rows(axes: Axes, names: list[str]) -> None:
     """Writes each name above its row, where a long one has the whole width, and adds the legend."""
     transform = axes.get_yaxis_transform()
     for row, name in enumerate(names):
-        axes.text(0, row - 0.25, shortened(name, 68), transform=transform, fontsize=8, in_layout=False)
+        axes.text(0, row - 0.25, shortened(name, 56), transform=transform, fontsize=8, in_layout=False)
     axes.set_ylim(len(names) - 0.5, -0.7)
+    _without_y(axes)
+
+
+def _without_y(axes: Axes) -> None:
     axes.yaxis.set_major_locator(NullLocator())
     axes.spines["left"].set_visible(False)
-    handles = dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
-    axes.figure.legend(handles.values(), handles, loc="outside lower center", ncols=3)
+    plots.legend_below(axes)

@@ -1,5 +1,6 @@
 """The report's tables as plain text, for the terminal, the markdown and the page alike."""
 
+import dataclasses
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from samestep.judge.report import Report
 from samestep.records.models import Telemetry
 from samestep.records.status import STATUS_WORDS
-from samestep.report import wording
+from samestep.report import names, wording
 from samestep.report.text import MISSING, changed, figure, label, mebibytes, plural
 from samestep.verify.history import History
 from samestep.verify.models import SideVerdict
@@ -31,6 +32,8 @@ class Table:
     rows: list[Row]
     title: str = ""
     note: str = ""
+    suite: str = ""
+    """The suite whose result it is, if it is that of one."""
 
     @property
     def columns(self) -> list[tuple[str, bool]]:
@@ -39,10 +42,12 @@ class Table:
 
 def runs(report: Report) -> Table:
     header = ["Run", "Against the reference", "Against the baseline", ">Last loss", ">ms/step", "Speed"]
-    return _table(header, [Row([label(run), *run_cells(s)], run, s.outcome) for run, s in report.sides()])
+    return _table(
+        header, [Row([name, *_run_cells(s)], run, s.outcome) for run, name, s in names.runs(report)]
+    )
 
 
-def run_cells(side: SideVerdict) -> list[str]:
+def _run_cells(side: SideVerdict) -> list[str]:
     record = side.record
     if record.status != "ok":
         status = STATUS_WORDS[record.status] + (", which ends the sweep" if side.ends_sweep else "")
@@ -65,47 +70,58 @@ def run_cells(side: SideVerdict) -> list[str]:
 def coverage(report: Report) -> list[Table]:
     """A row for each pass. The checks of one run that covered the same share it."""
     rows = []
-    for run, side in report.sides():
-        lines = {check.coverage.line: name for name, check in wording.named_checks(side) if check.coverage}
-        for line, name in lines.items():
-            rows.append(
-                Row([label(run) + (f" ({name})" if len(lines) > 1 or name == "resume" else ""), line], run)
-            )
+    for run, name, side in names.runs(report):
+        lines = {check.coverage.line: kind for kind, check in wording.named_checks(side) if check.coverage}
+        for line, kind in lines.items():
+            rows.append(Row([name + (f" ({kind})" if len(lines) > 1 or kind == "resume" else ""), line], run))
     return if_any(["Run", "What its pass covered"], rows, "")
 
 
 def speed(report: Report) -> list[Table]:
-    header = ["Candidate", "Relative speed", "Verdict", ">ms/step", ">Reference", ">Pairs"]
-    header += [">Warm-up, s", ">Reference", ">Pays off after"]
+    header = ["Candidate", "Relative speed", "Verdict", "Gate", ">ms/step", ">The reference's ms/step"]
+    header += [">Pairs", ">Warm-up, s", ">The reference's warm-up", ">Pays off after"]
     rows, confidence = [], ""
-    for run, side in report.sides():
+    for run, name, side in names.runs(report):
         if not (check := side.speed):
             continue
-        cells, confidence = ["", "not timed", *[""] * 6], phrases.confidence(check)
+        cells, confidence = ["", "not timed", *[""] * 7], phrases.confidence(check)
         if (new := check.candidate) and (old := check.reference):
-            cells = [phrases.figure(check), wording.speed_word(check)]
+            cells = [phrases.figure(check), wording.speed_verdict(check), wording.speed_floor(check)]
             cells += [phrases.milliseconds(each.step_seconds) for each in (new, old)]
             how = ", as whole processes" if check.method == "processes" else ""
             cells.append(f"{len(check.pair_relatives)}{how}")
             cells += [figure(each.warmup_seconds, 2) for each in (new, old)]
             cells.append(plural(check.payoff_steps, "step") if check.payoff_steps else "")
-        rows.append(Row([label(run), *cells], run, check.outcome))
+        rows.append(Row([name, *cells], run, check.outcome))
     note = f"Relative speed is the reference's time over the candidate's, with its {confidence} interval."
     return if_any(header, rows, note)
 
 
 def serving(report: Report) -> list[Table]:
-    header = ["Run", ">Requests/s", ">Warm-up, ms", ">Mean, ms", ">p50", ">p95", ">p99"]
-    rows = []
-    for run, side in report.sides():
+    header = [
+        "Run",
+        ">Requests/s",
+        ">Warm-up, ms",
+        ">Mean, ms",
+        ">p50",
+        ">p95",
+        ">p99",
+        ">Samples/s",
+        ">GPU, %",
+    ]
+    suites: dict[str, list[Row]] = {}
+    for run, name, side in names.runs(report):
         if served := side.record.served:
             cells = [f"{served[0].rate:g}" if served[0].rate else "all at once"]
-            for name in ("warmup", "average", "p50", "p95", "p99"):
-                cells.append(_spread([1000 * getattr(each, f"{name}_latency") for each in served]))
+            for part in ("warmup", "average", "p50", "p95", "p99"):
+                cells.append(_spread([1000 * getattr(each, f"{part}_latency") for each in served]))
             cells += [_spread([each.throughput for each in served]), _spread([s.gpu_util for s in served])]
-            rows.append(Row([label(run) + _disturbed(side), *cells], run, side.outcome))
+            row = Row([name + _disturbed(side), *cells], run, side.outcome)
+            suites.setdefault(run.partition("/")[0], []).append(row)
     note = "Latency counts from the planned send time. Each figure is the mean ± deviation over the repeats."
-    return if_any([*header, ">Samples/s", ">GPU, %"], rows, note)
+    return [
+        dataclasses.replace(_table(header, rows, note=note), suite=suite) for suite, rows in suites.items()
+    ]
 
 
 def scaling(series: Scaling) -> Table:
@@ -116,7 +132,8 @@ def scaling(series: Scaling) -> Table:
         gain = [figure(point.speedup, 2), MISSING if point.efficiency is None else f"{point.efficiency:.0%}"]
         rows.append(Row([point.topology, *speeds, *gain, point.note], point.run))
     based = any(point.speedup for point in series.points)
-    return _table(header, rows, series.name, "" if based else "Speedup needs an undisturbed run of 1n1g.")
+    note = "" if based else "Speedup needs an undisturbed run of 1n1g."
+    return dataclasses.replace(_table(header, rows, series.name, note), suite=series.suite)
 
 
 def sweep(series: Sweep) -> Table:
@@ -133,12 +150,12 @@ def sweep(series: Sweep) -> Table:
         note = f"The largest that fits is {series.largest}: {series.out_of_memory_at} ran out of memory."
     else:
         note = f"Memory did not run out. The largest that ran is {series.largest}."
-    return _table(header, rows, series.name, note)
+    return dataclasses.replace(_table(header, rows, series.name, note), suite=series.suite)
 
 
 def resolution(report: Report) -> list[Table]:
     rows = []
-    for run, title, check in wording.traced(report):
+    for run, _, title, check in wording.traced(report):
         if check.verdict == "equivalent":
             found = {phase: profile.resolution for phase, profile in check.phases.items()}
             cells = [f"{each.typical:.1e}" if (each := found.get("forward")) else ""]
@@ -154,14 +171,14 @@ def timings(report: Report) -> list[Table]:
     header = ["Run", ">ms/step", ">Samples/s", ">Warm-up, ms", ">Start-up, s"]
     header += [">Peak RAM, MiB", ">Peak GPU, MiB"]
     rows = []
-    for run, side in report.sides():
+    for run, name, side in names.runs(report):
         if (timing := side.record.timing) and not side.record.log:
             warmup = timing.warmup_seconds
             speed = [figure(timing.mean_step_seconds * 1000), figure(timing.samples_per_second)]
             start = [f"{figure(sum(warmup) * 1000)} in {plural(len(warmup), 'step')}"]
             start.append(figure(timing.startup_seconds))
             memory = map(mebibytes, (side.record.peak_resident_bytes, side.record.peak_cuda_bytes))
-            rows.append(Row([label(run) + _disturbed(side), *speed, *start, *memory], run))
+            rows.append(Row([name + _disturbed(side), *speed, *start, *memory], run))
     note = (
         "Each run had the machine to itself, one after another. Identical runs can measure a quarter apart "
         "that way, so these figures are context. The first two leave out the warm-up."
@@ -171,8 +188,8 @@ def timings(report: Report) -> list[Table]:
 
 def telemetry(report: Report) -> list[Table]:
     rows = [
-        Row([label(run), *_usage(side.record.telemetry or Telemetry()).values()], run)
-        for run, side in report.sides()
+        Row([name, *_usage(side.record.telemetry or Telemetry()).values()], run)
+        for run, name, side in names.runs(report)
         if not side.record.log and (side.record.timing or side.record.served)
     ]
     note = f"Sampled from outside, after warm-up. {MISSING}: not to be had here, or too short to sample."
@@ -181,14 +198,14 @@ def telemetry(report: Report) -> list[Table]:
 
 def logs(report: Report) -> list[Table]:
     rows = [
-        Row([label(run), log.format, str(1 + len(log.repeats)), " ".join(log.warnings)], run)
-        for run, side in report.sides()
+        Row([name, log.format, str(1 + len(log.repeats)), " ".join(log.warnings)], run)
+        for run, name, side in names.runs(report)
         if (log := side.record.log)
     ]
     return if_any(["Run", "Format", ">Logs", "Notes"], rows)
 
 
-def history(past: History) -> Table:
+def history(past: History, name: str | None = None) -> Table:
     header = ["Date", "Commit", "Accepted by", "Reason", ">ms/step", ">Peak MiB", ">Final loss", "Machine"]
     rows = []
     for version in past.versions:
@@ -200,7 +217,7 @@ def history(past: History) -> Table:
         cells.append(f"{own.final_loss:.6g}{changed(drift.final_loss)}")
         rows.append(Row([*cells, version.machine + (" (current)" if version.current else "")]))
     notes = [f"The newest {past.against_oldest}."] if past.against_oldest else []
-    return Table(header, rows, label(past.run), " ".join(notes + past.gaps))
+    return Table(header, rows, name or label(past.run), " ".join(notes + past.gaps))
 
 
 def _usage(used: Telemetry) -> dict[str, str]:

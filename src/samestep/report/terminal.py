@@ -1,37 +1,42 @@
 """The summary that each target prints when it ends."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from samestep.claims.verdicts import Reproduction
 from samestep.common import paths
 from samestep.judge.promotion import Change, unaccepted
 from samestep.judge.report import Report
-from samestep.report import tables
+from samestep.report import overview, tables
+from samestep.report.story import Notice, chapters, side_notices
 from samestep.report.text import aligned, headed, label, paragraphs, plural
-from samestep.report.wording import Notice, baseline_changes, brief, headline, notices, side_notices, subject
-from samestep.verify.models import CaseVerdict, Check, SideVerdict
+from samestep.report.wording import brief, headline
+from samestep.verify.models import CaseVerdict, Check
 from samestep.verify.speed.models import SpeedCheck
 
 _LOG_LINES = 5
+_MOST_NOTICES = 10
 
 
 def summary(report: Report) -> str:
-    timed = any(side.speed for _, side in report.sides())
-    rows = [["", "", "against reference", "against baseline", "ms/step", "speed" if timed else ""]]
-    rows += [[side.outcome.upper(), label(run_id), *_cells(side)] for run_id, side in report.sides()]
-    series = [*map(tables.scaling, report.scaling), *map(tables.sweep, report.sweeps)]
-    blocks = [aligned(rows), *map(table_lines, tables.serving(report) + series), baseline_changes(report)]
-    blocks.append(aligned([row.cells for table in tables.coverage(report) for row in table.rows]))
-    blocks += [_notice_lines("INCONCLUSIVE", found) for found in notices(report, "inconclusive")]
-    blocks += [_notice_lines("FAIL", found) for found in notices(report, "fail")]
+    blocks = []
+    for chapter in chapters(report):
+        blocks += [_notice_lines(chapter.standing.upper(), each) for each in chapter.notices[:_MOST_NOTICES]]
+        if more := chapter.notices[_MOST_NOTICES:]:
+            blocks.append([f"{chapter.standing.upper()}  {len(more):,} more, which the report lists"])
+        blocks.append(chapter.preface)
+    rows = []
+    for suite in overview.suites(report):
+        rows.append([suite.outcome.upper(), suite.name, suite.gist])
+        rows += [["", "", suite.coverage]] if suite.coverage else []
     where = f"Report: {paths.REPORT_HTML} and {paths.REPORT_MARKDOWN}"
-    return paragraphs([*blocks, [f"{report.outcome.upper()}: {headline(report)}", where]])
+    return paragraphs([*blocks, aligned(rows), [f"{report.outcome.upper()}: {headline(report)}", where]])
 
 
 def comparison(checks: Iterable[Check | SpeedCheck], who: str = "the candidate") -> str:
-    found = [(each.outcome.upper(), Notice([who], each.summary, each.details)) for each in checks]
-    return paragraphs([_notice_lines(*each) for each in found])
+    return paragraphs(
+        [headed(f"{each.outcome.upper()}  {who} {each.summary}", each.details) for each in checks]
+    )
 
 
 def reproduction(report: Reproduction) -> str:
@@ -76,7 +81,7 @@ def promotion(
         lead = f"Nothing was changed: {plural(counts['replace'], 'baseline')} would be replaced."
         return paragraphs([*blocks, [f"{lead} To accept that:", f"  {accept_command}"]])
     blocks += [
-        _notice_lines("NOT ACCEPTED", Notice([change.run_id], check.summary, remedy=check.remedy))
+        _notice_lines("NOT ACCEPTED", _about(change, check.summary, remedy=check.remedy))
         for change in changes
         if change.action != "replace" and not given_reason
         for check in unaccepted(change.side)
@@ -91,29 +96,25 @@ def table_lines(table: tables.Table) -> list[str]:
     return [*filter(None, [table.title, *(lines if table.rows else []), table.note])]
 
 
-def _cells(side: SideVerdict) -> list[str]:
-    reference, baseline, _, step, speed = tables.run_cells(side)
-    empty = "-" if side.record.status == "ok" else ""
-    return [*(cell or empty for cell in (reference, baseline, step)), speed]
-
-
 def _notice_lines(mark: str, found: Notice) -> list[str]:
     lines = [*found.details, *(f"| {line}" for line in (found.log_tail or [])[-_LOG_LINES:])]
     if found.log_tail is not None:
-        lines.append(f"Log: {paths.RUN_LOG.format(run=found.run_ids[0])}")
-    if found.command:
-        lines.append(f"Command: {found.command}")
-    if found.remedy:
-        lines.append(f"{found.remedy_lead}: {found.remedy}")
-    return headed(f"{mark}  {subject(found)} {found.summary}", lines)
+        lines.append(f"Log: {paths.RUN_LOG.format(run=found.run)}")
+    lines += [f"{lead}: {command}" for lead, command in found.commands]
+    lines += [found.advice] if found.advice else []
+    return headed(f"{mark}  {found.subject} {found.summary}", lines)
+
+
+def _about(change: Change, summary: str, details: Sequence[str] = (), remedy: str | None = None) -> Notice:
+    return Notice({change.run_id: label(change.run_id)}, "baseline", summary, [*details], remedy)
 
 
 def _why_refused(change: Change) -> list[Notice]:
     found = [each for each in side_notices(change.run_id, change.side, "fail") if not each.remedy]
     if (check := change.side.against_reference) and check.outcome == "inconclusive":
-        found.append(Notice([change.run_id], check.summary, check.details))
+        found.append(_about(change, check.summary, check.details))
     if obstacle := change.traces and change.traces.obstacle:
-        found.append(Notice([change.run_id], obstacle.summary, obstacle.details))
+        found.append(_about(change, obstacle.summary, obstacle.details))
     return found
 
 

@@ -1,12 +1,12 @@
 """The sentences that all forms of the report share, as plain text."""
 
-from dataclasses import dataclass, field
-
+from samestep.judge.code import CodeChange
 from samestep.judge.report import Report
 from samestep.records.status import STATUS_WORDS
+from samestep.report import names
 from samestep.report.text import label, plural
-from samestep.verify.models import CaseVerdict, Check, SideVerdict
-from samestep.verify.outcome import Outcome
+from samestep.verify.models import Check, SideVerdict
+from samestep.verify.outcome import gravity
 from samestep.verify.speed import phrases
 from samestep.verify.speed.models import SpeedCheck
 
@@ -34,28 +34,6 @@ _BRIEF = {
     "more_work": "more",
     "work_uncounted": "not counted",
 }
-
-
-@dataclass(frozen=True)
-class Notice:
-    """One reason why one or more runs did not pass."""
-
-    run_ids: list[str]
-    summary: str
-    details: list[str] = field(default_factory=list)
-    remedy: str | None = None
-    command: str | None = None
-    log_tail: list[str] | None = None
-    """Absent unless the run itself failed."""
-
-    @property
-    def remedy_lead(self) -> str:
-        return "If that is intended" if " accept=" in (self.remedy or "") else "To make one here"
-
-
-def variables(case: CaseVerdict) -> str:
-    values = case.variables.items()
-    return ", ".join(f"{name}={each if isinstance(each, str) else ' '.join(each)}" for name, each in values)
 
 
 def headline(report: Report) -> str:
@@ -94,74 +72,87 @@ def brief(check: Check) -> str:
     return _BRIEF.get(check.reason, check.reason.replace("_", " "))
 
 
-def speed_word(check: SpeedCheck) -> str:
-    """The verdict, followed by the result of an `at_least` gate whose limit is not 1."""
+def side_brief(side: SideVerdict) -> str:
+    """The gravest of its verdicts, or else the first. Its speed follows a verdict that passed."""
+    if side.record.status != "ok":
+        return STATUS_WORDS[side.record.status] + (", which ends the sweep" if side.ends_sweep else "")
+    found = sorted(
+        kinds(side).items(), key=lambda each: (-gravity(each[1].outcome), each[1].reason != "accepted")
+    )
+    parts = [brief(check) if kind == "reference" else f"{kind}: {brief(check)}" for kind, check in found[:1]]
+    if (speed := side.speed) and not side.has_diverged:
+        parts.append(f"{speed.relative:.2f}x, {speed_word(speed)}" if speed.relative else "not timed")
+    return "; ".join(parts + ["disturbed"] * side.disturbed) or "ran"
+
+
+def standing(check: Check) -> str:
+    """Its outcome, except that a difference which was accepted is no plain pass."""
+    return "accepted" if check.reason == "accepted" else check.outcome
+
+
+def remedy_lead(remedy: str) -> str:
+    return "If that is intended" if " accept=" in remedy else "To make one here"
+
+
+def changed_files(change: CodeChange) -> str:
+    files = [each.name + (f" (+{each.added} -{each.removed})" if each.lines else "") for each in change.files]
+    more = f" and {change.unlisted} more" if change.unlisted else ""
+    since = f" from commit {change.since[:12]}" if change.since else ""
+    return f"Code that differs{since}: {', '.join(files)}{more}."
+
+
+def speed_verdict(check: SpeedCheck) -> str:
+    if check.relative is None:
+        return "not timed"
     if check.reason == "numerics_diverged":
         return "does not count"
     if check.reason == "disturbed":
         return "disturbed"
-    # A gate can be decided while the verdict is not, and then only the gate is named.
-    gates_only = check.verdict == "inconclusive" and check.reason == "measured"
-    words: list[str] = [] if gates_only else [check.verdict]
-    for gate in check.gates:
-        if gate.name == "at_least" and gate.limit != 1:
-            lead = {"pass": "at least", "fail": "below", "inconclusive": "must reach"}[gate.outcome]
-            words.append(f"{lead} {gate.limit:g}")
-    return ", ".join(words) or check.verdict
+    # A gate can be decided while the verdict is not.
+    return (
+        "no clear difference"
+        if (check.verdict, check.reason) == ("inconclusive", "measured")
+        else check.verdict
+    )
+
+
+def speed_floor(check: SpeedCheck) -> str:
+    """The result of an `at_least` gate whose limit is not 1."""
+    if check.reason in ("numerics_diverged", "disturbed"):
+        return ""
+    leads = {"pass": "meets", "fail": "misses", "inconclusive": "may miss"}
+    gates = [gate for gate in check.gates if gate.name == "at_least" and gate.limit != 1]
+    return f"{leads[gates[0].outcome]} its minimum of {gates[0].limit:g}x" if gates else ""
+
+
+def speed_word(check: SpeedCheck) -> str:
+    return ", ".join(filter(None, [speed_verdict(check), speed_floor(check)]))
 
 
 def speed_brief(check: SpeedCheck) -> str:
-    return "not timed" if check.relative is None else f"{phrases.figure(check)} {speed_word(check)}"
+    return "not timed" if check.relative is None else f"{phrases.figure(check)}, {speed_word(check)}"
 
 
-def side_notices(run_id: str, side: SideVerdict, outcome: Outcome) -> list[Notice]:
-    record, found = side.record, []
-    if side.disturbed and outcome == "inconclusive":
-        hint = "Stop them, or name a free GPU in CUDA_VISIBLE_DEVICES. It is run again next time."
-        found.append(Notice([run_id], "was disturbed: other processes used its GPUs", [hint]))
-    if record.status == "skipped" and not side.ends_sweep and outcome == "inconclusive":
-        found.append(Notice([run_id], f"was skipped: {record.cause}"))
-    if record.status not in ("ok", "skipped") and not side.ends_sweep and outcome == "fail":
-        summary = f"{STATUS_WORDS[record.status]}: {record.cause}"
-        tail = record.log_tail if record.command else None
-        found.append(Notice([run_id], summary, command=record.command, log_tail=tail))
-    for check in side.checks():
-        if check.outcome == outcome and check.reason != "run_failed":
-            repeat = record.command if outcome == "fail" and check.reason != "baseline_damaged" else None
-            found.append(Notice([run_id], check.summary, check.details, check.remedy, check.repeat or repeat))
-    if (speed := side.speed) and speed.outcome == outcome and record.status == "ok":
-        found.append(Notice([run_id], speed.summary, speed.details))
-    return found
-
-
-def notices(report: Report, outcome: Outcome) -> list[Notice]:
-    """Sides that are inconclusive for the same reason share a notice."""
-    merged: dict[object, Notice] = {}
-    for run_id, side in report.sides():
-        for found in side_notices(run_id, side, outcome):
-            key = (found.summary, *found.details, found.remedy if outcome == "inconclusive" else run_id)
-            if merged.setdefault(key, found) is not found:
-                merged[key].run_ids.append(run_id)
-    return list(merged.values())
-
-
-def traced(report: Report) -> list[tuple[str, str, Check]]:
-    """The checks that further runs measured, each with its run and a title."""
+def traced(report: Report) -> list[tuple[str, str, str, Check]]:
+    """The checks that further runs measured, each with its run, its kind and a title."""
     return [
-        (run_id, f"{label(run_id)} against {other}", check)
-        for run_id, side in report.sides()
-        for other, check in (("reference", side.against_reference), ("baseline", side.against_baseline))
+        (run_id, kind, f"{name} against {kind}", check)
+        for run_id, name, side in names.runs(report)
+        for kind, check in (("reference", side.against_reference), ("baseline", side.against_baseline))
         if check and check.phases
     ]
 
 
+def kinds(side: SideVerdict) -> dict[str, Check]:
+    """Its checks, apart from speed, by their kind."""
+    named = {
+        "reference": side.against_reference,
+        "eager": side.against_eager,
+        "baseline": side.against_baseline,
+    }
+    return {kind: check for kind, check in (named | side.other_checks).items() if check}
+
+
 def named_checks(side: SideVerdict) -> list[tuple[str, Check]]:
     """The checks of its numbers."""
-    named = {"reference": side.against_reference, "baseline": side.against_baseline, **side.other_checks}
-    return [(name, check) for name, check in named.items() if check and name != "work"]
-
-
-def subject(notice: Notice) -> str:
-    """The run or runs that a notice is about, as the subject of its summary."""
-    count = len(notice.run_ids)
-    return label(notice.run_ids[0]) if count == 1 else f"each of {count} runs"
+    return [(kind, check) for kind, check in kinds(side).items() if kind not in ("eager", "work")]

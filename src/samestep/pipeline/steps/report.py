@@ -3,15 +3,17 @@
 import re
 from pathlib import Path
 
+from samestep.common import paths
 from samestep.common.errors import EXIT_FAILED
-from samestep.common.files import to_json, write_atomically
+from samestep.common.files import to_json, unsealed, write_atomically
+from samestep.judge.code import code_changes
 from samestep.judge.report import Report, is_error, make_report
 from samestep.pipeline import step_files
 from samestep.pipeline.models import CaseResult, ReportSettings
 from samestep.pipeline.steps import close_with
 from samestep.report import metrics, terminal
 
-_OWN_PLOT = re.compile(r"(speed|serving|scaling|sweeps|losses|error|history)\.\d+\.svg")
+_OWN_PLOT = re.compile(r"(speed|serving|scaling|sweeps|losses|schedules|error|history)\.\d+\.svg")
 
 
 def render_report(settings: Path, verdicts: list[Path], folder: Path, rendered: Path) -> None:
@@ -25,7 +27,10 @@ def render_report(settings: Path, verdicts: list[Path], folder: Path, rendered: 
     judged = [(each.case, each.verdict) for each in map(CaseResult.load, verdicts)]
     run_ids = [case.run_id(side) for case, _ in judged for side in case.sides if case.has_baseline(side)]
     fields = asked.model_dump(exclude={"experiment", "state"})
-    report = make_report(judged, history=histories(Path.cwd(), store, run_ids), **fields)
+    history = histories(Path.cwd(), store, run_ids)
+    # The history does not tell which commit stored the baselines of `against`.
+    code = code_changes(Path.cwd(), judged, [] if asked.against else history, _files_read)
+    report = make_report(judged, history=history, code_changes=code, **fields)
     files = render.files(report)
     # The folder may hold files of the user's too.
     for old in (each for each in folder.glob("plots/*") if _OWN_PLOT.fullmatch(each.name)):
@@ -35,6 +40,13 @@ def render_report(settings: Path, verdicts: list[Path], folder: Path, rendered: 
     names = [*files, *inference_tables.add_report(folder, report, asked.experiment)]
     retry = "the remote was out of reach" if store.unreachable else ""
     step_files.write(rendered, {}, retry, read=[("file", str(folder / name)) for name in names])
+
+
+def _files_read(run_id: str) -> set[str]:
+    """Empty for an existing log, which was not run."""
+    file = Path(paths.RUN.format(run=run_id))
+    run = unsealed(file.read_bytes()) if file.exists() else None
+    return {path for kind, path, _ in run["dependencies"] if kind == "file"} if run else set()
 
 
 def write_metrics(report: Path, summary: Path, losses: Path) -> None:

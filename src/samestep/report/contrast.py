@@ -1,0 +1,65 @@
+"""How a run's command, code and environment differ from those of the run that it is compared with."""
+
+import difflib
+from dataclasses import dataclass
+from typing import Literal
+
+from samestep.judge.code import CodeChange
+from samestep.records.fingerprint import Fingerprint
+from samestep.records.models import Record
+from samestep.report.wording import changed_files
+
+Words = tuple[Literal["same", "removed", "added"], str]
+
+
+@dataclass(frozen=True)
+class Contrast:
+    command: list[Words]
+    """Empty if the commands are the same."""
+    code: str
+    change: CodeChange | None
+    environment: list[tuple[str, str, str]] | None
+    """Each part that differs, with the other run's value and then this run's. Absent if it is not known."""
+
+
+def contrast(old: Record, new: Record, against: str, change: CodeChange | None) -> Contrast | None:
+    """None for existing logs, of which none of this is known."""
+    if not (old.command and new.command):
+        return None
+    environment = None
+    if old.fingerprint and new.fingerprint:
+        before, after = _environment(old.fingerprint), _environment(new.fingerprint)
+        pairs = [(name, before.get(name, "none"), after.get(name, "none")) for name in before | after]
+        environment = [each for each in pairs if each[1] != each[2]]
+    code = " ".join([_code(old, new, against), *([changed_files(change)] if change else [])])
+    return Contrast(word_changes(old.command, new.command), code, change, environment)
+
+
+def word_changes(old: str, new: str) -> list[Words]:
+    if old == new:
+        return []
+    before, after, found = old.split(" "), new.split(" "), list[Words]()
+    for how, start, end, first, last in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
+        if how in ("replace", "delete"):
+            found.append(("removed", " ".join(before[start:end])))
+        if how != "delete":
+            found.append(("same" if how == "equal" else "added", " ".join(after[first:last])))
+    return found
+
+
+def _code(old: Record, new: Record, against: str) -> str:
+    there, here = (
+        f"commit {own[:12]}" if own else "the working tree" for own in (old.revision, new.revision)
+    )
+    if against == "reference":
+        return f"Both run {here}." if here == there else f"It runs {here}, and the reference {there}."
+    if not (git := old.fingerprint and old.fingerprint.git):
+        return "The baseline does not name its commit."
+    return f"The baseline ran commit {git.revision[:12]}{', with uncommitted changes' if git.dirty else ''}."
+
+
+def _environment(fingerprint: Fingerprint) -> dict[str, str]:
+    gpu, hardware = fingerprint.gpu, fingerprint.hardware
+    parts = {"Python": fingerprint.python, **fingerprint.libraries, "CPU": hardware.cpu}
+    parts |= {"CPUs": str(hardware.cpu_count)} | ({"driver": str(gpu.driver)} if gpu else {})
+    return fingerprint.numeric() | parts

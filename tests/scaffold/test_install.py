@@ -78,7 +78,7 @@ def test_the_tutorial_from_a_git_url(tmp_path):
             user.run(block)
         elif kind == "console":
             command, *lines = block.removeprefix("$ ").splitlines()
-            output = user.run(command, code=int(lines[-1].startswith("FAIL")))
+            output = user.run(command, code=int(any(line.startswith("FAIL") for line in lines)))
             for line in lines:
                 assert re.search(".*".join(map(re.escape, line.split("…"))), output), f"{line}\n{output}"
         else:

@@ -8,7 +8,9 @@ CHROMIUM = os.environ.get("SAMESTEP_CHROMIUM") or shutil.which("chromium") or sh
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 UNFOLD = """(most) => {
-  for (const each of document.querySelectorAll("details")) each.open = true;
-  for (const each of [...document.querySelectorAll(".case")].slice(0, most)) each.classList.add("shown");
+  const cases = all(".case").slice(0, most);
+  [...cases, ...all("details")].forEach(build);
+  for (const each of cases) each.classList.add("shown");
+  for (const each of all("details")) each.open = true;
 }"""
 FAULTS = Path(__file__).with_name("faults.js").read_text()

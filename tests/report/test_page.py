@@ -142,11 +142,25 @@ def test_the_answer_comes_first_and_leads_to_its_case(show, tmp_path):
     log = case.get_by_text("The whole log").last.get_attribute("href")
     assert (tmp_path / log).read_text() == "the whole log"
 
+    page.click("#speed summary")
+    page.wait_for_selector("#speed th")
+    heads = page.locator("#speed th").all_inner_texts()
+    assert (heads[2:4], len(set(heads))) == (["Verdict", "Gate"], len(heads))
+    page.fill("input", "tuned")
+    page.click("#speed td a")
+    page.wait_for_selector("[id='run/s/good/new']")
+    assert page.input_value("input") == ""
+
 
 @pytest.mark.parametrize("fragment", ["#case/s/n-3", "#run/s/n-3/new"])
 def test_a_link_opens_its_case(show, fragment):
     made = report(*matrix(2, 2).cases, verdict(record()).model_copy(update={"suite": "other"}))
     page = show(made, fragment, is_plotted=False)
+    assert page.locator(".case:visible h3").all_inner_texts() == ["s (batch_size=2, level=2)"]
+
+
+def test_without_scripts_a_link_still_opens_its_case(show):
+    page = show(matrix(2, 2), "#run/s/n-3/new", is_plotted=False, java_script_enabled=False)
     assert page.locator(".case:visible h3").all_inner_texts() == ["s (batch_size=2, level=2)"]
 
 
@@ -173,6 +187,8 @@ def test_the_measure_of_faults_sees_each_kind(show):
 
 def test_markup_stays_text(show):
     plain, page = show(mixed()), show(mixed(MARKUP))
+    for each in (plain, page):
+        each.evaluate(UNFOLD, 30)
     tags = "[...new Set([...document.querySelectorAll('body *:not(svg *)')].map((each) => each.tagName))]"
     assert (page.evaluate(tags), page.title()) == (plain.evaluate(tags), plain.title())
     assert page.locator("b, script").count() == plain.locator("b, script").count()

@@ -45,6 +45,21 @@ def test_the_terminal_stays_short_however_many_cases_there_are():
     assert "500 cases. Against the reference: new diverged in 25 cases, new identical in 475 cases." in text
 
 
+def test_one_fault_against_an_older_revision_and_the_baseline_is_told_once():
+    case = verdict(record(revision="b" * 40), record([3.0, 2.5, 1.0]), stored(record()))
+    side, own = (
+        case.sides[1],
+        {"details": ["fc.weight is off"], "remedy": "accept-it", "repeat": "cd checkout"},
+    )
+    checks = {
+        name: getattr(side, name).model_copy(update=own) for name in ("against_reference", "against_baseline")
+    }
+    case = case.model_copy(update={"sides": [case.sides[0], side.model_copy(update=checks)]})
+    [[notice]] = [chapter.notices for chapter in story.chapters(report(case))]
+    assert notice.details == ["fc.weight is off", "It also diverged from its baseline at step 2."]
+    assert notice.command == "snakemake --cores 8 report --config suite=s"
+
+
 def test_the_command_that_repeats_a_case_keeps_the_options():
     case = verdict(record()).model_copy(update={"name": "size-1+kind-a"})
     made = report(case, command="snakemake report --configfile 'a b.yaml' --config threads=2")

@@ -52,6 +52,13 @@ class CaseView:
     lacks_plots: bool
     command: str
 
+    @property
+    def words(self) -> str:
+        """What the filter searches."""
+        claims = [f"{check.standing} {check.summary}" for side in self.sides for check in side.checks]
+        sides = [f"{side.verdict.name} {wording.side_brief(side.verdict)}" for side in self.sides]
+        return " ".join([self.name, *dict.fromkeys(sides + claims)])
+
 
 class Views:
     def __init__(self, report: Report, sections: list[Section]) -> None:
@@ -98,7 +105,7 @@ class Views:
 
     def _side(self, case: CaseVerdict, side: SideVerdict) -> SideView:
         run = case.run_id(side)
-        checks = [self._check(run, kind, check) for kind, check in wording.kinds(side).items()]
+        checks = [self._check(case, run, kind, check) for kind, check in wording.kinds(side).items()]
         if speed := side.speed:
             details = [*dict.fromkeys([*cause_phrases.causes(speed), *speed.details])]
             plots = self.plots(f"{run}/speed")
@@ -109,13 +116,14 @@ class Views:
         for against, other in others.items():
             change = self._code.get((run, against))
             if found := contrast(other, side.record, against, change):
-                is_same = (check := side.against_baseline) and check.verdict == "identical"
-                contrasts.append((against, found, against == "reference" or not is_same))
+                matches = (check := side.against_baseline) and check.outcome == "pass"
+                contrasts.append((against, found, against == "reference" or not matches))
         return SideView(run, side, _facts(side), checks, contrasts)
 
-    def _check(self, run: str, kind: str, check: Check) -> CheckView:
+    def _check(self, case: CaseVerdict, run: str, kind: str, check: Check) -> CheckView:
         coverage = check.coverage.line if check.coverage else None
-        commands = [("Repeat", check.repeat), (wording.remedy_lead(check.remedy or ""), check.remedy)]
+        repeat = check.repeat if story.is_portable(case) else None
+        commands = [("Repeat", repeat), (wording.remedy_lead(check.remedy or ""), check.remedy)]
         return CheckView(
             title=_TITLES.get(kind, kind),
             standing=wording.standing(check),

@@ -11,6 +11,8 @@ from samestep.report.wording import changed_files
 
 Words = tuple[Literal["same", "removed", "added"], str]
 
+_OF_THE_CPU = ("processor", "cache", "vector extensions")
+
 
 @dataclass(frozen=True)
 class Contrast:
@@ -31,6 +33,8 @@ def contrast(old: Record, new: Record, against: str, change: CodeChange | None) 
         before, after = _environment(old.fingerprint), _environment(new.fingerprint)
         pairs = [(name, before.get(name, "none"), after.get(name, "none")) for name in before | after]
         environment = [each for each in pairs if each[1] != each[2]]
+        if before["CPU"] != after["CPU"]:
+            environment = [each for each in environment if each[0] not in _OF_THE_CPU]
     code = " ".join([_code(old, new, against), *([changed_files(change)] if change else [])])
     return Contrast(word_changes(old.command, new.command), code, change, environment)
 

@@ -107,6 +107,11 @@ def repeat_command(report: Report, case: CaseVerdict) -> str:
     return f"{report.command} {shlex.join(words)}"
 
 
+def is_portable(case: CaseVerdict) -> bool:
+    """Whether its sides' commands run in any clone. That of an older revision names a checkout of ours."""
+    return not any(side.record.revision for side in case.sides)
+
+
 def code_by_run(report: Report) -> dict[tuple[str, str], CodeChange]:
     """By the run's id and the kind of the check."""
     return {(run, change.against): change for change in report.code_changes for run in change.runs}
@@ -126,21 +131,35 @@ def _each_notice(report: Report, standing: Standing) -> Iterator[Notice]:
     code = code_by_run(report)
     for case in report.cases:
         for side in case.sides:
-            for found in side_notices(run := case.run_id(side), side, standing, names.of_run(case, side)):
-                if standing != "fail" or found.kind == "run":
-                    yield dataclasses.replace(found, command=None) if standing == "accepted" else found
-                    continue
-                change = code.get((run, {"speed": "reference"}.get(found.kind, found.kind)))
-                yield dataclasses.replace(
-                    found,
-                    details=found.details + ([wording.changed_files(change)] if change else []),
-                    command=found.command or repeat_command(report, case),
-                    advice=_advice(report, side.against_reference) if found.kind == "reference" else None,
-                )
+            notices = side_notices(run := case.run_id(side), side, standing, names.of_run(case, side))
+            for found in _without_repeats(notices) if standing == "fail" else notices:
+                if found.kind == "run":
+                    yield found
+                elif standing != "fail":
+                    yield dataclasses.replace(found, command=None)
+                else:
+                    change = code.get((run, "reference" if found.kind == "speed" else found.kind))
+                    is_open = found.kind == "reference" and not found.remedy
+                    yield dataclasses.replace(
+                        found,
+                        details=found.details + ([wording.changed_files(change)] if change else []),
+                        command=(is_portable(case) and found.command) or repeat_command(report, case),
+                        advice=_advice(report, side.against_reference) if is_open else None,
+                    )
+
+
+def _without_repeats(notices: list[Notice]) -> list[Notice]:
+    """One fault often fails a side against both its reference and its baseline. That is told once."""
+    told: dict[object, Notice] = {}
+    for i, found in enumerate(notices):
+        key = (*found.details, found.remedy) if found.details and found.remedy else i
+        if (first := told.setdefault(key, found)) is not found:
+            told[key] = dataclasses.replace(first, details=[*first.details, f"It also {found.summary}."])
+    return [*told.values()]
 
 
 def _advice(report: Report, check: Check | None) -> str | None:
-    if report.is_comparison or not check or check.remedy:
+    if report.is_comparison or not check:
         return None
     if check.verdict == "equivalent":
         return f"If that is intended, give this candidate numerics: equivalent in {report.config_file}."

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from samestep.judge.report import Report
 from samestep.report import names, story, wording
-from samestep.report.contrast import Contrast, Words, contrast, word_changes
+from samestep.report.contrast import Contrast, Words, command_changes, contrast
 from samestep.report.sections import Plot, Section
 from samestep.report.text import figure, plural
 from samestep.verify.models import CaseVerdict, Check, SideVerdict, UsedBaseline
@@ -86,9 +86,9 @@ class Views:
         side, first = self._sides[notice.run], self._references[notice.run.rpartition("/")[0]]
         others: dict[str, SideVerdict | UsedBaseline | None]
         others = {"reference": first, "speed": first, "baseline": side.baseline}
-        if not (other := others.get(notice.kind)) or other.record.revision != side.record.revision:
-            return []
-        return [each for each in word_changes(other.record.command, side.record.command) if each[0] != "same"]
+        other = others.get(notice.kind)
+        changes = command_changes(other.record, side.record) if other else []
+        return [each for each in changes if each[0] != "same"]
 
     def case(self, case: CaseVerdict) -> CaseView:
         sides = sorted([*case.sides[1:], case.sides[0]], key=lambda side: -gravity(side.outcome))

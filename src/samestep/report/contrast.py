@@ -1,9 +1,11 @@
 """How a run's command, code and environment differ from those of the run that it is compared with."""
 
 import difflib
+import re
 from dataclasses import dataclass
 from typing import Literal
 
+from samestep.common import paths
 from samestep.judge.code import CodeChange
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
@@ -36,19 +38,28 @@ def contrast(old: Record, new: Record, against: str, change: CodeChange | None) 
         if before["CPU"] != after["CPU"]:
             environment = [each for each in environment if each[0] not in _OF_THE_CPU]
     code = " ".join([_code(old, new, against), *([changed_files(change)] if change else [])])
-    return Contrast(word_changes(old.command, new.command), code, change, environment)
+    return Contrast(command_changes(old, new), code, change, environment)
 
 
-def word_changes(old: str, new: str) -> list[Words]:
-    if old == new:
+def command_changes(old: Record, new: Record) -> list[Words]:
+    before, after, found = _as_configured(old).split(" "), _as_configured(new).split(" "), list[Words]()
+    if before == after:
         return []
-    before, after, found = old.split(" "), new.split(" "), list[Words]()
     for how, start, end, first, last in difflib.SequenceMatcher(None, before, after, False).get_opcodes():
         if how in ("replace", "delete"):
             found.append(("removed", " ".join(before[start:end])))
         if how != "delete":
             found.append(("same" if how == "equal" else "added", " ".join(after[first:last])))
     return found
+
+
+def _as_configured(record: Record) -> str:
+    """Its command, without what samestep adds to run it in the checkout of an older revision."""
+    checkout = rf"\(cd {re.escape(paths.CHECKOUTS)}/\w+(?:/(\S+))? && (.*)\)"
+    if not (record.revision and (found := re.fullmatch(checkout, record.command, re.DOTALL))):
+        return record.command
+    command = re.sub(r"(?<!\S)PYTHONPATH=\S+ ", "", found[2], count=1)
+    return f"(cd {found[1]} && {command})" if found[1] else command
 
 
 def _code(old: Record, new: Record, against: str) -> str:

@@ -48,7 +48,8 @@ def test_only_tracked_files_that_the_run_read_are_quoted_and_without_secrets(pro
 
 
 def test_two_scripts_are_compared_with_each_other(project):
-    assert changes(project, [job(), job()]) == []
+    for same in (job(), Job(["bash", "-c", "cd old && python train.py"], 3)):
+        assert changes(project, [job(), same]) == []
     [file] = changes(project, [job(), job("other.py")])[0].files
     assert (file.name, file.lines[2:4]) == ("train.py to other.py", ["-NAME = 't'", "+NAME = 'o'"])
 

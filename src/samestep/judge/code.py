@@ -104,7 +104,12 @@ class _Source:
             {os.path.normpath(os.path.join(job.cwd, word)) for word in job.argv if word.endswith(".py")}
             for job in (old, new)
         )
-        if not (old.revision or new.revision) and len(before - after) == len(after - before) == 1:
+        are_files = all((self._root / path).is_file() for path in before ^ after)
+        if (
+            are_files
+            and not (old.revision or new.revision)
+            and len(before - after) == len(after - before) == 1
+        ):
             yield (None, min(before - after)), (None, min(after - before))
 
     def edited(self, old: str | None, new: str | None, run: str) -> list[tuple[_Version, _Version]]:

@@ -122,7 +122,7 @@ class Views:
 
     def _check(self, case: CaseVerdict, run: str, kind: str, check: Check) -> CheckView:
         coverage = check.coverage.line if check.coverage else None
-        repeat = check.repeat if story.is_portable(case) else None
+        repeat = check.repeat if story.prefers_own_repeat(self._report, case) else None
         commands = [("Repeat", repeat), (wording.remedy_lead(check.remedy or ""), check.remedy)]
         return CheckView(
             title=_TITLES.get(kind, kind),

@@ -107,9 +107,12 @@ def repeat_command(report: Report, case: CaseVerdict) -> str:
     return f"{report.command} {shlex.join(words)}"
 
 
-def is_portable(case: CaseVerdict) -> bool:
-    """Whether its sides' commands run in any clone. That of an older revision names a checkout of ours."""
-    return not any(side.record.revision for side in case.sides)
+def prefers_own_repeat(report: Report, case: CaseVerdict) -> bool:
+    """Whether a check's `samestep compare` line is of more use than the command that repeats the case.
+
+    For an older revision it names a checkout that another clone lacks. A comparison has the user's own flags.
+    """
+    return not (report.is_comparison or any(side.record.revision for side in case.sides))
 
 
 def code_by_run(report: Report) -> dict[tuple[str, str], CodeChange]:
@@ -139,11 +142,12 @@ def _each_notice(report: Report, standing: Standing) -> Iterator[Notice]:
                     yield dataclasses.replace(found, command=None)
                 else:
                     change = code.get((run, "reference" if found.kind == "speed" else found.kind))
+                    own = found.command if prefers_own_repeat(report, case) else None
                     is_open = found.kind == "reference" and not found.remedy
                     yield dataclasses.replace(
                         found,
                         details=found.details + ([wording.changed_files(change)] if change else []),
-                        command=(is_portable(case) and found.command) or repeat_command(report, case),
+                        command=own or repeat_command(report, case),
                         advice=_advice(report, side.against_reference) if is_open else None,
                     )
 

@@ -2,6 +2,7 @@
 device: auto
 # These jobs are so short that importing torch in each would take most of the time.
 share_import: true
+serving_folder: true
 
 suites:
   # Do the multi-tensor optimizer kernels train a ResNet exactly as the per-tensor loop does?

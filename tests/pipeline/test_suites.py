@@ -89,6 +89,15 @@ def test_all_three_in_one_report(tmp_path):
     rows = (tmp_path / "results/output_2_false.md").read_text().splitlines()[4:]
     assert [row.split()[1] for row in rows] == ["serve", "serve_two", "a\\|b", "a\\|b_two"]
 
+    csv_file = (tmp_path / "results/output_2_false.csv").read_bytes()
+    project.call("sh", "-c", "rm results/output_*")
+    project.edit("config.yaml", "suites:", "serving_folder: true\nsuites:")
+    assert not trained(project.snakemake("report"))
+    project.call("samestep", "compat", "inference", "--csv", "output_2_false.csv", "--name", "later")
+    assert (tmp_path / "results/serving/output_2_false.csv").read_bytes() == csv_file
+    assert "\n| later |" in (tmp_path / "results/serving/output_2_false.md").read_text()
+    assert not project.files("results/output_*")
+
 
 def serve(folder, *arguments, prelude=""):
     """`prelude` may change the workload before it runs."""

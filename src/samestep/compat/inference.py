@@ -20,7 +20,10 @@ _NAME = re.compile(r"output_([1-9][0-9]*)_(true|false)(\..*)?", re.IGNORECASE)
 def main(args: argparse.Namespace) -> int:
     if not args.name.strip():
         raise UserError("--name: is empty. Give the row a name.")
-    folder = Path(paths.RESULTS)
+    folders = [Path(paths.RESULTS), Path(paths.SERVING)]
+    # After `serving_folder` was turned on, an older file of that name may still lie in results/.
+    found = [each for each in folders if (each / args.csv).exists()]
+    folder = max(found, key=lambda each: (each / args.csv).stat().st_mtime_ns, default=folders[0])
     setting, repeats = _read(folder / args.csv)
     for table in inference_tables.add(folder, setting, args.name, repeats):
         print(f"Written to {folder / table}")

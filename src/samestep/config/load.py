@@ -34,6 +34,7 @@ class Request(Stored):
     cases: SkipValidation[list[Case]] = []
     claims: list[str]
     corpus: str | None
+    serving_folder: bool = False
     with_baselines: set[str] = set()
     """The runs that the config checks against a baseline, whether or not they were selected."""
 
@@ -104,6 +105,7 @@ def load(
         cases=_sharing_error_rate(cases),
         claims=config.claims,
         corpus=options.corpus or config.corpus,
+        serving_folder=config.serving_folder,
         with_baselines=with_baselines,
     )
 

@@ -234,6 +234,8 @@ class Config(Section):
     """Whether an inconclusive report, such as one without baselines, exits with an error."""
     share_import: bool = False
     """CPU jobs start as forks of a process that has imported torch."""
+    serving_folder: bool = False
+    """Whether the serving suites' tables go to results/serving/, and not to results/ itself."""
     claims: Listed[Text] = ["workflow/claims/*.yaml"]
     """The claims files that `reproduce` checks, as glob patterns."""
     corpus: Text | None = None

@@ -30,6 +30,7 @@ class ReportSettings(Stored):
     base: str | None
     baseline_changes: list[BaselineChange]
     experiment: str | None
+    serving_folder: bool
     state: str
     """A digest of the list of cases, and of the history of the baselines."""
 

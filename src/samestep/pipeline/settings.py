@@ -58,6 +58,7 @@ class Settings:
             base=options.base,
             baseline_changes=self._base.changes() if self._base else [],
             experiment=options.experiment,
+            serving_folder=request.serving_folder,
             state=digest([*self.cases], history),
         )
 

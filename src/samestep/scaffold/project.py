@@ -19,8 +19,8 @@ from samestep.config.load import DEFAULT_FILES
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _OWN_RESULTS = [
-    "errors/", "logs/", "plots/", "profiles/", "published/", "records/", "runs/", "scaling/", "steps/",
-    "sweeps/", "verdicts/", "comment.md", "junit.xml", "report.*",
+    "errors/", "logs/", "plots/", "profiles/", "published/", "records/", "runs/", "scaling/", "serving/",
+    "steps/", "sweeps/", "verdicts/", "comment.md", "junit.xml", "report.*",
 ]  # fmt: skip
 
 

@@ -26,20 +26,24 @@ def render_report(settings: Path, verdicts: list[Path], folder: Path, rendered: 
     asked, store = ReportSettings.read(settings), Store(Path.cwd())
     judged = [(each.case, each.verdict) for each in map(CaseResult.load, verdicts)]
     run_ids = [case.run_id(side) for case, _ in judged for side in case.sides if case.has_baseline(side)]
-    fields = asked.model_dump(exclude={"experiment", "state"})
+    fields = asked.model_dump(exclude={"experiment", "serving_folder", "state"})
     history = histories(Path.cwd(), store, run_ids)
     # The history does not tell which commit stored the baselines of `against`.
     code = code_changes(Path.cwd(), judged, [] if asked.against else history, _files_read)
     report = make_report(judged, history=history, code_changes=code, **fields)
-    files = render.files(report)
+    serving = Path(paths.SERVING) if asked.serving_folder else folder
+    tables = inference_tables.csv_files(report)
+    files = {
+        (serving if name in tables else folder) / name: own for name, own in render.files(report).items()
+    }
     # The folder may hold files of the user's too.
     for old in (each for each in folder.glob("plots/*") if _OWN_PLOT.fullmatch(each.name)):
         old.unlink()
-    for name, content in files.items():
-        write_atomically(folder / name, content)
-    names = [*files, *inference_tables.add_report(folder, report, asked.experiment)]
+    for file, content in files.items():
+        write_atomically(file, content)
+    added = [serving / name for name in inference_tables.add_report(serving, report, asked.experiment)]
     retry = "the remote was out of reach" if store.unreachable else ""
-    step_files.write(rendered, {}, retry, read=[("file", str(folder / name)) for name in names])
+    step_files.write(rendered, {}, retry, read=[("file", str(file)) for file in (*files, *added)])
 
 
 def _files_read(run_id: str) -> set[str]:

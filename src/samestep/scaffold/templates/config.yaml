@@ -18,5 +18,8 @@ suites:
     # candidates:
     #   fused: {flags: --fused}
 
+# Keeps the tables of any serving suite in results/serving/.
+serving_folder: true
+
 # Makes an inconclusive report an error, as a gate needs:
 # strict: true

@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 import torch
-from jobs import LOOP, REPOSITORY, SETUP, printed_losses, result, run
+from jobs import LOOP, REPOSITORY, SETUP, TORCHRUN, printed_losses, result, run
 from pairs import one_pair, step_seconds
+from sides import GRAPHED, take_turn, taking_turns
 
 from samestep.run import gpus
 from samestep.run.job import Job, OpenLoop, Topology
@@ -166,3 +168,80 @@ for _ in timer:
 assert timer.totals[0] > 0.4, timer.totals
 """
     subprocess.run([sys.executable, "-c", script], cwd=REPOSITORY / "src", check=True)
+
+
+def test_workers_are_forked_while_the_probe_holds_events(tmp_path):
+    new_worker = "    list(torch.utils.data.DataLoader([0], num_workers=1, multiprocessing_context='fork'))\n"
+    assert len(result(run(tmp_path, ON_GPU + LOOP + new_worker, steps=5, device="cuda"))["losses"]) == 5
+
+
+def test_attentions_backward_repeats_itself_in_a_deterministic_run(tmp_path):
+    attention = """
+model, x = torch.nn.Linear(64, 64).cuda(), torch.randn(1, 2, 4096, 64, device="cuda")
+attend = torch.nn.functional.scaled_dot_product_attention
+model.register_forward_hook(lambda _, __, out: attend(*[out.half()] * 3, is_causal=True).float() * 64)
+"""
+    script = SETUP + attention + LOOP.replace("0.1", "1e-4")
+    first, second = (result(run(tmp_path, script, device="cuda", deterministic=True)) for _ in range(2))
+    assert first["weights_finite"]
+    assert first["weights"] == second["weights"] != first["initial_weights"]
+    assert "non-deterministic" not in (tmp_path / "logs/job.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("part", "use", "expected"),
+    [
+        ("Parameter(torch.ones(1, 4, 4))", "x @ model.part", 23),
+        ("LSTM(4, 4)", "model.part(x)[0]", 10),
+        ("Conv1d(8, 8, 1)", "model.part(x)", 10),
+    ],
+)
+def test_by_default_only_cudnn_computes_in_tf32(tmp_path, part, use, expected):
+    if torch.version.hip or torch.cuda.get_device_capability() < (8, 0):
+        pytest.skip("needs an NVIDIA GPU with TF32")
+    model = f"model.part = torch.nn.{part}\nmodel.register_forward_pre_hook(lambda model, _: {use})\n"
+    script = ON_GPU + model + "model.cuda()\n" + LOOP
+    assert result(run(tmp_path, script, device="cuda"))["rounding"]["bits"] == expected
+
+
+@pytest.mark.parametrize("part", ["whole", "half"])
+def test_the_replays_of_a_cuda_graph_are_recorded_and_take_turns(tmp_path, part):
+    eager, graphed = (
+        result(run(tmp_path, argv=[*GRAPHED, "cuda", how], steps=6, device="cuda")) for how in ("eager", part)
+    )
+    assert graphed["losses"] == pytest.approx(eager["losses"], rel=1e-5)
+    with taking_turns(tmp_path, [*GRAPHED, "cuda", part], device="cuda") as side:
+        assert take_turn(side, 20) == [1, 20]
+
+
+def test_nccls_watchdog_does_not_count_the_time_spent_frozen(tmp_path):
+    loop = """
+import datetime
+torch.distributed.init_process_group("nccl", timeout=datetime.timedelta(seconds=10))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+while True:
+    time.sleep(0.3)
+    torch.distributed.all_reduce(x)
+    optimizer.step()
+"""
+    (tmp_path / "train.py").write_text(ON_GPU + loop)
+    one_rank = [*TORCHRUN[:2], "1", *TORCHRUN[3:], "train.py"]
+    with taking_turns(tmp_path, one_rank, device="cuda") as side:
+        take_turn(side, 1)
+        time.sleep(11)
+        assert take_turn(side, 3) == [1, 1, 3]
+    assert "Watchdog caught" not in (tmp_path / "job.log").read_text()
+
+
+def test_a_run_whose_optimizer_is_offloaded_is_a_gpu_run(tmp_path):
+    offloaded = "model.forward = lambda x: x.cuda() @ model.weight.cuda().T + model.bias.cuda()\n"
+    assert run(tmp_path, SETUP + offloaded + LOOP, device="cuda")["fingerprint"]["device"] == "cuda"
+    with taking_turns(tmp_path, ["python", "train.py"], device="cuda") as side:
+        assert side.about["software"]["device"] == "cuda"
+
+
+def test_the_peak_is_that_of_the_fullest_gpu(tmp_path):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs 2 GPUs")
+    parallel = "model, held = torch.nn.DataParallel(model), torch.empty(1 << 28, device='cuda:1')\n"
+    assert result(run(tmp_path, ON_GPU + parallel + LOOP, device="cuda"))["memory"]["cuda_bytes"] >= 1 << 30

@@ -151,3 +151,10 @@ def test_a_disturbed_comparison_neither_passes_nor_fails():
             "disturbed",
             "inconclusive",
         )
+
+
+def test_an_exclusive_slurm_job_gets_the_one_gpu_that_it_asked_for(state):
+    job = Job([], 1, device="cuda", on_cluster=True)
+    with gpus.claimed(job, pytest.fail) as cards:
+        assert gpus.given(job, cards).visible_devices == "3"
+    assert gpus.ranked([job, Job([], 1, device="cuda")]) == [CARDS[:1], CARDS]

@@ -83,7 +83,11 @@ groups = [weights[:2], weights[2:]] if on("two-optimizers") else [weights]
 optimizers = [kind(group, rate, momentum=0.5, fused=on("fused") or None) for group in groups]
 if on("adam"):
     betas = (0.8 if on("beta-bug") else 0.9, 0.999)
-    optimizers = [torch.optim.Adam(weights, rate / 10, betas, fused=on("fused") or None)]
+    betas = (0.9, 0.9999) if on("long-memory") else betas
+    kernel = {"fused": on("fused") or None, "capturable": on("capturable")}
+    if on("capturable"):  # torch allows it only on accelerators, though it computes the same on a CPU.
+        sys.modules["torch.optim.adam"]._get_capturable_supported_devices = lambda **_: ["cpu"]
+    optimizers = [torch.optim.Adam(weights, rate / 10, betas, **kernel)]
 if on("other-masks"):
     torch.rand(1)
 if on("lbfgs"):

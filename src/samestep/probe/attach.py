@@ -71,6 +71,7 @@ def _observers(folder: str, settings: dict[str, Any]) -> list[Any]:
     rounding = Rounding(driven=bool(watch and watch["driven"]))
     if watch and watch["driven"]:
         hooks.step_despite_overflow()
+        hooks.count_steps_in_float64()
     if watch and watch["wide"]:
         from .double.hooks import install
 

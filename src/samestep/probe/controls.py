@@ -20,8 +20,15 @@ _relies_on_our_seed: list[Callable[[], bool]] = []
 
 
 def apply(
-    seed: int | None, remedies: bool, deterministic: bool, dropout: bool, wide: bool, cache_tag: str
+    seed: int | None,
+    remedies: bool,
+    deterministic: bool,
+    dropout: bool,
+    wide: bool,
+    cache_tag: str,
+    strict: bool,
 ) -> None:
+    """With `strict`, an operation that has no deterministic kernel is an error."""
     if cache_tag:
         after_import("torch.compiler.config", lambda config: _tag_compiled_code(config, cache_tag))
     if seed is not None or remedies:
@@ -29,7 +36,7 @@ def apply(
         after_import("numpy.random", lambda module: _seed_numpy(module, seed))
         after_import("torch", lambda torch: _seed_torch(torch, seed))
     if deterministic:
-        after_import("torch", _insist_on_determinism)
+        after_import("torch", lambda torch: _insist_on_determinism(torch, strict))
     if wide or not dropout:
         after_import("torch", lambda torch: _watch_dropout(torch, dropout))
         after_import(
@@ -95,9 +102,9 @@ def _tag_compiled_code(config: Any, tag: str) -> None:
         config.cache_key_tag += f"samestep-{tag}"
 
 
-def _insist_on_determinism(torch: Any) -> None:
-    # Only a warning: an operation without a deterministic kernel shows when the run is repeated.
-    torch.use_deterministic_algorithms(True, warn_only=True)
+def _insist_on_determinism(torch: Any, strict: bool) -> None:
+    # Where torch only warns, it also keeps the nondeterministic backward of attention on CUDA.
+    torch.use_deterministic_algorithms(True, warn_only=not strict)
     # Many scripts turn the benchmark on, which picks kernels by their timing.
     type(torch.backends.cudnn).benchmark = property(lambda _: False, lambda _, value: None)
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import datetime
 import fcntl
 import functools
+import inspect
 import io
 import os
 import signal
@@ -16,12 +18,16 @@ from typing import Any
 from .patching import Replacement, after_import, replaces
 
 _kept_open: list[socket.socket] = []
+# NCCL's monitor counts this in milliseconds, in 32 bits.
+_PATIENCE = datetime.timedelta(days=7)
 
 
 def prepare(lifeline: str, frozen_seconds: str, ports: str) -> None:
     _die_with_coordinator(lifeline)
     Replacement(time, "sleep", functools.partial(_sleep, frozen_seconds))
     after_import("torch", functools.partial(_move_ports, ports))
+    os.environ["TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC"] = str(int(_PATIENCE.total_seconds()))
+    after_import("torch", _lift_timeouts)
 
 
 def _die_with_coordinator(address: str) -> None:
@@ -56,6 +62,27 @@ def _read_number(path: str) -> float:
             return float(struct.unpack("d", file.read(8))[0])
     except (OSError, struct.error):
         return 0.0
+
+
+def _lift_timeouts(torch: Any) -> None:
+    """A process group counts the time spent frozen. NCCL's watchdog does so even for work that is done.
+
+    A job that hangs is still ended, by the time limit of its turn.
+    """
+    if not torch.distributed.is_available():
+        return
+    groups = torch.distributed.distributed_c10d
+
+    def patiently(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        given = inspect.signature(function).bind(*args, **kwargs)
+        given.arguments["timeout"] = _PATIENCE
+        return function(*given.args, **given.kwargs)
+
+    Replacement(groups, "_new_process_group_helper", patiently)
+    if hasattr(groups, "split_group"):
+        split = Replacement(groups, "split_group", patiently)
+        for module in (torch.distributed, torch.distributed.device_mesh):
+            vars(module).update({"split_group": split} if hasattr(module, "split_group") else {})
 
 
 def _move_ports(folder: str, torch: Any) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -39,14 +39,7 @@ class Backward:
     def nodes(self) -> list[Any]:
         """The graph, in an order that is the same in every run."""
         starts = (getattr(root, "grad_fn", getattr(root, "node", None)) for root in self.arguments["tensors"])
-        found = [node for node in dict.fromkeys(starts) if node is not None]
-        seen = set(found)
-        for node in found:
-            for following, _ in node.next_functions:
-                if following is not None and following not in seen:
-                    seen.add(following)
-                    found.append(following)
-        return found
+        return list(walk(starts))
 
     @functools.cached_property
     def leaves(self) -> list[Any]:
@@ -64,6 +57,18 @@ class Backward:
         if self.accumulates:
             return weight.grad
         return next(unwrapped(self.returned[i]) for i, leaf in enumerate(self.leaves) if leaf is weight)
+
+
+def walk(starts: Iterable[Any], enters: Callable[[Any], bool] = lambda _: True) -> Iterator[Any]:
+    """The nodes of a graph, breadth first, as far as `enters` allows."""
+    found = [node for node in dict.fromkeys(starts) if node is not None]
+    seen = set(found)
+    for node in filter(enters, found):
+        yield node
+        for following, _ in node.next_functions:
+            if following is not None and following not in seen:
+                seen.add(following)
+                found.append(following)
 
 
 def watch_engine(before: Callable[[Backward], None], after: Callable[[Backward], None]) -> None:

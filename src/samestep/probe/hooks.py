@@ -6,6 +6,7 @@ import atexit
 import functools
 import itertools
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 
+from . import frameworks, graphs
 from .gradients import aside, watch_engine
 from .patching import replaces, untraced
 from .recorder import Recorder
@@ -43,16 +45,19 @@ class Outermost:
 
 
 def install(recorder: Recorder, step: str = "optimizer") -> None:
+    graphs.watch()
     if step in WATCHERS:
         WATCHERS[step](recorder.first_step_starts, recorder.step_without_optimizer)
     else:
-        watch_updates(Outermost(aside(recorder.before_update), aside(recorder.after_update)))
+        before = graphs.on_replay(aside(recorder.before_update), ahead=True)
+        watch_updates(Outermost(before, graphs.on_replay(aside(recorder.after_update))))
         _watch_use_of_gradients(aside(recorder.gradients_ready))
         watch_construction(recorder.optimizer_built)
         watch_engine(recorder.before_backward, recorder.after_backward)
-        _watch_scaling(recorder)
+        frameworks.watch_scaling(grad_scaler(), "scale", lambda: recorder.losses)
+        frameworks.watch(lambda: recorder.losses)
     atexit.register(recorder.at_exit)
-    os.register_at_fork(after_in_child=recorder.reset)
+    os.register_at_fork(after_in_child=recorder.forked)
 
 
 def watch_construction(built: Callable[[Any], None]) -> None:
@@ -112,6 +117,18 @@ def step_despite_overflow(on_step: Callable[[], None] = lambda: None) -> None:
         return optimizer.step(*args, **kwargs)
 
 
+def count_steps_in_float64() -> None:
+    """For the same runs. A capturable Adam keeps its step on the device, and corrects its bias in that dtype.
+
+    In float32 that rounds beta2, which moves every early update by as much as 1e-4 and harms nothing.
+    """
+    for name in ("adam", "adamw", "adamax", "nadam", "radam"):
+        if hasattr(module := sys.modules[f"torch.optim.{name}"], "_get_scalar_dtype"):
+            vars(module)["_get_scalar_dtype"] = lambda is_fused=None: (
+                torch.float32 if is_fused else torch.float64
+            )
+
+
 def watch_clipping(clipped: Callable[[Any, float], None]) -> None:
     """`clipped` gets the gradients' norm, and the limit."""
     utilities = torch.nn.utils
@@ -134,13 +151,3 @@ def watch_clipping(clipped: Callable[[Any, float], None]) -> None:
 
 def grad_scaler() -> Any:
     return getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler
-
-
-def _watch_scaling(recorder: Recorder) -> None:
-    original, scaled_from = grad_scaler().scale, untraced(recorder.scaled_from)
-
-    @replaces(grad_scaler(), "scale")
-    def scale(self: Any, outputs: Any) -> Any:
-        scaled = original(self, outputs)
-        scaled_from(scaled, outputs)
-        return scaled

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from . import GAVE_UP, output_path
+from . import GAVE_UP, graphs, output_path
 from .gradients import Backward
 
 
@@ -19,6 +19,9 @@ class UnobservableError(Exception):
 
 class Observer:
     """Steps count from 0. `optimizer` is a ByHand where the script has none."""
+
+    needs_every_step = True
+    """Of a step that is replayed from a CUDA graph, an observer learns only that it has ended."""
 
     def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
         """`by_hand` are the weights, if the script has no optimizer."""
@@ -52,7 +55,8 @@ def guarded(folder: str, function: Any) -> Any:
             raise
         except Exception as error:
             traceback.print_exc()
-            give_up(folder, f"tracing it raised {type(error).__name__}: {error}")
+            reason = f"tracing it raised {type(error).__name__}: {error}"
+            give_up(folder, graphs.CAPTURED if graphs.is_capturing() else reason)
 
     return call
 

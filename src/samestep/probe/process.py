@@ -36,10 +36,22 @@ def rank() -> dict[str, int]:
     return {"rank": index, "local_ranks": int(os.environ.get("LOCAL_WORLD_SIZE", count))}
 
 
-def device_of(tensors: Iterable[Any]) -> Any:
-    """The first accelerator that any of them is on, or else the CPU."""
-    devices = (tensor.device for tensor in tensors)
-    return next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
+def device_of(tensors: Iterable[Any], seen: Any = None) -> Any:
+    """The first accelerator among `seen` and the tensors' devices, or else the CPU."""
+    devices = (seen, *(tensor.device for tensor in tensors))
+    return next((each for each in devices if each and each.type not in ("cpu", "meta")), torch.device("cpu"))
+
+
+def working_device(weights: Iterable[Any]) -> Any:
+    """Weights that are offloaded lie on the host between their uses, and the work is still a GPU's."""
+    device = device_of(weights)
+    return next(iter(gpus_in_use()), device) if device.type == "cpu" else device
+
+
+def gpus_in_use() -> list[Any]:
+    """Those on which this process has held a tensor. Under DataParallel there are several."""
+    count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    return [torch.device("cuda", index) for index in range(count) if _peak_on(index)]
 
 
 def interpreter_folder() -> str | None:
@@ -110,5 +122,7 @@ def peak_memory(device: Any) -> dict[str, int | None]:
     # Not getrusage: its peak survives exec, so a rank would report torchrun's.
     with open("/proc/self/status", errors="replace") as status:
         resident = next((int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:")), None)
-    allocated = _peak_on(device.index) if device.type == "cuda" else None
+    allocated = (
+        max(_peak_on(each.index) for each in (device, *gpus_in_use())) if device.type == "cuda" else None
+    )
     return {"resident_bytes": resident, "cuda_bytes": allocated}

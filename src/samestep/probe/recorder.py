@@ -1,15 +1,15 @@
 """Turns backward calls and optimizer updates into steps.
 
 A step is one round of the optimizers: a new one begins when an optimizer updates for the second time.
-Its losses are the scalars passed to backward on the way, so accumulation falls inside one step.
+Its losses are those passed to backward on the way, so accumulation falls inside one step.
 In a script without an optimizer, a step ends when the weights have changed.
 """
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import json
-import math
 import os
 import sys
 import time
@@ -18,25 +18,21 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-import torch
-
-from . import PROGRESS, RESULT, controls, output_path, process, tensors
+from . import PROGRESS, RESULT, controls, graphs, output_path, process, tensors
 from .by_hand import ByHand
 from .clock import HostClock, clock_for
 from .gradients import Backward, aside
-from .observer import Observer, guarded
-from .tensors import local, parameters_of
+from .losses import Loss, Losses, total_of
+from .observer import Observer, give_up, guarded
+from .tensors import parameters_of
 
 _NO_OPTIMIZER = SimpleNamespace(param_groups=[])
-# A step's loss comes from the first of these kinds that it has: scalars passed to backward, scalars passed
-# to autograd.grad, and other tensors times the gradients that they were passed with.
-_BACKWARD, _GRAD, _PRODUCT = range(3)
 
 
 @dataclass
 class _RecordedStep:
     optimizers: set[int] = field(default_factory=set)
-    losses: list[Any] = field(default_factory=list)
+    losses: list[Loss] = field(default_factory=list)
     end: Any = None
     probe_seconds: float = 0.0
 
@@ -45,26 +41,29 @@ class Recorder:
     def __init__(self, folder: str, steps: int, observers: Sequence[Observer] = ()) -> None:
         self._folder, self._wanted, self._observers = folder, steps, observers
         self._has_exited = False
-        self.reset()
+        self._reset()
 
-    def reset(self) -> None:
+    def forked(self) -> None:
+        """The child begins anew, but never frees what it inherits: freeing a CUDA event would abort it."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(vars(self))))
+        self._reset()
+
+    def _reset(self) -> None:
         self._start = time.monotonic()
         self._device: Any = None
         self._steps: list[_RecordedStep] = []
-        self._losses: list[Any] = []
-        self._scaled: dict[int, tuple[Any, Any]] = {}
+        self.losses = Losses()
+        self._backward_device: Any = None
         self._optimizers: dict[int, Any] = {}
+        self._updated: dict[int, list[Any]] = {}
+        """The weights of this step's updates. ZeRO shows its optimizer one group or shard at a time."""
         self._initial: dict[int, str] = {}
         self._by_hand: ByHand | None = ByHand()
         """None once the script has built an optimizer."""
 
     def first_step_starts(self) -> None:
-        if not self._steps and not self._losses:
+        if not self._steps and not self.losses.pending:
             self._start = time.monotonic()
-
-    def scaled_from(self, scaled: Any, loss: Any) -> None:
-        if isinstance(loss, torch.Tensor):
-            self._scaled[id(scaled)] = (scaled, loss)
 
     def optimizer_built(self, optimizer: Any) -> None:
         self._by_hand = None
@@ -73,16 +72,13 @@ class Recorder:
         self.first_step_starts()
 
     def before_backward(self, call: Backward) -> None:
-        if self._by_hand:
+        if self._by_hand and not graphs.is_capturing():
             self._follow_by_hand(self._by_hand, call.weights())
-        for root, seed in call.starts():
-            loss = self._scaled.pop(id(root), (None, root))[1]
-            # Megatron-LM shrinks a stage's output to one element, which holds garbage. Its gradient is whole.
-            if loss.numel() == 1 and (isinstance(seed, int) or seed.numel() == 1):
-                # A copy on the device: reading it would wait, and the job may reduce it in place.
-                self._losses.append((_BACKWARD if call.accumulates else _GRAD, loss.detach().clone()))
-            elif loss.numel() > 1 and not process.is_distributed():  # There it is a pipeline's stage.
-                self._losses.append((_PRODUCT, (local(root) * seed).sum()))
+        if not self._steps:
+            self._backward_device = process.device_of(
+                [root for root, _ in call.starts()], self._backward_device
+            )
+        self.losses.note(call)
         self._tell("before_backward", call, self._trained_by_hand(call))
 
     def after_backward(self, call: Backward) -> None:
@@ -100,22 +96,23 @@ class Recorder:
             if len(self._steps) == self._wanted:
                 self._stop()
             self._steps.append(_RecordedStep())
+            self._updated = {}
         if key not in self._optimizers and optimizer is not self._by_hand:
             with self._off_the_clock():
                 self._note_initial_state(optimizer)
         self._optimizers[key] = optimizer
+        if optimizer is not self._by_hand:
+            self._updated[key] = parameters_of(optimizer)
 
     def after_update(self, optimizer: Any) -> None:
         step = self._steps[-1]
         if not step.optimizers:
             os.write(self._progress, b".")
         with self._off_the_clock():
-            self._tell("after_update", optimizer, self.step_now(), self._losses)
+            self._tell("after_update", optimizer, self.step_now(), self.losses.pending)
         step.end = self._clock.mark()
         step.optimizers.add(identify(optimizer))
-        step.losses += self._losses
-        self._losses = []
-        self._scaled.clear()
+        step.losses += self.losses.take()
         if len(self._steps) == self._wanted > 1 and step.optimizers >= self._steps[-2].optimizers:
             self._stop()
 
@@ -137,7 +134,10 @@ class Recorder:
 
     def _tell(self, event: str, *args: Any) -> None:
         for observer in self._observers:
-            guarded(self._folder, getattr(observer, event))(*args)
+            if not graphs.is_capturing():
+                guarded(self._folder, getattr(observer, event))(*args)
+            elif observer.needs_every_step:
+                give_up(self._folder, graphs.CAPTURED)
 
     def _trained_by_hand(self, call: Backward) -> list[Any]:
         known = set(map(id, self._by_hand.weights)) if self._by_hand else set()
@@ -157,9 +157,7 @@ class Recorder:
             self._note_initial_state(by_hand)
 
     def _begin(self, optimizer: Any) -> None:
-        self._device = self._device or process.device_of(
-            [*(loss for _, loss in self._losses), *parameters_of(optimizer)]
-        )
+        self._device = self._device or process.device_of(parameters_of(optimizer), self._backward_device)
         self._clock: HostClock = clock_for(self._device)
         self._rank = process.rank()
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
@@ -170,11 +168,12 @@ class Recorder:
     @contextlib.contextmanager
     def _off_the_clock(self) -> Iterator[None]:
         """Takes the probe's own work off the first step's time. In later steps it does next to none."""
-        if is_first := len(self._steps) == 1:
+        if is_first := len(self._steps) == 1 and not graphs.is_capturing():
             self._clock.wait()
         began = time.monotonic()
         yield
-        self._steps[-1].probe_seconds += time.monotonic() - began if is_first else 0
+        if is_first:
+            self._steps[-1].probe_seconds += time.monotonic() - began
 
     def _note_initial_state(self, optimizer: Any) -> None:
         if not self._optimizers:
@@ -203,7 +202,8 @@ class Recorder:
         ends = self._clock.times([step.end for step in steps])
         starts = [self._start, *ends]
         memory = process.peak_memory(self._device)
-        weights = {id(item): item for each in self._optimizers.values() for item in parameters_of(each)}
+        lists = [*map(parameters_of, self._optimizers.values()), *self._updated.values()]
+        weights = {id(weight): weight for each in lists for weight in each}
         buffers = self._buffers.changed(weights)
         result = {
             **self._rank,
@@ -234,14 +234,3 @@ def identify(optimizer: Any) -> int:
     if isinstance(optimizer, ByHand):
         return id(optimizer)
     return id(next((group["params"][0] for group in optimizer.param_groups if group["params"]), optimizer))
-
-
-def total_of(losses: list[tuple[int, Any]]) -> float | None:
-    best = min((kind for kind, _ in losses), default=None)
-    parts = (part for kind, loss in losses if kind == best for part in tensors.on_host(loss))
-    values = [float(part) for part in parts if part.numel() == 1]
-    if not values:
-        return None
-    # fsum is exact, so the total does not depend on the Python version. It raises on inf - inf.
-    plain = sum(values)
-    return math.fsum(values) if math.isfinite(plain) else plain

@@ -14,43 +14,26 @@ import torch
 from .gradients import Backward
 from .observer import Observer
 from .openloop import names, signal
-from .openloop.precision import FP32, bits_of, kernel_bits
+from .openloop.precision import FP32, Precision, bits_of
 from .openloop.sketch import sketch
-from .patching import replaces
 from .tensors import is_readable, local, parameters_of
-
-_PRODUCTS = ("Mm", "Bmm", "Addmm", "Baddbmm", "Convolution", "Linear")
 
 
 class Rounding(Observer):
     def __init__(self, driven: bool) -> None:
-        self._driven = driven
+        self._driven = self.needs_every_step = driven
         self._numbers: dict[int, int] = {}
         self._gradients: dict[int, list[float]] = {}
         self._before: dict[int, list[float]] = {}
         self._steps: list[dict[str, dict[Any, list[float]]]] = []
         self._leaves: set[int] = set()
         self._models: list[Any] = []
-        self._bits = self._weight_bits = self._layer_bits = FP32
-        self._kernels: set[tuple[Any, bool]] = set()
-        self.watch_autocast()
-
-    def watch_autocast(self) -> None:
-        """The graph of compiled code does not show its precision."""
-        original = torch.autocast.__enter__
-
-        @replaces(torch.autocast, "__enter__")
-        def __enter__(context: Any) -> Any:
-            if not torch.compiler.is_compiling() and context._enabled and torch.is_grad_enabled():
-                self._bits = min(self._bits, bits_of(context.fast_dtype))
-            return original(context)
+        self._weight_bits, self._precision = FP32, Precision()
+        self._trained: dict[int, Any] = {}
 
     def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
         if not self._steps:
-            products = (node for node in call.nodes if node.name().startswith(_PRODUCTS))
-            dtypes = {each.dtype for node in products for each in getattr(node, "_input_metadata", ())}
-            self._bits = min([self._bits, *map(bits_of, dtypes)])
-            self._layer_bits = min([self._layer_bits, *(bits_of(each.dtype) for each in call.weights())])
+            self._precision.note(call)
             self._leaves.update(map(id, call.leaves if self._driven else ()))
         for weight in by_hand if self._driven and call.accumulates else ():
             if self._number(weight) in self._gradients and weight.grad is not None:
@@ -66,6 +49,7 @@ class Rounding(Observer):
     def weights_replaced(self, old: list[Any], new: list[Any]) -> None:
         numbers = [self._numbers.pop(id(weight), None) for weight in old]
         self._numbers.update({id(new[i]): number for i, number in enumerate(numbers) if number is not None})
+        self._trained.update({number: new[i] for i, number in enumerate(numbers) if number in self._trained})
 
     def gradients_ready(self, optimizer: Any, step: int, again: bool) -> None:
         if step and not self._driven:
@@ -104,8 +88,8 @@ class Rounding(Observer):
         return found
 
     def result(self) -> dict[str, Any]:
-        bits = min([self._bits, self._weight_bits, *(kernel_bits(*each) for each in self._kernels)])
-        precision = {"bits": bits, "weight_bits": self._weight_bits, "layer_bits": self._layer_bits}
+        bits = min(self._weight_bits, self._precision.bits(list(self._trained.values())))
+        precision = {"bits": bits, "weight_bits": self._weight_bits, "layer_bits": self._precision.layer_bits}
         return {"rounding": {**precision, "steps": self._steps}}
 
     def number_of(self, weight: Any) -> int | None:
@@ -127,7 +111,7 @@ class Rounding(Observer):
         if gradient is None or gradient.shape != weight.shape:
             return
         self._weight_bits = min(self._weight_bits, bits_of(weight.dtype))
-        self._kernels.add((weight.device, weight.dim() > 2))
+        self._trained[number] = weight
         if number not in self._before:
             self._before[number] = sketch(local(weight))
         now = [value / scale for value in sketch(local(gradient))]

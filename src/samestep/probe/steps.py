@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
+from . import graphs
 from .patching import replaces
-from .process import device_of
+from .process import working_device
 
 Begin = Callable[[], None]
 """Called once, when the first step starts."""
@@ -56,7 +57,7 @@ class Forwards:
     """
 
     def __init__(self, begin: Begin, step: OnStep) -> None:
-        self._begin, self._step = begin, step
+        self._begin, self._step = begin, graphs.on_replay(step)
         self._original = original = torch.nn.Module.__call__
         self._called: dict[int, Any] = {}
         self._model: Any = None
@@ -137,4 +138,4 @@ def _has_weights(module: Any) -> bool:
 
 
 def _device_of(module: Any) -> Any:
-    return device_of([*module.parameters(), *module.buffers()])
+    return working_device([*module.parameters(), *module.buffers()])

@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-from . import IMPORT_SECONDS_VARIABLE, hooks, process
+from . import IMPORT_SECONDS_VARIABLE, graphs, hooks, process
 from .cores import on_core
 from .prefetch import Queues
 from .recorder import identify
@@ -34,6 +34,7 @@ _CALLS_NEEDED_TO_GUESS = 8
 def install(address: str, step: str) -> None:
     """With "auto", a step is an optimizer's. If none is built, the coordinator is told which kind to try."""
     process.keep_peaks()
+    graphs.watch()
     turns = _Turns(address, None if step == "batch" else Queues())
     if step in WATCHERS:
         turns.watcher = WATCHERS[step](turns.begin, turns.step)
@@ -46,7 +47,7 @@ def install(address: str, step: str) -> None:
             guesser.remove()
 
     hooks.watch_construction(built)
-    hooks.watch_updates(hooks.Outermost(after=_Updates(turns).after))
+    hooks.watch_updates(hooks.Outermost(after=graphs.on_replay(_Updates(turns).after)))
 
 
 class _Turns:
@@ -60,6 +61,7 @@ class _Turns:
     def _reset(self) -> None:
         self._channel: Any = None
         self._core: int | None = None
+        self._devices: set[Any] = set()
         self._marks, self._left = [time.monotonic()], 1
         self._lock, self._clocks = threading.Lock(), _clocks()
 
@@ -87,13 +89,15 @@ class _Turns:
     def _end_turn(self, device: Any) -> None:
         # Only here, so that within a turn the host runs ahead of the device as it always does.
         if device.type != "cpu":
-            getattr(torch, device.type).synchronize(device)
+            self._devices = self._devices or {device, *process.gpus_in_use()}
+            for each in self._devices:
+                getattr(torch, each.type).synchronize(each)
         self._marks.append(time.monotonic())
         waited, others = (now - before for now, before in zip(_clocks(), self._clocks))
         about, memory = None, process.peak_memory(device)
         if not self._channel:
             about = {**process.rank(), "software": process.software(device), "workers": _workers()}
-            about["device_memory"] = _device_memory(device)
+            about["device_memory"] = _device_memory(self._devices)
             about["samples"] = self.watcher and self.watcher.samples
             about |= {"changes": self._changes(), "import": float(os.getenv(IMPORT_SECONDS_VARIABLE, 0))}
             atexit.register(self._report_exit, os.getpid())
@@ -139,7 +143,7 @@ class _Updates:
             self._round.add(key)
             return
         self._round = {key}
-        self._device = self._device or process.device_of(parameters_of(optimizer))
+        self._device = self._device or process.working_device(parameters_of(optimizer))
         self._turns.step(self._device)
 
 
@@ -187,7 +191,11 @@ def _clocks() -> tuple[float, float]:
     return waited, time.process_time() - time.thread_time()
 
 
-def _device_memory(device: Any) -> dict[str, int] | None:
-    if device.type != "cuda":
-        return None
-    return {"held": torch.cuda.max_memory_reserved(device), "free": torch.cuda.mem_get_info(device)[0]}
+def _device_memory(devices: set[Any]) -> dict[str, int] | None:
+    """Of the GPU that has the least room for a second copy."""
+    cards = (
+        {"held": torch.cuda.max_memory_reserved(each), "free": torch.cuda.mem_get_info(each)[0]}
+        for each in devices
+        if each.type == "cuda"
+    )
+    return max(cards, key=lambda card: card["held"] / max(card["free"], 1), default=None)

@@ -94,6 +94,8 @@ class Course(Stored):
     """The step after which it was to be stopped."""
     end: Literal["finished", "stopped", "crashed"]
     cause: str = ""
+    gave_up: bool = False
+    """Whether it was the probe that ended it, so that the script itself may be sound."""
     steps: int
     series: dict[str, Doubles]
     """By name, a value for each step. It is zero where there is none."""

@@ -41,6 +41,7 @@ def extract_course(run: Run, job: Job) -> Course:
         limit=job.steps,
         end=end,
         cause=cause,
+        gave_up=bool(run["gave_up"]),
         steps=steps,
         series=dict(series),
         words=words,

@@ -14,6 +14,12 @@ _OUT_OF_MEMORY = re.compile(
     r"MemoryError|out of memory|can(?:'t|not) allocate memory|not enough memory|std::bad_alloc|_ALLOC_FAILED",
     re.IGNORECASE,
 )
+_NO_DETERMINISTIC_KERNEL = re.compile(r"does not have a deterministic impl|is not deterministic because")
+
+
+def lacks_deterministic_kernel(log: Path) -> bool:
+    """Whether torch raised that error. The script may have caught it, or another rank's may follow it."""
+    return any("Warning" not in line and _NO_DETERMINISTIC_KERNEL.search(line) for line in last_lines(log))
 
 
 def last_lines(log: Path) -> list[str]:

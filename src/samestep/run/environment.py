@@ -32,6 +32,12 @@ _INFLUENTIAL_PREFIXES = (
     "MKL_", "NCCL_", "NVIDIA_TF32", "OMP_", "ONEDNN_", "OPENBLAS_", "PYTHONHASHSEED", "PYTHONOPTIMIZE",
     "PYTHONPATH", "PYTORCH_", "TORCH", "TRITON_",
 )  # fmt: skip
+# The libraries that do not follow torch's switch: cuBLAS, flash-attn in transformers, Transformer Engine.
+_DETERMINISTIC = {
+    "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
+    "FLASH_ATTENTION_DETERMINISTIC": "1",
+    "NVTE_ALLOW_NONDETERMINISTIC_ALGO": "0",
+}
 
 
 def interpreter(python: str | None, root: Path) -> str:
@@ -78,7 +84,7 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     elif job.remedies:
         env.setdefault("PYTHONHASHSEED", "0")
     if job.deterministic:
-        env.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        env = _DETERMINISTIC | env
     if job.device == "cpu":
         env["CUDA_VISIBLE_DEVICES"] = ""
     env |= job.env

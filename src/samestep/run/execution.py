@@ -47,11 +47,13 @@ class Execution:
         self.ended: dict[str, Any] = {}
         """The exit code, time and memory, after `stop`. Empty unless the command had ended by itself."""
 
-    def start(self, lock: int, turns: dict[str, Any] | None = None) -> None:
+    def start(self, lock: int, turns: dict[str, Any] | None = None, strict: bool = True) -> None:
+        """With `strict`, a deterministic job fails at an operation that has no deterministic kernel."""
         job, shadow, roots = self.job, str(self.shadow), dependencies.roots(self.job, self.root)
         controls = {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout}
         controls |= {
             "remedies": job.remedies,
+            "strict": strict,
             "wide": any(each and each.wide for each in (job.watch, job.follow)),
         }
         forbidden = sorted(self.isolation.forbidden) if self.isolation else []

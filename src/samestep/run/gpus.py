@@ -42,14 +42,25 @@ def _listed(variables: tuple[tuple[str, str], ...]) -> list[Card]:
     return list(map(Card, names, uuids))
 
 
+def wanted(job: Job) -> int | None:
+    """How many GPUs the job gets on each node. None is all that are visible."""
+    return job.gpus or (1 if job.on_cluster and job.device == "cuda" else None)
+
+
 def ranked(jobs: Sequence[Job]) -> list[list[Card]]:
-    """Each job's visible GPUs, those that nobody uses first. The order is the same for all."""
+    """The GPUs that each job may take, those that nobody uses first. The order is the same for all."""
     is_busy = functools.cache(lambda card: bool(nvml.Device(card.uuid).processes()))
-    return [sorted(visible(job), key=is_busy) if job.gpus else visible(job) for job in jobs]
+    # SLURM gives an exclusive job all of a node's GPUs, however few it asked for.
+    return [
+        sorted(visible(job), key=is_busy)[: wanted(job) if job.on_cluster else None]
+        if wanted(job)
+        else visible(job)
+        for job in jobs
+    ]
 
 
 def given(job: Job, cards: list[Card]) -> Job:
-    if not cards or not job.gpus:
+    if not cards or not wanted(job):
         return job
     return dataclasses.replace(job, visible_devices=",".join(card.name for card in cards))
 
@@ -60,7 +71,7 @@ def claimed(job: Job, on_wait: Callable[[], None]) -> Iterator[list[Card]]:
     if job.device != "cuda" or (job.on_cluster and job.nodes > 1):
         yield []
         return
-    count = job.gpus * job.nodes if job.gpus else len(visible(job))
+    count = (wanted(job) or 0) * job.nodes or len(visible(job))
     if 0 < len(visible(job)) < count:
         raise UserError(f"The job needs {count} GPUs, and {len(visible(job))} are visible where it runs.")
     for attempt in itertools.count():

@@ -12,7 +12,7 @@ from typing import Any
 
 from samestep import probe
 from samestep.common.files import write_atomically
-from samestep.run import dependencies, gpus, protection
+from samestep.run import dependencies, ending, gpus, protection
 from samestep.run.environment import interpreter
 from samestep.run.execution import Execution, prepared
 from samestep.run.fingerprint import fingerprint, git_state
@@ -28,6 +28,14 @@ _SERVED = b'{"serving":'
 
 def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda: None) -> Run:
     """The job's output goes to `log`. `on_wait` is called if another job has the machine."""
+    run = _launch(job, root, log, on_wait, strict=True)
+    if job.deterministic and ending.lacks_deterministic_kernel(log):
+        # Such an operation often repeats itself all the same. If it does not, a second run shows that.
+        return _launch(job, root, log, on_wait, strict=False)
+    return run
+
+
+def _launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict: bool) -> Run:
     with (
         machine_lock(job.timed, on_wait) as lock,
         gpus.claimed(job, on_wait) as cards,
@@ -38,7 +46,7 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
         # The sampler cannot see the ranks on a cluster's other nodes.
         sampler = Sampler(cards) if job.timed and not (job.on_cluster and job.nodes > 1) else None
         started_at = datetime.now(UTC)
-        execution.start(lock)
+        execution.start(lock, strict=strict)
         _wait(execution, output, sampler)
 
         seconds, trainers, touched = time.monotonic() - execution.started, output.trainers(), output.touched()

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from samestep import probe
+from samestep.run import gpus
 from samestep.run.job import Job
 
 # A protected job's temporary folder was made on the first node only.
@@ -35,4 +36,12 @@ def command(job: Job) -> list[str]:
     cpus = job.topology.processes * (job.threads or 1)
     sizes = [f"--nodes={job.nodes}", f"--ntasks={job.nodes}", f"--cpus-per-task={cpus}"]
     srun = ["srun", *sizes, "--kill-on-bad-exit=1", "--export=ALL"]
-    return [*srun, "sh", "-c", _ON_EACH_NODE, "sh", *job.argv]
+    return [*srun, "sh", "-c", f"{_own_gpus(job)}; {_ON_EACH_NODE}", "sh", *job.argv]
+
+
+def _own_gpus(job: Job) -> str:
+    """Shell code that hides the GPUs that the job did not ask for. srun shows an exclusive job all."""
+    if job.device != "cuda":
+        return f"export {gpus.VARIABLE}="
+    first = f'$(echo "${gpus.VARIABLE}" | cut -d, -f1-{gpus.wanted(job)})'
+    return f'[ -z "${gpus.VARIABLE}" ] || {gpus.VARIABLE}={first}'

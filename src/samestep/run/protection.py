@@ -26,8 +26,10 @@ _TRACKERS_OFF = {
 }
 _CACHE_VARIABLES = (
     "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "TORCH_EXTENSIONS_DIR",
-    "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH",
+    "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "PYTORCH_KERNEL_CACHE_PATH",
+    "MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR", "AMD_COMGR_CACHE_DIR",
 )  # fmt: skip
+_ROCM_DRIVER = Path("/dev/kfd")
 # Fewer figures can agree by chance.
 _TELLING = 3
 _TEXT_TOOLS = ("awk", "cat", "cut", "grep", "head", "jq", "sed", "tail")
@@ -50,6 +52,9 @@ def protect(job: Job, cwd: Path, env: dict[str, str], scratch: Path, ours: list[
     env |= _TRACKERS_OFF | {"TMPDIR": str(scratch / "tmp")}
     env["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
     caches = [home / ".cache", *(cwd / env[name] for name in _CACHE_VARIABLES if env.get(name))]
+    # ROCm's convolutions fail unless they can write the kernels that they have chosen.
+    if (tuning := home / ".config/miopen").is_dir() or _ROCM_DRIVER.exists():
+        caches.append(tuning)
     # A project inside a cache folder is still the user's.
     wanted = [cache for cache in caches if not cwd.resolve().is_relative_to(cache.resolve())]
     wanted += [cwd / os.path.expanduser(path) for path in job.writable]

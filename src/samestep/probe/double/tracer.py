@@ -13,9 +13,9 @@ import torch
 
 from ..by_hand import ByHand
 from ..gradients import Backward
+from ..losses import total_of
 from ..observer import Observer
 from ..openloop import names
-from ..recorder import total_of
 from ..rounding import Rounding
 from ..tensors import local, parameters_of
 from . import DOUBLE_VERSION

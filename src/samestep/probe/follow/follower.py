@@ -14,9 +14,10 @@ from ..by_hand import ByHand
 from ..double.state import hyperparameters
 from ..double.tracer import DAMPING, flush_to_zero
 from ..gradients import Backward
+from ..losses import total_of
 from ..observer import Observer
 from ..patching import replaces
-from ..recorder import identify, total_of
+from ..recorder import identify
 from ..tensors import local, parameters_of
 from .checkpoints import Checkpoints
 from .forwards import Forwards

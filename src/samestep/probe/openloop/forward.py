@@ -14,13 +14,13 @@ from typing import Any
 import torch
 
 from .hashing import key
-from .precision import FP32, bits_of
+from .precision import Precision, bits_of
 from .sketch import sketch
 
 
 class Forward:
-    def __init__(self) -> None:
-        self.bits = FP32
+    def __init__(self, precision: Precision) -> None:
+        self._precision = precision
         self.finished: dict[Any, None] = {}
         self._states: dict[Any, Any] = {}
         self._layout: list[object] = []
@@ -45,7 +45,7 @@ class Forward:
         tensor = next((tensor for _, tensor in tensors_in(output) if tensor.is_floating_point()), None)
         if tensor is None or not is_plain(tensor):
             return
-        self.bits = min(self.bits, bits_of(tensor.dtype))
+        self._precision.asked_bits = min(self._precision.asked_bits, bits_of(tensor.dtype))
         # Under vmap, a tensor cannot be read.
         with contextlib.suppress(RuntimeError):
             dtype = torch.promote_types(tensor.dtype, torch.float32)
@@ -62,7 +62,7 @@ class Forward:
             if not torch.equal(before, after := generator_state(device)):
                 # The same draws give other masks in another layout, and inductor has its own generator.
                 has_inductor = "torch._inductor.compile_fx" in sys.modules
-                how = (self._layout, has_inductor, device.type != "cpu" and self.bits)
+                how = (self._layout, has_inductor, device.type != "cpu" and self._precision.asked_bits)
                 self._draws.append(key(mask_from(device, before), mask_from(device, after), how))
         self._states = {}
 

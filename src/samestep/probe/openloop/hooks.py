@@ -10,9 +10,8 @@ from .. import hooks
 from ..by_hand import ByHand
 from ..gradients import Backward, is_in_backward
 from ..observer import Observer, UnobservableError, guarded
-from ..patching import replaces, untraced
+from ..patching import untraced
 from ..tensors import live_modules
-from .precision import bits_of
 from .tracer import Tracer
 
 # The id of our forward hooks. It is fixed, or compiled code inside a model would recompile on each call.
@@ -25,14 +24,15 @@ class OpenLoop(Observer):
         self._note_output = self.guarded(self.tracer.forward.note_output)
         self._hooked: list[Any] = []
         hooks.step_despite_overflow(lambda: setattr(self.tracer, "scaler_active", True))
+        hooks.count_steps_in_float64()
         hooks.watch_clipping(self.guarded(self.tracer.clipped))  # Clipping hides a wrong scale.
         self.watch_forward()
-        self.watch_autocast()
 
     def guarded(self, function: Any) -> Any:
         return untraced(guarded(self._folder, function))
 
     def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
+        self.tracer.precision.note(call)
         if (
             call.accumulates
             and (factor := self.tracer.before_backward([root for root, _ in call.starts()])) != 1
@@ -98,15 +98,6 @@ class OpenLoop(Observer):
     def _after_layer(self, module: Any, args: Any, output: Any) -> None:
         if not torch.compiler.is_compiling():
             self._note_output(module, output)
-
-    def watch_autocast(self) -> None:
-        original, forward = torch.autocast.__enter__, self.tracer.forward
-
-        @replaces(torch.autocast, "__enter__")
-        def __enter__(context: Any) -> Any:
-            if context._enabled and torch.is_grad_enabled():
-                forward.bits = min(forward.bits, bits_of(context.fast_dtype))
-            return original(context)
 
 
 def _is_compiled(module: Any) -> bool:

@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+import re
+import warnings
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 
+from ..gradients import Backward
+from ..patching import after_import, replaces
+from . import names
 from .hashing import words
 
 FP32 = 23
+# Each kind has a TF32 switch of its own. The patterns fit autograd's nodes and torch.compile's functions.
+_KINDS = {
+    "matmul": re.compile(r"(Mm|Bmm|Addmm|Baddbmm|Linear)|(mm|bmm|addmm|baddbmm|linear|matmul|einsum)$"),
+    "convolution": re.compile(r"Convolution|conv(olution|(_transpose)?\dd)$"),
+    "rnn": re.compile(r"(Cudnn|Miopen|Mkldnn)Rnn"),
+}
+_LAYERS = {"convolution": torch.nn.modules.conv._ConvNd, "rnn": torch.nn.RNNBase}
 
 
 def bits_of(dtype: Any) -> int:
@@ -18,11 +30,81 @@ def bits_of(dtype: Any) -> int:
     return min(FP32, round(-math.log2(torch.finfo(dtype).eps))) if dtype.is_floating_point else FP32
 
 
-def kernel_bits(device: Any, convolutions: bool) -> int:
+class Precision:
+    """Learns what a run computes in from autocast, from its products and from its kernels."""
+
+    def __init__(self) -> None:
+        self.asked_bits = FP32
+        """Of the coarsest dtype seen so far."""
+        self.layer_bits = FP32
+        """Of the weights as forward used them. FSDP hands it others than the optimizer's."""
+        self._kinds: set[str] = set()
+        self._watch_autocast()
+        after_import("torch._dynamo.output_graph", lambda module: self._watch_compiler(module.OutputGraph))
+
+    def note(self, call: Backward) -> None:
+        for node in call.nodes:
+            self._note_operation(node.name(), (each.dtype for each in getattr(node, "_input_metadata", ())))
+        self.layer_bits = min([self.layer_bits, *(bits_of(each.dtype) for each in call.weights())])
+
+    def bits(self, weights: list[Any]) -> int:
+        """`weights` are those that were trained. Their models' frozen layers are in no graph."""
+        trained, kinds = set(map(id, weights)), set(self._kinds)
+        for layers in (list(torch.nn.Module.modules(model)) for model in names.outermost()):
+            if any(id(weight) in trained for layer in layers for weight in layer._parameters.values()):
+                kinds |= kinds_in(layers)
+        kernels = (kernel_bits(device, kinds) for device in {weight.device for weight in weights})
+        return min(self.asked_bits, self.layer_bits, *(bits_of(each.dtype) for each in weights), *kernels)
+
+    def _note_operation(self, name: str, dtypes: Iterable[Any]) -> None:
+        if kinds := {kind for kind, pattern in _KINDS.items() if pattern.match(name)}:
+            self._kinds |= kinds
+            self.asked_bits = min([self.asked_bits, *map(bits_of, dtypes)])
+
+    def _watch_autocast(self) -> None:
+        original = torch.autocast.__enter__
+
+        @replaces(torch.autocast, "__enter__")
+        def __enter__(context: Any) -> Any:
+            if not torch.compiler.is_compiling() and context._enabled and torch.is_grad_enabled():
+                self.asked_bits = min(self.asked_bits, bits_of(context.fast_dtype))
+            return original(context)
+
+    def _watch_compiler(self, output_graph: Any) -> None:
+        """To autograd, compiled code is one node, which shows neither its products nor their dtypes."""
+        original = output_graph.call_user_compiler
+
+        @replaces(output_graph, "call_user_compiler")
+        def call_user_compiler(output: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
+            graphs = (each.graph for each in module.modules() if isinstance(each, torch.fx.GraphModule))
+            for node in (node for graph in graphs for node in graph.nodes if node.op.startswith("call")):
+                if isinstance(value := node.meta.get("example_value"), torch.Tensor) and value.requires_grad:
+                    self._note_operation(getattr(node.target, "__name__", str(node.target)), [value.dtype])
+            return original(output, module, *args, **kwargs)
+
+
+def kinds_in(layers: list[Any]) -> set[str]:
+    return {kind for kind, base in _LAYERS.items() if any(isinstance(layer, base) for layer in layers)}
+
+
+def kernel_bits(device: Any, kinds: set[str]) -> int:
     """What fp32 kernels really compute in. Measured, since the TF32 switches vary by version and hardware."""
     x = (words(128 * 128, "precision").double() / 2**31 - 1).view(128, 128).to(device)
-    operations: list[Callable[[Any], Any]] = [lambda x: x @ x]
-    if convolutions:
-        operations.append(lambda x: torch.conv2d(x.view(4, 64, 8, 8), x.view(256, 64, 1, 1)))
-    error = max(float((run(x.float()) - run(x)).norm() / run(x).norm()) for run in operations)
+    samples = (_SAMPLES[kind] for kind in {"matmul", *kinds})
+    error = max(float((run(x.float()) - run(x)).norm() / run(x).norm()) for run in samples)
     return 7 if error > 1e-3 else 10 if error > 3e-5 else FP32
+
+
+def _recur(x: Any) -> Any:
+    """One step of an LSTM, with weights too small to saturate it."""
+    state, weights = x.new_zeros(1, 128, 32), [x / 8, x[:, :32] / 8]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # cuDNN would like the weights in one block.
+        return torch.lstm(x[None], (state, state), weights, False, 1, 0.0, False, False, False)[0]
+
+
+_SAMPLES: dict[str, Callable[[Any], Any]] = {
+    "matmul": lambda x: x @ x,
+    "convolution": lambda x: torch.conv2d(x.view(4, 64, 8, 8), x.view(256, 64, 1, 1)),
+    "rnn": _recur,
+}

@@ -13,7 +13,7 @@ from . import TRACE_VERSION, signal
 from .buffers import Buffers
 from .forward import Forward
 from .jitter import Jitter
-from .precision import FP32, bits_of, kernel_bits
+from .precision import FP32, Precision, bits_of
 from .sketch import UNKNOWN, is_sharded, sketch, whole
 from .weights import Weight, Weights
 
@@ -27,7 +27,8 @@ class Tracer:
 
     def __init__(self, steps: int, kind: str, bits: int, renames: dict[str, str]) -> None:
         self._wanted, self._kind, self._bits = steps, kind, bits
-        self._weights, self.forward = Weights(renames), Forward()
+        self.precision = Precision()
+        self._weights, self.forward = Weights(renames), Forward(self.precision)
         self._jitter = Jitter(bits if kind == "jitter" else None)
         self._buffers = Buffers()
         self._called: dict[Any, None] = {}
@@ -111,16 +112,13 @@ class Tracer:
     def result(self) -> dict[str, Any]:
         self._jitter.undo()
         names, tensors = self._weights.module_names, self._weights.tensors()
-        convolutions = any(tensor.dim() > 2 for tensor in tensors)
-        bits = [bits_of(tensor.dtype) for tensor in tensors]
-        bits += [kernel_bits(device, convolutions) for device in {tensor.device for tensor in tensors}]
         for step in self._steps:
             step["outputs"] = {
                 names[module]: size for module, size in step["outputs"].items() if module in names
             }
         return {
             "version": TRACE_VERSION,
-            "bits": min([self.forward.bits, *bits]),
+            "bits": self.precision.bits(tensors),
             "loss_bits": self._loss_bits,
             "steps": self._steps,
             "parameters": self._weights.result(len(self._steps), list(self.forward.finished)),

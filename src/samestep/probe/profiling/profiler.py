@@ -20,6 +20,8 @@ from .timeline import STEP, Timeline
 
 
 class Profiler(Observer):
+    needs_every_step = False
+
     def __init__(self, folder: str, skipped: int, trains: bool) -> None:
         """It begins after `skipped` steps, which must be two or more."""
         self._folder, self._skipped, self._inputs = folder, skipped, Inputs(trains)

@@ -12,7 +12,8 @@ from samestep.config.cases import Side
 from samestep.logs.model import Log, Table
 from samestep.logs.read import read
 from samestep.logs.throughput import Window, throughput
-from samestep.records.models import Logged, Record, Timing
+from samestep.records.log_losses import alike, losses_of
+from samestep.records.models import FurtherLoss, Logged, Record, Timing
 from samestep.records.status import STATUS_WORDS
 
 
@@ -33,6 +34,9 @@ def extract_log(root: Path, side: Side, warmup: int, run: Record | None, output:
     tables = [_first_steps(log.training, side.log.steps) for log in logs]
     logged = record_of(logs, tables, warmup, side.samples_per_step)
     update = {name: getattr(logged, name) for name in logged.model_fields_set - {"command", "started_at"}}
+    if logged.log and not side.log.reading.loss:
+        further = {"loss_name": logs[0].loss_name, "further": _further(logs, tables)}
+        update["log"] = logged.log.model_copy(update=further)
     flaws = (_flaw(log, table, side.log.steps) for log, table in zip(logs, tables, strict=True))
     if flaw := next(filter(None, flaws), None):
         update |= {"status": flaw[0], "cause": flaw[1], "timing": None}
@@ -66,6 +70,34 @@ def record_of(
             samples_per_second=rate,
         )
     return Record(command="", started_at="", log=logged, **fields | _ending(logs, tables))
+
+
+def _further(logs: Sequence[Log], tables: Sequence[Table]) -> list[FurtherLoss]:
+    """The other losses, as far as `tables` reach in each log."""
+    ends = [
+        log.training["line"][len(t)] if len(t) < len(log.training) else math.inf
+        for log, t in zip(logs, tables, strict=True)
+    ]
+    found = []
+    for part, name in (each for each in losses_of(logs[0]) if each != ("training", logs[0].loss_name)):
+        runs = alike(logs, (part, name))
+        known = [
+            with_losses(run.training.take(run.training["line"].data < end))
+            for run, end in zip(runs, ends, strict=True)
+        ]
+        places = list(zip(known[0]["epoch"].tolist(), known[0]["step"].tolist(), strict=True))
+        losses, precision = known[0]["loss"].tolist(), runs[0].precision
+        found.append(
+            FurtherLoss(
+                part=part,
+                name=name,
+                places=places,
+                losses=losses,
+                precision=precision,
+                repeats=repeats(known),
+            )
+        )
+    return found
 
 
 def repeats(tables: Sequence[Table]) -> list[list[float | None]]:

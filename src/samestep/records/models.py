@@ -79,6 +79,18 @@ class Digests(Stored):
     """Those that training changed, such as batch-norm statistics."""
 
 
+class FurtherLoss(Stored):
+    """A log's loss beside its main one. The last four fields are like the main one's."""
+
+    part: str
+    """training, validation or averages."""
+    name: str
+    places: list[tuple[float | None, float | None]]
+    losses: list[Number]
+    precision: Precision
+    repeats: list[list[Number | None]] = []
+
+
 class Logged(Stored):
     """Of a run that is known from its log alone."""
 
@@ -91,6 +103,10 @@ class Logged(Stored):
     step_times: list[tuple[int, float]] = []
     """For each of its logs that tells, the steps after warm-up and their seconds."""
     warnings: list[str] = []
+    loss_name: str | None = None
+    """What the log calls its main loss."""
+    further: list[FurtherLoss] = []
+    """Empty if the config chooses the loss."""
 
 
 class Record(Stored):

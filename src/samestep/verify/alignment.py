@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samestep.logs.terms import EXACT, Precision
-from samestep.records.models import Record, relative_difference
+from samestep.records.models import FurtherLoss, Logged, Record, relative_difference
 
 Floats = NDArray[np.float64]
 Keys = NDArray[np.complex128]
@@ -45,10 +45,14 @@ class Curve:
     @classmethod
     def of(cls, record: Record) -> Self:
         if log := record.log:
-            places = np.column_stack([_floats([place[i] for place in log.places]) for i in (0, 1)])
-            return cls(places, _floats(record.losses), log.precision, masked(log.repeats))
+            return cls.logged(log, record.losses)
         steps = np.arange(1.0, len(record.losses) + 1)
         return cls(np.column_stack([steps * np.nan, steps]), _floats(record.losses))
+
+    @classmethod
+    def logged(cls, log: Logged | FurtherLoss, losses: list[float]) -> Self:
+        places = np.column_stack([_floats([place[i] for place in log.places]) for i in (0, 1)])
+        return cls(places, _floats(losses), log.precision, masked(log.repeats))
 
     def repeated(self) -> Iterator["Curve"]:
         """Each further run, as a curve of its own."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from samestep.config.cases import Numerics
 from samestep.logs.terms import Precision
+from samestep.records.log_losses import label, paired_names
 from samestep.records.models import Record
 from samestep.verify.alignment import Curve, Floats, Point, align
 from samestep.verify.models import Finding, diverged, equivalent, gravest, identical, unknown
@@ -25,7 +26,7 @@ def compare_records(
     expected: Record, actual: Record, other: str, tolerance: float | None, demand: Numerics, shift: int | None
 ) -> Finding:
     """Each of the actual side's logs is compared, and the gravest finding counts."""
-    old, new = Curve.of(expected), Curve.of(actual)
+    (old, new), further = _paired(expected, actual)
 
     def against(curve: Curve) -> Finding:
         runs = (new, *new.repeated())
@@ -37,7 +38,28 @@ def compare_records(
     if for_each and any(against(repeat).verdict == "diverged" for repeat in old.repeated()):
         summary = f"agrees with the first log of {other}, but not with all: those logs differ too much"
         return unknown("nondeterministic", summary, _rule(old, tolerance))
-    return found
+    return (
+        with_further_losses(found, further, other, tolerance, align(old, new, shift).shift)
+        if further
+        else found
+    )
+
+
+def _paired(expected: Record, actual: Record) -> tuple[tuple[Curve, Curve], dict[str, tuple[Curve, Curve]]]:
+    """The main losses, and by name the others that both have."""
+    mains = Curve.of(expected), Curve.of(actual)
+    if not (expected.log and expected.log.loss_name and actual.log and actual.log.loss_name):
+        return mains, {}
+    old, new = (
+        {("training", log.loss_name or ""): main}
+        | {(each.part, each.name): Curve.logged(each, each.losses) for each in log.further}
+        for log, main in zip((expected.log, actual.log), mains, strict=True)
+    )
+    pairs = paired_names([*old], [*new])
+    if pairs and pairs[0][0][0] == "training":
+        ours, theirs = pairs.pop(0)
+        mains = old[ours], new[theirs]
+    return mains, {label(ours): (old[ours], new[theirs]) for ours, theirs in pairs}
 
 
 def with_further_losses(
@@ -45,13 +67,13 @@ def with_further_losses(
 ) -> Finding:
     """Adds the logs' other losses, by their names, to the finding on the main one."""
     findings, compared, passed_over = [main], [], []
-    for name, curves in further.items():
-        old, new = _in_order(*curves)
+    for name, (expected, actual) in further.items():
+        for run in actual.repeated():
+            findings.append(with_further_losses(main, {name: (expected, run)}, other, tolerance, shift))
+        old, new = _in_order(expected, actual)
         # Validation may count steps in another way than training does.
-        each = max(
-            (Compared(old, new, tolerance, by) for by in dict.fromkeys([shift, 0])),
-            key=lambda each: len(each.aligned.keys),
-        )
+        shifted = (Compared(old, new, tolerance, by) for by in dict.fromkeys([shift, 0]))
+        each = max(shifted, key=lambda each: len(each.aligned.keys))
         found = each.judge(other)
         if not len(each.aligned.keys):
             passed_over.append(name)

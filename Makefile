@@ -64,6 +64,7 @@ bench-speed: .venv/installed-dev
 
 bench-logs: install
 	$(BIN)/python benchmarks/log_reading.py
+	$(BIN)/python benchmarks/log_diff.py
 
 # Needs only torch and pytest, so it uses the Python that is there.
 test-gpu:

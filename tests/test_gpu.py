@@ -79,6 +79,23 @@ while True:
     assert step_seconds(pair)[1] > 0.04
 
 
+def test_turns_show_what_an_added_read_of_the_loss_costs(tmp_path):
+    loop = """
+import sys, time
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+while True:
+    time.sleep(0.05)
+    torch.cuda._sleep(100_000_000)
+    (loss := model(x).square().mean()).backward()
+    if sys.argv[1] == "reads":
+        loss.item()
+    optimizer.step()
+"""
+    _, pair = one_pair(tmp_path, "overlaps", "reads", ["python", "-c", ON_GPU + loop], device="cuda")
+    overlapped, serial = step_seconds(pair)
+    assert serial > 1.3 * overlapped
+
+
 BUSY = """
 big = torch.randn(8192, 8192, device="cuda")
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -63,6 +63,20 @@ def column(log, name, part="training"):
         ("step={g} loss={x} step_time=500ms", None, OVERALL, 0.5),
         ("epoch {e} | step {s} | loss {x} | 500.0 ms", EPOCHS, STEPS, 0.5),
         ("epoch: {e} step: {s} loss: {x}", EPOCHS, STEPS, None),
+        ("Mean loss at step {g}: {x}", None, OVERALL, None),
+        ("Training loss (last batch) at step {g}/60: {x}", None, OVERALL, None),
+        ("Cost after iteration {g} is {x}", None, OVERALL, None),
+        ("Loss after {g} steps: {x}", None, OVERALL, None),
+        ("Loss in epoch {e}, batch {s}: {x}", EPOCHS, STEPS, None),
+        ("{e} epoch {s} batch loss {x}", EPOCHS, STEPS, None),
+        ("Fold 4 Epoch {e} Batch {s} Loss {x}", EPOCHS, STEPS, None),
+        ("acc 0.5 epoch {e} batch {s} loss {x}", EPOCHS, STEPS, None),
+        ("12:00:{t:02} step {g} loss {x}", None, OVERALL, 0.5),
+        ("step {g} loss {x} time per step: 0.5s", None, OVERALL, 0.5),
+        ("step {g} loss {x} time/iter 0.5 sec", None, OVERALL, 0.5),
+        ("step {g} loss {x} steps_per_sec 2.0", None, OVERALL, 0.5),
+        ("step {g} loss {x} mean_step_sec=0.25", None, OVERALL, None),
+        ("step {g} loss {x} time for 10 steps: 5000.0 ms", None, OVERALL, None),
     ],
 )  # fmt: skip
 def test_shapes(log_of, line, epochs, steps, seconds):
@@ -88,6 +102,42 @@ def test_summaries_and_evaluations_are_no_training_records(log_of, after):
     log = log_of(text_of("loss {x} [{s}/30]", "Epoch {e}\n", after))
     assert (column(log, "loss"), column(log, "epoch"), column(log, "step")) == (LOSSES, EPOCHS, STEPS)
     assert column(log, "loss", "validation") == [3.75, 2.75]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "step {g} train/val loss: {x}/{v}",
+        "step {g} train loss/acc: {x}/0.5, val loss/acc: {v}/0.5",
+        "step {g} losses: [{x}, 0.5, {v}]",
+        "step {g} loss {x} weighted_loss {v}",
+        "step {g} loss {x} multiscale_loss {v}",
+        "step {g} loss {x} text_to_image_loss {v}",
+        "step {g} losses: {{'box': {x}, 'class': {v}}}",
+        "step {g} LOSS train {x} valid {v}",
+        "Loss at step {g}: {x}\nValidation loss at step {g}: {v}",
+    ],
+)
+@pytest.mark.parametrize("wrong", ["{x}", "nan"])
+def test_a_second_loss_is_compared(log_of, tmp_path, line, wrong):
+    assert column(log_of(text_of(line)), "loss") == LOSSES
+    old, new = (
+        str(written(tmp_path, text_of(line.replace("{v}", value)), name))
+        for name, value in (("old.log", "{v}"), ("new.log", wrong))
+    )
+    assert (main(["diff", old, old]), main(["diff", old, new])) == (0, 1)
+
+
+def test_a_loss_that_one_log_lacks_is_named(tmp_path, capsys):
+    old = written(tmp_path, text_of("step {g} loss {x} val_loss {v}"), "old.log")
+    main(["diff", str(old), str(written(tmp_path, text_of("step {g} loss {x}"), "new.log"))])
+    assert "old.log has it: val_loss." in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("line", ["Loss in round {g} -> {x}", "step {g}, loss of client 3: {x}"])
+def test_a_counter_is_not_taken_for_the_loss(log_of, line):
+    with pytest.raises(UserError, match="be a counter"):
+        log_of(text_of(line))
 
 
 def test_a_loop_with_another_total_is_left_out(log_of):

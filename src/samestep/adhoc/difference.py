@@ -11,7 +11,7 @@ from samestep.judge.pair import judge_pair
 from samestep.logs.model import Log
 from samestep.logs.throughput import Window, throughput
 from samestep.records.extract_log import record_of, repeats, with_losses
-from samestep.records.log_losses import Loss, alike, label, paired, with_loss
+from samestep.records.log_losses import Loss, alike, label, losses_of, paired, with_loss
 from samestep.records.models import Record
 from samestep.verify import curves
 from samestep.verify.alignment import Curve, align, masked
@@ -86,6 +86,8 @@ def difference(
                 check = check.model_copy(update={"summary": f"{check.summary}, in {olds[0].loss_name}"})
             found = curves.with_further_losses(check, pairs, "the reference", tolerance, aligned.shift)
             check = Check(**dict(found) | {"outcome": _OUTCOMES[found.verdict]})
+        if not only_chosen and (notes := _unpaired(references[0], log)):
+            check = check.model_copy(update={"details": check.details + notes})
         relative = reference.step_time / file.step_time if reference.step_time and file.step_time else None
         candidate = Candidate(
             **file.model_dump(),
@@ -121,6 +123,17 @@ def _matched(references: Sequence[Log], log: Log) -> tuple[Sequence[Log], list[L
         own = (f"{each.name} has {', '.join(each.losses['training'])}" for each in (references[0], log))
         raise UserError(f"The logs have no loss of one name: {', and '.join(own)}. Give --loss for each.")
     return references, [log], pairs
+
+
+def _unpaired(reference: Log, log: Log) -> list[str]:
+    """Names the losses that only one of the two has."""
+    pairs, notes = paired(reference, log), []
+    for side, each in enumerate((reference, log)):
+        shared = [pair[side] for pair in pairs]
+        own = [loss for loss in losses_of(each) if loss not in shared]
+        if alone := [label(loss) for loss in own if not loss[1].endswith(("__MIN", "__MAX"))]:
+            notes.append(f"Not compared, as only {each.name} has it: {', '.join(alone)}.")
+    return notes
 
 
 def _record(logs: Sequence[Log], window: Window) -> Record:

@@ -24,6 +24,7 @@ _LOSS = (
     "average_loss", "avg_loss", "total_loss", "loss_metrics_global_avg_loss", "reduced_train_loss",
     "val_loss", "eval_loss", "test_loss", "validation_loss",
 )  # fmt: skip
+_ABOUT_LOSS = re.compile(r"(^|_|loss)scal|weight(?!ed)|(^|_)time(_|$)")
 _VALIDATION = re.compile(r"(^|_)(val|valid|validation|validating|eval|evaluation|test|testing)(_|$|loss|acc)")
 
 
@@ -44,7 +45,7 @@ def is_validation(name: str) -> bool:
 
 
 def is_loss(name: str) -> bool:
-    return "loss" in plain(name) and not re.search("scal|weight|(^|_)time(_|$)", plain(name))
+    return "loss" in plain(name) and not _ABOUT_LOSS.search(plain(name))
 
 
 def losses(names: Iterable[str]) -> list[str]:

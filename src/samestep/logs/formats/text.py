@@ -68,6 +68,16 @@ def _refuse_rivals(main: Kind, chosen: dict[str, str], kinds: list[Kind], source
         raise source.error(
             f"line {main.example.lines[0]} seems to have a decimal comma in its loss. Use points."
         )
+    values = main.table[chosen["loss"]].compressed()
+    rises = np.diff(values)
+    counts_up = len(rises) > 1 and rises[0] > 0 and (rises == rises[0]).mean() > 0.6
+    # As in "Loss of client 3: 2.5".
+    labels_next = re.fullmatch(r" *(:|=|is) *", main.example.shape.split(SLOT)[at + 1])
+    if (counts_up or labels_next) and not (values % 1).any():
+        raise source.error(
+            f"line {main.example.lines[0]} has a number called {chosen['loss']!r}, but it seems to be a "
+            r"counter. Say where the loss is, as in --pattern '(?P<step>\d+): (?P<loss>\S+)'."
+        )
     if (twin := f"{chosen['loss']} 2") in main.losses:
         readings = [(main, chosen), (main, chosen | {"loss": twin})]
         raise _two_readings("Two numbers on a line are called the loss", readings, source)

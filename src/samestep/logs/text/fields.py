@@ -26,6 +26,17 @@ _BEFORE_NUMBER = re.compile(
 _WORD = r"[^\W\d][\w@/.+-]*(?:'s)?(?:\([\w%/ ]{1,12}\))?"
 _NAME = re.compile(rf"(?:{_WORD} ){{0,3}}{_WORD}(?: \([\w%/ ]{{1,12}}\))?$")
 _AFTER_NUMBER = re.compile(rf" ((?:{_WORD} )?{_WORD}) ?(?:[,;|]|$)")
+# As in "Loss at step 5: 2.5" and "Cost after 5 epochs is 2.5".
+_LOSS_AT = re.compile(
+    r"(?i)((?:[^\W\d][\w/.-]* ){0,2}[\w/-]*(?:loss|cost)\w*)(?: \([^()]*\))?"
+    r"(?: [a-z@]+){0,3}?(?<! per) \(?([\w-]+)$"
+)
+# As in "loss/acc: 2.5/0.9" and "train/val loss: 2.5/2.7".
+_TWO_NAMES = re.compile(rf"(?i)\b(?:(loss)/(\w+)|(train\w*)/(\w+)( loss))[:= ]+{SLOT} ?/ ?{SLOT}")
+# As in "2 epoch 30 batch loss 2.5".
+_NAMED_AFTER = re.compile(rf"(?i)({SLOT} epochs?)( {SLOT} (?:batch|step|iter)\w*)(?= [a-z])")
+# As in "losses: {'box': 2.5, 'class': 0.5}".
+_IN_LOSSES = re.compile(r"(?i)loss\w*\W{1,4}\{[^{}]*$")
 _LOGGER = re.compile(r"^.*\b(?:INFO|DEBUG|WARNING|NOTICE)\b|\S*\.py\b|(?<!\S)\.{0,2}/\S+")
 _GLUED_BAR = re.compile(r"^.*%\|\|[^\]]*\](?=.*(?i:loss))")
 _EPOCH = re.compile(r"(^|_)(epoch|epochs|epoche|epo|ep)(_(no|num|idx|id|number))?$|^e$")
@@ -36,9 +47,7 @@ _STEP = re.compile(
 _NO_COUNTER = re.compile(
     r"(^|_)(per|time|s|ms|sec|best|max|total(?!_(time)?steps?$|_it)|warmup|skipped|nan|of_it|loss)_"
 )
-_NO_LOSS = re.compile(
-    r"(^|_)(best|min|lowest|improved?|decreased?|from|to|prev|previous|than|coef|lambda)(_|$)"
-)
+_NO_LOSS = re.compile(r"(^|_)(best|min|lowest|improved?|decreased?|prev|previous|coef|lambda)(_|$)")
 _LIKE_LOSS = re.compile(
     r"((train|training|val|valid|test|avg|average|mean)_)*(cost|nll|mse|xent|cross_entropy)"
 )
@@ -105,30 +114,39 @@ def layout_of(shape: str, texts: list[str], header: list[str], validating: bool)
     skipped = glued[0].count(SLOT) if glued else 0
     shape = shape[glued.end() :] if glued else shape
     # A table with a name and its value on each row.
-    gaps = re.sub(rf"^\| +(\S+) *\| *({SLOT}) *\|$", r"\1: \2", shape).split(SLOT)
+    pairs = re.sub(rf"^\| +(\S+) *\| *({SLOT}) *\|$", r"\1: \2", shape)
+    pairs = _NAMED_AFTER.sub(r"\1,\2,", pairs)
+    gaps = _TWO_NAMES.sub(rf"\1\3\5: {SLOT}, \2\4\5: {SLOT}", pairs).split(SLOT)
     gaps[-1] += ";"
     fields: list[Field] = []
+    awaited, listed = "", ""
     for i, text in enumerate(texts[skipped:]):
         before, after, last = gaps[i], gaps[i + 1], fields[-1] if fields else Field("", "ignored")
         unit = found[0].strip() if (found := _UNIT.match(after)) and not _NEXT_NAME.match(after) else ""
         before = before.lstrip(" ").removeprefix(last.unit) if last.unit else before
         label, name = _label_and_name(before[-200:])
         role = _role(name, unit)
+        if text.isdecimal() and gaps[i + 2 :] and (at := _loss_at(f"{label}{name}", after)):
+            label, (awaited, name) = f"{label}{name}", at
+            role = _role(name, "")
+        elif awaited and _is_awaited(name, before, text):
+            name, role, awaited = awaited, _role(awaited, unit), ""
+        elif listed and before.strip() in (",", ""):
+            name, role = f"{listed} item", "loss"
         # As in "After 100 steps, ...".
-        if (
-            role == "value"
-            and (later := _AFTER_NUMBER.match(after))
-            and _role(later[1], "") in ("step", "epoch")
-        ):
-            name, role = later[1], _role(later[1], "")
+        elif role == "value" and _role(later := _name_after(text, after), "") in ("step", "epoch"):
+            name, role = later, _role(later, "")
+        in_losses = "{" in shape and _IN_LOSSES.search(SLOT.join(gaps[: i + 1])[-400:])
+        opens_list = role == "loss" and before.rstrip().endswith("[")
+        listed = name if opens_list else listed if name == f"{listed} item" else ""
         if (
             role == "value"
             and _is_bare_split(name)
             and (last.role == "loss" or names.is_loss(label))
-            and "." in text
+            and not text.isdecimal()
         ):
             name, role = f"{name} loss", "loss"
-        elif role == "value" and name and re.search(r"(?i)\bloss(es)?\W*$", label):
+        elif role == "value" and name and (re.search(r"(?i)\bloss(es)?\W*$", label) or in_losses):
             name, role = f"loss {name}", "loss"
         elif role == "value" and (_is_bare_split(name) or (after == "/" and before.rstrip().endswith("["))):
             label, name = f"{label} {name}", ""
@@ -165,6 +183,31 @@ def layout_of(shape: str, texts: list[str], header: list[str], validating: bool)
     return Layout((*[Field("", "ignored")] * skipped, *_distinct(fields)), bar, bool(_SUMS_UP.search(shape)))
 
 
+def _loss_at(words: str, after: str) -> tuple[str, str] | None:
+    """The names of a loss and of a counter, if this number counts and the loss's value comes after it."""
+    if not (found := _LOSS_AT.search(words)):
+        return None
+    following = re.match(r" ((?:training )?[\w-]+)", after) if found[2].lower() in ("at", "after") else None
+    counter = following[1] if following else found[2]
+    return (found[1], counter) if _role(counter, "") in ("step", "epoch") else None
+
+
+def _is_awaited(name: str, before: str, text: str) -> bool:
+    """Whether this is the value of a loss that was named earlier, and no further counter or total."""
+    if name and before.strip() != "of":
+        return not text.isdecimal() and _role(name, "") in ("step", "epoch")
+    return before.strip() not in ("/", "of")
+
+
+def _name_after(text: str, after: str) -> str:
+    """The words after a number, if they may name it. In "GPU 0 step 5", the word names the next number."""
+    if not (found := _AFTER_NUMBER.match(after)):
+        return ""
+    is_closed = found[0][-1] in ",;|"
+    is_measure = "." in text and ":" not in text and _role(found[1], "") not in ("step", "epoch")
+    return found[1] if is_closed or is_measure else ""
+
+
 def _stands_in(field: Field) -> bool:
     return not field.unit and bool(_LIKE_LOSS.fullmatch(names.plain(field.name)))
 
@@ -181,7 +224,8 @@ def _label_and_name(before: str) -> tuple[str, str]:
 def _role(name: str, unit: str) -> Role:
     plain = names.plain(re.sub(r"(?<=\w)\(\w+\)$", "", name))  # As in Epoch(train).
     if names.is_loss(name):
-        return "ignored" if _NO_LOSS.search(plain) else "value" if unit else "loss"
+        is_other = _NO_LOSS.search(plain) or {"from", "to", "than"} & set(name.lower().split())
+        return "ignored" if is_other else "value" if unit else "loss"
     if plain in names.RANK:
         return "rank"
     if _NO_COUNTER.search(plain) or unit:
@@ -205,8 +249,8 @@ def _nameless(
         return "elapsed", "value"
     if unit:
         return (unit, "value") if unit != "%" else ("", "ignored")
-    if (following := _AFTER_NUMBER.match(after)) and not before.strip().endswith("/"):
-        return following[1], _role(following[1], "")
+    if (following := _name_after(text, after)) and not before.strip().endswith("/"):
+        return following, _role(following, "")
     if text.isdecimal():
         return f"counter {1 + sum(each.role == 'counter' for each in fields)}", "counter"
     return ("clock", "value") if text.count(":") == 2 and not fields else ("", "ignored")

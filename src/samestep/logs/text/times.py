@@ -15,6 +15,8 @@ _PER_STEP = re.compile(
     rf"(^|_)({_STEP}_?(time|t|duration|cost|latency|ms|avg)|(time|t|[mµu]s|s|secs?|seconds?)(_per)?_{_STEP}|dt|bt)(_|$)"
 )
 _RATE = re.compile(rf"(^|_){_STEP}(e?s)?(_per)?_(s|sec|second)$")
+# As in "time for 10 steps: 50 ms".
+_SEVERAL = re.compile(rf"{_STEP}e?s")
 _SAMPLES = re.compile(r"(tok|token|sample|img|image|example|word|seq)s?(_per)?_(s|sec|second)(_|$)")
 _OTHER_TIME = re.compile(r"data|load|read|eta|remain|left|forward|backward|fwd|bwd|optim|wait|epoch|val|test")
 _BARE = re.compile(
@@ -40,7 +42,7 @@ def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> di
     values = [each for each in values if not _OTHER_TIME.search(_words(each))]
     bare = []
     for each in values:
-        if _RATE.search(_words(each)) or _RATE.search(names.plain(each.name)):
+        if _is_step_rate(each):
             _fill(table, 1 / table[each.name])
         elif _PER_STEP.search(_words(each)) or (table.has(f"{each.name} mean") and _is_bare(each)):
             _per_step(table, each)
@@ -58,7 +60,11 @@ def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> di
                 table.columns["timestamp"], found["timestamp"] = column, each.name
         elif "step_time" in found or not table.has("step") or each.name == "clock":
             continue
-        elif not _keeps_rising(column) and (beside_data or each.seconds == 1e-3 or _has_every_step(table)):
+        elif (
+            not _keeps_rising(column)
+            and not _SEVERAL.fullmatch(names.plain(each.name))
+            and (beside_data or each.seconds == 1e-3 or _has_every_step(table))
+        ):
             _per_step(table, each)
             found["step_time"] = each.name
         elif not table.has("timestamp"):
@@ -95,6 +101,14 @@ def _has_every_step(table: Table) -> bool:
 
 def _words(field: Field) -> str:
     return names.plain(f"{field.name} {field.unit}")
+
+
+def _is_step_rate(field: Field) -> bool:
+    """Whether it is steps per second. "step: 0.5s" and step_sec have the same words, and are the inverse."""
+    if field.unit.isalpha():
+        return False
+    found = _RATE.search(_words(field)) or _RATE.search(names.plain(field.name))
+    return bool(found and ("/" in field.name + field.unit or found[2] == "it" or found[3] or found[4]))
 
 
 def _is_bare(field: Field) -> bool:

@@ -286,3 +286,24 @@ def test_rocm_can_write_its_tuning_database(tmp_path):
     argv = ["python", "-c", f"import sqlite3; sqlite3.connect('{folder}/db').execute('create table t(x)')"]
     launched = run(tmp_path, argv=argv, step="process", env={"HOME": str(tmp_path / "home")})
     assert (launched["status"], (folder / "db").exists()) == ("completed", True), launched["log_tail"]
+
+
+def test_tf32_is_read_from_a_frozen_model_beside_the_trained_one(tmp_path):
+    backbone = "backbone = Conv1d(8, 8, 1).requires_grad_(False)\n"
+    used = "model.register_forward_pre_hook(lambda *_: backbone(x))\n"
+    assert bits(tmp_path, SETUP + LIKE_CUDNN + backbone + used + LOOP) == (10, 10)
+
+
+@pytest.mark.parametrize(
+    ("how", "expected"),
+    [
+        ("model.place = Parameter(torch.ones(1, 4, 4))", 23),
+        ("model.filters = Parameter(torch.ones(8, 8, 1))", 10),
+        *slow([("model = torch.jit.script(Conv1d(8, 8, 1))", 10), (FSDP2, 7)]),
+    ],
+)
+def test_the_precision_of_a_model_that_only_infers(tmp_path, how, expected):
+    asks = "from _samestep_probe.openloop.precision import model_bits\n"
+    check = f"{how}\n{asks}assert (found := model_bits(model)) == {expected}, found\n"
+    check += "model = torch.nn.Linear(4, 4)\n"
+    assert result(run(tmp_path, SETUP + LIKE_CUDNN + check + LOOP))["stopped"]

@@ -14,7 +14,9 @@ _OUT_OF_MEMORY = re.compile(
     r"MemoryError|out of memory|can(?:'t|not) allocate memory|not enough memory|std::bad_alloc|_ALLOC_FAILED",
     re.IGNORECASE,
 )
-_NO_DETERMINISTIC_KERNEL = re.compile(r"does not have a deterministic impl|is not deterministic because")
+_NO_DETERMINISTIC_KERNEL = re.compile(
+    r"does not have a deterministic impl|is not deterministic because|Deterministic backward for"
+)
 
 
 def lacks_deterministic_kernel(log: Path) -> bool:

@@ -14,7 +14,7 @@ from .. import controls, process
 from ..gradients import Backward, aside, is_in_backward, unwrapped
 from ..openloop import names
 from ..openloop.forward import is_plain, tensors_in
-from ..openloop.precision import FP32, bits_of, kernel_bits, kinds_in
+from ..openloop.precision import FP32, bits_of, model_bits
 from ..patching import replaces
 from .answers import Answers, question_of
 from .journal import Journal
@@ -165,7 +165,7 @@ class Forwards:
         tensors = [unwrapped(each) for _, each in tensors_in(output)]
         fields: dict[str, Any] = {}
         if is_first:
-            self._note_precision(model)
+            self._bits = min(self._bits, model_bits(model.module))
             fields["random_after"] = random_states()
         return fields | {
             "outputs": batch_sums(each for each in tensors if each.dim()),
@@ -173,13 +173,6 @@ class Forwards:
             "dropout": sorted(self._rates),
             "bits": self._bits,
         }
-
-    def _note_precision(self, model: _Model) -> None:
-        weights = [weight for _, weight in model.weights]
-        self._bits = min([self._bits, *(bits_of(weight.dtype) for weight in weights)])
-        if not self._count and weights:
-            kinds = kinds_in(list(model.module.modules()))
-            self._bits = min(self._bits, kernel_bits(weights[0].device, kinds))
 
 
 def _runs_a_whole_step(module: Any) -> bool:

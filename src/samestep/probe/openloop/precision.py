@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from .. import process
 from ..gradients import Backward
 from ..patching import after_import, replaces
 from . import names
@@ -48,12 +49,10 @@ class Precision:
         self.layer_bits = min([self.layer_bits, *(bits_of(each.dtype) for each in call.weights())])
 
     def bits(self, weights: list[Any]) -> int:
-        """`weights` are those that were trained. Their models' frozen layers are in no graph."""
-        trained, kinds = set(map(id, weights)), set(self._kinds)
-        for layers in (list(torch.nn.Module.modules(model)) for model in names.outermost()):
-            if any(id(weight) in trained for layer in layers for weight in layer._parameters.values()):
-                kinds |= kinds_in(layers)
-        kernels = (kernel_bits(device, kinds) for device in {weight.device for weight in weights})
+        """`weights` are those that were trained. Frozen layers and models are in no graph."""
+        layers = [layer for model in names.outermost() for layer in torch.nn.Module.modules(model)]
+        devices = {process.working_device(weights), *(weight.device for weight in weights)} if weights else ()
+        kernels = (kernel_bits(device, self._kinds | _kinds_in(layers)) for device in devices)
         return min(self.asked_bits, self.layer_bits, *(bits_of(each.dtype) for each in weights), *kernels)
 
     def _note_operation(self, name: str, dtypes: Iterable[Any]) -> None:
@@ -83,7 +82,26 @@ class Precision:
             return original(output, module, *args, **kwargs)
 
 
-def kinds_in(layers: list[Any]) -> set[str]:
+def model_bits(model: Any) -> int:
+    """What a model computes in, as far as its parts tell. A forward without gradients leaves no graph."""
+    layers, weights = list(model.modules()), list(model.parameters())
+    if not weights:
+        return FP32
+    # A scripted model, or one that calls the function itself, has no such layer.
+    has_filters = any(weight.dim() > 2 and len(weight) > 1 for weight in weights)
+    kinds = _kinds_in(layers) | ({"convolution"} if has_filters else set())
+    dtypes = [*(weight.dtype for weight in weights), *filter(None, map(_gathered_dtype, layers))]
+    return min(kernel_bits(process.working_device(weights), kinds), *map(bits_of, dtypes))
+
+
+def _gathered_dtype(layer: Any) -> Any:
+    """FSDP keeps its shards in fp32, and may hand forward another dtype."""
+    state = layer._get_fsdp_state() if hasattr(type(layer), "_get_fsdp_state") else None
+    policy = getattr(state, "_mp_policy", None) or vars(layer).get("mixed_precision")
+    return getattr(policy, "param_dtype", None)
+
+
+def _kinds_in(layers: list[Any]) -> set[str]:
     return {kind for kind, base in _LAYERS.items() if any(isinstance(layer, base) for layer in layers)}
 
 

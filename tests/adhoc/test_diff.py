@@ -5,6 +5,7 @@ from records import record
 from samples import LOSSES, sample, written
 
 from samestep.cli import main
+from samestep.common.errors import EXIT_INCONCLUSIVE
 
 EXACT = [6 - step / 7 for step in range(1, 9)]
 LONG = [f"{9 - step / 7:.4f}" for step in range(1, 31)]
@@ -181,3 +182,11 @@ def test_the_runs_of_one_export(diff):
         ["identical", "diverged"],
     )
     assert diff(export, "--run", "new", "--run", "old")[0] == 0
+
+
+def test_a_validation_loss_that_shares_no_step_is_no_pass(tmp_path, capsys):
+    for name, validated, loss in (("old.csv", 10, 1.0), ("new.csv", 15, 9.0)):
+        rows = [f"{step},{2 / step:.6f},{loss if step == validated else ''}" for step in range(1, 31)]
+        (tmp_path / name).write_text("\n".join(["step,loss,val_loss", *rows]))
+    assert main(["diff", str(tmp_path / "old.csv"), str(tmp_path / "new.csv")]) == EXIT_INCONCLUSIVE
+    assert "shares no step" in capsys.readouterr().out

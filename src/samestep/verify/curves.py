@@ -66,7 +66,7 @@ def with_further_losses(
     main: Finding, further: dict[str, tuple[Curve, Curve]], other: str, tolerance: float | None, shift: int
 ) -> Finding:
     """Adds the logs' other losses, by their names, to the finding on the main one."""
-    findings, compared, passed_over = [main], [], []
+    findings, compared = [main], []
     for name, (expected, actual) in further.items():
         for run in actual.repeated():
             findings.append(with_further_losses(main, {name: (expected, run)}, other, tolerance, shift))
@@ -76,14 +76,13 @@ def with_further_losses(
         each = max(shifted, key=lambda each: len(each.aligned.keys))
         found = each.judge(other)
         if not len(each.aligned.keys):
-            passed_over.append(name)
+            findings.append(unknown("too_short", f"shares no step with {other} in {name}"))
             continue
         compared.append(name)
         if found.reason not in ("too_short", "too_noisy"):
             findings.append(found.model_copy(update={"summary": f"{found.summary}, in {name}"}))
     found = gravest(findings)
     notes = [f"Also compared: {', '.join(compared)}."] if compared else []
-    notes += [f"Not compared, for want of a shared step: {', '.join(passed_over)}."] if passed_over else []
     largest = max(
         (each.largest_difference for each in findings if each.largest_difference is not None), default=None
     )

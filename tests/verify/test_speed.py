@@ -266,3 +266,9 @@ def test_a_stall_in_a_step_that_few_pairs_reached_is_left_out():
 
     estimate = Estimate([even(50, last=0.1), *[even(20)] * 11], NO_SLOWER)
     assert estimate.relative == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("usual", "compiled", "warmup"), [(99, -1, 6), (2, -1, 2), (2, 3, 4)])
+def test_a_slow_start_that_other_pairs_lack_is_no_warm_up(usual, compiled, warmup):
+    series = Series(turns=[[0.05]] * 6 + [[0.03]] * 20, last_compiled=compiled)
+    assert Pair([series, series]).find_warmup(1, usual) == warmup

@@ -1,6 +1,7 @@
 """The step times of one fresh process of each side. Pairs are independent samples; their steps are not."""
 
 import itertools
+import math
 from dataclasses import dataclass, field
 
 # A leading turn that is this much slower than the later ones is still warm-up.
@@ -76,10 +77,11 @@ class Pair:
     def timed_seconds(self, side: int) -> float:
         return self.seconds(side, self.warmup)
 
-    def find_warmup(self, least_steps: int) -> int:
+    def find_warmup(self, least_steps: int, usual_steps: float = math.inf) -> int:
         """Counts the warm-up turns: up to the last compilation, and while either side is slower than later.
 
         Only a leading run is ever left out, so a cost that comes back now and then is counted.
+        Slow turns after `usual_steps` are taken for a stall, and not for warm-up.
         """
         done = itertools.accumulate(map(len, self.sides[0].turns[: self.rounds]), initial=0)
         start = next((turn for turn, steps in enumerate(done) if steps >= least_steps), self.rounds)
@@ -88,9 +90,13 @@ class Pair:
             return self.rounds
         later = (start + self.rounds) // 2
         levels = [self.seconds(side, later) / self.steps(later) for side in range(len(self.sides))]
-        while start < later and any(
-            self.seconds(side, start, start + 1) > _UNSETTLED * level * self.steps(start, start + 1)
-            for side, level in enumerate(levels)
+        while (
+            start < later
+            and self.steps(0, start) < usual_steps
+            and any(
+                self.seconds(side, start, start + 1) > _UNSETTLED * level * self.steps(start, start + 1)
+                for side, level in enumerate(levels)
+            )
         ):
             start += 1
         return start

@@ -5,6 +5,7 @@ import dataclasses
 import math
 import os
 import random
+import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -183,7 +184,10 @@ class Pairing:
     def _warmup(self, pair: Pair, *processes: TimedProcess) -> int:
         # A loader's queue fills during the first step, and the next batches come for free.
         least = max(self._least_warmup, 1 + 2 * _cycle(processes), min(self._warmups, default=1))
-        return pair.find_warmup(least if self.device == "cpu" else max(least, pacing.DEVICE_WARMUP_STEPS))
+        least = least if self.device == "cpu" else max(least, pacing.DEVICE_WARMUP_STEPS)
+        # Warm-up comes in every pair, and a stall at the start does not.
+        usual = statistics.median_high(self._warmups) if self._warmups[1:] else math.inf
+        return pair.find_warmup(least, usual)
 
     def _check_room(self, process: TimedProcess) -> None:
         # With a half to spare: the other side may need more, and both still grow.

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import LINES, written
 
+from samestep import read_log
 from samestep.cli import main
 from samestep.common.errors import UserError
 from samestep.logs import bulk, source
@@ -126,6 +127,33 @@ def test_a_second_loss_is_compared(log_of, tmp_path, line, wrong):
         for name, value in (("old.log", "{v}"), ("new.log", wrong))
     )
     assert (main(["diff", old, old]), main(["diff", old, new])) == (0, 1)
+
+
+TUTORIAL = "Epoch [{e}/2], Step [{s}/30], Loss: {x}"
+
+
+@pytest.mark.parametrize("first_epoch", [0, 1])
+def test_steps_count_through_epochs_of_a_known_length(tmp_path, capsys, first_epoch):
+    text = text_of(TUTORIAL, after="Validation loss: {v}\n")
+    text = text if first_epoch else text.replace("[1/2]", "[0/2]").replace("[2/2]", "[1/2]")
+    file = written(tmp_path, text)
+    pattern = shlex.split(read(file).reading[-1])[-1]
+    for table in (read_log(file), read_log(file, pattern=pattern)):
+        assert (list(table["step"]), list(table["step_in_epoch"])) == (OVERALL, STEPS)
+    assert list(read_log(file, "validation")["step"]) == [30, 60]
+    main(["read", str(file), "--json", "--steps", "30:50"])
+    assert [each["step"] for each in json.loads(capsys.readouterr().out)["records"]] == [30, 40, 50]
+
+
+def test_a_log_that_begins_in_a_later_epoch_keeps_its_steps_and_is_paired_by_them(tmp_path, capsys):
+    later = text_of(TUTORIAL).replace("[1/2]", "[3/3]").splitlines(keepends=True)[:3]
+    lines = text_of(TUTORIAL).splitlines(keepends=True) + later
+    whole, resumed = (written(tmp_path, "".join(lines[at:]), f"{at}.log") for at in (0, 3))
+    assert list(read_log(resumed)["step"]) == STEPS
+    main(["diff", str(whole), str(resumed), "--json"])
+    [found] = json.loads(capsys.readouterr().out)["candidates"]
+    assert (found["compared"], found["missing"]) == (6, 3)
+    assert found["numerics"]["verdict"] != "diverged"
 
 
 def test_a_loss_that_one_log_lacks_is_named(tmp_path, capsys):

@@ -35,7 +35,7 @@ def read_log(
         log = read(Path(path), LogOptions(format, pattern, loss))
     except UserError as error:
         raise ValueError(str(error)) from None
-    table = getattr(log, part)
+    table = getattr(log, part).shown()
     columns = {name: table[name].filled(float("nan")) for name in (*CORE, *table.columns)}
     frame = pandas.DataFrame(log.rows or columns)
     for name in () if log.rows else ("step", "epoch", "line"):

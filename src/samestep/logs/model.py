@@ -12,7 +12,9 @@ Column = np.ma.MaskedArray[Any, Any]
 """Masked where the log does not say. A NaN is one that the log printed."""
 
 CORE = ("step", "epoch", "loss", "step_time", "throughput", "timestamp", "line")
-_COUNTS = ("step", "epoch", "line", "rank")
+OVERALL = "overall step"
+"""A column beside a step that starts again in each epoch. It counts from the start of the run."""
+_COUNTS = ("step", "epoch", "line", "rank", "step_in_epoch")
 
 
 @dataclass
@@ -32,6 +34,14 @@ class Table:
 
     def take(self, which: Any) -> "Table":
         return Table({name: column[which] for name, column in self.columns.items()})
+
+    def shown(self) -> "Table":
+        """As the user sees it: the step counts through the epochs, if their length is known."""
+        if OVERALL not in self.columns:
+            return self
+        columns = self.columns | {"step": self[OVERALL], "step_in_epoch": self["step"]}
+        del columns[OVERALL]
+        return Table(columns)
 
     def records(self) -> Iterator[dict[str, Any]]:
         """The core fields are always there. The log's own names are under `values`."""

@@ -9,6 +9,7 @@ STEP = (
     "current_steps", "num_updates", "batch_idx", "batch_index",
 )  # fmt: skip
 EPOCH = ("epoch", "train_epoch", "epochs")
+EPOCH_LENGTH = "steps_per_epoch"
 RANK = ("rank", "global_rank")
 TIMESTAMP = ("timestamp", "wall_time", "walltime", "datetime")
 SPLIT = ("mode", "split", "phase", "stage", "set", "type")

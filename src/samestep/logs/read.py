@@ -82,6 +82,9 @@ def _finish(source: Source, format_name: str, out: Collector, asked: str | None)
     tables, part = {name: columns.table() for name, columns in out.tables.items()}, "training"
     if not len(tables["training"]) and names.losses(tables["averages"].columns):
         part = "averages"
+    lengths = Table()["step"]
+    if format_name in ("text", "pattern"):
+        lengths = tables[part].columns.pop(names.EPOCH_LENGTH, lengths)
     training = tidy.tidied(tables.pop(part), warnings)
     validation = tidy.tidied(tables["validation"], [])
     averages = tidy.tidied(tables.get("averages", Table()), [])
@@ -103,6 +106,7 @@ def _finish(source: Source, format_name: str, out: Collector, asked: str | None)
     tidy.name_columns(validation, next(iter(names.losses(validation.columns)), None))
     tidy.derive_step_times(training, warnings)
     tidy.note_oddities(training, warnings)
+    tidy.count_through_epochs(training, [validation, averages], lengths)
     if not len(training) and not out.rows:
         warnings.append(f"It has no training records.{_cause(source)}")
     return Log(

@@ -22,7 +22,7 @@ class Window:
     def of(self, table: Table) -> Table:
         if self.first is None and self.last is None:
             return table
-        place = table["step" if table.has("step") else "epoch"]
+        place = table.shown()["step" if table.has("step") else "epoch"]
         last = np.inf if self.last is None else self.last
         return table.take((place.data >= (self.first or 0)) & (place.data <= last) & ~place.mask)
 
@@ -69,7 +69,7 @@ def throughput(table: Table, samples_per_step: float | None = None) -> Throughpu
     if not count or not 0 < total < np.inf:
         return None
     lines = [int(end) for end in table["line"][[0, -1]]]
-    span = [None if end is None else int(end) for end in table["step"][[0, -1]].tolist()]
+    span = [None if end is None else int(end) for end in table.shown()["step"][[0, -1]].tolist()]
     rate = samples_per_step * count / total if samples_per_step else None
     return Throughput(
         source, lines[0], lines[1], span[0], span[1], count, total, total / count, rate, int(counted.sum())

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from samestep.logs import names
-from samestep.logs.model import Table
+from samestep.logs.model import OVERALL, Column, Table
 
 PLACE = ("step", "epoch", "line", "rank", "timestamp")
 # Two logging handlers print the same message within this many seconds.
@@ -96,6 +96,23 @@ def counts_by_epoch(table: Table) -> bool:
     """Whether the step starts again in each epoch."""
     new_epoch = (changes(table, "epoch") > 0).filled(False)
     return bool(2 * (changes(table, "step").filled(1)[new_epoch] <= 0).sum() > new_epoch.sum())
+
+
+def count_through_epochs(training: Table, others: list[Table], lengths: Column) -> None:
+    """Adds the overall step, if the log begins in the first epoch and all epochs have one length.
+
+    Logs are still compared by epoch and step, because one of them may begin later.
+    """
+    epochs, known = training["epoch"], np.unique(lengths.compressed())
+    if len(known) != 1 or not counts_by_epoch(training) or epochs.min() > 1 or (epochs % 1).any():
+        return
+    if (training["step"] > known[0]).any():
+        return
+    for table in (training, *others):
+        overall = (table["epoch"] - epochs.min()) * known[0] + table["step"]
+        # An evaluation may count its own batches.
+        if overall.count() and (table is training or np.isin(overall.compressed(), training[OVERALL]).all()):
+            table.columns[OVERALL] = overall
 
 
 def _subject(table: Table, which: Any) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from samestep.logs import names
-from samestep.logs.model import Log, Table
+from samestep.logs.model import OVERALL, Log, Table
 
 Loss = tuple[str, str]
 """A part of a log, which is training, validation or averages, and a column of it."""
@@ -43,7 +43,7 @@ def with_loss(log: Log, loss: Loss) -> Log:
         return log
     table: Table = getattr(log, part)
     own = "own loss" if name == "loss" and "own loss" in table.columns else name
-    columns = {each: table[each] for each in ("line", "step", "epoch") if each in table.columns}
+    columns = {each: table[each] for each in ("line", "step", "epoch", OVERALL) if each in table.columns}
     precision = log.losses[part].get(name, log.precision)
     return replace(log, training=Table(columns | {"loss": table[own]}), loss_name=name, precision=precision)
 

@@ -18,9 +18,9 @@ def as_json(log: Log, measured: Throughput | None) -> dict[str, Any]:
         "loss_name": log.loss_name,
         "reading": log.reading,
         "runs": log.runs,
-        "records": list(log.training.records()),
-        "validation": list(log.validation.records()),
-        "averages": list(log.averages.records()),
+        "records": list(log.training.shown().records()),
+        "validation": list(log.validation.shown().records()),
+        "averages": list(log.averages.shown().records()),
         "rows": log.rows,
         "summary": log.summary,
         "throughput": measured and dataclasses.asdict(measured),
@@ -35,10 +35,10 @@ def as_text(log: Log, measured: Throughput | None, whole: bool) -> str:
     counts += [plural(len(log.averages), "average")] if len(log.averages) else []
     blocks = [
         [f"{log.name}: {log.format}, {', '.join(counts)}", *log.reading],
-        _records(log.training, whole, _ENDS),
+        _records(log.training.shown(), whole, _ENDS),
     ]
     if len(log.validation):
-        blocks.append(["Validation:", *_records(log.validation, whole, 2)])
+        blocks.append(["Validation:", *_records(log.validation.shown(), whole, 2)])
     if log.rows:
         names = list(dict.fromkeys(name for row in log.rows for name in row))
         blocks.append(aligned([names, *([_cell(row.get(name)) for name in names] for row in log.rows)]))

@@ -28,6 +28,8 @@ def _read(source: Source, out: Collector) -> None:
     others = [kind for kind in kinds if kind is not main]
     table = _training_rows(main, chosen, others, out)
     chosen |= times.add_times(table, main.fields, out.warnings)
+    if tidy.counts_by_epoch(table) and table.has(total := f"{chosen.get('step')} total"):
+        table.columns[names.EPOCH_LENGTH], chosen[names.EPOCH_LENGTH] = table[total], total
     _add(table, main, "training", out)
     for kind in others:
         if kind.losses or kind.layout.named("loss", "value", validation=True):

@@ -7,6 +7,7 @@ from samestep.logs import names
 from samestep.logs.shapes import SLOT
 from samestep.logs.text.kinds_of_line import Kind
 
+_GROUPS = ("step", "epoch", "loss", names.EPOCH_LENGTH)
 _NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?|nan|inf"
 
 
@@ -18,7 +19,7 @@ def pattern_for(kind: Kind, chosen: dict[str, str]) -> str:
         if each.role == "loss"
     }
     groups = {name: "other_loss" if group == "loss" else group for name, group in groups.items()}
-    groups |= {name: role for role, name in chosen.items() if role in ("step", "epoch", "loss")}
+    groups |= {name: role for role, name in chosen.items() if role in _GROUPS}
     if (time := kind.fields.get(chosen.get("step_time", ""))) and not re.search(
         r"/s(ec)?$", time.unit or time.name
     ):
@@ -51,6 +52,6 @@ def _literal(text: str) -> str:
 
 
 def _value(role: str, following: str) -> str:
-    if role in ("step", "counter"):
+    if role in ("step", "counter", "total"):
         return r"\d+"
     return r"\S+" if not following.strip() else r"[-+.\w]+" if following in ",;|)]}/:" else _NUMBER

@@ -12,6 +12,7 @@ from jobs import LOOP, REPOSITORY, SETUP, processes_in, wait_until
 from pairs import PACED, one_pair, step_seconds
 
 from samestep.config.cases import Speed
+from samestep.measure import profiling
 from samestep.measure.profiling import with_profiles
 from samestep.records.measurement import Measurement
 from samestep.run import memory
@@ -176,3 +177,26 @@ def test_sides_that_want_the_same_port_are_both_profiled(tmp_path):
     measured = Measurement(step_is="optimizer", pairs=[pair], pair_seconds=[1], has_forked=True)
     profiled = with_profiles(measured, Speed(), jobs, tmp_path, logs, logs)
     assert [each.work.steps for each in profiled.profiles] == [10, 10]
+
+
+@pytest.mark.parametrize("disturbed", [0, 1])
+def test_a_profile_made_while_the_machine_was_slow_is_made_again(tmp_path, monkeypatch, disturbed):
+    (tmp_path / "train.py").write_text("\n".join([SETUP, LOOP]))
+    jobs, logs = [Job(["python", "train.py"], 10)] * 2, [tmp_path / "old.log", tmp_path / "new.log"]
+    pair = Pair([Series(turns=[[step]] * 40) for step in (0.01, 0.02)], 1)
+    measured = Measurement(step_is="optimizer", pairs=[pair] * 8, pair_seconds=[1] * 8, has_forked=True)
+    made, extract = [], profiling.extract_profile
+
+    def slow_once(run):
+        made.append(profile := extract(run))
+        if len(made) == disturbed + 1:
+            profile.costs[:] = [each._replace(seconds=each.seconds * 1000) for each in profile.costs]
+        return profile
+
+    monkeypatch.setattr(profiling, "extract_profile", slow_once)
+    traces = [tmp_path / "old.json.gz", tmp_path / "new.json.gz"]
+    profiles = with_profiles(measured, Speed(), jobs, tmp_path, logs, traces).profiles
+    assert (profiles[disturbed].costs, profiles[1 - disturbed].costs) == (
+        made[2].costs,
+        made[1 - disturbed].costs,
+    )

@@ -14,6 +14,7 @@ from samestep.records.work import Profile, extract_profile
 from samestep.run.job import Job, Profiling
 from samestep.run.launcher import launch
 from samestep.run.timed_jobs import as_fork, as_timed
+from samestep.verify.speed.causes import disturbed_side
 from samestep.verify.speed.phrases import keeps_compiling
 from samestep.verify.speed.verdict import compare_speed
 
@@ -50,7 +51,12 @@ def with_profiles(
         pool.shutdown()
     if not all(profiles):  # Side by side, they may have wanted the same port.
         profiles = list(map(functools.partial(_profile, measured, root, True), jobs, logs, kept))
-    return measured.model_copy(update={"profiles": profiles}) if all(profiles) else measured
+    old, new = profiles
+    if not old or not new:
+        return measured
+    if differs and (side := disturbed_side(old, new)) is not None:
+        profiles[side] = _profile(measured, root, True, jobs[side], logs[side], kept[side]) or profiles[side]
+    return measured.model_copy(update={"profiles": profiles})
 
 
 def _profile(

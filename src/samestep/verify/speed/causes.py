@@ -18,6 +18,8 @@ _STANDS_OUT = 0.2
 _LEAST_SHOWN = 0.3
 # Beyond this, what the profile shows would get the blame for a cost that fell outside it.
 _MOST_SCALED = 1.25
+# A profile whose operators all took this many times as long as the other's may have been disturbed.
+_DISTURBED_PACE = 1.5
 _LEAST_SHARE, _MOST_LISTED = 0.05, 5
 Key = TypeVar("Key", bound=Hashable)
 
@@ -52,6 +54,12 @@ def explain(old: Profile, new: Profile, added: float | None) -> Explanation | No
     return Explanation(
         phases=phases, causes=_largest(causes, added or shown), modules=_largest(modules, added or shown)
     )
+
+
+def disturbed_side(old: Profile, new: Profile) -> int | None:
+    """0 or 1, if the machine seems to have been much slower for that side's profile."""
+    pace = _pace(old.costs, new.costs)
+    return 1 if pace > _DISTURBED_PACE else 0 if pace < 1 / _DISTURBED_PACE else None
 
 
 def _name(cost: Cost) -> tuple[str, str]:

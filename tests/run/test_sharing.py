@@ -1,7 +1,11 @@
 """Jobs that start as forks of one import of torch."""
 
+import shutil
+
 from jobs import LOOP, SETUP, TRAIN, processes_in, result, run
 from pairs import one_pair
+
+from samestep.run import environment
 
 
 def test_a_fork_trains_as_a_fresh_process_does(tmp_path):
@@ -53,3 +57,10 @@ def test_a_command_that_is_timed_whole_pays_for_its_own_import(tmp_path):
     (tmp_path / "t.py").write_text("import sys; print('torch' in sys.modules)")
     one_pair(tmp_path, "", "", ["python", "t.py"], step="process", share_import=True)
     assert (tmp_path / "new.log").read_text() == "False\n"
+
+
+def test_a_launcher_from_another_copy_of_samestep_gets_a_fresh_start(tmp_path, monkeypatch):
+    shutil.copytree(environment.BOOT_FOLDER.parent, tmp_path / "other" / "probe")
+    monkeypatch.setattr(environment, "BOOT_FOLDER", tmp_path / "other" / "probe" / "boot")
+    script = "import sys; print('torch' in sys.modules)"
+    assert run(tmp_path, script, share_import=True)["log_tail"] == ["False"]

@@ -90,8 +90,10 @@ def _run(request: Request, imported_variables: dict[str, str]) -> None:
     is_module = words[:1] == ["-m"] and len(words) > 1
     first = os.getcwd() if is_module else os.path.dirname(os.path.realpath(words[0] if words else ""))
     folders = [first, *map(os.path.abspath, env["PYTHONPATH"].split(os.pathsep))]
-    folders.remove(str(BOOT_FOLDER))
-    if not (is_module or (words and os.path.isfile(words[0]))) or any(map(_shadows_an_import, folders)):
+    has_this_probe = str(BOOT_FOLDER) in folders  # PYTHONPATH may have given the launcher another samestep.
+    folders = [each for each in folders if each != str(BOOT_FOLDER)]
+    is_code = is_module or (words and os.path.isfile(words[0]))
+    if not has_this_probe or not is_code or any(map(_shadows_an_import, folders)):
         os.execvpe(program, request["args"], env)
     os.environ.clear()
     os.environ.update(imported_variables | env | {probe.SHIM_VARIABLE: "1"})

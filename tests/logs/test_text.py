@@ -112,6 +112,7 @@ def test_summaries_and_evaluations_are_no_training_records(log_of, after):
         "step {g} train loss/acc: {x}/0.5, val loss/acc: {v}/0.5",
         "step {g} losses: [{x}, 0.5, {v}]",
         "step {g} loss {x} weighted_loss {v}",
+        "step {g} loss {x} min_snr_loss {v}",
         "step {g} loss {x} multiscale_loss {v}",
         "step {g} loss {x} text_to_image_loss {v}",
         "step {g} losses: {{'box': {x}, 'class': {v}}}",
@@ -127,6 +128,23 @@ def test_a_second_loss_is_compared(log_of, tmp_path, line, wrong):
         for name, value in (("old.log", "{v}"), ("new.log", wrong))
     )
     assert (main(["diff", old, old]), main(["diff", old, new])) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_named"),
+    [("ce", True), ("D", True), ("time_loss", True), ("lr", True), ("dt", False), ("max_mem", False)],
+)
+def test_a_pass_names_other_numbers_that_differ(tmp_path, capsys, name, is_named):
+    old, new = (
+        str(written(tmp_path, text_of(f"step {{g}} loss {{x}} {name} {value}"), file))
+        for file, value in (("old.log", "{v}"), ("new.log", "{x}"))
+    )
+    assert main(["diff", old, old]) == 0
+    assert "These differ" not in capsys.readouterr().out
+    assert main(["diff", old, new]) == 0
+    assert (f"not named as losses: {name}." in capsys.readouterr().out) == is_named
+    if is_named:
+        assert main(["diff", old, new, "--loss", name]) == 1
 
 
 TUTORIAL = "Epoch [{e}/2], Step [{s}/30], Loss: {x}"

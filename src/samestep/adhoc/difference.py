@@ -11,7 +11,7 @@ from samestep.judge.pair import judge_pair
 from samestep.logs.model import Log
 from samestep.logs.throughput import Window, throughput
 from samestep.records.extract_log import record_of, repeats, with_losses
-from samestep.records.log_losses import Loss, alike, label, losses_of, paired, with_loss
+from samestep.records.log_losses import Loss, alike, label, losses_of, other_numbers, paired, with_loss
 from samestep.records.models import Record
 from samestep.verify import curves
 from samestep.verify.alignment import Curve, align, masked
@@ -88,6 +88,15 @@ def difference(
             check = Check(**dict(found) | {"outcome": _OUTCOMES[found.verdict]})
         if not only_chosen and (notes := _unpaired(references[0], log)):
             check = check.model_copy(update={"details": check.details + notes})
+        if check.agrees and not only_chosen:
+            others = (
+                loss[1]
+                for loss in other_numbers(references[0], log)
+                if _differs(references, log, loss, (window, moved), tolerance, aligned.shift)
+            )
+            if listed := ", ".join(others):
+                note = f"These differ, but are not named as losses: {listed}. --loss judges one of them."
+                check = check.model_copy(update={"details": [*check.details, note]})
         relative = reference.step_time / file.step_time if reference.step_time and file.step_time else None
         candidate = Candidate(
             **file.model_dump(),
@@ -134,6 +143,22 @@ def _unpaired(reference: Log, log: Log) -> list[str]:
         if alone := [label(loss) for loss in own if not loss[1].endswith(("__MIN", "__MAX"))]:
             notes.append(f"Not compared, as only {each.name} has it: {', '.join(alone)}.")
     return notes
+
+
+def _differs(
+    references: Sequence[Log],
+    log: Log,
+    column: Loss,
+    windows: tuple[Window, Window],
+    tolerance: float | None,
+    shift: int,
+) -> bool:
+    """Whether the column would fail if it were the loss."""
+    if np.array_equal(*(each.training[column[1]].compressed() for each in (references[0], log))):
+        return False
+    old = _curve([with_loss(each, column) for each in references], windows[0])
+    new = _curve([with_loss(log, column)], windows[1])
+    return curves.Compared(old, new, tolerance, shift).judge("the reference").verdict == "diverged"
 
 
 def _record(logs: Sequence[Log], window: Window) -> Record:

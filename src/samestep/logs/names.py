@@ -26,6 +26,10 @@ _LOSS = (
     "val_loss", "eval_loss", "test_loss", "validation_loss",
 )  # fmt: skip
 _ABOUT_LOSS = re.compile(r"(^|_|loss)scal|weight(?!ed)|(^|_)time(_|$)")
+_OF_MACHINE = re.compile(
+    r"time|mem|flops|speed|throughput|elapsed|clock|duration|"
+    r"(^|_)(dt|eta|data|[mu]?s|secs?|seconds|per|[a-z]{1,2}ps|mfu|rate|gpu|cpu|[mg]i?b|wall|remaining)(_|$)"
+)
 _VALIDATION = re.compile(r"(^|_)(val|valid|validation|validating|eval|evaluation|test|testing)(_|$|loss|acc)")
 
 
@@ -47,6 +51,11 @@ def is_validation(name: str) -> bool:
 
 def is_loss(name: str) -> bool:
     return "loss" in plain(name) and not _ABOUT_LOSS.search(plain(name))
+
+
+def is_of_machine(name: str) -> bool:
+    """Whether it is a time, a rate or an amount of memory, which no two runs share."""
+    return not plain(name).endswith(("loss", "learning_rate")) and bool(_OF_MACHINE.search(plain(name)))
 
 
 def losses(names: Iterable[str]) -> list[str]:

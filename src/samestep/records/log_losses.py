@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from samestep.logs import names
-from samestep.logs.model import OVERALL, Log, Table
+from samestep.logs.model import CORE, OVERALL, Log, Table
 
 Loss = tuple[str, str]
 """A part of a log, which is training, validation or averages, and a column of it."""
@@ -27,6 +27,13 @@ def paired_names(old: list[Loss], new: list[Loss]) -> list[tuple[Loss, Loss]]:
         ours, theirs = ([name for own, name in each if own == part] for each in (old, new))
         found += [((part, a), (part, b)) for a, b in _by_name(ours, theirs)]
     return found
+
+
+def other_numbers(old: Log, new: Log) -> list[Loss]:
+    """What both logs print in training that is no loss by its name, and yet may be one, such as `ce`."""
+    known = {*CORE, OVERALL, "own loss", "rank", *old.losses["training"], *new.losses["training"]}
+    shared = [name for name in old.training.columns if name not in known and new.training.has(name)]
+    return [("training", name) for name in shared if not names.is_of_machine(name)]
 
 
 def label(loss: Loss) -> str:

@@ -47,7 +47,8 @@ _STEP = re.compile(
 _NO_COUNTER = re.compile(
     r"(^|_)(per|time|s|ms|sec|best|max|total(?!_(time)?steps?$|_it)|warmup|skipped|nan|of_it|loss)_"
 )
-_NO_LOSS = re.compile(r"(^|_)(best|min|lowest|improved?|decreased?|prev|previous|coef|lambda)(_|$)")
+# The least loss so far is none of this step's. Min-SNR is a way to weight a loss.
+_NO_LOSS = re.compile(r"(^|_)(best|min(?!_snr)|lowest|improved?|decreased?|prev|previous|coef|lambda)(_|$)")
 _LIKE_LOSS = re.compile(
     r"((train|training|val|valid|test|avg|average|mean)_)*(cost|nll|mse|xent|cross_entropy)"
 )

@@ -72,6 +72,14 @@ def _action(side: SideVerdict, trace: Calibrated | None, reference_is_old: bool,
     return "add" if is_new else "keep"
 
 
+def unrefused_suites(planned: list[Change]) -> list[str]:
+    """The suites that have a baseline to store, and that only another suite's refusal holds up."""
+    actions = [(change.run_id.partition("/")[0], change.action) for change in planned]
+    refused = {suite for suite, action in actions if action == "refuse"}
+    others = [suite for suite, action in actions if action != "keep" and suite not in refused]
+    return [*dict.fromkeys(others)] if refused else []
+
+
 def allowed(planned: list[Change], accept: str | None) -> bool:
     actions = {change.action for change in planned}
     return "refuse" not in actions and (accept is not None or "replace" not in actions)

@@ -71,5 +71,8 @@ def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path])
     suites = dict.fromkeys(each.run_id.partition("/")[0] for each in changes if each.action == "replace")
     command = asked.command("update_baselines", suite=",".join(suites), accept="the reason")
     close_with(terminal.promotion(cases, changes, allowed, command, given_reason=bool(accept) and may_waive))
+    if others := promotion.unrefused_suites(changes):
+        rest = asked.command("update_baselines", suite=",".join(others))
+        close_with(f"To update only the other suites:\n  {rest}\n")
     close_with("".join(f"{warning}\n" for warning in pointers.hidden_from_git(Path.cwd())))
     return 0 if allowed else EXIT_FAILED

@@ -108,3 +108,23 @@ def test_speed_meets_the_published_schema():
         "too_few_pairs",
         "run_failed",
     ]
+
+
+def test_what_was_covered_is_not_said_of_a_side_that_diverged():
+    good, bad = verdict(record(), record()), verdict(record(), record([3.0, 2.5, 1.0]))
+    assert "Where the numbers agree" not in to_comment(report(good))
+    assert "Where the numbers agree: Covered the first 3 steps" in to_comment(report(good, bad))
+
+
+def test_one_fault_in_many_runs_is_told_once():
+    bad = verdict(record(), record([3.0, 2.5, 1.0]))
+    cases = [bad.model_copy(update={"name": f"n-{i}"}) for i in range(4)]
+    assert to_comment(report(*cases[:3])).count("Loss is 2.5") == 3
+    text = to_comment(report(*cases))
+    assert (text.count("Loss is 2.5"), "each of 4 runs in s" in text) == (1, True)
+    assert "# Repeat (s / n-0 / new)" in text
+
+
+def test_the_advice_knows_of_a_tolerance():
+    text = to_comment(report(verdict(record(), record([3.0, 2.5, 1.0]), tolerance=0.01)))
+    assert "widen its tolerance" in text

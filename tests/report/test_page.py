@@ -207,10 +207,30 @@ def test_a_thousand_cases_can_be_filtered(show):
     page.fill("input", "DIVERGED batch_size=1 level=2")
     assert page.locator("output").inner_text() == "1 of 1000 cases"
     shown = page.locator("article:not([hidden]) h3 a")
-    assert shown.all_inner_texts() == ["s (batch_size=1, level=2, scale=1) / new"]
+    assert shown.all_inner_texts() == ["each of 100 runs in s"]
+    assert page.locator(".case:visible h3").all_inner_texts() == ["s (batch_size=1, level=2, scale=1)"]
     assert (
         page.locator(".grid tbody tr:not([hidden]) a:not(.unmatched)").get_attribute("href") == "#case/s/n-10"
     )
+
+
+def test_the_filter_takes_the_pages_own_words(show):
+    page = show(mixed(), is_plotted=False)
+    for words, count in {"s (size=plain) / new": 1, "failed": 1, "passed": 2, "not decided": 0}.items():
+        page.fill("input", words)
+        assert page.locator("output").inner_text() == f"{count} of 3 cases", words
+    page.fill("input", "")
+    page.select_option("select", "accepted")
+    assert page.locator(".case:visible h3").all_inner_texts() == ["tuned"]
+
+
+def test_commands_with_a_hidden_value_are_not_called_the_same(show):
+    old, new = (record([3.0, each, 1.0], command="python train.py --key '<hidden>'") for each in (2.0, 2.5))
+    made = report(verdict(old, new), command="samestep compare '<hidden>'")
+    text = show(made, is_plotted=False).locator("main").inner_text()
+    assert "The same, unless a hidden value differs." in text
+    assert "Repeat, once you fill in <hidden>" in text
+    assert "Repeat this case, once you fill in <hidden>" in text
 
 
 @pytest.mark.slow

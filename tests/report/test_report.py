@@ -31,7 +31,7 @@ def test_the_terminal_tells_the_failures_then_the_suites_and_the_reports_path():
         "\n"
         "FAIL  s  Against the reference: new diverged.\n"
         "\n"
-        "FAIL: of 2 runs, 1 failed, 0 inconclusive, 1 passed.\n"
+        "FAIL: of 2 runs, 1 failed, 0 inconclusive, 1 only served as a reference.\n"
         "Report: results/report.html and results/report.md\n"
     )
 

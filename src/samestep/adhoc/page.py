@@ -26,8 +26,13 @@ def of_comparison(result: Comparison, jobs: list[Job], root: Path, flags: list[s
     """`flags` are those that `samestep compare` needs to repeat it."""
     old, new = (_record(*each, root) for each in zip((result.reference, result.candidate), jobs, strict=True))
     reference = _side("reference", old, outcome="pass" if old.status == "ok" else "inconclusive")
+    numerics = result.numerics
+    if numerics and (old.status, new.status) != ("ok", "ok"):
+        # The page shows the end of a failed run's log by itself.
+        details = [line for line in numerics.details if not line.startswith("| ")]
+        numerics = numerics.model_copy(update={"details": details})
     candidate = _side(
-        CANDIDATE, new, outcome=result.outcome(), against_reference=result.numerics, speed=result.speed
+        CANDIDATE, new, outcome=result.outcome(), against_reference=numerics, speed=result.speed
     )
     return _report("compare", [reference, candidate], result, jobs, root, flags)
 

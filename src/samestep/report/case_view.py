@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from samestep.judge.report import Report
 from samestep.report import names, story, wording
-from samestep.report.contrast import Contrast, Words, command_changes, contrast
+from samestep.report.contrast import Contrast, Words, briefly, command_changes, contrast
 from samestep.report.sections import Plot, Section
 from samestep.report.text import figure, plural
 from samestep.verify.models import CaseVerdict, Check, SideVerdict, UsedBaseline
@@ -19,6 +19,7 @@ _TITLES = {
     "resume": "Resuming",
     "work": "Work",
 }
+_HEADED = {"fail": "failed", "pass": "passed", "inconclusive": "not decided"}
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,20 @@ class CaseView:
     sides: list[SideView]
     plots: list[Plot]
     lacks_plots: bool
-    command: str
+    commands: list[tuple[str, str]]
+
+    @property
+    def standings(self) -> list[str]:
+        """The entries of the filter's menu that find it."""
+        is_accepted = any(check.standing == "accepted" for side in self.sides for check in side.checks)
+        return [self.outcome, *["accepted"] * is_accepted]
 
     @property
     def words(self) -> str:
         """What the filter searches."""
         claims = [f"{check.standing} {check.summary}" for side in self.sides for check in side.checks]
         sides = [f"{side.verdict.name} {wording.side_brief(side.verdict)}" for side in self.sides]
-        return " ".join([self.name, *dict.fromkeys(sides + claims)])
+        return " ".join([self.name, _HEADED.get(self.outcome, ""), *dict.fromkeys(sides + claims)])
 
 
 class Views:
@@ -87,8 +94,7 @@ class Views:
         others: dict[str, SideVerdict | UsedBaseline | None]
         others = {"reference": first, "speed": first, "baseline": side.baseline}
         other = others.get(notice.kind)
-        changes = command_changes(other.record, side.record) if other else []
-        return [each for each in changes if each[0] != "same"]
+        return briefly(command_changes(other.record, side.record)) if other else []
 
     def case(self, case: CaseVerdict) -> CaseView:
         sides = sorted([*case.sides[1:], case.sides[0]], key=lambda side: -gravity(side.outcome))
@@ -100,7 +106,7 @@ class Views:
             sides=[self._side(case, side) for side in sides],
             plots=plots,
             lacks_plots=not plots and any(side.record.losses for side in sides),
-            command=story.repeat_command(self._report, case),
+            commands=wording.with_leads(("Repeat this case", story.repeat_command(self._report, case))),
         )
 
     def _side(self, case: CaseVerdict, side: SideVerdict) -> SideView:
@@ -130,7 +136,7 @@ class Views:
             summary=check.summary,
             details=[line for line in check.details if line != coverage],
             coverage=coverage,
-            commands=[(lead, command) for lead, command in commands if command],
+            commands=wording.with_leads(*commands),
             plots=self.plots(f"{run}/{kind}"),
         )
 

@@ -10,6 +10,7 @@ from samestep.judge.code import CodeChange
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
 from samestep.report.wording import changed_files
+from samestep.run.privacy import HIDDEN
 
 Words = tuple[Literal["same", "removed", "added"], str]
 
@@ -20,6 +21,8 @@ _OF_THE_CPU = ("processor", "cache", "vector extensions")
 class Contrast:
     command: list[Words]
     """Empty if the commands are the same."""
+    has_hidden: bool
+    """Whether a command holds a value that was hidden as a secret, and so could not be compared."""
     code: str
     change: CodeChange | None
     environment: list[tuple[str, str, str]] | None
@@ -34,11 +37,13 @@ def contrast(old: Record, new: Record, against: str, change: CodeChange | None) 
     if old.fingerprint and new.fingerprint:
         before, after = _environment(old.fingerprint), _environment(new.fingerprint)
         pairs = [(name, before.get(name, "none"), after.get(name, "none")) for name in before | after]
-        environment = [each for each in pairs if each[1] != each[2]]
+        # A library is recorded only if it was imported, so its absence says nothing of the environment.
+        unshared = old.fingerprint.libraries.keys() ^ new.fingerprint.libraries.keys()
+        environment = [each for each in pairs if each[1] != each[2] and each[0] not in unshared]
         if before["CPU"] != after["CPU"]:
             environment = [each for each in environment if each[0] not in _OF_THE_CPU]
     code = " ".join([_code(old, new, against), *([changed_files(change)] if change else [])])
-    return Contrast(command_changes(old, new), code, change, environment)
+    return Contrast(command_changes(old, new), HIDDEN in new.command, code, change, environment)
 
 
 def command_changes(old: Record, new: Record) -> list[Words]:
@@ -51,6 +56,18 @@ def command_changes(old: Record, new: Record) -> list[Words]:
         if how != "delete":
             found.append(("same" if how == "equal" else "added", " ".join(after[first:last])))
     return found
+
+
+def briefly(changes: list[Words]) -> list[Words]:
+    """Only the words that differ. A value keeps the flag that stands before it."""
+    kept = list[Words]()
+    for i, (how, words) in enumerate(changes):
+        if how != "same":
+            kept.append((how, words))
+        elif changes[i + 1 :] and not changes[i + 1][1].startswith("--"):
+            last = words.rpartition(" ")[2]
+            kept += [(how, last)] if last.startswith("-") and "=" not in last else []
+    return kept
 
 
 def _as_configured(record: Record) -> str:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from samestep.report import plots
-from samestep.report.plots import BLUE, GREY, SHADE, Drawing, drawn, shortened
+from samestep.report.plots import BLUE, FAILED, GREY, SHADE, Drawing, drawn, shortened
 from samestep.report.wording import brief
 from samestep.verify.models import Check, TensorError
 
@@ -88,7 +88,10 @@ def _draw(axes: Axes, errors: list[TensorError], line: str) -> None:
     dots(places, sizes, f"o{line}", linewidth=1, label="error")
     zeros = [place for place, each in enumerate(errors, 1) if each.error == 0]
     dots(zeros, [low] * len(zeros), "v", clip_on=False, in_layout=False, label="no error at all")
-    plots.powers_of_ten_along_y(axes, low, max(known) + 0.1)
+    high = math.ceil(max(known) + 0.1)
+    if broken := [place for place, each in enumerate(errors, 1) if not math.isfinite(each.error)]:
+        dots(broken, [high] * len(broken), "x", color=FAILED, clip_on=False, label="not finite")
+    plots.powers_of_ten_along_y(axes, low, high)
     if not errors:
         axes.yaxis.set_major_locator(NullLocator())
 

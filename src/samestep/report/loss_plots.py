@@ -77,13 +77,19 @@ def _differences(case: CaseVerdict) -> list[_Difference]:
 
 
 def _draw_differences(differences: list[_Difference], axes: Axes) -> None:
+    zeros = []
     for i, name, check, points in differences:
         values = drawable(math.log10(point.relative) if point.relative else None for point in points)
         style = _MARKERS[i % len(_MARKERS)] + ("--" if name.endswith("baseline") else "-")
         steps = [point.position for point in points]
         axes.plot(steps, values, style, color=colour(i), markersize=3, linewidth=1, label=name)
+        zeros += [point.position for point in points if point.relative == 0]
         if check.step and check.outcome == "fail":
             plots.mark_failure(axes, check.step)
-    plots.powers_of_ten_along_y(axes, *axes.get_ylim())
+    low, high = axes.get_ylim()
+    if zeros:
+        low, look = math.floor(low - 0.5), {"markersize": 3, "clip_on": False, "in_layout": False}
+        axes.plot(zeros, [low] * len(zeros), "v", color=plots.GREY, label="no difference", **look)
+    plots.powers_of_ten_along_y(axes, low, high)
     plots.count_along_x(axes)
     plots.legend_below(axes)

@@ -48,7 +48,7 @@ def _suite(report: Report, name: str, cases: list[CaseVerdict]) -> Suite:
     if broken := [
         STATUS_WORDS[s.record.status] for s in sides if s.record.status != "ok" and not s.ends_sweep
     ]:
-        parts.append(f"Runs: {_counted(broken)}.")
+        parts.append(f"Runs: {_counted(word.removeprefix('is ') for word in broken)}.")
     for kind, lead in _LEADS.items():
         if words := [(side.name, _word(own)) for side in sides if (own := wording.kinds(side).get(kind))]:
             parts.append(f"{lead}: {_by_side(words, kind == 'reference')}.")
@@ -108,8 +108,11 @@ def _figures(report: Report, suite: str, sides: list[SideVerdict]) -> list[str]:
 
 
 def _least_coverage(sides: list[SideVerdict]) -> str:
-    known = [check.coverage for side in sides for check in side.checks() if check.coverage]
+    checks = [check for side in sides for _, check in wording.named_checks(side)]
+    known = [check.coverage for check in checks if check.coverage]
     if not known:
         return ""
     least = min(known, key=lambda each: (each.to_end, each.followed, each.computed))
-    return least.line if {each.line for each in known} == {least.line} else f"At the least: {least.line}"
+    leads = [] if all(check.coverage for check in checks) else ["where the numbers agree"]
+    leads += [] if {each.line for each in known} == {least.line} else ["at the least"]
+    return f"{', '.join(leads).capitalize()}: {least.line}" if leads else least.line

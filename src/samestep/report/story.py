@@ -54,9 +54,9 @@ class Notice:
     @property
     def commands(self) -> list[tuple[str, str]]:
         """What to do next, each with the words that lead to it."""
-        found = [("Command" if self.kind == "run" else "Repeat", self.command)]
-        found.append((wording.remedy_lead(self.remedy or ""), self.remedy))
-        return [(lead, command) for lead, command in found if command]
+        lead = "Command" if self.kind == "run" else "Repeat"
+        lead += f" ({self.runs[self.run]})" if len(self.runs) > 1 else ""
+        return wording.with_leads((lead, self.command), (wording.remedy_lead(self.remedy or ""), self.remedy))
 
 
 @dataclass(frozen=True)
@@ -121,13 +121,16 @@ def code_by_run(report: Report) -> dict[tuple[str, str], CodeChange]:
 
 
 def _notices(report: Report, standing: Standing) -> list[Notice]:
-    """Runs that are undecided or accepted for the same reason share a notice."""
-    merged: dict[object, Notice] = {}
+    """Runs with the same reason share a notice. A few failures keep their own, each with its command."""
+    alike: dict[object, list[Notice]] = {}
     for found in _each_notice(report, standing):
-        key = (found.summary, *found.details, found.run if standing == "fail" else found.remedy)
-        first = merged.setdefault(key, dataclasses.replace(found, runs={}))
-        first.runs.update(found.runs)
-    return sorted(merged.values(), key=lambda each: _LATER_KINDS.get(each.kind, 0))
+        alike.setdefault((found.summary, *found.details, found.remedy), []).append(found)
+    merged = []
+    for group in alike.values():
+        runs = {run: name for found in group for run, name in found.runs.items()}
+        is_few = standing == "fail" and not group[_MOST_NAMED:]
+        merged += group if is_few else [dataclasses.replace(group[0], runs=runs)]
+    return sorted(merged, key=lambda each: _LATER_KINDS.get(each.kind, 0))
 
 
 def _each_notice(report: Report, standing: Standing) -> Iterator[Notice]:
@@ -135,7 +138,7 @@ def _each_notice(report: Report, standing: Standing) -> Iterator[Notice]:
     for case in report.cases:
         for side in case.sides:
             notices = side_notices(run := case.run_id(side), side, standing, names.of_run(case, side))
-            for found in _without_repeats(notices) if standing == "fail" else notices:
+            for found in notices if standing == "inconclusive" else _without_repeats(notices, standing):
                 if found.kind == "run":
                     yield found
                 elif standing != "fail":
@@ -152,11 +155,12 @@ def _each_notice(report: Report, standing: Standing) -> Iterator[Notice]:
                     )
 
 
-def _without_repeats(notices: list[Notice]) -> list[Notice]:
-    """One fault often fails a side against both its reference and its baseline. That is told once."""
+def _without_repeats(notices: list[Notice], standing: Standing) -> list[Notice]:
+    """One change often shows against both a side's reference and its baseline. That is told once."""
     told: dict[object, Notice] = {}
     for i, found in enumerate(notices):
-        key = (*found.details, found.remedy) if found.details and found.remedy else i
+        is_one_change = found.details and (found.remedy or standing == "accepted")
+        key = (*found.details, found.remedy) if is_one_change else i
         if (first := told.setdefault(key, found)) is not found:
             told[key] = dataclasses.replace(first, details=[*first.details, f"It also {found.summary}."])
     return [*told.values()]
@@ -168,5 +172,7 @@ def _advice(report: Report, check: Check | None) -> str | None:
     if check.verdict == "equivalent":
         return f"If that is intended, give this candidate numerics: equivalent in {report.config_file}."
     if check.verdict == "diverged":
-        return f"If that is intended, make it the reference or give it a tolerance in {report.config_file}."
+        has_one = any(line.startswith("The tolerance is") for line in check.details)
+        allow = "widen its tolerance" if has_one else "give it a tolerance"
+        return f"If that is intended, make it the reference or {allow} in {report.config_file}."
     return None

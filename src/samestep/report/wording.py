@@ -5,6 +5,7 @@ from samestep.judge.report import Report
 from samestep.records.status import STATUS_WORDS
 from samestep.report import names
 from samestep.report.text import label, plural
+from samestep.run.privacy import HIDDEN
 from samestep.verify.models import Check, SideVerdict
 from samestep.verify.outcome import gravity
 from samestep.verify.speed import phrases
@@ -45,7 +46,10 @@ def headline(report: Report) -> str:
     more = f" {measured} more {'was' if measured == 1 else 'were'} only measured." if measured else ""
     if report.outcome == "pass":
         return f"{counts['pass']} of {checked} passed.{more}"
-    parts = f"{counts['fail']} failed, {counts['inconclusive']} inconclusive, {counts['pass']} passed"
+    parts = f"{counts['fail']} failed, {counts['inconclusive']} inconclusive, {counts['pass']} "
+    passed = [side for _, side in report.sides() if side.outcome == "pass"]
+    is_any_checked = any(kinds(side) or side.speed for side in passed)
+    parts += "passed" if is_any_checked or not passed else "only served as a reference"
     return f"of {checked}, {parts}.{more}"
 
 
@@ -88,6 +92,15 @@ def side_brief(side: SideVerdict) -> str:
 def standing(check: Check) -> str:
     """Its outcome, except that a difference which was accepted is no plain pass."""
     return "accepted" if check.reason == "accepted" else check.outcome
+
+
+def with_leads(*commands: tuple[str, str | None]) -> list[tuple[str, str]]:
+    """The commands that exist, each after the words that lead to it."""
+    return [
+        (f"{lead}, once you fill in {HIDDEN}" if HIDDEN in command else lead, command)
+        for lead, command in commands
+        if command
+    ]
 
 
 def remedy_lead(remedy: str) -> str:

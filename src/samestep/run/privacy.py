@@ -15,7 +15,7 @@ _SECRET_NAME = re.compile(
     r"(^|[_.-])(token|secret|password|passwd|pass|key|apikey|credentials?|auth)($|[_.-])", re.IGNORECASE
 )
 _URL_LOGIN = r"(?<=://)[^/\s@]+(?=@)"
-_HIDDEN = "<hidden>"
+HIDDEN = "<hidden>"
 # Shorter values, such as "1" or "true", are settings. Hiding them everywhere would wreck the text.
 _SHORTEST_SECRET = 6
 
@@ -33,7 +33,7 @@ class Scrubber:
             and not value.startswith("--")
         }
         # Each rule is a pattern, what replaces it in text, and what replaces it in a command.
-        rules = [(re.escape(secret), _HIDDEN, _HIDDEN) for secret in sorted(secrets, key=len, reverse=True)]
+        rules = [(re.escape(secret), HIDDEN, HIDDEN) for secret in sorted(secrets, key=len, reverse=True)]
         cwd = (root / job.cwd).resolve()
         # From a folder outside the project, the way back would spell out the folders above the project.
         way_back = os.path.relpath(root, cwd) if cwd.is_relative_to(root) else str(root)
@@ -44,7 +44,7 @@ class Scrubber:
         host = socket.gethostname()
         for name in dict.fromkeys([host, host.partition(".")[0]]):
             rules.append((rf"(?<![\w./-]){re.escape(name)}(?![\w/-]|\.\w)", "<host>", "<host>"))
-        self._rules = [*rules, (_URL_LOGIN, _HIDDEN, _HIDDEN)]
+        self._rules = [*rules, (_URL_LOGIN, HIDDEN, HIDDEN)]
 
     def text(self, text: str) -> str:
         for pattern, replacement, _ in self._rules:

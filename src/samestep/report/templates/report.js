@@ -28,17 +28,23 @@ function reveal() {
 // n=1 must not find n=16, so a word with a value matches whole values only.
 function matcher(word) {
   if (!/=./.test(word)) return (text) => text.includes(word);
-  return (text) => [...",)"].some((end) => text.includes(word + end));
+  return (text) => [...",)/"].some((end) => text.includes(word + end));
 }
 
 function filter() {
   const [search, outcome, count] = form.elements;
-  const tests = (search.value.toLowerCase().match(/[^\s,()]+/g) ?? []).map(matcher);
+  const tests = (search.value.toLowerCase().match(/[^\s,()/]+/g) ?? []).map(matcher);
   const isOn = Boolean(tests.length || outcome.value);
   const cases = all(".case[data-outcome]");
   const found = new Set(cases.filter(({ dataset }) =>
-    ["", dataset.outcome].includes(outcome.value) && tests.every((test) => test(dataset.words.toLowerCase()))));
+    ["", ...dataset.outcome.split(" ")].includes(outcome.value) &&
+    tests.every((test) => test(dataset.words.toLowerCase()))));
   for (const each of cases) each.hidden = !found.has(each);
+  for (const each of all(".case.found")) each.classList.remove("found");
+  for (const only of isOn && found.size === 1 ? found : []) {
+    build(only);
+    only.classList.add("found");
+  }
   for (const cell of all(".grid a")) cell.classList.toggle("unmatched", !found.has(named(cell.hash)));
   for (const row of all(".grid tbody tr")) row.hidden = !row.querySelector("a:not(.unmatched)");
   const suites = all(".suite");

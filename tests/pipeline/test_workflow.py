@@ -148,6 +148,8 @@ def test_failed_jobs_are_rows_and_only_they_are_retried(tmp_path):
     assert trained(output) == ["crash / reference", "hang / reference", "memory / reference"]
     assert "3 runs cannot be promoted" in output
     assert not (tmp_path / "baselines").exists()
+    assert "other suites:\n  snakemake --cores 8 update_baselines --config suite=good\n" in output
+    assert "1 added" in project.snakemake("update_baselines", "--config", "suite=good")
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,9 @@ def test_the_terminal_tells_the_failures_then_the_suites_and_the_reports_path():
 
 
 def test_the_terminal_stays_short_however_many_cases_there_are():
-    good, bad = verdict(record(), record()), verdict(record(), record([3.0, 2.5, 1.0]))
-    cases = [(bad if i < 25 else good).model_copy(update={"name": f"n-{i}"}) for i in range(500)]
+    good = verdict(record(), record())
+    bad = [verdict(record(), record([3.0, 2.5 + i, 1.0])) for i in range(25)]
+    cases = [(bad[i] if i < 25 else good).model_copy(update={"name": f"n-{i}"}) for i in range(500)]
     assert len(terminal.summary(report(*cases[25:])).splitlines()) == 5
     text = terminal.summary(report(*cases))
     assert "FAIL  15 more, which the report lists" in text

@@ -154,7 +154,8 @@ def _differs(
     shift: int,
 ) -> bool:
     """Whether the column would fail if it were the loss."""
-    if np.array_equal(*(each.training[column[1]].compressed() for each in (references[0], log))):
+    before, after = (each.training[column[1]].compressed() for each in (references[0], log))
+    if np.array_equal(before, after):
         return False
     old = _curve([with_loss(each, column) for each in references], windows[0])
     new = _curve([with_loss(log, column)], windows[1])

@@ -88,8 +88,9 @@ def _draw_differences(differences: list[_Difference], axes: Axes) -> None:
             plots.mark_failure(axes, check.step)
     low, high = axes.get_ylim()
     if zeros:
-        low, look = math.floor(low - 0.5), {"markersize": 3, "clip_on": False, "in_layout": False}
-        axes.plot(zeros, [low] * len(zeros), "v", color=plots.GREY, label="no difference", **look)
+        low = math.floor(low - 0.5)
+        (marks,) = axes.plot(zeros, [low] * len(zeros), "v", color=plots.GREY, label="no difference")
+        marks.set(markersize=3, clip_on=False, in_layout=False)
     plots.powers_of_ten_along_y(axes, low, high)
     plots.count_along_x(axes)
     plots.legend_below(axes)

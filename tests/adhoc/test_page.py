@@ -26,7 +26,7 @@ def test_a_comparison_of_speed_alone_has_a_page_without_secrets(tmp_path):
     result = Comparison(numerics=None, speed=speed, reference=None, candidate=None)
     text = text_of(page.page_of(page.of_comparison(result, jobs, tmp_path, ["--only=speed"])).decode())
     assert "compare / candidate is slower than the reference: 0.500x" in text
-    repeat = shlex.split(re.search("Repeat (.*)", text)[1])
+    repeat = shlex.split(re.search("Repeat, once you fill in <hidden> (.*)", text)[1])
     assert repeat == ["samestep", "compare", "python a.py", "python a.py --token '<hidden>'", "--only=speed"]
     assert "abcdefgh" not in text
 

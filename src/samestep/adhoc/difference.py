@@ -86,17 +86,11 @@ def difference(
                 check = check.model_copy(update={"summary": f"{check.summary}, in {olds[0].loss_name}"})
             found = curves.with_further_losses(check, pairs, "the reference", tolerance, aligned.shift)
             check = Check(**dict(found) | {"outcome": _OUTCOMES[found.verdict]})
-        if not only_chosen and (notes := _unpaired(references[0], log)):
+        if not only_chosen:
+            notes = _unpaired(references[0], log)
+            if check.agrees:
+                notes += _other_differences(references, log, window, moved, tolerance, aligned.shift)
             check = check.model_copy(update={"details": check.details + notes})
-        if check.agrees and not only_chosen:
-            others = (
-                loss[1]
-                for loss in other_numbers(references[0], log)
-                if _differs(references, log, loss, (window, moved), tolerance, aligned.shift)
-            )
-            if listed := ", ".join(others):
-                note = f"These differ, but are not named as losses: {listed}. --loss judges one of them."
-                check = check.model_copy(update={"details": [*check.details, note]})
         relative = reference.step_time / file.step_time if reference.step_time and file.step_time else None
         candidate = Candidate(
             **file.model_dump(),
@@ -145,21 +139,22 @@ def _unpaired(reference: Log, log: Log) -> list[str]:
     return notes
 
 
-def _differs(
-    references: Sequence[Log],
-    log: Log,
-    column: Loss,
-    windows: tuple[Window, Window],
-    tolerance: float | None,
-    shift: int,
-) -> bool:
-    """Whether the column would fail if it were the loss."""
-    before, after = (each.training[column[1]].compressed() for each in (references[0], log))
-    if np.array_equal(before, after):
-        return False
-    old = _curve([with_loss(each, column) for each in references], windows[0])
-    new = _curve([with_loss(log, column)], windows[1])
-    return curves.Compared(old, new, tolerance, shift).judge("the reference").verdict == "diverged"
+def _other_differences(
+    references: Sequence[Log], log: Log, window: Window, moved: Window, tolerance: float | None, shift: int
+) -> list[str]:
+    """Names the other numbers that would fail if they were the loss. `moved` is the window of `log`."""
+    differing = []
+    for column in other_numbers(references[0], log):
+        _, name = column
+        if np.array_equal(references[0].training[name].compressed(), log.training[name].compressed()):
+            continue
+        old = _curve([with_loss(each, column) for each in references], window)
+        new = _curve([with_loss(log, column)], moved)
+        if curves.Compared(old, new, tolerance, shift).judge("the reference").verdict == "diverged":
+            differing.append(name)
+    if not differing:
+        return []
+    return [f"These differ, but are not named as losses: {', '.join(differing)}. --loss judges one of them."]
 
 
 def _record(logs: Sequence[Log], window: Window) -> Record:

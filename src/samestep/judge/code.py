@@ -13,7 +13,7 @@ from samestep.common import git
 from samestep.common.stored import Stored
 from samestep.config.cases import Case
 from samestep.run.job import Job
-from samestep.run.privacy import Scrubber
+from samestep.run.privacy import HIDDEN, Scrubber
 from samestep.verify.history import History
 from samestep.verify.models import CaseVerdict, SideVerdict
 
@@ -130,7 +130,7 @@ class _Source:
             return ChangedFile(name=name, added=0, removed=0, lines=[])
         lines = [*difflib.unified_diff(before, after, n=2, lineterm="")][2:]
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
-        shown = [_SECRET.sub(r"\1\2<hidden>\2", scrubber.text(line)) for line in lines[:_MOST_LINES]]
+        shown = [_SECRET.sub(rf"\1\2{HIDDEN}\2", scrubber.text(line)) for line in lines[:_MOST_LINES]]
         shown = [line[:_LONGEST_LINE].expandtabs(4) for line in shown] + ["…"] * bool(lines[_MOST_LINES:])
         return ChangedFile(name=name, added=added, removed=removed, lines=shown)
 

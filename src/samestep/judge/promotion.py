@@ -19,6 +19,10 @@ class Change:
     traces: Calibrated | None = None
 
     @property
+    def suite(self) -> str:
+        return self.run_id.partition("/")[0]
+
+    @property
     def outdates_others(self) -> bool:
         """Whether the baselines of other fingerprints go too, since they show the old numbers or work."""
         check = self.side.against_baseline
@@ -74,9 +78,8 @@ def _action(side: SideVerdict, trace: Calibrated | None, reference_is_old: bool,
 
 def unrefused_suites(planned: list[Change]) -> list[str]:
     """The suites that have a baseline to store, and that only another suite's refusal holds up."""
-    actions = [(change.run_id.partition("/")[0], change.action) for change in planned]
-    refused = {suite for suite, action in actions if action == "refuse"}
-    others = [suite for suite, action in actions if action != "keep" and suite not in refused]
+    refused = {change.suite for change in planned if change.action == "refuse"}
+    others = [change.suite for change in planned if change.action != "keep" and change.suite not in refused]
     return [*dict.fromkeys(others)] if refused else []
 
 

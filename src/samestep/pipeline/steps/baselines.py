@@ -68,7 +68,7 @@ def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path])
     changes = [each for case in cases for each in promotion.changes(case, traces, may_waive)]
     if allowed := promotion.allowed(changes, accept):
         update.apply(Path.cwd(), changes, accept, may_waive)
-    suites = dict.fromkeys(each.run_id.partition("/")[0] for each in changes if each.action == "replace")
+    suites = dict.fromkeys(each.suite for each in changes if each.action == "replace")
     command = asked.command("update_baselines", suite=",".join(suites), accept="the reason")
     close_with(terminal.promotion(cases, changes, allowed, command, given_reason=bool(accept) and may_waive))
     if others := promotion.unrefused_suites(changes):

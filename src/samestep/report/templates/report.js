@@ -41,7 +41,8 @@ function filter() {
     tests.every((test) => test(dataset.words.toLowerCase()))));
   for (const each of cases) each.hidden = !found.has(each);
   for (const each of all(".case.found")) each.classList.remove("found");
-  for (const only of isOn && found.size === 1 ? found : []) {
+  if (isOn && found.size === 1) {
+    const [only] = found;
     build(only);
     only.classList.add("found");
   }

@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from samestep.run import guard, sharing
+from samestep.common.processes import identity
+from samestep.run import sharing
 
 if importlib.util.find_spec("hypothesis"):
     from hypothesis import settings
@@ -24,7 +25,7 @@ def _isolated(tmp_path_factory):
         patch.setenv("SAMESTEP_MACHINE_LOCK", str(tmp_path_factory.mktemp("lock") / "machine"))
         patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
         # All of a worker's commands then share one import of torch.
-        patch.setenv(sharing.OWNER_VARIABLE, guard.identity(os.getpid()))
+        patch.setenv(sharing.OWNER_VARIABLE, identity(os.getpid()))
         patch.setenv("GLOO_SOCKET_IFNAME", "lo")
         patch.setenv("GIT_CONFIG_GLOBAL", "/dev/null")
         for role in ("AUTHOR", "COMMITTER"):

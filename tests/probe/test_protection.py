@@ -5,8 +5,8 @@ import threading
 
 import pytest
 from jobs import TRAIN, result, run
-
 from samestep.probe.protection import landlock
+
 from samestep.run.job import OpenLoop
 
 

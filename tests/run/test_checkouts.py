@@ -10,7 +10,7 @@ from projects import Project, tool, trained
 
 from samestep.common.errors import UserError
 from samestep.config.load import load
-from samestep.probe.protection import landlock
+from samestep.protection import landlock
 from samestep.run.checkouts import PROJECT_VARIABLE, check_out
 from samestep.run.job import Job
 from samestep.run.launcher import launch

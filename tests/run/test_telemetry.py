@@ -13,12 +13,12 @@ from jobs import SETUP, run
 from pairs import one_pair
 from records import measurement, record, report, speed_check, verdict
 
+from samestep.common.processes import descendants
 from samestep.config.cases import Speed
 from samestep.records.extract import extract
 from samestep.records.telemetry import summary
 from samestep.report import tables
 from samestep.run import gpus, nvml, telemetry
-from samestep.run.guard import descendants
 from samestep.run.job import Job
 
 CARDS = [gpus.Card("3", "a"), gpus.Card("5", "b")]

@@ -11,12 +11,12 @@ import pytest
 from jobs import LOOP, REPOSITORY, SETUP, processes_in, wait_until
 from pairs import PACED, one_pair, step_seconds
 
+from samestep.common.processes import process_status
 from samestep.config.cases import Speed
 from samestep.measure import profiling
 from samestep.measure.profiling import with_profiles
 from samestep.records.measurement import Measurement
 from samestep.run import memory
-from samestep.run.guard import process_status
 from samestep.run.job import Job
 from samestep.run.pair import Pair, Series
 from samestep.run.timed_process import SideError

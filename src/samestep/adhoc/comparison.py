@@ -74,7 +74,8 @@ def compare(
         evidence = traced(
             case_of(jobs, steps, None, follow_seconds, infers), runs, records, runner.launch_all
         )
-    died = any(each.status in ("crashed", "timeout", "out_of_memory") for each in evidence.records.values())
+    fatal = ("crashed", "timeout", "out_of_memory", "refused")
+    died = any(each.status in fatal for each in evidence.records.values())
     if speed and not died:
         timed = [dataclasses.replace(job, step=step_is or "auto") for job in jobs]
         logs = [runner.logs / f"{side}.log" for side in SIDES]

@@ -15,6 +15,7 @@ from samestep.common.files import image_format, to_json, write_atomically
 from samestep.config.cases import Speed
 from samestep.report import terminal
 from samestep.report.text import headed, paragraphs, say, spelt
+from samestep.run import protection
 from samestep.run.checkouts import check_out
 from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job
 
@@ -28,6 +29,7 @@ _REPEATED = (
 def run_compare(args: argparse.Namespace) -> int:
     root = Path.cwd()
     sides = [_job(args, side, root) for side in ("reference", "candidate")]
+    say(spelt(protection.in_force(sides[0], root)))
     numerics = args.step_is in (None, "optimizer") and args.only != "speed"
     speed = None if args.only == "numerics" else _speed(args, at_least=1.0)
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
@@ -62,6 +64,7 @@ def run_resume(args: argparse.Namespace) -> int:
     if not args.follow_seconds:
         raise UserError("--follow-seconds must be above 0, because the run is followed to its checkpoint.")
     job, resumed = (_job(args, name, root) for name in ("command", "command that resumes"))
+    say(spelt(protection.in_force(job, root)))
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
         result = resume(job, resumed, root, Path(logs), args.follow_seconds)
     print(
@@ -82,6 +85,7 @@ def run_bisect(args: argparse.Namespace) -> int:
         if not (project := check_out(root, good, Path(scratch))).is_dir():
             raise UserError(f"GOOD: {args.good} does not have this folder yet. Choose a later commit.")
         job = _job(args, "command", project)
+        say(spelt(protection.in_force(job, project)))
         speed = _speed(args, at_least=0) if args.only == "speed" else None
         bisector = Bisector(
             root, Path(scratch), job, speed, args.step_is, not args.steps, args.follow_seconds, on_trial

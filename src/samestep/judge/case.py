@@ -16,7 +16,7 @@ from samestep.verify.speed.models import SpeedCheck, SpeedFinding
 from samestep.verify.speed.verdict import despite_divergence
 
 _NO_EVIDENCE = unknown("no_evidence", "cannot be judged: the evidence is missing")
-_NOT_TO_ACCEPT = (*UNREPEATABLE, "run_failed", "no_room", "no_evidence")
+_NOT_TO_ACCEPT = (*UNREPEATABLE, "run_failed", "no_room", "no_evidence", "write_refused")
 
 
 def judge(case: Case, evidence: Evidence, remedies: Remedies | None = None) -> CaseVerdict:

@@ -31,6 +31,8 @@ _NOT_RUN = unknown("run_failed", "not compared, because the run failed")
 
 
 def compare(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    if (traces := evidence.traces.get(obligation.key)) and traces.refusal:
+        return unknown("write_refused", "cannot be judged: a run could not write its files", traces.refusal)
     return _COMPARISONS[obligation.kind](obligation, evidence)
 
 

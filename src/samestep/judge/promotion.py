@@ -9,6 +9,7 @@ from samestep.verify.models import CaseVerdict, Check, SideVerdict
 
 Action = Literal["keep", "add", "replace", "refuse"]
 """To replace takes a reason. One refusal stops the whole update."""
+_UNKNOWN = ("baseline_damaged", "no_evidence", "write_refused")
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def changes(case: CaseVerdict, traces: Mapping[str, Calibrated], may_waive: bool
 
 def _action(side: SideVerdict, trace: Calibrated | None, reference_is_old: bool, may_waive: bool) -> Action:
     own, reference = side.against_baseline, side.against_reference
-    if not own or side.record.status != "ok" or own.reason in ("baseline_damaged", "no_evidence"):
+    if not own or side.record.status != "ok" or own.reason in _UNKNOWN:
         return "refuse"
     if reference and reference.outcome != "pass" and not reference_is_old:
         return "refuse"

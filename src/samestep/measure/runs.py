@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+from samestep.common.errors import UserError
 from samestep.common.files import digest
 from samestep.run.job import Job
 from samestep.run.result import Run
@@ -36,6 +37,10 @@ def how_it_runs(job: Job) -> list[str]:
     return [*filter(None, words)]
 
 
+class RefusedError(UserError):
+    """Protection stopped a further run. What that run showed, or failed to show, must decide nothing."""
+
+
 class Runs:
     def __init__(self, launch_all: Callable[[list[Named]], list[Run]]) -> None:
         """`launch_all` may run the jobs that it is given at the same time."""
@@ -51,4 +56,8 @@ class Runs:
         keys = [digest(dataclasses.asdict(job)) for _, job in jobs]
         new = {key: job for key, job in zip(keys, jobs, strict=True) if key not in self._made}
         self._made.update(zip(new, self._launch_all([*new.values()]), strict=True))
+        for key, (name, job) in zip(keys, jobs, strict=True):
+            if (run := self._made[key])["status"] == "refused":
+                how = ", ".join(how_it_runs(job))
+                raise RefusedError(f"Protection stopped the run of {name} {how}: {run['cause']}.")
         return [self._made[key] for key in keys]

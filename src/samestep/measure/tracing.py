@@ -11,7 +11,7 @@ from samestep.judge.obligations import Obligation, obligations
 from samestep.measure.doubling import Doubling
 from samestep.measure.following import Following, Judge
 from samestep.measure.profiling import counting
-from samestep.measure.runs import Named, Runs
+from samestep.measure.runs import Named, RefusedError, Runs
 from samestep.records.course import Followed
 from samestep.records.extract_trace import extract_trace
 from samestep.records.models import Record
@@ -45,7 +45,12 @@ class Tracing:
     def for_case(self, case: Case, evidence: Evidence) -> dict[str, TracePair]:
         """The traces that the case's obligations need, by their keys."""
         following = Following(self._runs, self._ordinary, case.follow_seconds)
-        pairs = {each.key: self._for(each, evidence, following) for each in obligations(case)}
+        pairs = {}
+        for each in obligations(case):
+            try:
+                pairs[each.key] = self._for(each, evidence, following)
+            except RefusedError as error:
+                pairs[each.key] = TracePair(refusal=str(error))
         return {key: pair for key, pair in pairs.items() if pair}
 
     def for_baseline(self, side: Named, follow_seconds: float) -> Calibrated:

@@ -5,7 +5,7 @@ import threading
 import time
 
 from samestep.common.errors import UserError
-from samestep.run.guard import identity, is_alive
+from samestep.common.processes import identity, is_alive
 from samestep.run.sharing import OWNER_VARIABLE
 
 _VARIABLE = "SAMESTEP_COORDINATOR"

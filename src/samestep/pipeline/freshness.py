@@ -9,7 +9,7 @@ import functools
 from collections.abc import Mapping
 from pathlib import Path
 
-from samestep import probe, run
+from samestep import probe, protection, run
 from samestep.common.files import digest, file_digest, unsealed
 from samestep.run.dependencies import Changes, declared_inputs
 from samestep.run.environment import influential_variables, interpreter
@@ -60,5 +60,5 @@ def _machine_digest(device: str) -> str:
 
 @functools.cache
 def _recorder_digest() -> str:
-    folders = [Path(package.__file__ or "").parent for package in (probe, run)]
+    folders = [Path(package.__file__ or "").parent for package in (probe, protection, run)]
     return digest([file_digest(file) for folder in folders for file in sorted(folder.rglob("*.py"))])

@@ -21,7 +21,9 @@ from samestep.pipeline.rules import Rules
 from samestep.pipeline.salvage import salvage
 from samestep.pipeline.settings import Settings
 from samestep.pipeline.steps.run import TOTAL_VARIABLE
-from samestep.report.text import say
+from samestep.report.text import say, spelt
+from samestep.run import protection
+from samestep.run.job import Job
 from samestep.run.locks import lock_project
 
 # What Snakemake says however quiet it is told to be.
@@ -29,6 +31,9 @@ _CHATTER = (
     "Assuming unrestricted", "Building DAG", "Complete log", "Elapsed time", "Execute ",
     "Exiting because a job", "Select jobs", "Shutting down", "Using shell", "Will exit after",
 )  # fmt: skip
+
+# The rules that start the user's commands.
+_STARTING = ("run_side", "trace_case", "calibrate_case", "time_case")
 
 
 class Invocation:
@@ -58,6 +63,8 @@ class Invocation:
             lock_project(self._root / paths.LOCK)
             Path(paths.CLOSING).unlink(missing_ok=True)
             write_atomically(Path(paths.PROGRESS), "")
+            if any(job.rule.name in _STARTING for job in self._workflow.dag.needrun_jobs()):
+                self._name_protection()
         if self._involves("verify_case"):
             # Projects that ignore the other folders of results/ one by one do not name this one.
             write_atomically(Path(paths.STEPS, ".gitignore"), "*\n")
@@ -80,6 +87,16 @@ class Invocation:
             print(f"\n{closing.read_text()}", end="", flush=True)
             if failed:
                 sys.exit(EXIT_FAILED)
+
+    def _name_protection(self) -> None:
+        cases = self.rules.settings.request.cases
+        jobs = [(case.suite, side.job) for case in cases for side in case.sides if side.is_run]
+        waived = {suite for suite, job in jobs if protection.is_waived(job, self._root)}
+        if waived < {suite for suite, _ in jobs}:
+            line = protection.ON_CLUSTER if self._on_cluster else protection.in_force(Job([], 0), self._root)
+            say(spelt(line))
+        if waived:
+            say(spelt(f"{protection.WAIVED} That holds for {', '.join(sorted(waived))}."))
 
     def _involves(self, rule: str) -> bool:
         return any(job.rule.name == rule for job in self._workflow.dag.jobs)

@@ -6,11 +6,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from samestep.common import paths
+from samestep.common import paths, processes
 from samestep.records.status import diagnose
 from samestep.report.text import say
-from samestep.run import guard
-from samestep.run.execution import SCRATCH_PREFIX
+from samestep.run.execution import FOLDER_PREFIX
 from samestep.run.job import Job
 from samestep.run.launcher import launch
 from samestep.run.result import Run, not_started
@@ -22,15 +21,15 @@ CANCELLED_VARIABLE = "SAMESTEP_CANCELLED"
 @contextlib.contextmanager
 def cleaning_up(*logs: Path) -> Iterator[None]:
     """Wraps the jobs that write these logs, and ends any of their processes that outlives its guard."""
-    # Left by a kill. A rank that outlived it ends when its folder goes.
+    # Left by a kill of a job on several nodes. A rank that outlived it ends when its folder goes.
     for log in logs:
-        for scratch in log.parent.glob(f"{SCRATCH_PREFIX}{log.stem}.*"):
-            shutil.rmtree(scratch, ignore_errors=True)
-    guard.adopt_orphans()
+        for folder in log.parent.glob(f"{FOLDER_PREFIX}{log.stem}.*"):
+            shutil.rmtree(folder, ignore_errors=True)
+    processes.adopt_orphans()
     try:
         yield
     finally:
-        guard.kill_descendants()
+        processes.kill_descendants()
 
 
 def say_waiting() -> None:

@@ -9,6 +9,8 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.journal    in a run that is followed, a JSON line for each event
     PID.profile    in a run that is profiled, the first rank's trace
     PID.software   in a server, what it ran on; written at exit
+    PID.downloads  a JSON line for each body that it received over HTTP
+    PID.refusal    from the guard of a cluster's node: why it stopped the job, as a JSON string
 """
 
 import os
@@ -16,6 +18,7 @@ import os
 FOLDER_VARIABLE = "SAMESTEP_PROBE"
 SHIM_VARIABLE = "SAMESTEP_SHIM"
 IMPORT_SECONDS_VARIABLE = "SAMESTEP_IMPORT_SECONDS"
+GUARD_VARIABLE = "SAMESTEP_GUARD"
 SETTINGS = "settings.json"
 TOUCHED = ".touched"
 PROGRESS = ".progress"
@@ -24,6 +27,8 @@ GAVE_UP = ".gave-up"
 JOURNAL = ".journal"
 PROFILE = ".profile"
 SOFTWARE = ".software"
+DOWNLOADS = ".downloads"
+REFUSAL = ".refusal"
 NODE_VARIABLE = "PET_NODE_RANK"
 
 

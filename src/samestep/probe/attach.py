@@ -5,10 +5,11 @@ from __future__ import annotations
 import atexit
 import json
 import os
+import zlib
 from collections.abc import Callable
 from typing import Any
 
-from . import FOLDER_VARIABLE, SETTINGS, controls
+from . import FOLDER_VARIABLE, SETTINGS, controls, uploads
 from .patching import after_import, import_faster
 from .touched import Touched
 
@@ -21,15 +22,28 @@ def attach() -> None:
         settings = json.load(file)
     turns = settings["turns"]
     start = _taking_turns(settings["step"], **turns) if turns else _recording(folder, settings)
-    if settings["protection"]:
-        from .protection import protect
-
-        protect(**settings["protection"])
+    if not settings["serving"]:  # A server's clients send their requests as POSTs.
+        uploads.intercept()
+        after_import("http.client", lambda client: _spare_downloads(client, folder, settings["downloads"]))
+    after_import("torch", lambda _: _keep_kernels(settings["compilers"]))
     if settings["step"] != "process":
         for name in ("torch", "torch._dynamo", "torchvision"):
             import_faster(name)
     after_import("torch", start)
     controls.apply(**settings["controls"])
+
+
+def _spare_downloads(client: Any, folder: str, stores: list[str]) -> None:
+    from . import downloads
+
+    downloads.install(client, folder, stores)
+
+
+def _keep_kernels(caches: dict[str, str]) -> None:
+    """A cache that a wrapper or the script has chosen would be thrown away, and built again at each start."""
+    for variable, ours in caches.items():
+        if not (chosen := os.environ.get(variable, ours)).startswith(ours):
+            os.environ[variable] = f"{ours}-{zlib.crc32(os.fsencode(os.path.abspath(chosen))):08x}"
 
 
 def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:
@@ -67,7 +81,7 @@ def _observers(folder: str, settings: dict[str, Any]) -> list[Any]:
     if settings["follow"]:
         from .follow import hooks as following
 
-        return [following.install(folder, settings["follow"], settings["watched"]["shadow"])]
+        return [following.install(folder, settings["follow"])]
     rounding = Rounding(driven=bool(watch and watch["driven"]))
     if watch and watch["driven"]:
         hooks.step_despite_overflow()

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from . import PROGRESS, RESULT, controls, graphs, output_path, process, tensors
+from . import GUARD_VARIABLE, PROGRESS, RESULT, controls, graphs, output_path, process, tensors
 from .by_hand import ByHand
 from .clock import HostClock, clock_for
 from .gradients import Backward, aside
@@ -193,7 +193,7 @@ class Recorder:
             with contextlib.suppress(Exception):
                 stream.flush()
         self._write_result(stopped=True)
-        while os.path.isdir(self._folder):
+        while os.path.isdir(self._folder) and os.path.exists(f"/proc/{os.environ.get(GUARD_VARIABLE, '')}"):
             time.sleep(1)
         os._exit(1)
 

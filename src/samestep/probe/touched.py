@@ -23,8 +23,8 @@ _NOT_THE_JOBS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__
 class Touched:
     """Notes modules wherever they are, other files under `roots`, and the `forbidden` files in any case."""
 
-    def __init__(self, folder: str, roots: list[str], shadow: str, forbidden: list[str]) -> None:
-        self._folder, self._shadow, self._forbidden = folder, shadow, set(forbidden)
+    def __init__(self, folder: str, roots: list[str], forbidden: list[str]) -> None:
+        self._folder, self._forbidden = folder, set(forbidden)
         self._roots = tuple(os.path.join(root, "") for root in roots)
         self._seen: set[tuple[str, str]] = set()
 
@@ -71,14 +71,10 @@ class Touched:
         path = os.path.abspath(os.fsdecode(path))
         if self._forbidden and (real := os.path.realpath(path)) in self._forbidden:
             self._write(kind, real)
-        if path.startswith(self._shadow):  # The run's own output, which is no input.
-            if kind != "written":
-                return
-            path = path[len(self._shadow) :]
         inside = path + os.sep
         if inside.startswith(_NOT_THE_JOBS) or any(part in inside for part in _INSTALLED):
             return
-        if kind == "read" and ("written", path) in self._seen:
+        if kind == "read" and ("written", path) in self._seen:  # The run's own output is no input.
             return
         if kind == "module" or inside.startswith(self._roots):
             self._write(kind, path)

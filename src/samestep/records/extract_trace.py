@@ -20,8 +20,6 @@ def extract_trace(run: Run, steps: int) -> TraceResult:
     # Numbers that are not finite, and weights that never move, are for the comparison to find.
     if status not in ("ok", "nonfinite", "untrained"):
         details = [f"| {line}" for line in run["log_tail"][-5:]]
-        if any("Permission denied" in line for line in run["log_tail"]):
-            details.append("It may not change your files. Name any that it must write under `writable`.")
         return _obstacle(f"failed in open loop: {cause}", details)
     results = [trainer["result"] for trainer in run["trainers"]]
     first, *others = ranks = [result["trace"] for result in results]

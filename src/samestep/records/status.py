@@ -19,6 +19,7 @@ Status = Literal[
     "unreadable",
     "skipped",
     "cancelled",
+    "refused",
 ]
 STATUS_WORDS: dict[Status, str] = {
     "ok": "ok",
@@ -34,6 +35,7 @@ STATUS_WORDS: dict[Status, str] = {
     "unreadable": "could not be read",
     "skipped": "was skipped",
     "cancelled": "was cancelled",
+    "refused": "was stopped by protection",
 }
 _STEPS = {
     "optimizer": "an update of its weights",
@@ -47,7 +49,7 @@ def diagnose(run: Run, steps: int) -> tuple[Status, str]:
     trainers = run["trainers"]
     done = min((trainer["steps"] for trainer in trainers), default=0)
     if run["status"] != "completed":
-        counted = run["step"] != "process" and run["status"] not in ("skipped", "cancelled")
+        counted = run["step"] != "process" and run["status"] not in ("skipped", "cancelled", "refused")
         progress = f" (after {done} of {steps} steps)" if counted else ""
         return cast(Status, run["status"]), run["cause"] + progress
     if run["served"] is not None:

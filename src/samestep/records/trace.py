@@ -135,6 +135,8 @@ class TracePair(Stored):
     """These two say which remedies the runs in open loop needed."""
     followed: Followed | None = None
     work: tuple[Work | None, Work | None] | None = None
+    refusal: str = ""
+    """Why protection stopped one of these runs. None of them then counts."""
 
 
 class Calibrated(Stored):

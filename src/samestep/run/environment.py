@@ -7,11 +7,10 @@ import os
 import shlex
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from samestep import probe
-from samestep.run import nodes
+from samestep.run import caches, nodes
 from samestep.run.job import Job
 
 BOOT_FOLDER = Path(probe.__file__).parent / "boot"
@@ -52,11 +51,6 @@ def user_name() -> str:
         return f"uid_{os.getuid()}"
 
 
-def compile_cache() -> str:
-    """The folder in which torch.compile keeps its results by default."""
-    return f"{tempfile.gettempdir()}/torchinductor_{user_name()}"
-
-
 def influential_variables() -> dict[str, str]:
     """The inherited variables that can change what torch computes, or how fast."""
     return {
@@ -68,7 +62,7 @@ def influential_variables() -> dict[str, str]:
 
 def read_on_import(name: str) -> bool:
     """Whether a variable can take effect when Python starts or torch is imported."""
-    if name == "PYTHONPATH" or name.endswith("_CACHE_DIR"):
+    if name == "PYTHONPATH" or name.endswith("_CACHE_DIR") or name in caches.COMPILERS:
         return False
     return name in _THREAD_VARIABLES or name.startswith((*_INFLUENTIAL_PREFIXES, "PYTHON", "NPY_"))
 
@@ -88,28 +82,22 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     if job.device == "cpu":
         env["CUDA_VISIBLE_DEVICES"] = ""
     env |= job.env
-    if job.alteration:
-        cache = f"{compile_cache()}_{job.alteration}"
-        env |= {"TORCHINDUCTOR_CACHE_DIR": cache, "TRITON_CACHE_DIR": f"{cache}/triton"}
     if job.visible_devices is not None:
         env["CUDA_VISIBLE_DEVICES"] = job.visible_devices
     if job.topology:
         env |= nodes.torchrun_settings(job)
     python = interpreter(job.python, root)
+    env |= caches.for_compilers(job, python, root / job.cwd, env)
     (shims := probe_folder / "bin").mkdir()
     for name, arguments in SHIMS.items():
-        write_shim(shims / name, f"{_ATTACH} {probe.SHIM_VARIABLE}=1", [python, *arguments])
+        command = shlex.join([python, *arguments])
+        (shims / name).write_text(f'#!/bin/sh\n{_ATTACH} {probe.SHIM_VARIABLE}=1\nexec {command} "$@"\n')
+        (shims / name).chmod(0o755)
     env["PATH"] = os.pathsep.join([str(shims), os.path.dirname(python), env.get("PATH", os.defpath)])
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get("PYTHONPATH")]))
     env["PWD"] = os.path.abspath(root / job.cwd)
     env[probe.FOLDER_VARIABLE] = str(probe_folder)
     return env
-
-
-def write_shim(file: Path, prelude: str, command: list[str]) -> None:
-    """Writes a program that runs the shell code `prelude`, and then `command` with its arguments."""
-    file.write_text(f'#!/bin/sh\n{prelude}\nexec {shlex.join(command)} "$@"\n')
-    file.chmod(0o755)
 
 
 @functools.cache

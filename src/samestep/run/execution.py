@@ -3,10 +3,6 @@
 import contextlib
 import dataclasses
 import json
-import re
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,42 +10,49 @@ from pathlib import Path
 from typing import Any
 
 from samestep import probe
-from samestep.run import dependencies, ending, guard, isolation, nodes, protection, sharing
+from samestep.probe import written
+from samestep.protection.plan import Plan
+from samestep.run import (
+    caches,
+    dependencies,
+    ending,
+    isolation,
+    keeping,
+    node_guard,
+    nodes,
+    protection,
+    sharing,
+)
 from samestep.run.environment import job_environment
+from samestep.run.guarded import Guarded
 from samestep.run.job import Job
 from samestep.run.privacy import Scrubber
 from samestep.run.probe_output import ProbeOutput
 
-SCRATCH_PREFIX = ".probe-"
-_REFUSED_WRITE = re.compile(r"permission denied|unable to open database|readonly database", re.IGNORECASE)
-_MISSING_FILE = re.compile(r"no such file|does not exist|not found|failed to open", re.IGNORECASE)
+FOLDER_PREFIX = ".probe-"
+
+
+class StartAgainError(Exception):
+    """The job must start again, because it needs the other method of protection."""
 
 
 class Execution:
-    guard: subprocess.Popen[bytes] | sharing.Forked
+    guard: Guarded
 
     def __init__(self, job: Job, root: Path, log: Path, folder: Path, scratch: Path) -> None:
         self.job, self.root, self.log, self.folder, self.scratch = job, root, log, folder, scratch
         self.output = ProbeOutput(folder, job.nodes)
         self.isolation = isolation.prepare(job, root)
         self.env = job_environment(job, root, folder)
-        # The guard deletes `scratch` when the job ends, and other nodes cannot see it.
-        is_read_later = job.kept or job.step == "process" or job.nodes > 1
-        self.shadow = (folder if is_read_later else scratch).resolve() / "shadow"
-        ours = [folder, log, *([Path(job.follow.keep_in)] if job.follow and job.follow.keep_in else [])]
-        self._writable = protection.protect(job, root / job.cwd, self.env, scratch, ours)
-        if job.follow and job.follow.start_from:
-            shutil.copytree(job.follow.start_from, self.shadow, symlinks=True)
-        if job.step == "process":
-            protection.shim_text_tools(folder / "bin", self.shadow, self.env["PATH"])
+        self.env |= protection.trackers_off(self.env, folder)
         self.scrubber = Scrubber(job, root, self.env)
-        self.running = False
+        self._has_started = False
         self.ended: dict[str, Any] = {}
-        """The exit code, time and memory, after `stop`. Empty unless the command had ended by itself."""
+        """After `stop`, what the guard said. It has an exit code only if the command had ended by itself."""
 
     def start(self, lock: int, turns: dict[str, Any] | None = None, strict: bool = True) -> None:
         """With `strict`, a deterministic job fails at an operation that has no deterministic kernel."""
-        job, shadow, roots = self.job, str(self.shadow), dependencies.roots(self.job, self.root)
+        job, roots = self.job, dependencies.roots(self.job, self.root)
         controls = {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout}
         controls |= {
             "remedies": job.remedies,
@@ -57,68 +60,66 @@ class Execution:
             "wide": any(each and each.wide for each in (job.watch, job.follow)),
         }
         forbidden = sorted(self.isolation.forbidden) if self.isolation else []
-        # A server's clients send their requests as POSTs.
-        protected = {"shadow": shadow, "writable": self._writable, "may_upload": job.serving}
         settings = {
             "step": job.step,
             "steps": job.steps,
-            "watched": {"roots": roots, "shadow": shadow, "forbidden": forbidden},
+            "watched": {"roots": roots, "forbidden": forbidden},
             "controls": {**controls, "cache_tag": job.alteration},
             "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
             "watch": job.watch and dataclasses.asdict(job.watch),
             "follow": job.follow and dataclasses.asdict(job.follow),
             "profiling": job.profiling and dataclasses.asdict(job.profiling),
-            "protection": protected if self._writable else None,
+            "compilers": {name: self.env[name] for name in caches.COMPILERS},
+            "downloads": keeping.download_stores(),
             "turns": turns,
             "serving": job.serving,
         }
         (self.folder / probe.SETTINGS).write_text(json.dumps(settings))
-        rules = self.isolation and self.isolation.rules(self._writable)
+        plan = protection.plan_for(job, self.root, self.env, self.folder, self.scratch)
+        plan["forbidden"] = forbidden
+        if job.is_spread:
+            (self.folder / node_guard.PLAN).write_text(json.dumps(plan))
+            # This guard runs only srun.
+            plan = Plan(**plan | {"methods": ["none"], "forbidden": [], "start_from": None})
         self._oom_kills = ending.oom_kills()
         with self.log.open("wb") as output:
             # The guard shares the machine lock, so that it is held until the last process is gone.
-            self.guard = sharing.fork_guard(job, self.env, output.fileno(), lock) or subprocess.Popen(
-                [sys.executable, "-I", "-S", guard.__file__],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=output,
-                start_new_session=True,
-                pass_fds=[lock],
-            )
-        self.running, self.started = True, time.monotonic()  # A shared import is no job's own start-up.
-        command = {"args": nodes.command(job), "cwd": str(self.root / job.cwd), "env": self.env}
-        request = {**command, "scratch": str(self.scratch), "landlock": rules}
-        assert self.guard.stdin is not None
-        self.guard.stdin.write(json.dumps(request).encode() + b"\n")
-        self.guard.stdin.flush()
+            forked = sharing.fork_guard(job, self.env, output.fileno(), lock)
+            self.guard = forked or Guarded.afresh(output.fileno(), [lock])
+        self._has_started, self.started = True, time.monotonic()  # A shared import is no job's own start-up.
+        command = {"args": nodes.command(job, self.folder), "cwd": str(self.root / job.cwd), "env": self.env}
+        self.guard.start({**command, "protection": plan})
 
     def stop(self) -> None:
         """Returns when all its processes are gone."""
-        if self.running:
-            self.running = False
-            reply, _ = self.guard.communicate()
-            if reply or self.guard.returncode:
-                self.ended = json.loads(reply) if reply else {"exit_code": self.guard.returncode}
+        if self._has_started:
+            self.ended = self.guard.stop()
+
+    def close(self) -> None:
+        """Keeps what it downloaded, and deletes all else that it wrote."""
+        if self._has_started:
+            try:
+                self.stop()
+                keeping.keep_downloads(self.output.downloads(), written.files(str(self.folder)), self.env)
+            finally:
+                self.guard.close()
 
     def failure(self) -> tuple[str, str] | None:
-        """The status and the cause, if the command ended with an error or was refused today's code."""
+        """The status and the cause, if the command ended with an error, or was refused what it needs."""
+        refusal = self.ended.get("refusal") or self.output.refusal()
+        gap = refusal if self.ended.get("is_gap") else None
+        if gap and protection.turn_to_redirection(self.job, self.root, gap):
+            raise StartAgainError
         lines = ending.last_lines(self.log)
+        is_unwatched = self.ended.get("method") == "overlay" and not self.ended["is_watched"]
+        if refusal := refusal or protection.printed_refusal(lines, not is_unwatched):
+            return "refused", self.scrubber.text(refusal)
         if self.isolation and (cause := self.isolation.refusal(lines)):
             return "misplaced", self.quote(cause)
         if not (code := self.ended.get("exit_code")):
             return None
         status, cause = ending.explain_failure(code, lines, ending.oom_kills() > self._oom_kills)
-        tail = lines[-ending.TAIL_LINES :]
-        if any(map(_REFUSED_WRITE.search, tail)):
-            return status, f"{self.quote(cause)}. If it must write a file, name the folder under `writable`"
-        if self._names_own_file("\n".join(filter(_MISSING_FILE.search, tail))):
-            hint = "Only Python sees what a run writes, unless the folder is named under `writable`"
-            return status, f"{self.quote(cause)}. {hint}"
         return status, self.quote(cause)
-
-    def _names_own_file(self, text: str) -> bool:
-        """By name alone, since the run may have moved the file's folder."""
-        return any(kind == "written" and Path(path).name in text for kind, path in self.output.touched())
 
     def log_tail(self) -> list[str]:
         return [self.quote(line) for line in ending.last_lines(self.log)[-ending.TAIL_LINES :]]
@@ -132,13 +133,13 @@ def prepared(job: Job, root: Path, log: Path) -> Iterator[Execution]:
     """An execution that is ready to start, and is stopped on exit. The job's output goes to `log`."""
     root, log = root.resolve(), log.absolute()
     log.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{log.stem}.", dir=log.parent) as folder,
-        # Not beside the log: it is the job's TMPDIR, and the path of a socket in it must be short.
-        tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True) as scratch,
-    ):
-        execution = Execution(job, root, log, Path(folder), Path(scratch))
-        try:
-            yield execution
-        finally:
-            execution.stop()
+    with contextlib.ExitStack() as stack:
+        # Not beside the log, which the job may delete. And the path of a socket in it must be short.
+        made = tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True)
+        scratch = Path(stack.enter_context(made)).resolve()
+        if job.is_spread:  # The other nodes see only the project's disk.
+            made = tempfile.TemporaryDirectory(None, f"{FOLDER_PREFIX}{log.stem}.", log.parent, True)
+            folder = Path(stack.enter_context(made)).resolve()
+        else:
+            (folder := scratch / "probe").mkdir()
+        yield stack.enter_context(contextlib.closing(Execution(job, root, log, folder, scratch)))

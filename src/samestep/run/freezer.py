@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from samestep.run.guard import descendants
+from samestep.common.processes import descendants
 
 
 class Freezer:

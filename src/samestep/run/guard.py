@@ -1,161 +1,157 @@
-"""The parent of a job: ends every process below it once the job or the launcher is gone.
+"""The parent of a job: protects the user's files from it, and ends every process below it in the end.
 
-It runs as a script, in a session of its own, so that it outlives a kill of the workflow's process group.
-It reads the command as one JSON line, takes the end of its input as the order to stop, and prints a JSON
-line if the command ends by itself. The job's output goes to the guard's standard error.
+It runs in a session of its own, so that it outlives a kill of the workflow's process group. It talks with
+the launcher through its standard streams:
+
+    1. It reads the request: its length, and then JSON.
+    2. It runs the job until that ends, or until anything more can be read. The job's output goes to its own
+       standard error.
+    3. When no process of the job is left, it prints a JSON line on how the job ended.
+    4. At the end of its input it deletes all that the job wrote, and exits.
 """
 
 import contextlib
 import ctypes
-import functools
-import importlib
 import json
 import os
 import resource
 import select
-import shutil
 import signal
-import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
+from samestep import probe
+from samestep.common.processes import adopt_orphans, kill_descendants
+from samestep.probe import written
+from samestep.protection.plan import OverlayGapError, RefusalError
+from samestep.protection.start import Protection
+
+Request = dict[str, Any]
+"""The job's `args`, `cwd` and `env`, and the `protection` that it gets."""
 _PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
-_PR_GET_CHILD_SUBREAPER = 37
-_START_TIME = 19
+_LENGTH_BYTES = 8
+_CHECK_SECONDS = 0.25
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-_libc = ctypes.CDLL(None)
 
 
-def adopt_orphans() -> None:
-    """Keep descendants below this process even when their parents die, as torchrun's ranks need."""
-    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def encoded(request: Request) -> bytes:
+    content = json.dumps(request).encode()
+    return len(content).to_bytes(_LENGTH_BYTES) + content
 
 
-@contextlib.contextmanager
-def disowning() -> Iterator[None]:
-    """An orphan made meanwhile is not adopted, and so outlives `kill_descendants`."""
-    adopting = ctypes.c_int()
-    _libc.prctl(_PR_GET_CHILD_SUBREAPER, ctypes.byref(adopting), 0, 0, 0)
-    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+def read_request() -> Request:
+    """Reads no further, because what follows is the order to stop."""
+    request: Request = json.loads(_read(int.from_bytes(_read(_LENGTH_BYTES))))
+    return request
+
+
+def _read(size: int) -> bytes:
+    content = b""
+    while len(content) < size:
+        content += os.read(0, size - len(content)) or os._exit(0)
+    return content
+
+
+def fork_job(request: Request, report: Callable[[dict[str, Any]], int]) -> None:
+    """Returns only in the job's process. `report` gets how the job ended, and gives the exit code."""
+    adopt_orphans()
+    protection, guard, code = Protection(request["protection"]), os.getpid(), 1
+    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     try:
-        yield
+        try:
+            if not (pid := protection.fork(lambda: os.write(wake, b"."))):
+                os.close(woken)
+                os.close(wake)
+                return _become_job(request, protection, guard)
+            ending = _wait_for_job(pid, protection, woken, wake, request["protection"]["probe"])
+        except RefusalError as refusal:
+            ending = {"refusal": str(refusal), "is_gap": isinstance(refusal, OverlayGapError)}
+        finally:
+            if os.getpid() == guard:
+                for number in _ENDING_SIGNALS:
+                    signal.signal(number, signal.SIG_IGN)
+                kill_descendants()
+                protection.stop()
+        how = {name: getattr(protection, name) for name in ("method", "obstacles", "is_watched")}
+        code = report(ending | how)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        if os.getpid() != guard:
+            os._exit(1)
     finally:
-        _libc.prctl(_PR_SET_CHILD_SUBREAPER, adopting.value, 0, 0, 0)
+        if os.getpid() == guard:
+            protection.scratch.delete()  # It can hold whole checkpoints, and the launcher may be gone.
+            os._exit(code)
 
 
-def process_status(pid: int | str) -> list[bytes]:
-    """The fields of /proc/PID/stat from the state on, or none if the process is gone."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].split()
-    except OSError:
-        return []
+def report_to_launcher(ending: dict[str, Any]) -> int:
+    with contextlib.suppress(BrokenPipeError):
+        os.write(1, json.dumps(ending).encode() + b"\n")
+    while os.read(0, 4096):
+        pass
+    return 0
 
 
-def identity(pid: int) -> str | None:
-    """The id and start time of a live process, or None. The id alone could be reused."""
-    status = process_status(pid)
-    return f"{pid}:{int(status[_START_TIME])}" if status and status[0] not in b"ZX" else None
-
-
-def is_alive(known: str) -> bool:
-    return identity(int(known.partition(":")[0])) == known
-
-
-def descendants(ancestor: int) -> list[int]:
-    """Parents come before their children."""
-    children: dict[int, list[int]] = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        if status := process_status(name):
-            children.setdefault(int(status[1]), []).append(int(name))
-    found = [ancestor]
-    for pid in found:
-        found += children.pop(pid, [])
-    return found[1:]
-
-
-def kill_descendants() -> None:
-    # Parents first, so that none reacts to a child's death. Repeated, because one may fork meanwhile.
-    while pids := descendants(os.getpid()):
-        killed = False
-        for pid in pids:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, signal.SIGKILL)
-                killed = True
-        with contextlib.suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
-        if not killed:
-            return
-        time.sleep(0.01)
-
-
-def prepare_job(restrict: Callable[..., None], rules: dict[str, list[str]] | None) -> None:
+def _become_job(request: Request, protection: Protection, guard: int) -> None:
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(2, 1)
     os.setpgid(0, 0)
-    _libc.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
     # When memory runs out the kernel should take the job, not the workflow.
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
-    if rules:
-        restrict(**rules)
+    request["env"] |= protection.variables | {probe.GUARD_VARIABLE: str(guard)}
+    if saved := request["protection"]["start_from"]:
+        written.restore(saved)
+    try:
+        os.chdir(request["cwd"])  # Only now does that path lead into the overlay.
+    except OSError as error:
+        _cannot_start(request["cwd"], error)
 
 
-def supervise(start: Callable[[], int], scratch: str) -> None:
-    """`start` gives the job's process id. It returns when no process of the job is left."""
-    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+def execute(request: Request) -> None:
+    """Turns the job's process into its command. Without a command, protection is only being tried."""
+    if not request["args"]:
+        os._exit(0)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+        signal.signal(number, signal.SIG_DFL)
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            os.set_inheritable(int(name), int(name) < 3)
+    try:
+        os.execvpe(request["args"][0], request["args"], request["env"])
+    except OSError as error:
+        _cannot_start(request["args"][0], error)
+
+
+def _cannot_start(name: str, error: OSError) -> None:
+    os.write(2, os.fsencode(f"cannot start {name}: {error.strerror}\n"))
+    os._exit(127)
+
+
+def _wait_for_job(pid: int, protection: Protection, woken: int, wake: int, folder: str) -> dict[str, Any]:
+    """How it ended. Empty if the launcher asked to stop it first, or has deleted the probe's folder."""
+    began = time.monotonic()
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     for number in _ENDING_SIGNALS:
         signal.signal(number, lambda *_: sys.exit(1))
-    try:
-        if ending := _wait_for_job(start, woken):
-            os.write(1, json.dumps(ending).encode() + b"\n")
-    finally:
-        for number in _ENDING_SIGNALS:
-            signal.signal(number, signal.SIG_IGN)
-        kill_descendants()
-        # It can hold whole checkpoints, and the launcher may have been killed.
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _wait_for_job(start: Callable[[], int], woken: int) -> dict[str, Any] | None:
-    """Starts the job and returns how it ended, or None if the launcher asked to stop it first."""
-    began = time.monotonic()
-    try:
-        pid = start()
-    except OSError as error:
-        print(f"cannot start {error.filename}: {error.strerror}", file=sys.stderr)
-        return {"exit_code": 127}
     while not (ended := os.waitpid(pid, os.WNOHANG))[0]:
-        if 0 in select.select([0, woken], [], [])[0]:
-            return None
-        os.read(woken, 4096)
+        ready = select.select([0, woken], [], [], _CHECK_SECONDS)[0]
+        if not os.path.isdir(folder):
+            return {}
+        protection.check()
+        if 0 in ready:
+            return {}
+        if ready:
+            os.read(woken, 4096)
+    seconds = time.monotonic() - began
+    protection.check()
     return {
         "exit_code": os.waitstatus_to_exitcode(ended[1]),
-        "seconds": time.monotonic() - began,
+        "seconds": seconds,
         "resident_bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024,
     }
-
-
-def _main() -> None:
-    adopt_orphans()
-    if not (line := sys.stdin.readline()):
-        return
-    request, started = json.loads(line), []
-    scratch, rules = request.pop("scratch"), request.pop("landlock")
-    sys.path.append(os.path.join(os.path.dirname(__file__), "../probe/protection"))
-    prepare = functools.partial(prepare_job, importlib.import_module("landlock").restrict, rules)
-
-    def start() -> int:
-        # Kept, or Popen would collect the exit status itself.
-        started.append(subprocess.Popen(**request, stdin=subprocess.DEVNULL, stdout=2, preexec_fn=prepare))
-        return started[0].pid
-
-    supervise(start, scratch)
-
-
-if __name__ == "__main__":
-    _main()

@@ -4,7 +4,6 @@ import builtins
 import contextlib
 import gc
 import importlib
-import json
 import os
 import random
 import runpy
@@ -16,15 +15,14 @@ import sys
 import tempfile
 import time
 import types
-from typing import Any
 
 from samestep import probe
-from samestep.probe.protection import landlock
+from samestep.common.processes import is_alive
 from samestep.run import guard
 from samestep.run.environment import BOOT_FOLDER, SHIMS
+from samestep.run.guard import Request
 from samestep.run.sharing import same_user
 
-Request = dict[str, Any]
 _padding: list[bytes] = []
 
 
@@ -45,7 +43,7 @@ def _import() -> dict[str, str]:
 def _serve(listener: socket.socket, owner: str) -> Request:
     """Returns only in a job's process."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    while guard.is_alive(owner):
+    while is_alive(owner):
         if select.select([listener], [], [], 0.2)[0]:
             connection = listener.accept()[0]
             if same_user(connection) and not os.fork():
@@ -58,27 +56,14 @@ def _serve(listener: socket.socket, owner: str) -> Request:
 def _become_guard(connection: socket.socket) -> Request:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
-    guard.adopt_orphans()
     *streams, lock = socket.recv_fds(connection, 1, 4)[1]
     for target, descriptor in enumerate(streams):
         os.dup2(descriptor, target)
         os.close(descriptor)
     connection.sendall(struct.pack("i", os.getpid()))
-    with open(0, closefd=False) as orders:
-        request: Request = json.loads(orders.readline())
-    if pid := os.fork():
-        try:
-            guard.supervise(lambda: pid, request["scratch"])
-            os.close(lock)
-            connection.sendall(b".")
-        finally:
-            os._exit(0)
+    guard.fork_job(request := guard.read_request(), guard.report_to_launcher)
     connection.close()
     os.close(lock)
-    with open(os.devnull) as nothing:
-        os.dup2(nothing.fileno(), 0)
-    os.dup2(2, 1)
-    guard.prepare_job(landlock.restrict, request["landlock"])
     return request
 
 
@@ -86,7 +71,6 @@ def _run(request: Request, imported_variables: dict[str, str]) -> None:
     """Runs the job's script or module in this process, as the launcher's `python` would."""
     program, *arguments = request["args"]
     words, env = [*SHIMS[program], *arguments], request["env"]
-    os.chdir(request["cwd"])
     is_module = words[:1] == ["-m"] and len(words) > 1
     first = os.getcwd() if is_module else os.path.dirname(os.path.realpath(words[0] if words else ""))
     folders = [first, *map(os.path.abspath, env["PYTHONPATH"].split(os.pathsep))]
@@ -94,7 +78,7 @@ def _run(request: Request, imported_variables: dict[str, str]) -> None:
     folders = [each for each in folders if each != str(BOOT_FOLDER)]
     is_code = is_module or (words and os.path.isfile(words[0]))
     if not has_this_probe or not is_code or any(map(_shadows_an_import, folders)):
-        os.execvpe(program, request["args"], env)
+        guard.execute(request)
     os.environ.clear()
     os.environ.update(imported_variables | env | {probe.SHIM_VARIABLE: "1"})
     sys.path[:1], sys.argv = folders, words[is_module:]

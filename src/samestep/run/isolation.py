@@ -1,7 +1,7 @@
 """Keeps a run of an old commit from using today's code, with which it would match the candidate.
 
-The kernel refuses the whole command those files, and any write to the linked data. The probe's notes are a
-second check, and the only one where the kernel has no Landlock.
+The kernel refuses the whole command those files. The probe's notes are a second check, and the only one
+where the kernel has no Landlock.
 """
 
 import filecmp
@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from samestep.common import git
-from samestep.probe.protection import landlock
+from samestep.protection import landlock
 from samestep.run import checkouts
 from samestep.run.dependencies import is_generated
 from samestep.run.environment import BOOT_FOLDER, SHIMS, interpreter
@@ -41,13 +41,6 @@ class Isolation:
         self.forbidden = {path for path in map(os.path.realpath, files) if not path.startswith(probe)}
         """The real paths of today's code, and of tracked files that have changed since the commit."""
 
-    def rules(self, writable: list[str]) -> dict[str, list[str]]:
-        """The arguments for landlock.restrict."""
-        return {
-            "writable": [*writable, *landlock.everything_but(self._data)],
-            "readable": landlock.everything_but(self.forbidden),
-        }
-
     def refusal(self, output: list[str]) -> str | None:
         """The cause, if the job printed that the kernel refused it a forbidden file."""
         for line in (line for line in output if "Permission denied" in line):
@@ -64,8 +57,7 @@ class Isolation:
         job = self._job
         # A script can start a Python that has no probe. Steps and losses come only from one that has it.
         unwatched = job.step == "process" and not (touched and job.argv[0] in SHIMS)
-        is_enforced = landlock.is_usable() and not (job.on_cluster and job.nodes > 1)
-        if unwatched and self.forbidden and not is_enforced:
+        if unwatched and self.forbidden and not landlock.is_usable():
             return (
                 f"{self._meant}, and without Landlock nothing keeps its command from the working tree's "
                 "code. Start the command with `python` or `torchrun`"

@@ -119,7 +119,7 @@ class Job:
     follow: Follow | None = None
     profiling: Profiling | None = None
     writable: list[str] = field(default_factory=list)
-    """The paths that it may change. Every job is kept from writing others, and from reporting to trackers."""
+    """The paths that it may change. What it writes elsewhere is thrown away."""
     kept: list[str] = field(default_factory=list)
     """Glob patterns, relative to the project, of the files that an ordinary run writes despite protection."""
     step: StepKind | Literal["auto"] = "optimizer"
@@ -143,6 +143,11 @@ class Job:
     @property
     def nodes(self) -> int:
         return self.topology.nodes if self.topology else 1
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether it runs on several machines."""
+        return self.on_cluster and self.nodes > 1
 
     @property
     def is_traced(self) -> bool:

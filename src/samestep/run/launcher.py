@@ -12,9 +12,10 @@ from typing import Any
 
 from samestep import probe
 from samestep.common.files import write_atomically
-from samestep.run import dependencies, ending, gpus, protection
+from samestep.probe import written
+from samestep.run import dependencies, ending, gpus, keeping
 from samestep.run.environment import interpreter
-from samestep.run.execution import Execution, prepared
+from samestep.run.execution import Execution, StartAgainError, prepared
 from samestep.run.fingerprint import fingerprint, git_state
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
@@ -36,6 +37,13 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
 
 
 def _launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict: bool) -> Run:
+    try:
+        return _launch_once(job, root, log, on_wait, strict)
+    except StartAgainError:
+        return _launch_once(job, root, log, on_wait, strict)
+
+
+def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict: bool) -> Run:
     with (
         machine_lock(job.timed, on_wait) as lock,
         gpus.claimed(job, on_wait) as cards,
@@ -44,14 +52,14 @@ def _launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict
         root, output = execution.root, execution.output
         git = git_state(root / job.cwd)
         # The sampler cannot see the ranks on a cluster's other nodes.
-        sampler = Sampler(cards) if job.timed and not (job.on_cluster and job.nodes > 1) else None
+        sampler = Sampler(cards) if job.timed and not job.is_spread else None
         started_at = datetime.now(UTC)
         execution.start(lock, strict=strict)
         _wait(execution, output, sampler)
 
         seconds, trainers, touched = time.monotonic() - execution.started, output.trainers(), output.touched()
         status, cause = execution.failure() or ("completed", "")
-        if not execution.ended and not output.all_stopped():
+        if status != "refused" and "exit_code" not in execution.ended and not output.all_stopped():
             status, cause = "timeout", f"killed at its time limit of {job.timeout:g} s"
         results = [trainer["result"] for trainer in trainers if trainer["result"]]
         described = results or output.software()[:1]
@@ -59,10 +67,8 @@ def _launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict
         unmet = _unmet_demand(job, root, described, len(trainers), served)
         if execution.isolation:
             unmet = unmet or execution.isolation.breach(touched)
-        if job.step == "process":
-            unmet = unmet or protection.stale_output(log, execution.shadow)
-        if job.kept and not job.is_traced:
-            protection.keep_files(job.kept, root, execution.shadow)
+        if job.kept and not job.is_traced and status != "refused":
+            keeping.keep_logs(job.kept, root, written.files(str(execution.folder)))
         if job.profiling and job.profiling.keep_as and (trace := output.profile()):
             write_atomically(root / job.profiling.keep_as, gzip.compress(trace, 1))
         if status == "completed" and unmet:
@@ -122,12 +128,12 @@ def _unmet_demand(
 
 def _wait(execution: Execution, output: ProbeOutput, sampler: Sampler | None) -> None:
     """Waits until the command ends, its steps are done, or its time is up."""
-    while execution.guard.poll() is None and time.monotonic() < execution.started + execution.job.timeout:
+    while not execution.guard.has_ended(0) and time.monotonic() < execution.started + execution.job.timeout:
         stopped = output.all_stopped()
         if sampler:
             sampler.sample(execution.guard.pid)
         # Also after the last step: a `| tee` needs a moment to pass on the last lines.
-        time.sleep(_POLL_SECONDS)
+        execution.guard.has_ended(_POLL_SECONDS)
         if stopped:
             break
     execution.stop()

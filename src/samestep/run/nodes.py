@@ -6,28 +6,28 @@ from pathlib import Path
 
 from samestep import probe
 from samestep.run import gpus
+from samestep.run.guarded import GUARD_COMMAND
 from samestep.run.job import Job
 
-# A protected job's temporary folder was made on the first node only.
-_ON_EACH_NODE = f'export {probe.NODE_VARIABLE}="$SLURM_NODEID"; mkdir -p "${{TMPDIR:-/tmp}}"; exec "$@"'
+_ON_EACH_NODE = f'export {probe.NODE_VARIABLE}="$SLURM_NODEID"; exec "$@"'
 
 
 def torchrun_settings(job: Job) -> dict[str, str]:
     """The ranks meet at the node that launches them, which is the first of a SLURM allocation."""
     assert job.topology
-    spread = job.on_cluster and job.nodes > 1
     with socket.socket() as unused:
-        unused.bind(("" if spread else "127.0.0.1", 0))
+        unused.bind(("" if job.is_spread else "127.0.0.1", 0))
         port = unused.getsockname()[1]
     return {
         "PET_NNODES": str(job.nodes),
         "PET_NPROC_PER_NODE": str(job.topology.processes),
-        "PET_MASTER_ADDR": socket.gethostname() if spread else "127.0.0.1",
+        "PET_MASTER_ADDR": socket.gethostname() if job.is_spread else "127.0.0.1",
         "PET_MASTER_PORT": str(port),
     }
 
 
-def command(job: Job) -> list[str]:
+def command(job: Job, folder: Path) -> list[str]:
+    """`folder` is the probe's. On a cluster, each node starts a guard of its own."""
     if job.nodes == 1:
         return job.argv
     if not job.on_cluster:
@@ -36,7 +36,8 @@ def command(job: Job) -> list[str]:
     cpus = job.topology.processes * (job.threads or 1)
     sizes = [f"--nodes={job.nodes}", f"--ntasks={job.nodes}", f"--cpus-per-task={cpus}"]
     srun = ["srun", *sizes, "--kill-on-bad-exit=1", "--export=ALL"]
-    return [*srun, "sh", "-c", f"{_own_gpus(job)}; {_ON_EACH_NODE}", "sh", *job.argv]
+    guarded = [*GUARD_COMMAND, str(folder), *job.argv]
+    return [*srun, "sh", "-c", f"{_own_gpus(job)}; {_ON_EACH_NODE}", "sh", *guarded]
 
 
 def _own_gpus(job: Job) -> str:

@@ -13,6 +13,7 @@ from typing import Literal, NoReturn
 
 from samestep.probe.cores import on_core
 from samestep.run import gpus, memory, pacing, timed_jobs
+from samestep.run.execution import StartAgainError
 from samestep.run.job import Job, StepKind
 from samestep.run.pair import Pair
 from samestep.run.telemetry import Sampler
@@ -61,11 +62,11 @@ class Pairing:
             try:
                 with contextlib.ExitStack() as self._alive:
                     pair = self._in_turns() if self.method == "turns" else self._one_after_the_other()
-            except _RestartPair:
+            except (_RestartPair, StartAgainError):
                 continue
             except SideError as error:
                 # A script may fail only because torch was imported before it.
-                if not self.forks or self._warmups or error.status == "timeout":
+                if not self.forks or self._warmups or error.status in ("timeout", "refused"):
                     raise
                 self.forks = False
                 continue
@@ -87,7 +88,7 @@ class Pairing:
             try:
                 processes += self._start([1])
             except SideError as error:
-                if self.forks:
+                if self.forks or error.status == "refused":
                     raise
                 self._give_up_turns(f"the candidate does not run beside the reference ({error.cause})")
         processes.sort(key=lambda process: process.side)

@@ -51,9 +51,18 @@ class ProbeOutput:
         return next(iter(self._contents(probe.PROFILE)), None)
 
     def touched(self) -> set[tuple[str, str]]:
+        return {(kind, path) for kind, path in self._lines(probe.TOUCHED)}
+
+    def downloads(self) -> list[dict[str, Any]]:
+        return self._lines(probe.DOWNLOADS)
+
+    def refusal(self) -> str | None:
+        """Why the guard of one of a cluster job's nodes stopped it."""
+        return next(map(json.loads, self._contents(probe.REFUSAL)), None)
+
+    def _lines(self, suffix: str) -> list[Any]:
         # What follows the last newline was cut short by the kill.
-        lines = (line for log in self._contents(probe.TOUCHED) for line in log.split(b"\n")[:-1])
-        return {(kind, path) for kind, path in map(json.loads, lines)}
+        return [json.loads(line) for log in self._contents(suffix) for line in log.split(b"\n")[:-1]]
 
     def _contents(self, suffix: str) -> list[bytes]:
         """Each process's file of that kind. One that a kill left empty is skipped."""

@@ -1,18 +1,17 @@
-"""The launcher's part of protection: what a job may write, and what becomes of its other writes.
+"""The launcher's part of protection: what a job may write, by which method, and what the user is told."""
 
-The probe sends those to the shadow, a folder in which the copy of /a/b is SHADOW/a/b.
-"""
-
-import glob
 import os
 import re
-import shlex
-import shutil
+import tempfile
+import threading
 from pathlib import Path
+from typing import Any
 
-from samestep.common.files import write_atomically
-from samestep.run.dependencies import HASHED_BYTES, files_under
-from samestep.run.environment import compile_cache, write_shim
+from samestep.common.errors import UserError
+from samestep.protection.plan import SHARED_MEMORY, Method, Plan, remedy
+from samestep.protection.scratch import FULL_DISK_REMEDY
+from samestep.run import caches, dependencies
+from samestep.run.guarded import Guarded
 from samestep.run.job import Job
 
 _TRACKERS_OFF = {
@@ -24,85 +23,114 @@ _TRACKERS_OFF = {
     "SWANLAB_MODE": "disabled",
     "DVC_STUDIO_OFFLINE": "true",
 }
-_CACHE_VARIABLES = (
-    "XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME", "TORCH_EXTENSIONS_DIR",
-    "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "PYTORCH_KERNEL_CACHE_PATH",
-    "MIOPEN_USER_DB_PATH", "MIOPEN_CUSTOM_CACHE_DIR", "AMD_COMGR_CACHE_DIR",
-)  # fmt: skip
-_ROCM_DRIVER = Path("/dev/kfd")
-# Fewer figures can agree by chance.
-_TELLING = 3
-_TEXT_TOOLS = ("awk", "cat", "cut", "grep", "head", "jq", "sed", "tail")
-_PREFER_SHADOW = """for word do
-    shift
-    [ -d "$shadow" ] && copy=$shadow$(realpath -m -- "$(dirname -- "$word")")/${word##*/} &&
-        [ -f "$copy" ] && word=$copy
-    set -- "$@" "$word"
-done"""
+WAIVED = "protection: none, because / is writable. The runs really change your files."
+_IN_FORCE: dict[Method, str] = {
+    "overlay": "protection: overlay. The runs write to private copies, and your files stay as they are.",
+    "redirect": "protection: redirection. The runs write to private copies, and your files stay as they are.",
+    "none": WAIVED,
+}
+ON_CLUSTER = "protection: each node uses an overlay or redirection. One that has neither runs nothing."
+_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
+# The guard stops a job before it gets one of these errors, if the kernel lets it watch.
+_OVERLAY_ERROR = re.compile(r"Read-only file system|Invalid cross-device link|Value too large for defined")
+
+_overlay_fell_short = threading.Event()
+"""From then on all jobs are redirected, so that sides are timed alike."""
 
 
-def protect(job: Job, cwd: Path, env: dict[str, str], scratch: Path, ours: list[Path]) -> list[str]:
-    """Changes `env`, and returns the writable paths. `ours` are the probe's folder and the log."""
-    home = Path(env.get("HOME", scratch))
-    (scratch / "tmp").mkdir()
-    # The compilers keep their usual caches, although the temporary folder moves.
-    env.setdefault("TORCHINDUCTOR_CACHE_DIR", compile_cache())
-    triton_home = home if (home / ".triton").is_dir() else scratch
-    env.setdefault("TRITON_CACHE_DIR", str(triton_home / ".triton/cache"))
-    env |= _TRACKERS_OFF | {"TMPDIR": str(scratch / "tmp")}
-    env["MLFLOW_TRACKING_URI"] = f"sqlite:///{scratch}/mlflow.db"
-    caches = [home / ".cache", *(cwd / env[name] for name in _CACHE_VARIABLES if env.get(name))]
-    # ROCm's convolutions fail unless they can write the kernels that they have chosen.
-    if (tuning := home / ".config/miopen").is_dir() or _ROCM_DRIVER.exists():
-        caches.append(tuning)
-    # A project inside a cache folder is still the user's.
-    wanted = [cache for cache in caches if not cwd.resolve().is_relative_to(cache.resolve())]
-    wanted += [cwd / os.path.expanduser(path) for path in job.writable]
-    for path in wanted:
+def plan_for(job: Job, root: Path, env: dict[str, str], folder: Path, scratch: Path) -> Plan:
+    """`folder` is the probe's. Makes the writable paths that do not exist, as folders."""
+    cwd, follow = root / job.cwd, job.follow
+    allowed = _allowed(job, root)
+    for path in allowed:
         if not path.exists() and os.access(next(filter(Path.exists, path.parents)), os.W_OK):
             path.mkdir(parents=True, exist_ok=True)
-    writable = [Path("/dev"), Path("/proc"), home / ".nv", scratch, *ours, *wanted]
-    return list(map(os.path.realpath, writable))
+    ours = [folder, scratch, caches.folder(), *([Path(follow.keep_in)] if follow and follow.keep_in else [])]
+    temporary = cwd / env.get("TMPDIR", "/tmp")
+    temporary = temporary if env.get("TMPDIR") and temporary.is_dir() else Path("/tmp")
+    home = env.get("HOME", "/")
+    places = [str(temporary), "/tmp", "/var/tmp", SHARED_MEMORY, home, f"{home}/.cache"]
+    places += [*dependencies.roots(job, root), *(env[name] for name in caches.VARIABLES if env.get(name))]
+    return Plan(
+        methods=_methods(job, root),
+        cwd=os.path.realpath(cwd),
+        temporary=os.path.realpath(temporary),
+        places=sorted({*map(_existing_folder, places)}),
+        writable=[*map(os.path.realpath, [*allowed, *ours])],
+        forbidden=[],
+        probe=os.path.realpath(folder),
+        scratch=os.path.realpath(scratch),
+        is_spread=job.is_spread,
+        start_from=follow.start_from if follow else None,
+    )
 
 
-def shim_text_tools(folder: Path, shadow: Path, search_path: str) -> None:
-    """Lets a shell script print the files that its Python wrote, as in `python train.py; cat out.csv`."""
-    for name in _TEXT_TOOLS:
-        if program := shutil.which(name, path=search_path):
-            write_shim(folder / name, f"shadow={shlex.quote(str(shadow))}\n{_PREFER_SHADOW}", [program])
+def _allowed(job: Job, root: Path) -> list[Path]:
+    return [root / job.cwd / os.path.expanduser(path) for path in job.writable]
 
 
-def keep_files(patterns: list[str], root: Path, shadow: Path) -> None:
-    """Copies the files that match from the shadow to their real places."""
-    (shadowed_root := Path(f"{shadow}{root}")).mkdir(parents=True, exist_ok=True)
-    for pattern in patterns:
-        path = root / os.path.expanduser(pattern)
-        for copy in files_under(os.path.relpath(path.parent.resolve() / path.name, root), shadowed_root):
-            write_atomically("/" / Path(copy).relative_to(shadow), Path(copy).read_bytes())
+def is_waived(job: Job, root: Path) -> bool:
+    return "/" in map(os.path.realpath, _allowed(job, root))
 
 
-def stale_output(log: Path, shadow: Path) -> str | None:
-    """Why the job's output is not this run's: it has figures from an earlier version of a file that it wrote.
+def _methods(job: Job, root: Path) -> list[Method]:
+    if is_waived(job, root):
+        return ["none"]
+    # Nodes must see each other's files, and an overlay belongs to one machine.
+    return ["redirect"] if job.is_spread or _overlay_fell_short.is_set() else ["overlay", "redirect"]
 
-    Earlier versions are the real file, and those whose paths differ in numbers, such as a time.
-    """
-    copies = [Path(copy) for copy in files_under(".", shadow)]
-    printed = set(_figures(log)) if copies else set()
-    for copy in copies:
-        printed -= _among(printed, copy)
-    for copy in copies if printed else []:
-        for real in glob.glob(re.sub(r"\d+", "[0-9]*", glob.escape(f"/{copy.relative_to(shadow)}"))):
-            if len(_among(printed, Path(real))) >= _TELLING:
-                return f"it printed {real}, which an earlier run wrote. Name its folder under `writable`"
+
+def _existing_folder(path: str) -> str:
+    real = Path(os.path.realpath(path))
+    return str(next(filter(os.path.isdir, (real, *real.parents))))
+
+
+def trackers_off(env: dict[str, str], scratch: Path) -> dict[str, str]:
+    """The variables that keep a job from reporting. A store on the disk is protected like any file."""
+    is_remote = not env.get("MLFLOW_TRACKING_URI", "/").startswith(("/", ".", "file:", "sqlite:"))
+    return _TRACKERS_OFF | ({"MLFLOW_TRACKING_URI": f"sqlite:///{scratch}/mlflow.db"} if is_remote else {})
+
+
+def in_force(job: Job, root: Path) -> str:
+    """Tries protection, and gives the line that names its method. Raises an error if none works."""
+    ending = _tried(job, root)
+    if refusal := ending.get("refusal"):
+        raise UserError(f"Nothing was run, because {refusal}.")
+    line = _IN_FORCE[ending["method"]]
+    obstacle = ending["obstacles"].get("overlay") if ending["method"] == "redirect" else None
+    return f"{line} There can be no overlay ({obstacle})." if obstacle else line
+
+
+def turn_to_redirection(job: Job, root: Path, gap: str) -> bool:
+    """For a job that the overlay could not serve. False if this machine has nothing else."""
+    if not _overlay_fell_short.is_set():
+        if "refusal" in _tried(job, root, methods=["redirect"]):
+            return False
+        _overlay_fell_short.set()
+        cause = re.sub(r"[\x00-\x1f\x7f]", "?", gap.rpartition(". ")[0].removeprefix("it "))
+        os.write(2, os.fsencode(f"protection: redirection from here on, because a run {cause}.\n"))
+    return True
+
+
+def _tried(job: Job, root: Path, methods: list[Method] | None = None) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True) as scratch:
+        plan = plan_for(job, root, {**os.environ, **job.env}, Path(scratch), Path(scratch))
+        plan.update({"methods": methods or plan["methods"], "start_from": None})
+        guard = Guarded.afresh(2, [])
+        try:
+            guard.start({"args": [], "cwd": "/", "env": {}, "protection": plan})
+            guard.has_ended(None)
+            ending = guard.stop()
+        finally:
+            guard.close()
+    return ending if "method" in ending else {"refusal": "protection could not be started"}
+
+
+def printed_refusal(lines: list[str], is_watched: bool) -> str | None:
+    """The cause, if the job printed an error that it would not have had without protection."""
+    for line in lines:
+        if _FULL_DISK.search(line):
+            return f"a disk was full ({line.strip()}). {FULL_DISK_REMEDY}"
+        if not is_watched and _OVERLAY_ERROR.search(line):
+            return f"a write was refused ({line.strip()}). {remedy('that file')}"
     return None
-
-
-def _figures(file: Path) -> list[bytes]:
-    content = file.read_bytes() if file.is_file() and file.stat().st_size <= HASHED_BYTES else b""
-    return re.findall(rb"\d+\.\d+", content)
-
-
-def _among(printed: set[bytes], file: Path) -> set[bytes]:
-    """The printed figures that the file holds too, to any number of decimals."""
-    values, widths = set(map(float, _figures(file))), {len(each.partition(b".")[2]) for each in printed}
-    return printed & {b"%.*f" % (width, value) for width in widths for value in values}

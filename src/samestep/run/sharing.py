@@ -3,49 +3,28 @@
 There is one importer for each set of the variables that act on the import. It lives as long as its owner.
 """
 
+import contextlib
+import functools
 import os
-import select
+import signal
 import socket
 import struct
 import subprocess
 import sys
 
 from samestep.common.files import digest
-from samestep.run import guard
+from samestep.common.processes import disowning, identity
 from samestep.run.environment import BOOT_FOLDER, SHIMS, read_on_import
+from samestep.run.guarded import Guarded
 from samestep.run.job import Job
 
 # Names the process for as long as which an import is kept.
 OWNER_VARIABLE = "SAMESTEP_IMPORT_OWNER"
 
 
-class Forked:
-    """A guard that is the importer's child, with as much of Popen as an Execution needs.
-
-    It holds the other end of the connection until it is gone, and sends a byte if it ends in good order.
-    """
-
-    def __init__(self, connection: socket.socket, pid: int, orders: int, replies: int) -> None:
-        self._connection, self.pid = connection, pid
-        self.stdin, self.stdout = os.fdopen(orders, "wb"), os.fdopen(replies, "rb")
-        self.returncode: int | None = None
-
-    def poll(self) -> int | None:
-        return self.wait(0) if select.select([self._connection], [], [], 0)[0] else self.returncode
-
-    def wait(self, timeout: float | None = None) -> int:
-        if self.returncode is None:
-            if not select.select([self._connection], [], [], timeout)[0]:
-                raise subprocess.TimeoutExpired("the guard", timeout or 0)
-            self.returncode = 0 if self._connection.recv(1) else -9
-        return self.returncode
-
-    def communicate(self) -> tuple[bytes, None]:
-        self.stdin.close()
-        with self.stdout, self._connection:
-            reply = self.stdout.read()
-            self.wait()
-        return reply, None
+def owner() -> str:
+    """The identity of the process that stands for this call of samestep or Snakemake."""
+    return os.environ.get(OWNER_VARIABLE) or identity(os.getpid()) or ""
 
 
 def can_share(job: Job) -> bool:
@@ -57,7 +36,7 @@ def can_share(job: Job) -> bool:
     return plain and all(map(read_on_import, job.env.keys() - {"PYTHONPATH"}))
 
 
-def fork_guard(job: Job, env: dict[str, str], log: int, lock: int) -> Forked | None:
+def fork_guard(job: Job, env: dict[str, str], log: int, lock: int) -> Guarded | None:
     """None if the job must start afresh."""
     if not can_share(job):
         return None
@@ -74,10 +53,18 @@ def fork_guard(job: Job, env: dict[str, str], log: int, lock: int) -> Forked | N
         os.close(their_orders)
         os.close(their_replies)
     if answer:
-        return Forked(connection, struct.unpack("i", answer)[0], orders, replies)
+        wait = functools.partial(_wait_for_guard, connection)
+        return Guarded(struct.unpack("i", answer)[0], os.fdopen(orders, "wb"), os.fdopen(replies, "rb"), wait)
     for descriptor in (orders, replies, connection.detach()):
         os.close(descriptor)
     return None
+
+
+def _wait_for_guard(connection: socket.socket) -> int:
+    """It is the importer's child, and holds the other end. Its exit code counts only if it was killed."""
+    with connection, contextlib.suppress(OSError):
+        connection.recv(1)
+    return -signal.SIGKILL
 
 
 def same_user(connection: socket.socket) -> bool:
@@ -87,8 +74,7 @@ def same_user(connection: socket.socket) -> bool:
 
 
 def _connect(connection: socket.socket, settings: dict[str, str]) -> None:
-    owner = os.environ.get(OWNER_VARIABLE) or guard.identity(os.getpid()) or ""
-    address = f"\0samestep-{digest(owner, sys.executable, settings)}"
+    address = f"\0samestep-{digest(owner(), sys.executable, settings)}"
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             listener.bind(address)
@@ -96,15 +82,15 @@ def _connect(connection: socket.socket, settings: dict[str, str]) -> None:
             pass  # It runs already.
         else:
             listener.listen(socket.SOMAXCONN)
-            _start_importer(listener.fileno(), owner, settings)
+            _start_importer(listener.fileno(), settings)
     connection.connect(address)
 
 
-def _start_importer(listener: int, owner: str, settings: dict[str, str]) -> None:
+def _start_importer(listener: int, settings: dict[str, str]) -> None:
     env = {name: value for name, value in os.environ.items() if not read_on_import(name)}
-    with guard.disowning():
+    with disowning():
         subprocess.run(
-            [sys.executable, "-m", "samestep.run.importer", str(listener), owner],
+            [sys.executable, "-m", "samestep.run.importer", str(listener), owner()],
             env=env | settings | {"PYTHONPATH": str(BOOT_FOLDER)},
             cwd="/",
             stdin=subprocess.DEVNULL,

@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from samestep.common.processes import descendants, process_status
 from samestep.run import nvml
 from samestep.run.gpus import Card
-from samestep.run.guard import descendants, process_status
 
 _FIRST_INTERVAL = 0.19
 _MOST_SAMPLES = 2000

@@ -5,7 +5,6 @@ import itertools
 import json
 import select
 import socket
-import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -63,12 +62,12 @@ class TimedProcess:
         self.freezer.thaw()
 
     def sources(self) -> list[Any]:
-        return [*self._unread, self._listener, self._execution.guard.stdout]
+        return [*self._unread, self._listener, self._execution.guard.replies]
 
     def receive(self, source: Any) -> None:
         if source is self._listener:
             self._unread[self._sockets.enter_context(source.accept()[0])] = b""
-        elif source is self._execution.guard.stdout:
+        elif source is self._execution.guard.replies:
             self._finish()
         else:
             for message in self._read(source):
@@ -101,8 +100,7 @@ class TimedProcess:
             self.suggestion, self.ended, self.waiting = message["suggests"], True, True
         elif "ended" in message:
             self.order(_ENDLESS)  # The other ranks must not wait for a turn.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._execution.guard.wait(_EXIT_SECONDS)
+            self._execution.guard.has_ended(_EXIT_SECONDS)
             self._finish()
         else:
             if about := message["about"]:

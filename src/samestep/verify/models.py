@@ -53,6 +53,7 @@ Reason = Literal[
     "same_work",
     "more_work",
     "work_uncounted",
+    "write_refused",
 ]
 
 

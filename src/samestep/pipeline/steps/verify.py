@@ -45,7 +45,8 @@ def _has_failed(pair: TracePair) -> bool:
     rounds = pair.followed.rounds if pair.followed else []
     has_crashed = any(each.actual.end == "crashed" != each.expected.end for each in rounds[-1:])
     is_uncounted = bool(pair.work and not pair.work[1])
-    return has_crashed or is_uncounted or any(each.reason == "not_traceable" for each in obstacles)
+    is_untraced = any(each.reason == "not_traceable" for each in obstacles)
+    return has_crashed or is_uncounted or is_untraced or bool(pair.refusal)
 
 
 def verify_case(

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import random
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 
+from .. import written
 from ..gradients import aside
 from ..patching import Replacement, after_import, watch
 from .journal import Journal
@@ -22,12 +22,12 @@ class Checkpoints:
         self,
         journal: Journal,
         computes: Callable[[], bool],
-        shadow: str,
+        folder: str,
         keep_in: str | None,
         keep_after: int,
     ) -> None:
-        """What the script has written by the end of step `keep_after` is copied to `keep_in`."""
-        self._journal, self._computes, self._shadow = journal, computes, shadow
+        """`folder` is the probe's. `keep_in` gets what the script has written up to step `keep_after`."""
+        self._journal, self._computes, self._folder = journal, computes, folder
         self._keep_in, self._keep_after = keep_in, keep_after
         self._has_saved = False
         self._files: set[tuple[str, int]] = set()
@@ -51,13 +51,13 @@ class Checkpoints:
     def before_update(self, steps_done: int) -> None:
         """By now the gradients have been reduced, so every rank has finished saving."""
         if self._has_saved:
-            files = set(_times_of_writing(self._shadow))
-            new = sorted(path[len(self._shadow) :] for path, _ in files - self._files)
+            files = set(_times_of_writing(self._folder))
+            new = sorted(path for path, _ in files - self._files)
             self._journal.write("files", new=new, any=bool(files))
             self._has_saved, self._files = False, files
         if self._keep_in and steps_done == self._keep_after:
-            if int(os.environ.get("LOCAL_RANK", 0)) == 0 and os.path.isdir(self._shadow):
-                shutil.copytree(self._shadow, self._keep_in, symlinks=True, dirs_exist_ok=True)
+            if int(os.environ.get("LOCAL_RANK", 0)) == 0:
+                written.save(self._folder, self._keep_in)
             self._keep_in = None
 
     def _saved(self, content: Any) -> None:
@@ -72,8 +72,7 @@ class Checkpoints:
         path = file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", None)
         if isinstance(path, (str, os.PathLike)):
             path = os.path.realpath(path)
-            is_own = path.startswith(self._shadow) or os.path.exists(self._shadow + path)
-            self._journal.write("loaded", path=path.removeprefix(self._shadow), is_own=is_own)
+            self._journal.write("loaded", path=path, is_own=written.has(self._folder, path))
 
     def _watch_restoring(self, module: Any, name: str, generator: str) -> Replacement:
         return watch(module, name, lambda *_, **__: self._restored(generator))
@@ -83,11 +82,10 @@ class Checkpoints:
             self._journal.write("restored", generator=generator)
 
 
-def _times_of_writing(top: str) -> Iterator[tuple[str, int]]:
-    for folder, _, names in os.walk(top):
-        for path in (os.path.join(folder, name) for name in names):
-            with contextlib.suppress(OSError):  # Another rank has removed it.
-                yield path, os.lstat(path).st_mtime_ns
+def _times_of_writing(folder: str) -> Iterator[tuple[str, int]]:
+    for path, copy in written.files(folder).items():
+        with contextlib.suppress(OSError):  # Another rank has removed it.
+            yield path, copy.stat(follow_symlinks=False).st_mtime_ns
 
 
 def _tensors(value: Any) -> Iterator[Any]:

@@ -26,7 +26,7 @@ from .sums import squares_of
 
 
 class Follower(Observer):
-    def __init__(self, journal: Journal, plan: dict[str, Any], shadow: str) -> None:
+    def __init__(self, journal: Journal, plan: dict[str, Any], folder: str) -> None:
         """`plan` has the fields of run.job.Follow."""
         self._journal, self._plan, self._chosen = journal, plan, set(plan["chosen"])
         self._step = 1
@@ -40,7 +40,7 @@ class Follower(Observer):
         self._noted: dict[str, Any] = {}
         self._norm: Any = None
         self.forwards = Forwards(journal, self.computes, plan["forwards"], plan["varied"])
-        self.checkpoints = Checkpoints(journal, self.computes, shadow, plan["keep_in"], plan["keep_after"])
+        self.checkpoints = Checkpoints(journal, self.computes, folder, plan["keep_in"], plan["keep_after"])
 
     def computes(self) -> bool:
         """Updates by hand cannot be left out."""

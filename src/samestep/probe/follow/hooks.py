@@ -17,9 +17,9 @@ from .follower import Follower
 from .journal import Journal
 
 
-def install(folder: str, plan: dict[str, Any], shadow: str) -> Observer:
+def install(folder: str, plan: dict[str, Any]) -> Observer:
     journal = Journal(folder)
-    follower = Follower(journal, plan, shadow)
+    follower = Follower(journal, plan, folder)
     follower.install()
     follower.checkpoints.install()
     follower.forwards.install(aside(widen_weights) if plan["wide"] else lambda _: None)

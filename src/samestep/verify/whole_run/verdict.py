@@ -195,13 +195,13 @@ def _has_crashed_alone(old: Course, new: Course) -> bool:
 
 
 def _crash(last: Round, proven: int, other: str) -> Finding | Need | None:
-    """Skipped steps, float64, protection and the probe's limits can each make a sound script fail."""
+    """Skipped steps, float64 and the probe's limits can each make a sound script fail."""
     if not _has_crashed_alone(last.expected, new := last.actual):
         return None
     doubt = _crashed(new, other)
     if new.has_skipped:
         return Need("computed", doubt)
-    if new.plan.wide or new.gave_up or "`writable`" in new.cause or new.steps < proven:
+    if new.plan.wide or new.gave_up or new.steps < proven:
         return doubt
     summary = f"diverged from {other} in its length after step {new.steps}"
     return diverged(

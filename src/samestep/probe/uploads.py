@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from typing import Any
 
-from ..patching import after_import, replaces
+from .patching import after_import, replaces
 
 _SENDING = ("POST", "PUT", "PATCH", "DELETE")
 _REQUEST_STARTS = tuple(f"{method} {target}".encode() for method in _SENDING for target in ("/", "http"))
@@ -20,11 +20,19 @@ def intercept() -> None:
     after_import("ssl", lambda ssl: _refuse(ssl.SSLSocket))
 
 
-class _Sink:
-    """A socket that takes any request and says it went well, so that the script trains on."""
+class Answering:
+    """A socket that takes any request, and gives that response."""
 
-    def makefile(self, *_: Any) -> io.BytesIO:
-        return io.BytesIO(_ANSWER)
+    def __init__(self, response: Any) -> None:
+        self._response = response
+
+    def replace_socket_of(self, connection: Any) -> None:
+        if connection.sock:
+            connection.sock.close()
+        connection.sock = self
+
+    def makefile(self, *_: Any) -> Any:
+        return self._response
 
     def sendall(self, *_: Any) -> None:
         pass
@@ -39,9 +47,7 @@ def _answer_in_place(connection: Any) -> None:
     @replaces(connection, "putrequest")
     def putrequest(self: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         if method.upper() in _SENDING:
-            if self.sock:
-                self.sock.close()
-            self.sock = _Sink()
+            Answering(io.BytesIO(_ANSWER)).replace_socket_of(self)  # So the script trains on.
         return original(self, method, *args, **kwargs)
 
 

@@ -1,0 +1,50 @@
+"""The folders that hold a job's layers, and whether their disks have room."""
+
+import contextlib
+import os
+import shutil
+
+from samestep.protection.plan import SHARED_MEMORY, Plan, RefusalError, is_under
+
+_LEAST_ROOM = 1 << 18
+FULL_DISK_REMEDY = "Make room there, or set TMPDIR to a larger disk"
+
+
+class Scratch:
+    def __init__(self, plan: Plan) -> None:
+        self._top = plan["scratch"]
+        self.disk = f"{self._top}/layers"
+        self.shared = f"{plan['probe']}/layers" if plan["is_spread"] else self.disk
+        """Where all the job's nodes keep their changes."""
+        self.memory = self.disk
+        """Where the changes in /dev/shm go. A loader's batches pass through there, and CUDA pins them."""
+        if os.access(SHARED_MEMORY, os.W_OK) and not is_under(self._top, [SHARED_MEMORY]):
+            self.memory = f"{SHARED_MEMORY}/{os.path.basename(self._top)}"
+
+    def make(self) -> None:
+        for folder in (self.disk, self.shared, self.memory):
+            os.makedirs(folder, 0o700, exist_ok=True)
+
+    def require_room(self, size: int = 0, path: str | None = None) -> None:
+        """`size` is that of the real file at `path`, which is about to be copied."""
+        for folder in {self.disk, self.shared}:
+            disk = os.statvfs(folder)
+            is_out_of_inodes = disk.f_files and not disk.f_favail
+            if disk.f_blocks and (disk.f_bavail * disk.f_frsize < size + _LEAST_ROOM or is_out_of_inodes):
+                state = f"has no room for a copy of {path}, which it opens for writing" if size else "is full"
+                place = os.path.dirname(os.path.dirname(folder))
+                raise RefusalError(f"the scratch disk at {place} {state}. {FULL_DISK_REMEDY}")
+
+    def delete(self) -> None:
+        for folder in (self.memory, self._top):
+            delete_tree(folder)
+
+
+def delete_tree(top: str) -> None:
+    """Also where the job, or overlayfs, has taken a folder's permissions away."""
+    for folder, names, _ in os.walk(top):
+        for path in (os.path.join(folder, name) for name in names):
+            with contextlib.suppress(OSError):
+                if not os.path.islink(path):
+                    os.chmod(path, 0o700)
+    shutil.rmtree(top, ignore_errors=True)

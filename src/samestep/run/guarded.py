@@ -1,0 +1,62 @@
+"""The launcher's end of a guard. guard.py describes what they say to each other."""
+
+import contextlib
+import json
+import os
+import select
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from samestep.run import guard
+
+GUARD_COMMAND = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard_script.py"))]
+
+
+class Guarded:
+    def __init__(self, pid: int, orders: IO[bytes], replies: IO[bytes], wait: Callable[[], int]) -> None:
+        """`wait` returns the guard's exit code when it is gone."""
+        self.pid, self._orders, self.replies, self._wait = pid, orders, replies, wait
+        self._ending: dict[str, Any] | None = None
+
+    @classmethod
+    def afresh(cls, log: int, inherited: list[int]) -> "Guarded":
+        process = subprocess.Popen(
+            GUARD_COMMAND,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            start_new_session=True,
+            pass_fds=inherited,
+        )
+        assert process.stdin
+        assert process.stdout
+        return cls(process.pid, process.stdin, process.stdout, process.wait)
+
+    def start(self, request: guard.Request) -> None:
+        self._order(guard.encoded(request))
+
+    def has_ended(self, timeout: float | None) -> bool:
+        """Waits for the job's end, for at most that long."""
+        return self._ending is not None or bool(select.select([self.replies], [], [], timeout)[0])
+
+    def stop(self) -> dict[str, Any]:
+        """Returns how the job ended, when all its processes are gone. What it wrote can still be read."""
+        if self._ending is None:
+            self._order(b".")
+            reply = self.replies.readline()
+            self._ending = json.loads(reply) if reply else {"exit_code": self._wait()}
+        return self._ending
+
+    def close(self) -> None:
+        """Returns when the guard has deleted what the job wrote."""
+        self._orders.close()
+        self._wait()
+        self.replies.close()
+
+    def _order(self, content: bytes) -> None:
+        with contextlib.suppress(BrokenPipeError):  # The guard was killed, which `stop` will find.
+            while content:
+                content = content[os.write(self._orders.fileno(), content) :]

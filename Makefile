@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-tracing bench-following bench-speed bench-logs
+.PHONY: report install test lint test-slow test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-tracing bench-following bench-speed bench-logs bench-protection
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -27,7 +27,7 @@ test-slow: .venv/installed-dev
 OLDEST_TESTS := tests/baselines/test_baselines.py tests/probe/test_probe.py \
 	tests/pipeline/test_workflow.py::test_a_baselines_life \
 	tests/probe/test_profiling.py::test_counters_repeat_and_count_both_micro_batches \
-	tests/probe/test_protection.py::test_an_open_loop_run_leaves_no_checkpoint \
+	tests/protection/test_files.py::test_an_open_loop_run_leaves_no_checkpoint \
 	tests/verify/test_float64.py::test_another_style_is_equivalent \
 	tests/verify/test_float64.py::test_the_first_operator_that_differs_is_named_with_its_line \
 	tests/verify/test_open_loop.py::test_a_bug_is_found_in_any_style \
@@ -65,6 +65,9 @@ bench-speed: .venv/installed-dev
 bench-logs: install
 	$(BIN)/python benchmarks/log_reading.py
 	$(BIN)/python benchmarks/log_diff.py
+
+bench-protection: install
+	$(BIN)/python benchmarks/protection.py
 
 # Needs only torch and pytest, so it uses the Python that is there.
 test-gpu:

@@ -47,15 +47,13 @@ def test_a_log_that_another_side_reads_still_arrives(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("printer", "words"),
+    "printer",
     [
-        ("cat out/log.csv", "diverged"),
-        # A program that cannot see the run's own copy prints what an earlier run left.
-        ("sort -n out/log.csv", "Name its folder under `writable`"),
-        ("""awk -F, '{if (NR > 1) printf "%d,%.3f\\n", $1, $2; else print}' < out/log.csv""", "`writable`"),
+        "sort -n out/log.csv",
+        """awk -F, '{if (NR > 1) printf "%d,%.3f\\n", $1, $2; else print}' < out/log.csv""",
     ],
 )
-def test_a_shell_script_never_prints_an_old_log_for_a_new_one(tmp_path, printer, words):
+def test_a_shell_script_prints_the_new_log_and_not_the_old_one(tmp_path, printer):
     sides = "reference: {rate: 0.1}, candidates: {new: {rate: 0.3}}"
     project = with_checkpoint(
         tmp_path, f"{{suites: {{s: {{command: 'sh go.sh {{rate}}', read_output: true, {sides}}}}}}}"
@@ -63,4 +61,5 @@ def test_a_shell_script_never_prints_an_old_log_for_a_new_one(tmp_path, printer,
     project.write("train.py", WRITES_LOG)
     project.write("go.sh", f"python train.py log $1; {printer}")
     project.write("out/log.csv", "step,loss\n1,9.5\n2,8.5\n3,7.5\n")
-    assert words in project.snakemake("report", code=1)
+    said = project.snakemake("report", code=1)
+    assert ("diverged" in said, said.count("protection: ")) == (True, 1)

@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -276,16 +277,21 @@ def test_every_gpu_that_a_process_uses_counts_even_if_its_weights_are_on_the_hos
 def test_each_node_of_an_exclusive_job_sees_only_the_gpus_that_it_asked_for(device, seen):
     argv = ["printenv", "CUDA_VISIBLE_DEVICES"]
     job = Job(argv, 1, device=device, topology=Topology(2, 2), gpus=2, on_cluster=True)
-    after_srun = (command := nodes.command(job))[command.index("sh") :]
-    on_node = ["env", "CUDA_VISIBLE_DEVICES=4,5,6,7", *after_srun]
+    after_srun = (command := nodes.command(job, Path()))[command.index("sh") :]
+    on_node = ["env", "CUDA_VISIBLE_DEVICES=4,5,6,7", *after_srun[:4], *argv]  # Without the node's guard.
     assert subprocess.run(on_node, capture_output=True, text=True).stdout == seen + "\n"
 
 
-def test_rocm_can_write_its_tuning_database(tmp_path):
-    (folder := tmp_path / "home/.config/miopen").mkdir(parents=True)
-    argv = ["python", "-c", f"import sqlite3; sqlite3.connect('{folder}/db').execute('create table t(x)')"]
-    launched = run(tmp_path, argv=argv, step="process", env={"HOME": str(tmp_path / "home")})
-    assert (launched["status"], (folder / "db").exists()) == ("completed", True), launched["log_tail"]
+def test_rocm_keeps_its_tuning_database_between_starts(tmp_path):
+    script = """
+        import os, sqlite3
+        os.makedirs(folder := os.environ["MIOPEN_USER_DB_PATH"], exist_ok=True)
+        sqlite3.connect(f"{folder}/db").execute("create table t(x)")
+    """
+    env = {"MIOPEN_USER_DB_PATH": str(tmp_path / "miopen")}
+    first, second = (run(tmp_path, script, step="process", env=env) for _ in range(2))
+    assert (first["status"], "table t already exists" in second["cause"]) == ("completed", True)
+    assert not (tmp_path / "miopen").exists()
 
 
 def test_tf32_is_read_from_a_frozen_model_beside_the_trained_one(tmp_path):

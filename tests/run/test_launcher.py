@@ -100,7 +100,7 @@ def test_names_and_secrets_stay_out_of_the_result(tmp_path, monkeypatch):
 def test_a_timed_job_never_overlaps_another(tmp_path, held_alone, timed):
 
     waiting = threading.Event()
-    job = Job(["touch", "ran"], 2, timed=timed)
+    job = Job(["touch", "ran"], 2, timed=timed, writable=["."])
     thread = threading.Thread(target=launch, args=(job, tmp_path, tmp_path / "log", waiting.set))
     with machine_lock(exclusive=held_alone):
         thread.start()

@@ -87,7 +87,7 @@ def test_what_a_step_is_is_found_out_and_an_early_end_is_not_padded(tmp_path, ki
 def test_sides_that_exclude_each_other_alternate_as_whole_processes(tmp_path):
     (tmp_path / "lock").touch()
     words = "kind=batch lock=lock steps=30"
-    pairing, pair = one_pair(tmp_path, words, words, step="batch")
+    pairing, pair = one_pair(tmp_path, words, words, step="batch", writable=["lock"])
     assert pairing.method == "processes"
     assert "does not run beside the reference (exit code 1: BlockingIOError" in pairing.obstacle
     assert [*map(len, pair.sides[0].turns)] == [*map(len, pair.sides[1].turns)]

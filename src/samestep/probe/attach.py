@@ -5,11 +5,10 @@ from __future__ import annotations
 import atexit
 import json
 import os
-import zlib
 from collections.abc import Callable
 from typing import Any
 
-from . import FOLDER_VARIABLE, SETTINGS, controls, uploads
+from . import FOLDER_VARIABLE, SETTINGS, controls, kernels, uploads
 from .patching import after_import, import_faster
 from .touched import Touched
 
@@ -25,7 +24,7 @@ def attach() -> None:
     if not settings["serving"]:  # A server's clients send their requests as POSTs.
         uploads.intercept()
         after_import("http.client", lambda client: _spare_downloads(client, folder, settings["downloads"]))
-    after_import("torch", lambda _: _keep_kernels(settings["compilers"]))
+    kernels.keep(settings["compilers"])
     if settings["step"] != "process":
         for name in ("torch", "torch._dynamo", "torchvision"):
             import_faster(name)
@@ -37,13 +36,6 @@ def _spare_downloads(client: Any, folder: str, stores: list[str]) -> None:
     from . import downloads
 
     downloads.install(client, folder, stores)
-
-
-def _keep_kernels(caches: dict[str, str]) -> None:
-    """A cache that a wrapper or the script has chosen would be thrown away, and built again at each start."""
-    for variable, ours in caches.items():
-        if not (chosen := os.environ.get(variable, ours)).startswith(ours):
-            os.environ[variable] = f"{ours}-{zlib.crc32(os.fsencode(os.path.abspath(chosen))):08x}"
 
 
 def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:

@@ -88,7 +88,7 @@ def _watch_body(response: Any, folder: str, key: str) -> None:
         size += len(part)
         if size and not is_noted and response.isclosed() and expected in (None, size):
             headers = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
-            note = {"key": key, "size": size, "sha256": digest.hexdigest(), "headers": headers}
+            note = {"key": key, "size": size, "sha256": digest.hexdigest(), "about": headers}
             with io.FileIO(output_path(folder, DOWNLOADS), "a") as file:
                 is_noted = bool(file.write(json.dumps(note).encode() + b"\n"))
         return part

@@ -32,7 +32,7 @@ class _View:
 class Gaps:
     def __init__(self, plan: Plan, overlays: Overlays, scratch: Scratch) -> None:
         self._overlays, self._scratch, self._writable = overlays, scratch, plan["writable"]
-        self._probe = f"{plan['probe']}/"
+        self._probe, self._own = f"{plan['probe']}/", plan["scratch"]
         # Landlock was given the files in these one by one, so it would refuse to read a new one.
         self._listed = landlock.folders_above(plan["forbidden"]) if landlock.is_usable() else set()
 
@@ -66,6 +66,8 @@ class Gaps:
         creates = creates or (kind == "open" and bool(request.open_flags & os.O_CREAT))
         if not _has_effect(request, status, creates):
             return
+        if kind == "remove" and is_under(path, [self._own]):
+            raise OverlayGapError("it clears the temporary folder. Have it clear only its own files")
         on_entry = not status or kind in ("remove", "rename")
         if is_under(path, self._writable) and not (on_entry and path in self._writable):
             return

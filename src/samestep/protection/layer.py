@@ -44,10 +44,16 @@ class Layer:
         """Where the job sees each real folder that it has moved."""
         self._linked: dict[tuple[int, int], str] = {}
         """The copy of each real file that has several names, by its device and inode."""
+        self._unlisted: set[str] = set()
         self.version = 0
         """Grows whenever a folder or a link changes."""
         for path, root in roots.items():
             self._copy_folder(path, root)
+
+    def leave_unlisted(self, path: str) -> None:
+        """For samestep's own folders, which a job that clears its temporary files would delete."""
+        self._unlisted.add(path)
+        self.to_change(os.path.dirname(path))
 
     def is_direct(self, path: str) -> bool:
         """Whether the job works on the real file."""
@@ -92,7 +98,7 @@ class Layer:
         own = {entry.name: entry for entry in os.scandir(copy)} if copy else {}
         gone = set(os.listdir(f"{copy}/{MARKS}/gone")) if own.pop(MARKS, None) else set()
         for entry in os.scandir(real) if real else ():
-            if entry.name in own or entry.name not in gone:
+            if entry.name in own or (entry.name not in gone and entry.path not in self._unlisted):
                 yield own.pop(entry.name, entry)
         yield from own.values()
 

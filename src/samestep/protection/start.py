@@ -128,7 +128,7 @@ class Protection:
                 handler = Gaps(self._plan, self._overlays, self.scratch)
             else:
                 handler, layers = self._redirect(listener)
-            self._supervisor = Supervisor(listener, handler, on_refusal)
+            self._supervisor = Supervisor(listener, handler, self.scratch, on_refusal)
         written.register(self._plan["probe"], {k: v for k, v in layers.items() if k != SHARED_MEMORY})
 
     def _redirect(self, listener: seccomp.Listener) -> tuple[Handler, dict[str, str]]:
@@ -142,8 +142,10 @@ class Protection:
             local.setdefault(temporary, f"{scratch.disk}/temporary")
         os.makedirs(spare := f"{scratch.shared}/linked", exist_ok=True)
         layer = Layer(roots | local, plan["writable"], spare, plan["is_spread"])
+        for folder in (plan["scratch"], plan["probe"], scratch.memory):
+            layer.leave_unlisted(folder)
         # Under this name the kernel finds the job's own temporary files, so they can be sockets and programs.
-        os.symlink(layer.to_change(temporary), link := f"{plan['scratch']}/tmp")
+        os.symlink(layer.to_change(temporary), link := f"{scratch.memory}/tmp")
         self.variables["TMPDIR"] = link
         return Redirect(plan, layer, listener), roots
 

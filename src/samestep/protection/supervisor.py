@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from samestep.protection.plan import RefusalError
 from samestep.protection.request import Named, Request
-from samestep.protection.scratch import FULL_DISK_REMEDY
+from samestep.protection.scratch import FULL_DISK_REMEDY, Scratch
 from samestep.protection.seccomp import Answer, Listener
 
 Handler = Callable[[Request, list[Named]], Answer]
@@ -17,7 +17,10 @@ class PostponedError(Exception):
 
 
 class Supervisor:
-    def __init__(self, listener: Listener, handler: Handler, on_refusal: Callable[[], object]) -> None:
+    def __init__(
+        self, listener: Listener, handler: Handler, scratch: Scratch, on_refusal: Callable[[], object]
+    ) -> None:
+        self._scratch = scratch
         self._listener, self._handler, self._on_refusal = listener, handler, on_refusal
         self._busy, self._is_over = threading.Lock(), False
         self.refusal: RefusalError | None = None
@@ -44,6 +47,8 @@ class Supervisor:
 
     def _answer(self, request: Request) -> None:
         try:
+            if request.call.kind == "remove":  # A write that has failed for lack of room is cleaned up.
+                self._scratch.require_room()
             answer = self._handler(request, self._files(request))
         except PostponedError:
             return

@@ -5,12 +5,13 @@ import functools
 import getpass
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from samestep import probe
-from samestep.run import caches, nodes
+from samestep.run import caches, fetcher, nodes, quick_start
 from samestep.run.job import Job
 
 BOOT_FOLDER = Path(probe.__file__).parent / "boot"
@@ -90,14 +91,21 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     env |= caches.for_compilers(job, python, root / job.cwd, env)
     (shims := probe_folder / "bin").mkdir()
     for name, arguments in SHIMS.items():
-        command = shlex.join([python, *arguments])
-        (shims / name).write_text(f'#!/bin/sh\n{_ATTACH} {probe.SHIM_VARIABLE}=1\nexec {command} "$@"\n')
-        (shims / name).chmod(0o755)
+        _write_shim(shims / name, f"{_ATTACH} {probe.SHIM_VARIABLE}=1", [python, *arguments])
+    for name in () if job.serving else fetcher.PROGRAMS:
+        if program := shutil.which(name, path=env.get("PATH")):
+            _write_shim(shims / name, "", [*quick_start.command("fetcher"), str(probe_folder), program])
     env["PATH"] = os.pathsep.join([str(shims), os.path.dirname(python), env.get("PATH", os.defpath)])
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(BOOT_FOLDER), env.get("PYTHONPATH")]))
     env["PWD"] = os.path.abspath(root / job.cwd)
     env[probe.FOLDER_VARIABLE] = str(probe_folder)
     return env
+
+
+def _write_shim(file: Path, prelude: str, command: list[str]) -> None:
+    """Writes a program that runs the shell code `prelude`, and then `command` with its arguments."""
+    file.write_text(f'#!/bin/sh\n{prelude}\nexec {shlex.join(command)} "$@"\n')
+    file.chmod(0o755)
 
 
 @functools.cache

@@ -36,6 +36,11 @@ _CHECK_SECONDS = 0.25
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
+def main() -> None:
+    fork_job(request := read_request(), report_to_launcher)
+    execute(request)
+
+
 def encoded(request: Request) -> bytes:
     content = json.dumps(request).encode()
     return len(content).to_bytes(_LENGTH_BYTES) + content

@@ -5,14 +5,10 @@ import json
 import os
 import select
 import subprocess
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import IO, Any
 
-from samestep.run import guard
-
-GUARD_COMMAND = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard_script.py"))]
+from samestep.run import guard, quick_start
 
 
 class Guarded:
@@ -24,7 +20,7 @@ class Guarded:
     @classmethod
     def afresh(cls, log: int, inherited: list[int]) -> "Guarded":
         process = subprocess.Popen(
-            GUARD_COMMAND,
+            quick_start.command("guard"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,

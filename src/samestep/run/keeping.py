@@ -51,8 +51,7 @@ def download_stores() -> list[str]:
 
 def keep_downloads(notes: list[dict[str, Any]], written: Written, env: Mapping[str, str]) -> None:
     """`notes` are the probe's, on the bodies that the job received. A failure costs a second download."""
-    with contextlib.suppress(OSError):
-        _keep_hub_files(written)
+    _keep_hub_files(written, os.path.realpath(env.get("TMPDIR") or "/tmp"))
     cached = [f"{env.get('HOME')}/.cache", *(env[name] for name in caches.VARIABLES if env.get(name))]
     lasting, passing = map(Path, download_stores())
     for note in notes:
@@ -64,7 +63,7 @@ def keep_downloads(notes: list[dict[str, Any]], written: Written, env: Mapping[s
             # Outside a cache, the script may mean to fetch the latest version each time.
             store = lasting if is_under(path, map(os.path.realpath, cached)) else passing
             _add(written[path].path, store / f"{note['key']}.body")
-            write_atomically(store / f"{note['key']}.json", json.dumps(note["headers"]))
+            write_atomically(store / f"{note['key']}.json", json.dumps(note["about"]))
     for store in lasting.parent.glob("*:*"):
         if not is_alive(store.name):
             shutil.rmtree(store, ignore_errors=True)
@@ -75,18 +74,23 @@ def _holds(copy: os.DirEntry[str], note: dict[str, Any]) -> bool:
     return is_as_long and file_digest(Path(copy.path)) == note["sha256"]
 
 
-def _keep_hub_files(written: Written) -> None:
+def _keep_hub_files(written: Written, temporary: str) -> None:
     found = [match for path in written if (match := _OF_THE_HUB.fullmatch(path))]
     # Contents first, so that no link ever dangles.
     for match in sorted(found, key=lambda each: (not each["blob"], not each["link"])):
         path, copy = Path(match[0]), written[match[0]]
-        if not match["link"]:
-            _add(copy.path, path)
-            continue
-        target = os.readlink(copy.path) if copy.is_symlink() else None
-        if target and not os.path.lexists(path) and os.path.exists(os.path.normpath(path.parent / target)):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(target)
+        if (
+            path.is_relative_to(temporary)
+            and not Path(temporary, path.relative_to(temporary).parts[0]).exists()
+        ):
+            continue  # The script has made a cache for this run alone.
+        target = os.path.normpath(path.parent / os.readlink(copy.path)) if copy.is_symlink() else ""
+        with contextlib.suppress(OSError):
+            if not match["link"]:  # A blob may be a link to one that repositories share.
+                _add(written[target].path if target in written else target or copy.path, path)
+            elif target and os.path.exists(target):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.symlink_to(os.readlink(copy.path))
 
 
 def _add(copy: str, path: Path) -> None:

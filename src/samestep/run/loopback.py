@@ -1,4 +1,4 @@
-"""A script that runs its arguments once for each node of a job, all on this machine.
+"""Runs its arguments once for each node of a job, all on this machine.
 
 It ends with the first failure, and the guard then ends the other nodes.
 """
@@ -7,18 +7,13 @@ import os
 import sys
 
 
-def main() -> int:
+def main(*command: str) -> None:
     nodes, processes = int(os.environ["PET_NNODES"]), int(os.environ["PET_NPROC_PER_NODE"])
     devices = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     for node in range(nodes):
         own = ",".join(devices[node * processes :][:processes])
         env = {**os.environ, "PET_NODE_RANK": str(node), "CUDA_VISIBLE_DEVICES": own}
-        os.posix_spawnp(sys.argv[1], sys.argv[1:], env)
+        os.posix_spawnp(command[0], command, env)
     for _ in range(nodes):
         if code := os.waitstatus_to_exitcode(os.wait()[1]):
-            return code if code > 0 else 128 - code
-    return 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+            sys.exit(code if code > 0 else 128 - code)

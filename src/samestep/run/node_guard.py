@@ -11,7 +11,7 @@ from samestep.run import guard
 PLAN = "protection.json"
 
 
-def run(folder: str, command: list[str]) -> None:
+def main(folder: str, *command: str) -> None:
     """`folder` is the probe's, which all nodes share. The guard ends the job when that is deleted."""
 
     def report(ending: dict[str, Any]) -> int:

@@ -1,12 +1,10 @@
 """Spreads a job over nodes. torchrun takes its flags from PET_ variables, so the command stays as it is."""
 
 import socket
-import sys
 from pathlib import Path
 
 from samestep import probe
-from samestep.run import gpus
-from samestep.run.guarded import GUARD_COMMAND
+from samestep.run import gpus, quick_start
 from samestep.run.job import Job
 
 _ON_EACH_NODE = f'export {probe.NODE_VARIABLE}="$SLURM_NODEID"; exec "$@"'
@@ -31,12 +29,12 @@ def command(job: Job, folder: Path) -> list[str]:
     if job.nodes == 1:
         return job.argv
     if not job.on_cluster:
-        return [sys.executable, "-I", "-S", str(Path(__file__).with_name("loopback.py")), *job.argv]
+        return [*quick_start.command("loopback"), *job.argv]
     assert job.topology
     cpus = job.topology.processes * (job.threads or 1)
     sizes = [f"--nodes={job.nodes}", f"--ntasks={job.nodes}", f"--cpus-per-task={cpus}"]
     srun = ["srun", *sizes, "--kill-on-bad-exit=1", "--export=ALL"]
-    guarded = [*GUARD_COMMAND, str(folder), *job.argv]
+    guarded = [*quick_start.command("node_guard"), str(folder), *job.argv]
     return [*srun, "sh", "-c", f"{_own_gpus(job)}; {_ON_EACH_NODE}", "sh", *guarded]
 
 

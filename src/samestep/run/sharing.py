@@ -14,6 +14,7 @@ import sys
 
 from samestep.common.files import digest
 from samestep.common.processes import disowning, identity
+from samestep.run import caches
 from samestep.run.environment import BOOT_FOLDER, SHIMS, read_on_import
 from samestep.run.guarded import Guarded
 from samestep.run.job import Job
@@ -88,6 +89,7 @@ def _connect(connection: socket.socket, settings: dict[str, str]) -> None:
 
 def _start_importer(listener: int, settings: dict[str, str]) -> None:
     env = {name: value for name, value in os.environ.items() if not read_on_import(name)}
+    env["TORCHINDUCTOR_CACHE_DIR"] = str(caches.folder() / "kernels")  # The import makes that folder.
     with disowning():
         subprocess.run(
             [sys.executable, "-m", "samestep.run.importer", str(listener), owner()],

@@ -50,7 +50,7 @@ CASES = [
     ("a start of `python -c 'import torch'`", "python -c 'import torch'", 40, False),
     ("a step that decodes photographs", "python steps.py large decode 2", 20, True),
     ("a step that decodes 32 x 32 images", "python steps.py small decode 10", 30, True),
-    ("a step that only reads small files", "python steps.py small read 50", 30, True),
+    ("a step that only reads small files", "python steps.py small read 20", 20, True),
 ]
 
 

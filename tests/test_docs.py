@@ -8,7 +8,7 @@ from samestep.cli import main
 from samestep.config.models import Config, Options, SpeedKeys, Suite, Sweep
 from samestep.logs.kinds import known
 
-PAGES = [REPOSITORY / "README.md", *(REPOSITORY / "docs").glob("*.md")]
+PAGES = [*REPOSITORY.glob("*.md"), *(REPOSITORY / "docs").glob("*.md")]
 
 
 def test_the_published_schema_is_current(capsys):

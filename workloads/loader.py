@@ -10,8 +10,8 @@ from torchvision import datasets, io, transforms
 from torchvision.transforms import v2
 
 MEAN, DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-# samestep throws away what a run writes in the project.
-MADE_IMAGES = Path.home() / ".cache/samestep/images"
+# samestep throws away what a run writes, except in its own cache.
+MADE_IMAGES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "samestep/images")
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -131,6 +131,19 @@ def test_a_writable_path_is_really_written(folder, kind):
 
 
 @on_each_machine
+def test_everything_can_be_made_writable(folder, kind):
+    assert launch_on(kind, folder, "rm -r out; echo a > $TMPDIR/a", writable=["/"])["status"] == "completed"
+    assert ((folder / "project/out").exists(), (folder / "tmp/a").exists()) == (False, True)
+
+
+def test_what_a_killed_guard_leaves_is_deleted_by_the_next_command(folder):
+    job = "sh -c 'echo > large; kill -9 $(ps -o ppid= $SAMESTEP_GUARD) $SAMESTEP_GUARD'"
+    for command, left in ((job, 1), ("true", 0)):
+        on_machine("user", folder, ["samestep", "compare", command, command, "--only=numerics"])
+        assert len([*folder.glob("tmp/samestep-*/layers")]) == left
+
+
+@on_each_machine
 def test_a_server_of_the_users_still_answers_at_its_socket(folder, kind):
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(path := f"/tmp/{uuid.uuid4().hex}")
@@ -197,7 +210,7 @@ def test_an_open_loop_run_leaves_no_checkpoint(folder):
 def test_the_shipped_loader_decodes_in_c_on_a_new_machine(tmp_path):
     argv = [sys.executable, "workloads/loader.py", "--batch-size=2", "--workers=1", "--tensors"]
     launched = launch(
-        Job(argv, 4, step="batch", env={"HOME": str(tmp_path)}), REPOSITORY, tmp_path / "run.log"
+        Job(argv, 4, step="batch", env={"XDG_CACHE_HOME": str(tmp_path)}), REPOSITORY, tmp_path / "run.log"
     )
     assert launched["status"] == "completed", launched["log_tail"]
 

@@ -136,15 +136,22 @@ def test_what_cannot_be_protected_starts_only_on_purpose(tmp_path):
     words = ["samestep", "compare", "touch started", "touch started", "--only=numerics"]
     refused = on_machine("nothing", tmp_path, words)
     assert (refused.returncode, (tmp_path / "project/started").exists()) == (2, False)
-    assert all(each in refused.stderr for each in ("a namespace: ", "Landlock: ", "name / under `writable`"))
+    assert all(
+        each in refused.stderr for each in ("a namespace: ", "Landlock: ", "set SAMESTEP_UNPROTECTED=1")
+    )
     assert launch_on("nothing", tmp_path, "touch started")["status"] == "refused"
     assert not (tmp_path / "project/started").exists()
 
-    allowed = on_machine("nothing", tmp_path, [*words, "--writable=/"])
+    allowed = on_machine("nothing", tmp_path, words, env={"SAMESTEP_UNPROTECTED": "1"})
     assert (allowed.stderr.startswith("protection: none"), (tmp_path / "project/started").exists()) == (
         True,
         True,
     )
+
+
+def test_the_permission_to_run_unprotected_turns_no_protection_off(tmp_path):
+    launched = launch_on("docker", tmp_path, "touch started", env={"SAMESTEP_UNPROTECTED": "1"})
+    assert (launched["status"], (tmp_path / "project/started").exists()) == ("completed", False)
 
 
 @pytest.mark.slow

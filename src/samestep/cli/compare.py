@@ -29,7 +29,7 @@ _REPEATED = (
 def run_compare(args: argparse.Namespace) -> int:
     root = Path.cwd()
     sides = [_job(args, side, root) for side in ("reference", "candidate")]
-    say(spelt(protection.in_force(sides[0], root)))
+    say(protection.in_force(root))
     numerics = args.step_is in (None, "optimizer") and args.only != "speed"
     speed = None if args.only == "numerics" else _speed(args, at_least=1.0)
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
@@ -64,7 +64,7 @@ def run_resume(args: argparse.Namespace) -> int:
     if not args.follow_seconds:
         raise UserError("--follow-seconds must be above 0, because the run is followed to its checkpoint.")
     job, resumed = (_job(args, name, root) for name in ("command", "command that resumes"))
-    say(spelt(protection.in_force(job, root)))
+    say(protection.in_force(root))
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
         result = resume(job, resumed, root, Path(logs), args.follow_seconds)
     print(
@@ -85,7 +85,7 @@ def run_bisect(args: argparse.Namespace) -> int:
         if not (project := check_out(root, good, Path(scratch))).is_dir():
             raise UserError(f"GOOD: {args.good} does not have this folder yet. Choose a later commit.")
         job = _job(args, "command", project)
-        say(spelt(protection.in_force(job, project)))
+        say(protection.in_force(project))
         speed = _speed(args, at_least=0) if args.only == "speed" else None
         bisector = Bisector(
             root, Path(scratch), job, speed, args.step_is, not args.steps, args.follow_seconds, on_trial

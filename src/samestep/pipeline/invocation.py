@@ -21,9 +21,8 @@ from samestep.pipeline.rules import Rules
 from samestep.pipeline.salvage import salvage
 from samestep.pipeline.settings import Settings
 from samestep.pipeline.steps.run import TOTAL_VARIABLE
-from samestep.report.text import say, spelt
+from samestep.report.text import say
 from samestep.run import protection
-from samestep.run.job import Job
 from samestep.run.locks import lock_project
 
 # What Snakemake says however quiet it is told to be.
@@ -64,7 +63,7 @@ class Invocation:
             Path(paths.CLOSING).unlink(missing_ok=True)
             write_atomically(Path(paths.PROGRESS), "")
             if any(job.rule.name in _STARTING for job in self._workflow.dag.needrun_jobs()):
-                self._name_protection()
+                say(protection.ON_CLUSTER if self._on_cluster else protection.in_force(self._root))
         if self._involves("verify_case"):
             # Projects that ignore the other folders of results/ one by one do not name this one.
             write_atomically(Path(paths.STEPS, ".gitignore"), "*\n")
@@ -87,16 +86,6 @@ class Invocation:
             print(f"\n{closing.read_text()}", end="", flush=True)
             if failed:
                 sys.exit(EXIT_FAILED)
-
-    def _name_protection(self) -> None:
-        cases = self.rules.settings.request.cases
-        jobs = [(case.suite, side.job) for case in cases for side in case.sides if side.is_run]
-        waived = {suite for suite, job in jobs if protection.is_waived(job, self._root)}
-        if waived < {suite for suite, _ in jobs}:
-            line = protection.ON_CLUSTER if self._on_cluster else protection.in_force(Job([], 0), self._root)
-            say(spelt(line))
-        if waived:
-            say(spelt(f"{protection.WAIVED} That holds for {', '.join(sorted(waived))}."))
 
     def _involves(self, rule: str) -> bool:
         return any(job.rule.name == rule for job in self._workflow.dag.jobs)

@@ -37,7 +37,8 @@ class Layer:
         """
         self._roots = dict(sorted(roots.items(), reverse=True))
         self.aliases = {root: path for path, root in roots.items()}
-        self._writable, self._spare, self.is_shared = writable, spare, is_shared
+        self._writable = tuple(os.path.join(path, "") for path in writable)
+        self._spare, self.is_shared = spare, is_shared
         self._began = time.time()
         self._folders: dict[str, _Folder] = {}
         self._moved: dict[str, str] = {}
@@ -57,7 +58,7 @@ class Layer:
 
     def is_direct(self, path: str) -> bool:
         """Whether the job works on the real file."""
-        return is_under(path, self._writable) or is_device(path)
+        return f"{path}/".startswith(self._writable) or is_device(path)
 
     def holds(self, found: str) -> bool:
         """Whether what `find` gave is in the layer."""
@@ -88,6 +89,10 @@ class Layer:
     def real_folder(self, path: str) -> str | None:
         """The real folder that the job sees there, whatever it has changed in it."""
         return self._folder(path).real
+
+    def is_untouched(self, folder: str) -> bool:
+        """Whether the job sees the real entries of the folder. That holds until `version` grows."""
+        return not self._linked and self._folder(folder) == (None, folder)
 
     def is_merged(self, path: str) -> bool:
         """Whether it is a real folder in which the job has changed something."""
@@ -306,6 +311,7 @@ class Layer:
             with contextlib.suppress(FileExistsError):
                 os.link(copy, name, follow_symlinks=False)
             self._linked[status.st_dev, status.st_ino] = name
+            self.forget()
 
 
 def renamed(path: str, old: str, new: str) -> str:

@@ -1,12 +1,13 @@
 """What the launcher asks protection to do, and how protection says that it cannot."""
 
-import os
 from collections.abc import Iterable
 from typing import Literal, TypedDict
 
 Method = Literal["overlay", "redirect", "none"]
+UNPROTECTED_VARIABLE = "SAMESTEP_UNPROTECTED"
+"""Set to 1, it lets jobs run on a machine on which neither method works."""
 SHARED_MEMORY = "/dev/shm"
-_KERNEL_FOLDERS = ("/dev", "/proc", "/sys")
+_KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
 
 
 class Plan(TypedDict):
@@ -43,12 +44,14 @@ class OverlayGapError(RefusalError):
 
 def is_under(path: str, folders: Iterable[str]) -> bool:
     """Whether the path is one of these folders, or lies in one."""
-    return any(path == folder or path.startswith(os.path.join(folder, "")) for folder in folders)
+    inside = f"{path}/"
+    return any(inside.startswith(f"{folder}/") or folder == "/" for folder in folders)
 
 
 def is_device(path: str) -> bool:
     """Whether the path belongs to the kernel's interfaces, which hold none of the user's files."""
-    return is_under(path, _KERNEL_FOLDERS) and not is_under(path, [SHARED_MEMORY])
+    inside = f"{path}/"
+    return inside.startswith(_KERNEL_FOLDERS) and not inside.startswith(f"{SHARED_MEMORY}/")
 
 
 def remedy(path: str) -> str:

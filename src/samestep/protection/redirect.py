@@ -19,6 +19,8 @@ from samestep.protection.seccomp import Answer, Listener, Opened
 from samestep.protection.supervisor import PostponedError
 
 _LARGEST_BUFFER = 1 << 16
+_SPECIAL_NAMES = ("", ".", "..", "self", "thread-self")
+_BYTE = ctypes.create_string_buffer(1)
 _UNNAMED_FILE = os.O_TMPFILE & ~os.O_DIRECTORY
 
 
@@ -36,12 +38,19 @@ class Redirect:
         self._probe = f"{plan['probe']}/"
         self._directories, self._listings = WorkingDirectories(), Listings(layer)
         self._walked: dict[str, tuple[str, bool]] = {}
+        """Where each folder that the job has named leads, and whether the kernel would come there too."""
+        self._untouched: set[str] = set()
         self._version = layer.version
 
     def __call__(self, request: Request, named: list[Named]) -> Answer:
         kind = request.call.kind
         if kind == "open":
             self._listings.drop_closed()
+        if self._version != self._layer.version:
+            self._walked, self._untouched, self._version = {}, set(), self._layer.version
+        only_reads = kind == "look" or (kind == "open" and not request.open_flags & calls.WRITE_FLAGS)
+        if only_reads and self._is_surely_real(request, named[0]):
+            return None
         # The probe reads the layer itself through a link in its folder.
         if named and all(each.path.startswith(self._probe) for each in named):
             return None
@@ -49,6 +58,16 @@ class Redirect:
             return self._list(request, named[0])
         answer: Answer = getattr(self, f"_{kind}")(request, *(self._file(request, each) for each in named))
         return answer
+
+    def _is_surely_real(self, request: Request, named: Named) -> bool:
+        """A short cut for the most common call, which reads a file in a folder that is known to be real."""
+        path = named.path
+        if not path.startswith("/"):
+            if named.folder != calls.AT_FDCWD or self._directories.of(request):
+                return False
+            path = f"{os.readlink(request.link(named.folder))}/{path}"
+        folder, _, name = path.rpartition("/")
+        return folder in self._untouched and name not in _SPECIAL_NAMES and not _is_link(path)
 
     def _file(self, request: Request, named: Named) -> _File:
         path, is_plain = named.path, True
@@ -63,8 +82,7 @@ class Redirect:
             start = start or self._layer.shown(known)
             path, is_plain = f"{start}/{path}" if path else start, start == known
         folder, _, name = path.rpartition("/")
-        # Most calls name an ordinary file in a folder that has been seen before.
-        if name not in ("", ".", "..", "self", "thread-self"):
+        if name not in _SPECIAL_NAMES:
             parent, is_parent_plain = self._walk_to_folder(request, folder)
             if not os.path.islink(self._layer.find(own := os.path.join(parent, name))):
                 return _File(own, is_plain and is_parent_plain, named)
@@ -73,13 +91,13 @@ class Redirect:
         return _File(path, is_plain and is_way_plain, named)
 
     def _walk_to_folder(self, request: Request, folder: str) -> tuple[str, bool]:
-        if self._version != self._layer.version:
-            self._walked, self._version = {}, self._layer.version
         if not (known := self._walked.get(folder)):
             path, is_plain, is_lasting = self._walk(request, f"{folder}/.", True)
             known = path, is_plain
             if is_lasting and not self._layer.is_shared:
                 self._walked[folder] = known
+                if is_plain and self._layer.is_untouched(path) and not is_device(path):
+                    self._untouched.add(folder)
         return known
 
     def _walk(self, request: Request, path: str, follows: bool) -> tuple[str, bool, bool]:
@@ -262,6 +280,11 @@ class Redirect:
     def _exit(self, request: Request) -> Answer:
         self._directories.before_exit()
         return None
+
+
+def _is_link(path: str) -> bool:
+    """Several times as quick as os.path.islink."""
+    return bool(kernel.libc.readlink(os.fsencode(path), _BYTE, 1) > 0)
 
 
 def _require_name(file: _File, number: int) -> None:

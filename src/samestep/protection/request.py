@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from samestep.protection import calls, kernel
 
-_PAGE = 4096
+_PAGE, _USUAL_PATH = 4096, 256
 _ONE, _NO_FLAGS = ctypes.c_ulong(1), ctypes.c_ulong(0)
 _RANGE = struct.Struct("PN")
 _page = ctypes.create_string_buffer(_PAGE)
+_BYTES = memoryview(_page)
 _WHOLE_PAGE = _RANGE.pack(ctypes.addressof(_page), _PAGE)
 
 
@@ -75,8 +76,8 @@ class Request:
         """A C string."""
         text = b""
         while len(text) < _PAGE:
-            # A page at a time, since the next one may not be mapped.
-            size = _PAGE - address % _PAGE
+            # Never across the end of a page, since the next one may not be mapped.
+            size = min(_PAGE - address % _PAGE, _USUAL_PATH)
             part = self.read(address, size)
             if (end := part.find(0)) >= 0:
                 return text + part[:end]
@@ -88,7 +89,7 @@ class Request:
             return self.read(address, _PAGE) + self.read(address + _PAGE, size - _PAGE)
         theirs = _RANGE.pack(address, size)
         kernel.checked(kernel.libc.process_vm_readv(self.thread, _WHOLE_PAGE, _ONE, theirs, _ONE, _NO_FLAGS))
-        return ctypes.string_at(_page, size)
+        return bytes(_BYTES[:size])
 
     def write(self, address: int, content: bytes) -> None:
         buffer = ctypes.create_string_buffer(content)

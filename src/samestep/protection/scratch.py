@@ -19,7 +19,7 @@ class Scratch:
         self.memory = self.disk
         """Where the changes in /dev/shm go. A loader's batches pass through there, and CUDA pins them."""
         if os.access(SHARED_MEMORY, os.W_OK) and not is_under(self._top, [SHARED_MEMORY]):
-            self.memory = f"{SHARED_MEMORY}/{os.path.basename(self._top)}"
+            self.memory = _in_memory(self._top)
 
     def make(self) -> None:
         for folder in (self.disk, self.shared, self.memory):
@@ -35,12 +35,18 @@ class Scratch:
                 place = os.path.dirname(os.path.dirname(folder))
                 raise RefusalError(f"the scratch disk at {place} {state}. {FULL_DISK_REMEDY}")
 
-    def delete(self) -> None:
-        for folder in (self.memory, self._top):
-            delete_tree(folder)
+
+def delete_scratch(top: str) -> None:
+    """Deletes a job's scratch folder, and its part in memory."""
+    for folder in (_in_memory(top), top):
+        _delete_tree(folder)
 
 
-def delete_tree(top: str) -> None:
+def _in_memory(top: str) -> str:
+    return f"{SHARED_MEMORY}/{os.path.basename(top)}"
+
+
+def _delete_tree(top: str) -> None:
     """Also where the job, or overlayfs, has taken a folder's permissions away."""
     for folder, names, _ in os.walk(top):
         for path in (os.path.join(folder, name) for name in names):

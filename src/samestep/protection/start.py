@@ -11,11 +11,15 @@ from samestep.probe import written
 from samestep.protection import landlock, seccomp
 from samestep.protection.calls import CALLS
 from samestep.protection.overlay import Overlays
-from samestep.protection.plan import SHARED_MEMORY, Method, Plan, RefusalError
+from samestep.protection.plan import SHARED_MEMORY, UNPROTECTED_VARIABLE, Method, Plan, RefusalError
 from samestep.protection.request import Request
 from samestep.protection.scratch import Scratch
 from samestep.protection.supervisor import Handler, Supervisor
 
+_ALLOWING = (
+    f"To run it all the same, set {UNPROTECTED_VARIABLE}=1. Its runs then really change your files, "
+    "some with made-up numbers, so do that only on a copy"
+)
 _mark = ctypes.c_int()
 
 
@@ -38,7 +42,7 @@ class Protection:
             self._overlays = Overlays(self._plan, self.scratch.disk, self.scratch.memory)
             if not self._overlays.serves(self._plan["cwd"]):
                 self.obstacles["overlay"] = f"it cannot cover {self._plan['cwd']}"
-                methods = sorted(methods, key=lambda method: method == "overlay")
+                methods = sorted(methods, key=["redirect", "overlay", "none"].index)
         for method in methods:
             if (pid := self._fork_under(method, on_refusal)) is not None:
                 self.method = method
@@ -152,13 +156,7 @@ class Protection:
     def _why_not(self) -> str:
         names = {"overlay": "An overlay does not work", "redirect": "Redirection does not work"}
         reasons = [f"{names.get(method, method)} ({why})" for method, why in self.obstacles.items()]
-        return ". ".join(["its files cannot be protected on this machine", *reasons, _ALLOWING])
-
-
-_ALLOWING = (
-    "To run it all the same, and let it really change any file, name / under `writable`. "
-    "Its runs write made-up numbers, so do that only in a copy"
-)
+        return ". ".join(["your files cannot be protected on this machine", *reasons, _ALLOWING])
 
 
 def _can_read_memory(pid: int) -> bool:

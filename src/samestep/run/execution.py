@@ -28,6 +28,7 @@ from samestep.run.guarded import Guarded
 from samestep.run.job import Job
 from samestep.run.privacy import Scrubber
 from samestep.run.probe_output import ProbeOutput
+from samestep.run.scratch_folders import scratch_folder
 
 FOLDER_PREFIX = ".probe-"
 
@@ -108,7 +109,7 @@ class Execution:
         """The status and the cause, if the command ended with an error, or was refused what it needs."""
         refusal = self.ended.get("refusal") or self.output.refusal()
         gap = refusal if self.ended.get("is_gap") else None
-        if gap and protection.turn_to_redirection(self.job, self.root, gap):
+        if gap and protection.turn_to_redirection(self.root, gap):
             raise StartAgainError
         lines = ending.last_lines(self.log)
         is_unwatched = self.ended.get("method") == "overlay" and not self.ended["is_watched"]
@@ -134,9 +135,7 @@ def prepared(job: Job, root: Path, log: Path) -> Iterator[Execution]:
     root, log = root.resolve(), log.absolute()
     log.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
-        # Not beside the log, which the job may delete. And the path of a socket in it must be short.
-        made = tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True)
-        scratch = Path(stack.enter_context(made)).resolve()
+        scratch = stack.enter_context(scratch_folder())
         if job.is_spread:  # The other nodes see only the project's disk.
             made = tempfile.TemporaryDirectory(None, f"{FOLDER_PREFIX}{log.stem}.", log.parent, True)
             folder = Path(stack.enter_context(made)).resolve()

@@ -26,6 +26,7 @@ from samestep import probe
 from samestep.common.processes import adopt_orphans, kill_descendants
 from samestep.probe import written
 from samestep.protection.plan import OverlayGapError, RefusalError
+from samestep.protection.scratch import delete_scratch
 from samestep.protection.start import Protection
 
 Request = dict[str, Any]
@@ -87,7 +88,8 @@ def fork_job(request: Request, report: Callable[[dict[str, Any]], int]) -> None:
             os._exit(1)
     finally:
         if os.getpid() == guard:
-            protection.scratch.delete()  # It can hold whole checkpoints, and the launcher may be gone.
+            # It can hold whole checkpoints, and the launcher may be gone.
+            delete_scratch(request["protection"]["scratch"])
             os._exit(code)
 
 

@@ -2,17 +2,17 @@
 
 import os
 import re
-import tempfile
 import threading
 from pathlib import Path
 from typing import Any
 
 from samestep.common.errors import UserError
-from samestep.protection.plan import SHARED_MEMORY, Method, Plan, remedy
+from samestep.protection.plan import SHARED_MEMORY, UNPROTECTED_VARIABLE, Method, Plan, remedy
 from samestep.protection.scratch import FULL_DISK_REMEDY
 from samestep.run import caches, dependencies
 from samestep.run.guarded import Guarded
 from samestep.run.job import Job
+from samestep.run.scratch_folders import delete_abandoned, scratch_folder
 
 _TRACKERS_OFF = {
     "WANDB_MODE": "disabled",
@@ -23,11 +23,10 @@ _TRACKERS_OFF = {
     "SWANLAB_MODE": "disabled",
     "DVC_STUDIO_OFFLINE": "true",
 }
-WAIVED = "protection: none, because / is writable. The runs really change your files."
 _IN_FORCE: dict[Method, str] = {
-    "overlay": "protection: overlay. The runs write to private copies, and your files stay as they are.",
-    "redirect": "protection: redirection. The runs write to private copies, and your files stay as they are.",
-    "none": WAIVED,
+    "overlay": "protection: overlay. The runs write to private copies of your files.",
+    "redirect": "protection: redirection. The runs write to private copies of your files.",
+    "none": f"protection: none, as {UNPROTECTED_VARIABLE} allows. The runs really change your files.",
 }
 ON_CLUSTER = "protection: each node uses an overlay or redirection. One that has neither runs nothing."
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
@@ -41,7 +40,7 @@ _overlay_fell_short = threading.Event()
 def plan_for(job: Job, root: Path, env: dict[str, str], folder: Path, scratch: Path) -> Plan:
     """`folder` is the probe's. Makes the writable paths that do not exist, as folders."""
     cwd, follow = root / job.cwd, job.follow
-    allowed = _allowed(job, root)
+    allowed = [cwd / os.path.expanduser(path) for path in job.writable]
     for path in allowed:
         if not path.exists() and os.access(next(filter(Path.exists, path.parents)), os.W_OK):
             path.mkdir(parents=True, exist_ok=True)
@@ -52,7 +51,7 @@ def plan_for(job: Job, root: Path, env: dict[str, str], folder: Path, scratch: P
     places = [str(temporary), "/tmp", "/var/tmp", SHARED_MEMORY, home, f"{home}/.cache"]
     places += [*dependencies.roots(job, root), *(env[name] for name in caches.VARIABLES if env.get(name))]
     return Plan(
-        methods=_methods(job, root),
+        methods=_methods(job),
         cwd=os.path.realpath(cwd),
         temporary=os.path.realpath(temporary),
         places=sorted({*map(_existing_folder, places)}),
@@ -65,19 +64,11 @@ def plan_for(job: Job, root: Path, env: dict[str, str], folder: Path, scratch: P
     )
 
 
-def _allowed(job: Job, root: Path) -> list[Path]:
-    return [root / job.cwd / os.path.expanduser(path) for path in job.writable]
-
-
-def is_waived(job: Job, root: Path) -> bool:
-    return "/" in map(os.path.realpath, _allowed(job, root))
-
-
-def _methods(job: Job, root: Path) -> list[Method]:
-    if is_waived(job, root):
-        return ["none"]
+def _methods(job: Job) -> list[Method]:
     # Nodes must see each other's files, and an overlay belongs to one machine.
-    return ["redirect"] if job.is_spread or _overlay_fell_short.is_set() else ["overlay", "redirect"]
+    methods: list[Method] = [] if job.is_spread or _overlay_fell_short.is_set() else ["overlay"]
+    methods.append("redirect")
+    return [*methods, "none"] if os.environ.get(UNPROTECTED_VARIABLE) == "1" else methods
 
 
 def _existing_folder(path: str) -> str:
@@ -91,31 +82,36 @@ def trackers_off(env: dict[str, str], scratch: Path) -> dict[str, str]:
     return _TRACKERS_OFF | ({"MLFLOW_TRACKING_URI": f"sqlite:///{scratch}/mlflow.db"} if is_remote else {})
 
 
-def in_force(job: Job, root: Path) -> str:
+def in_force(root: Path) -> str:
     """Tries protection, and gives the line that names its method. Raises an error if none works."""
-    ending = _tried(job, root)
+    delete_abandoned()
+    ending = _tried(root)
     if refusal := ending.get("refusal"):
         raise UserError(f"Nothing was run, because {refusal}.")
     line = _IN_FORCE[ending["method"]]
     obstacle = ending["obstacles"].get("overlay") if ending["method"] == "redirect" else None
-    return f"{line} There can be no overlay ({obstacle})." if obstacle else line
+    return f"{line} There can be no overlay ({_printable(obstacle)})." if obstacle else line
 
 
-def turn_to_redirection(job: Job, root: Path, gap: str) -> bool:
+def turn_to_redirection(root: Path, gap: str) -> bool:
     """For a job that the overlay could not serve. False if this machine has nothing else."""
     if not _overlay_fell_short.is_set():
-        if "refusal" in _tried(job, root, methods=["redirect"]):
+        if "refusal" in _tried(root, methods=["redirect"]):
             return False
         _overlay_fell_short.set()
-        cause = re.sub(r"[\x00-\x1f\x7f]", "?", gap.rpartition(". ")[0].removeprefix("it "))
-        os.write(2, os.fsencode(f"protection: redirection from here on, because a run {cause}.\n"))
+        cause = _printable(gap.rpartition(". ")[0].removeprefix("it "))
+        os.write(2, f"protection: redirection from here on, because a run {cause}.\n".encode())
     return True
 
 
-def _tried(job: Job, root: Path, methods: list[Method] | None = None) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory(prefix="samestep-", ignore_cleanup_errors=True) as scratch:
-        plan = plan_for(job, root, {**os.environ, **job.env}, Path(scratch), Path(scratch))
-        plan.update({"methods": methods or plan["methods"], "start_from": None})
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _tried(root: Path, methods: list[Method] | None = None) -> dict[str, Any]:
+    with scratch_folder() as scratch:
+        plan = plan_for(Job([], 0), root, dict(os.environ), scratch, scratch)
+        plan["methods"] = methods or plan["methods"]
         guard = Guarded.afresh(2, [])
         try:
             guard.start({"args": [], "cwd": "/", "env": {}, "protection": plan})

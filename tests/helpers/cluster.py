@@ -27,6 +27,7 @@ MpiDefault=none
 MailProg=/bin/true
 ReturnToService=2
 KillWait=2
+MinJobAge=3600
 NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=6821 CPUs=2 RealMemory=32000
 NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=6822 CPUs=2 RealMemory=32000
 PartitionName=all Nodes=n1,n2 Default=YES State=UP

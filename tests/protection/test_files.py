@@ -13,7 +13,7 @@ from machines import on_machine
 from protected import METHODS, contents, launch_on, write
 
 from samestep.protection import calls
-from samestep.run.job import Job, OpenLoop
+from samestep.run.job import Job, OpenLoop, Topology
 from samestep.run.launcher import launch
 
 on_each_machine = pytest.mark.parametrize("kind", METHODS)
@@ -182,6 +182,28 @@ def test_a_file_system_that_is_unsafe_for_an_overlay_is_redirected(folder):
     done = on_machine("root", folder, ["sh", "-c", code, "sh -c 'echo new > out/a; cat out/a'"])
     assert done.stderr.startswith("protection: redirection. ")
     assert done.stdout.split()[-2:] == ["new", "real"]
+
+
+def test_the_nodes_of_a_cluster_job_see_each_others_files(folder):
+    # As SLURM does, it starts each task outside the launcher's protection. Here the launcher has none.
+    srun = """#!/bin/sh
+        while [ "${1#--}" != "$1" ]; do shift; done
+        SLURM_NODEID=1 "$@" & SLURM_NODEID=0 "$@"; wait
+    """
+    code = """
+        if [ $SLURM_NODEID = 0 ]; then
+            until [ -e ready ]; do sleep 0.01; done; rm -r data; echo new > out/last.pt; touch done
+        else
+            cat out/last.pt; echo; touch ready; until [ -e done ]; do sleep 0.01; done; cat out/last.pt; ls
+        fi
+    """
+    write(folder, {"bin/srun": srun})
+    (folder / "bin/srun").chmod(0o755)
+    before, spread = contents(folder), {"topology": Topology(2, 1), "on_cluster": True, "step": "process"}
+    job = Job(["sh", "-c", code], 1, env={"PATH": f"{folder}/bin:{os.defpath}"}, timeout=60, **spread)
+    printed = launch(job, folder / "project", folder / "log")["log_tail"]
+    assert printed == ["a week", "new", "done", "out", "ready", "settings.py", "train.log"]
+    assert contents(folder) == before
 
 
 def test_a_job_that_deletes_the_folder_of_its_log_runs_on(tmp_path):

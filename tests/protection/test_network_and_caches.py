@@ -4,6 +4,7 @@ import functools
 import http.server
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -88,6 +89,30 @@ def test_what_is_not_saved_as_a_file_is_asked_for_each_time(tmp_path, home, site
     assert run(tmp_path, script, step="process")["log_tail"] == ["b'a data'"]
     (site.folder / "set.bin").write_text("newer")
     assert run(tmp_path, script, step="process")["log_tail"] == ["b'newer'"]
+
+
+def test_a_script_that_has_the_real_file_and_asks_again_gets_the_latest(tmp_path, home, site):
+    (home / ".cache").mkdir()
+    fetch = f"urllib.request.urlretrieve('{site.url}/set.bin', '{home}/.cache/set.bin')"
+    script = f"import urllib.request; print(open({fetch}[0]).read(6))"
+    assert run(tmp_path, script, step="process")["log_tail"] == ["a data"]
+    subprocess.run([sys.executable, "train.py"], cwd=tmp_path, check=True)
+    (site.folder / "set.bin").write_text("newer")
+    assert run(tmp_path, script, step="process")["log_tail"] == ["newer"]
+
+
+def test_what_a_job_serves_to_itself_is_not_taken_for_a_download(tmp_path, home):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        address = unused.getsockname()
+    script = f"""
+        import http.server, os, threading, urllib.request
+        open("weights", "w").write(os.environ["SIDE"])
+        server = http.server.HTTPServer({address}, http.server.SimpleHTTPRequestHandler)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        print(open(urllib.request.urlretrieve("http://127.0.0.1:{address[1]}/weights", "copy")[0]).read())
+    """
+    for side in ("old", "new"):
+        assert run(tmp_path, script, step="process", env={"SIDE": side})["log_tail"][-1] == side
 
 
 def test_torch_hubs_weights_reach_the_users_cache_and_nothing_else_does(tmp_path, home, site):

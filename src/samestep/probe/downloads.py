@@ -49,7 +49,7 @@ def install(client: Any, folder: str, stores: list[str]) -> None:
         if key and response.status in _REDIRECTS:
             chain.key = key
         elif key and response.status == 200:
-            _watch_body(response, folder, key)
+            _watch_body(response, folder, {"key": key, "ports": [self.port]})
         return response
 
 
@@ -76,7 +76,7 @@ class _Response(io.FileIO):
         return self._head.read() + super().readall()
 
 
-def _watch_body(response: Any, folder: str, key: str) -> None:
+def _watch_body(response: Any, folder: str, request: dict[str, Any]) -> None:
     """Notes the body's digest once it has been read to its end."""
     digest, size, expected = hashlib.sha256(), 0, response.length
     read, is_noted = response.read, False
@@ -88,7 +88,7 @@ def _watch_body(response: Any, folder: str, key: str) -> None:
         size += len(part)
         if size and not is_noted and response.isclosed() and expected in (None, size):
             headers = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
-            note = {"key": key, "size": size, "sha256": digest.hexdigest(), "about": headers}
+            note = {**request, "size": size, "sha256": digest.hexdigest(), "about": headers}
             with io.FileIO(output_path(folder, DOWNLOADS), "a") as file:
                 is_noted = bool(file.write(json.dumps(note).encode() + b"\n"))
         return part

@@ -38,7 +38,9 @@ class Layer:
         self._roots = dict(sorted(roots.items(), reverse=True))
         self.aliases = {root: path for path, root in roots.items()}
         self._writable = tuple(os.path.join(path, "") for path in writable)
-        self._spare, self.is_shared = spare, is_shared
+        self._spare, self._news = spare, f"{spare}/news" if is_shared else None
+        self._last_news = b""
+        """What that file held. A node writes something new to it whenever it changes a folder or a link."""
         self._began = time.time()
         self._folders: dict[str, _Folder] = {}
         self._moved: dict[str, str] = {}
@@ -183,6 +185,21 @@ class Layer:
 
     def forget(self) -> None:
         """A folder or a link has changed."""
+        self._drop_known()
+        if self._news:
+            with open(os.open(self._news, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+                file.write(os.urandom(8))
+
+    def catch_up(self) -> None:
+        """Comes before each call. Opening a file makes a network file system ask its server."""
+        if self._news:
+            with open(os.open(self._news, os.O_RDONLY | os.O_CREAT, 0o600), "rb", buffering=0) as file:
+                news = file.read(8)
+            if news != self._last_news:
+                self._last_news = news
+                self._drop_known()
+
+    def _drop_known(self) -> None:
         self._folders.clear()
         self.version += 1
 
@@ -281,8 +298,7 @@ class Layer:
             known = _Folder(found, os.readlink(mark) if os.path.islink(mark) else None)
         else:
             known = _Folder(None, found)
-        if not self.is_shared:
-            self._folders[path] = known
+        self._folders[path] = known
         return known
 
     def _copy_of(self, path: str) -> str:

@@ -46,6 +46,7 @@ class Redirect:
         kind = request.call.kind
         if kind == "open":
             self._listings.drop_closed()
+        self._layer.catch_up()
         if self._version != self._layer.version:
             self._walked, self._untouched, self._version = {}, set(), self._layer.version
         only_reads = kind == "look" or (kind == "open" and not request.open_flags & calls.WRITE_FLAGS)
@@ -94,7 +95,7 @@ class Redirect:
         if not (known := self._walked.get(folder)):
             path, is_plain, is_lasting = self._walk(request, f"{folder}/.", True)
             known = path, is_plain
-            if is_lasting and not self._layer.is_shared:
+            if is_lasting:
                 self._walked[folder] = known
                 if is_plain and self._layer.is_untouched(path) and not is_device(path):
                     self._untouched.add(folder)

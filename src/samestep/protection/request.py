@@ -63,6 +63,11 @@ class Request:
                     found.append(Named(folder, path, False))
         return found
 
+    def bound_port(self) -> int | None:
+        """The TCP or UDP port, if the call binds one."""
+        family, port = struct.unpack("H2s", self.read(self.arguments[1], 4))
+        return int.from_bytes(port) if family in (socket.AF_INET, socket.AF_INET6) else None
+
     def _follows(self, flags: int) -> bool:
         if self.call.kind != "open":
             return not flags & calls.AT_SYMLINK_NOFOLLOW

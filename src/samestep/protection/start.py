@@ -1,5 +1,6 @@
 """Forks a job's first process, and protects it by the first method that works on this machine."""
 
+import array  # noqa: F401  socket.send_fds would import it while the child's file calls are held.
 import contextlib
 import ctypes
 import json
@@ -25,9 +26,9 @@ _mark = ctypes.c_int()
 
 class Protection:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self.scratch = plan, Scratch(plan)
-        self.method: Method | None = None
-        self.obstacles: dict[Method, str] = {}
+        self._plan, self._scratch = plan, Scratch(plan)
+        self._method: Method | None = None
+        self._obstacles: dict[Method, str] = {}
         """Why each method that was tried did not work."""
         self.variables: dict[str, str] = {}
         """What the job's environment needs."""
@@ -35,30 +36,31 @@ class Protection:
 
     def fork(self, on_refusal: Callable[[], object]) -> int:
         """As os.fork, but the child is protected. `on_refusal` is called from another thread."""
-        self.scratch.make()
-        self.scratch.require_room()
+        self._scratch.make()
+        self._scratch.require_room()
         methods = self._plan["methods"]
         if "overlay" in methods:
-            self._overlays = Overlays(self._plan, self.scratch.disk, self.scratch.memory)
+            self._overlays = Overlays(self._plan, self._scratch.disk, self._scratch.memory)
             if not self._overlays.serves(self._plan["cwd"]):
-                self.obstacles["overlay"] = f"it cannot cover {self._plan['cwd']}"
+                self._obstacles["overlay"] = f"it cannot cover {self._plan['cwd']}"
                 methods = sorted(methods, key=["redirect", "overlay", "none"].index)
         for method in methods:
             if (pid := self._fork_under(method, on_refusal)) is not None:
-                self.method = method
+                self._method = method
                 return pid
         raise RefusalError(self._why_not())
 
-    @property
-    def is_watched(self) -> bool:
-        """Whether the guard sees each of the job's writes."""
-        return self._supervisor is not None
+    def account(self) -> dict[str, object]:
+        """How the job was protected. If it was watched, the guard saw each of its writes."""
+        watch = self._supervisor
+        seen = {"is_watched": bool(watch), "ports": sorted(watch.ports) if watch else []}
+        return {"method": self._method, "obstacles": self._obstacles, **seen}
 
     def check(self) -> None:
         """Raises the reason why the job cannot go on, if there is one."""
         if self._supervisor and self._supervisor.refusal:
             raise self._supervisor.refusal
-        self.scratch.require_room()
+        self._scratch.require_room()
 
     def stop(self) -> None:
         if self._supervisor:
@@ -84,7 +86,7 @@ class Protection:
                 ours.send(json.dumps(self.variables).encode())
                 return pid
         os.waitpid(pid, 0)
-        self.obstacles[method] = obstacle
+        self._obstacles[method] = obstacle
         return None
 
     def _enter(self, method: Method, guard: socket.socket) -> None:
@@ -129,17 +131,17 @@ class Protection:
             if method == "overlay":
                 from samestep.protection.gaps import Gaps
 
-                handler = Gaps(self._plan, self._overlays, self.scratch)
+                handler = Gaps(self._plan, self._overlays, self._scratch)
             else:
                 handler, layers = self._redirect(listener)
-            self._supervisor = Supervisor(listener, handler, self.scratch, on_refusal)
+            self._supervisor = Supervisor(listener, handler, self._scratch, on_refusal)
         written.register(self._plan["probe"], {k: v for k, v in layers.items() if k != SHARED_MEMORY})
 
     def _redirect(self, listener: seccomp.Listener) -> tuple[Handler, dict[str, str]]:
         from samestep.protection.layer import Layer
         from samestep.protection.redirect import Redirect
 
-        plan, scratch = self._plan, self.scratch
+        plan, scratch = self._plan, self._scratch
         temporary, roots = plan["temporary"], {"/": f"{scratch.shared}/files"}
         local = {SHARED_MEMORY: f"{scratch.memory}/memory"} if os.path.isdir(SHARED_MEMORY) else {}
         if plan["is_spread"] and os.stat(temporary).st_dev != os.stat(scratch.shared).st_dev:
@@ -155,7 +157,7 @@ class Protection:
 
     def _why_not(self) -> str:
         names = {"overlay": "An overlay does not work", "redirect": "Redirection does not work"}
-        reasons = [f"{names.get(method, method)} ({why})" for method, why in self.obstacles.items()]
+        reasons = [f"{names.get(method, method)} ({why})" for method, why in self._obstacles.items()]
         return ". ".join(["your files cannot be protected on this machine", *reasons, _ALLOWING])
 
 

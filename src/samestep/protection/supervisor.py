@@ -23,6 +23,8 @@ class Supervisor:
         self._scratch = scratch
         self._listener, self._handler, self._on_refusal = listener, handler, on_refusal
         self._busy, self._is_over = threading.Lock(), False
+        self.ports: set[int] = set()
+        """Those at which the job itself serves."""
         self.refusal: RefusalError | None = None
         """The call that was refused gets no answer, so the job cannot swallow an error and go on."""
         threading.Thread(target=self._serve, daemon=True).start()
@@ -49,6 +51,8 @@ class Supervisor:
         try:
             if request.call.kind == "remove":  # A write that has failed for lack of room is cleaned up.
                 self._scratch.require_room()
+            elif request.call.kind == "bind" and request.arguments[2] > 3 and (port := request.bound_port()):
+                self.ports.add(port)
             answer = self._handler(request, self._files(request))
         except PostponedError:
             return

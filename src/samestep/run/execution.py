@@ -15,9 +15,9 @@ from samestep.protection.plan import Plan
 from samestep.run import (
     caches,
     dependencies,
+    downloads,
     ending,
     isolation,
-    keeping,
     node_guard,
     nodes,
     protection,
@@ -71,7 +71,7 @@ class Execution:
             "follow": job.follow and dataclasses.asdict(job.follow),
             "profiling": job.profiling and dataclasses.asdict(job.profiling),
             "compilers": {name: self.env[name] for name in caches.COMPILERS},
-            "downloads": keeping.download_stores(),
+            "downloads": downloads.current_stores(),
             "turns": turns,
             "serving": job.serving,
         }
@@ -101,7 +101,10 @@ class Execution:
         if self._has_started:
             try:
                 self.stop()
-                keeping.keep_downloads(self.output.downloads(), written.files(str(self.folder)), self.env)
+                # What a job fetches from a server of its own, it may have computed.
+                own = set(self.ended.get("ports", []))
+                notes = [note for note in self.output.downloads() if own.isdisjoint(note["ports"])]
+                downloads.keep(notes, written.files(str(self.folder)), self.env)
             finally:
                 self.guard.close()
 

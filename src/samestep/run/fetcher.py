@@ -6,6 +6,7 @@ A call that saved one file is known by its arguments. When a later start makes i
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from samestep import probe
 from samestep.common.files import digest, file_digest
 
 PROGRAMS = ("curl", "wget")
+_WRITE_OUT = re.compile(r"-[a-zA-Z]*w(%.*)?|--write-out|-S|--server-response")
 
 
 def main(folder: str, program: str, *arguments: str) -> None:
@@ -33,9 +35,11 @@ def main(folder: str, program: str, *arguments: str) -> None:
     before = _named_files(arguments)
     code = subprocess.call([program, *arguments], close_fds=False)
     saved = _named_files(arguments).items() - before.items()
-    if not code and len(saved) == 1:
+    prints_too = any(map(_WRITE_OUT.fullmatch, arguments))
+    if not code and len(saved) == 1 and not prints_too:
         [(name, _)] = saved
         note = {"key": key, "size": os.path.getsize(name), "sha256": file_digest(Path(name))}
+        note["ports"] = [*map(int, re.findall(r"://[^/ ]+:(\d+)", " ".join(arguments)))]
         with open(probe.output_path(folder, probe.DOWNLOADS), "a") as notes:
             print(json.dumps(note | {"about": {"file": name}}), file=notes)
     sys.exit(code if code >= 0 else 128 - code)

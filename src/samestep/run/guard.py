@@ -80,8 +80,7 @@ def fork_job(request: Request, report: Callable[[dict[str, Any]], int]) -> None:
                     signal.signal(number, signal.SIG_IGN)
                 kill_descendants()
                 protection.stop()
-        how = {name: getattr(protection, name) for name in ("method", "obstacles", "is_watched")}
-        code = report(ending | how)
+        code = report(ending | protection.account())
     except Exception:
         sys.excepthook(*sys.exc_info())
         if os.getpid() != guard:

@@ -13,11 +13,12 @@ from typing import Any
 from samestep import probe
 from samestep.common.files import write_atomically
 from samestep.probe import written
-from samestep.run import dependencies, ending, gpus, keeping
+from samestep.run import dependencies, ending, gpus
 from samestep.run.environment import interpreter
 from samestep.run.execution import Execution, StartAgainError, prepared
 from samestep.run.fingerprint import fingerprint, git_state
 from samestep.run.job import Job
+from samestep.run.kept_logs import keep_logs
 from samestep.run.locks import machine_lock
 from samestep.run.probe_output import ProbeOutput
 from samestep.run.result import Run
@@ -68,7 +69,7 @@ def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[], None], s
         if execution.isolation:
             unmet = unmet or execution.isolation.breach(touched)
         if job.kept and not job.is_traced and status != "refused":
-            keeping.keep_logs(job.kept, root, written.files(str(execution.folder)))
+            keep_logs(job.kept, root, written.files(str(execution.folder)))
         if job.profiling and job.profiling.keep_as and (trace := output.profile()):
             write_atomically(root / job.profiling.keep_as, gzip.compress(trace, 1))
         if status == "completed" and unmet:

@@ -47,9 +47,9 @@ print(min(seconds[1:]))
 # The name, the command, the number of rounds, and whether the command prints its own time.
 CASES = [
     ("a start of `true`", "true", 100, False),
-    ("a start of `python -c 'import torch'`", "python -c 'import torch'", 40, False),
-    ("a step that decodes photographs", "python steps.py large decode 2", 20, True),
-    ("a step that decodes 32 x 32 images", "python steps.py small decode 10", 30, True),
+    ("a start of `python -c 'import torch'`", "python -c 'import torch'", 20, False),
+    ("a step that decodes photographs", "python steps.py large decode 1", 12, True),
+    ("a step that decodes 32 x 32 images", "python steps.py small decode 8", 25, True),
     ("a step that only reads small files", "python steps.py small read 20", 20, True),
 ]
 

@@ -102,6 +102,41 @@ def test_a_script_reads_what_it_wrote_through_any_library(folder, kind):
 
 
 @on_each_machine
+def test_sockets_work_in_a_temporary_folder_of_the_jobs_choice(folder, kind):
+    script = """
+        import multiprocessing, os, socket
+        with multiprocessing.Manager() as manager:
+            print(manager.list([1]))
+        server = socket.create_server(path := os.environ["TMPDIR"] + "/server", family=socket.AF_UNIX)
+        socket.socket(socket.AF_UNIX).connect(path)
+        print(os.path.exists(path), os.unlink(path), os.path.exists(path))
+    """
+    write(folder, {"project/s.py": script})
+    code = f"export TMPDIR=/tmp/{uuid.uuid4().hex}; mkdir $TMPDIR; python s.py"
+    assert prints(kind, folder, code) == ["[1]", "True None False"]
+
+
+@on_each_machine
+def test_a_wrapper_can_wait_for_a_line_in_a_log(folder, kind):
+    code = "echo > train.log; (sleep 0.3; echo ready >> train.log) & timeout 3 tail -f train.log | grep ready"
+    assert prints(kind, folder, code)[-1] == "ready"
+
+
+@pytest.mark.parametrize("kind", ["user", "ubuntu"])
+def test_a_job_may_change_the_permissions_of_folders(folder, kind):
+    (folder / "project/data").chmod(0o555)
+    code = """
+        chmod a-w out; echo ' more' >> out/last.pt; touch out/new; cat out/last.pt
+        chmod u+w data; rm data/a.txt; chmod -R a-w data out; rmdir data; ls
+    """
+    refused, *rest = prints(kind, folder, code)
+    assert (refused.endswith("Permission denied"), rest) == (
+        True,
+        ["a week more", "out", "settings.py", "train.log"],
+    )
+
+
+@on_each_machine
 def test_shared_memory_is_protected_too(folder, kind):
     real = Path("/dev/shm", uuid.uuid4().hex)
     write(real, {"features": "real"})
@@ -248,7 +283,7 @@ def test_the_numbers_of_the_system_calls_are_the_kernels(processor, header):
     known = {row[1].partition("_NR")[2].partition("_")[2]: int(row[2]) for row in rows if row[2].isdigit()}
     known.setdefault("newfstatat", known.get("fstatat"))
     ours = {call.name: number for number, call in calls.calls_of(calls.PROCESSORS[processor]).items()}
-    ours |= calls.AVOIDABLE | {"seccomp": calls.PROCESSORS[processor].seccomp}
+    ours |= {"seccomp": calls.PROCESSORS[processor].seccomp}
     # From 424 on, the numbers are the same on every processor, and older headers lack some.
     ours = {name: number for name, number in ours.items() if number < 424 or name in known}
     assert ours == {name: known[name] for name in ours}

@@ -1,6 +1,7 @@
 """Reports do not leave a job. Its downloads and kernels are kept, and nothing else that it caches."""
 
 import functools
+import hashlib
 import http.server
 import os
 import shutil
@@ -50,6 +51,9 @@ def site(tmp_path):
 FETCHES = {
     "urllib": "import urllib.request; urllib.request.urlretrieve(url, file)",
     "requests": "import requests; open(file, 'wb').writelines(requests.get(url, stream=True))",
+    "urllib, and deleted": "import urllib.request as r; r.urlretrieve(url, t := file + '.t'); "
+    "open(file, 'w').write(open(t).read().upper()); os.remove(t)",
+    "curl, and deleted": "os.system(f't=$(mktemp); curl -sLo $t {url}; tr a A < $t > {file}; rm $t')",
     "curl": "assert not os.system(f'curl -fsSL -o {file} {url}')",
     "wget": "assert not os.system(f'wget -q -O {file} {url}')",
 }
@@ -71,8 +75,9 @@ def downloading(site, fetch, folder):
 @pytest.mark.parametrize("client", FETCHES)
 @pytest.mark.parametrize(("folder", "downloads"), [("~/.cache/sets", 1), ("data", 2)])
 def test_a_download_is_made_once(tmp_path, home, site, monkeypatch, client, folder, downloads):
-    if client in ("curl", "wget") and not shutil.which(client):
-        pytest.skip(f"needs {client}")
+    if client.startswith(("curl", "wget")) and not shutil.which(client[:4]):
+        pytest.skip(f"needs {client[:4]}")
+    downloads = 2 if client == "curl, and deleted" else downloads  # It saves it as a temporary file.
     script = downloading(site, FETCHES[client], folder)
     assert [run(tmp_path, script, step="process")["log_tail"] for _ in range(3)] == [["109989"]] * 3
     assert site.asked == ["/latest", "/set.bin"]
@@ -127,22 +132,60 @@ def test_torch_hubs_weights_reach_the_users_cache_and_nothing_else_does(tmp_path
     assert (kept.name, kept.read_bytes()) == ("set.bin", (site.folder / "set.bin").read_bytes())
 
 
-def test_whole_files_of_hugging_faces_hub_are_added_and_none_is_replaced(tmp_path, home):
-    hub, (old, new, shared, commit) = home / "hf/hub", (digit * 40 for digit in "abcd")
-    write(hub / "models--a--b", {f"blobs/{old}": "real", "refs/main": "real"})
+def test_only_whole_downloads_are_added_to_hugging_faces_cache(tmp_path, home):
+    hub, commit = home / "hf/hub", "d" * 40
+    config, edited = (hashlib.sha1(b"blob 2\0%s\n" % text).hexdigest() for text in (b"c", b"e"))
+    large, partial = (hashlib.sha256(text).hexdigest() for text in (b"l\n", b"p\n"))
+    write(hub / "models--a--b", {"refs/main": "real"})
     code = f"""
-        cd {hub}; mkdir -p blobs/cc models--a--b/snapshots/{commit}; echo large > blobs/cc/{shared}
-        cd models--a--b
-        for name in blobs/{old} blobs/{new} blobs/{commit}.incomplete refs/main; do echo new > $name; done
-        ln -s ../../blobs/cc/{shared} blobs/{shared}
-        cd snapshots/{commit}
-        ln -s ../../blobs/{new} config.json; ln -s ../../blobs/{shared} weights; echo made up > tuned.pt
+        fetch() {{
+            echo $1 > blobs/$2.incomplete; mv blobs/$2.incomplete blobs/$2
+            ln -s ../../blobs/$2 snapshots/{commit}/$3
+        }}
+        cd {hub}/models--a--b; mkdir -p ../blobs/cc blobs snapshots/{commit}
+        fetch c {config} config.json; fetch e {edited} edited.json; fetch l {large} weights
+        mv blobs/{large} ../blobs/cc/shared; ln -s ../../blobs/cc/shared blobs/{large}
+        echo p > blobs/{partial}.incomplete
+        printf {commit} | tee refs/main refs/v1 > /dev/null
+        echo made up | tee snapshots/{commit}/tuned.pt snapshots/{commit}/edited.json
     """
     assert run(tmp_path, argv=["sh", "-ec", code], step="process")["status"] == "completed"
-    assert {path.name: path.read_text() for path in hub.rglob("*") if not path.is_dir()} == {
-        old: "real", "main": "real", new: "new\n", "config.json": "new\n",
-        shared: "large\n", "weights": "large\n",
-    }  # fmt: skip
+    kept = {"main": "real", "v1": commit, config: "c\n", "config.json": "c\n", large: "l\n", "weights": "l\n"}
+    assert {path.name: path.read_text() for path in hub.rglob("*") if not path.is_dir()} == kept
+
+    run(tmp_path, argv=["cp", "-a", str(hub), "staged"], step="process")
+    assert not (tmp_path / "staged").exists()
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("wget")), reason="needs curl and wget")
+@pytest.mark.parametrize(
+    "call",
+    [
+        "echo $SIDE > made; curl -so copy file://$PWD/made; cat copy",
+        "echo {url}/$SIDE > list; wget -qi list -O copy; cat copy",
+        "test $(curl -so copy -w %{{http_code}} {url}/set.bin) = 200 && echo $SIDE",
+        "curl -sc jar {url}/$SIDE",
+    ],
+)
+def test_a_call_that_is_more_than_a_download_is_really_made(tmp_path, home, site, call):
+    for side in ("old", "new"):
+        write(site.folder, {side: side})
+        argv = ["sh", "-c", call.format(url=site.url)]
+        assert run(tmp_path, argv=argv, step="process", env={"SIDE": side})["log_tail"] == [side]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ninja"), reason="needs ninja")
+def test_each_side_gets_the_extension_of_its_own_code_and_builds_it_once(tmp_path, home):
+    source = '#include "factor.h"\n#include <cstdio>\nint _ = puts(FACTOR) + fflush(stdout);\n'
+    write(tmp_path, {"k.cpp": source, "factor.h": '#define FACTOR "old"', "new.h": '#define FACTOR "new"'})
+    load = "import torch.utils.cpp_extension as e; e.load('k', 'k.cpp', is_python_module=False, verbose=True)"
+    printed = [
+        run(tmp_path, load, argv=["sh", "-c", f"{prelude} python train.py"], step="process")["log_tail"]
+        for prelude in ("cp new.h factor.h;", "", "")
+    ]
+    assert [each[-1] for each in printed] == ["new", "old", "old"]
+    assert ["ninja: no work to do." in each for each in printed] == [False, False, True]
 
 
 @pytest.mark.slow

@@ -5,7 +5,10 @@ import os
 
 import pytest
 from machines import on_machine
+from pairs import one_pair
 from protected import METHODS, contents, launch_on, write
+
+from samestep.run import protection
 
 TRAIN = """
 import os, sys, torch
@@ -21,6 +24,7 @@ for step in range(1, 31):
     optimizer.step()
     {after}
 """
+MAPPED = "import mmap, os; m = mmap.mmap(os.open('a', 0), 0, prot=1)"
 
 
 def train(before="", rate="0.01", after=""):
@@ -117,8 +121,9 @@ def test_a_full_disk_is_named_although_the_job_hides_it(tmp_path, kind, write_si
         (
             "docker",
             "python -c \"import socket; socket.socket(1).bind('s')\"; true",
-            "it makes the socket ./s",
+            "it uses the socket ./s",
         ),
+        ("user", f"python -c \"{MAPPED}; open('a', 'w')\"", "it changes ./a while it has it mapped"),
         ("overlay only", "echo > /etc/new; true", "a write was refused (sh: 1: cannot create /etc/new"),
     ],
 )
@@ -129,7 +134,19 @@ def test_what_cannot_be_done_stops_the_job_with_the_path_and_the_remedy(tmp_path
     launched = launch_on(kind, tmp_path, code, writable=["kept"])
     assert (launched["status"], contents(tmp_path)) == ("refused", before)
     assert launched["cause"].startswith(words)
-    assert launched["cause"].endswith("under `writable`")
+    assert launched["cause"].endswith("under `writable` (--writable)")
+
+
+def test_an_old_error_that_a_job_prints_is_no_full_disk(tmp_path):
+    assert launch_on("user", tmp_path, "echo No space left on device")["status"] == "completed"
+
+
+def test_the_cost_of_redirection_is_measured_in_each_turn(tmp_path, monkeypatch):
+    monkeypatch.setattr(protection, "_methods", lambda _: ["redirect"])
+    script = train(after="[os.stat('train.py') for _ in range(int(sys.argv[1]))]").replace("31", "10**9")
+    write(tmp_path, {"train.py": script})
+    _, pair = one_pair(tmp_path, "0", "200", program=["python", "train.py"])
+    assert 10 * pair.held_seconds(0) < pair.held_seconds(1) < pair.seconds(1) + sum(pair.sides[1].waits or [])
 
 
 def test_what_cannot_be_protected_starts_only_on_purpose(tmp_path):

@@ -51,6 +51,17 @@ def test_the_last_look_is_narrower_and_comes_only_when_the_time_is_up():
     assert last.interval == pytest.approx((0.9179, 0.9823), abs=1e-4)
 
 
+def test_what_protection_costs_one_side_makes_no_verdict():
+    slower = times(0.7)
+    assert speed_check(slower, NO_SLOWER).verdict == "slower"
+    for share, sides, verdict in ((0.01, [1], "slower"), (0.3, [1], "inconclusive"), (0.3, [0, 1], "slower")):
+        for each in slower.pairs:
+            for i, side in enumerate(each.sides):
+                side.held = [share * sum(turn) * (i in sides) for turn in side.turns]
+        assert (check := speed_check(slower, NO_SLOWER)).verdict == verdict
+    assert "took up to 60% of this side's time and 60% of the reference's" in check.details[-1]
+
+
 def test_a_report_shares_the_error_rate_among_its_comparisons():
     alone, shared = (speed_check(times(1), Speed(at_least=1, intervals=count)) for count in (1, 5))
     assert (alone.confidence, shared.confidence) == (0.95, 0.99)

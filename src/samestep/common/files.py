@@ -8,6 +8,7 @@ import io
 import json
 import math
 import os
+import shutil
 import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -37,6 +38,20 @@ def write_together(contents: Mapping[Path, str | bytes]) -> None:
         for partial in partials.values():
             with contextlib.suppress(OSError):
                 partial.unlink()
+
+
+def copy_if_absent(source: str | Path, path: Path) -> None:
+    """Adds the whole file or nothing, and never replaces one."""
+    if os.path.lexists(path):
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        shutil.copy(source, partial)
+        with contextlib.suppress(FileExistsError):
+            os.link(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def to_json(value: Any) -> str:

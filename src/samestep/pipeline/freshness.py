@@ -43,7 +43,7 @@ def conditions(job: Job, root: Path) -> dict[str, str]:
     return {
         "its command or settings": digest(settings),
         "its inputs": digest(inputs),
-        "its interpreter": digest(str(python).removeprefix(str(root)), _interpreter_digest(python)),
+        "its interpreter": digest(str(python.parent).removeprefix(str(root)), _interpreter_digest(python)),
         "the environment": digest(variables),
         # On a cluster it is not known before the run which node it gets.
         "the machine": "a cluster" if job.on_cluster else _machine_digest(job.device),

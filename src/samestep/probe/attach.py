@@ -25,6 +25,7 @@ def attach() -> None:
         uploads.intercept()
         after_import("http.client", lambda client: _spare_downloads(client, folder, settings["downloads"]))
     kernels.keep(settings["compilers"])
+    after_import("torch.utils.cpp_extension", lambda module: _keep_extensions(module, settings["extensions"]))
     if settings["step"] != "process":
         for name in ("torch", "torch._dynamo", "torchvision"):
             import_faster(name)
@@ -36,6 +37,12 @@ def _spare_downloads(client: Any, folder: str, stores: list[str]) -> None:
     from . import downloads
 
     downloads.install(client, folder, stores)
+
+
+def _keep_extensions(module: Any, cache: str) -> None:
+    from . import extensions
+
+    extensions.keep(module, cache)
 
 
 def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:

@@ -7,24 +7,31 @@ does all that it does with a download, such as unpacking it.
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import hashlib
 import io
 import json
 import os
+import shutil
 import threading
 from typing import Any
 
 from . import DOWNLOADS, output_path
-from .patching import replaces
+from .patching import replaces, watch
 from .uploads import Answering
 
 _REDIRECTS = (301, 302, 303, 307, 308)
-_KEPT_HEADERS = ("content-type", "content-disposition", "etag", "last-modified")
+_KEPT_HEADERS = ("content-type", "content-disposition", "etag", "last-modified", "cache-control")
+_REMEMBERED = 8
 
 
 def install(client: Any, folder: str, stores: list[str]) -> None:
     """`client` is the module http.client."""
     connection, asked, chain = client.HTTPConnection, set[str](), threading.local()
+    received: list[dict[str, Any]] = []
+    for name in ("remove", "unlink"):
+        watch(os, name, functools.partial(_before_removing, folder, received))
     end_headers, get_response = connection.endheaders, connection.getresponse
 
     @replaces(connection, "endheaders")
@@ -49,7 +56,7 @@ def install(client: Any, folder: str, stores: list[str]) -> None:
         if key and response.status in _REDIRECTS:
             chain.key = key
         elif key and response.status == 200:
-            _watch_body(response, folder, {"key": key, "ports": [self.port]})
+            _watch_body(response, folder, {"key": key, "port": self.port}, received)
         return response
 
 
@@ -76,7 +83,7 @@ class _Response(io.FileIO):
         return self._head.read() + super().readall()
 
 
-def _watch_body(response: Any, folder: str, request: dict[str, Any]) -> None:
+def _watch_body(response: Any, folder: str, request: dict[str, Any], received: list[dict[str, Any]]) -> None:
     """Notes the body's digest once it has been read to its end."""
     digest, size, expected = hashlib.sha256(), 0, response.length
     read, is_noted = response.read, False
@@ -88,9 +95,32 @@ def _watch_body(response: Any, folder: str, request: dict[str, Any]) -> None:
         size += len(part)
         if size and not is_noted and response.isclosed() and expected in (None, size):
             headers = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
-            note = {**request, "size": size, "sha256": digest.hexdigest(), "about": headers}
-            with io.FileIO(output_path(folder, DOWNLOADS), "a") as file:
-                is_noted = bool(file.write(json.dumps(note).encode() + b"\n"))
+            note = {**request, "size": size, "sha256": digest.hexdigest(), "headers": headers}
+            is_noted = True
+            received.append(note)
+            del received[:-_REMEMBERED]
+            _write_note(folder, note)
         return part
 
     response.read = watched
+
+
+def _before_removing(
+    folder: str, received: list[dict[str, Any]], path: Any, dir_fd: int | None = None
+) -> None:
+    """A script often deletes an archive once it has unpacked it."""
+    with contextlib.suppress(OSError):
+        for note in received if dir_fd is None else ():
+            if os.path.getsize(path) == note["size"]:
+                set_aside(folder, note, os.fsdecode(path))
+
+
+def set_aside(folder: str, note: dict[str, Any], path: str) -> None:
+    """Copies the file that may hold a download into the probe's folder, whatever becomes of it later."""
+    shutil.copyfile(path, copy := os.path.join(folder, f"{note['key']}.body"))
+    _write_note(folder, note | {"path": os.path.realpath(path), "copy": copy})
+
+
+def _write_note(folder: str, note: dict[str, Any]) -> None:
+    with io.FileIO(output_path(folder, DOWNLOADS), "a") as file:
+        file.write(json.dumps(note).encode() + b"\n")

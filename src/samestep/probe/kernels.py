@@ -6,6 +6,7 @@ A cache of the job's own choice would be thrown away with its other files, and b
 from __future__ import annotations
 
 import os
+import re
 import sys
 import zlib
 from typing import Any
@@ -20,7 +21,9 @@ def keep(caches: dict[str, str]) -> None:
     def ours(variable: str, chosen: str) -> str:
         if chosen.startswith(caches[variable]):
             return chosen
-        return f"{caches[variable]}-{zlib.crc32(os.fsencode(os.path.abspath(chosen))):08x}"
+        # Under redirection, $TMPDIR has another name at each start.
+        lasting = re.sub(r"/samestep-\w+/", "/", os.path.abspath(chosen))
+        return f"{caches[variable]}-{zlib.crc32(os.fsencode(lasting)):08x}"
 
     for variable, folder in caches.items():
         os.environ[variable] = ours(variable, os.environ.get(variable, folder))

@@ -14,6 +14,7 @@ from typing import NamedTuple
 #   text    a string
 #   in:N    N bytes that the call reads, and out:N bytes that it fills. With *, the next argument is N
 #   n       any number
+# A redirected job is told that the kernel lacks the `absent` ones. Programs then use the others, or poll.
 _TABLE = """
     open          2    -    open    path how mode
     openat        257  56   open    at path how mode
@@ -66,6 +67,7 @@ _TABLE = """
     link          86   -    link    name name
     linkat        265  37   link    at name at name flags
     bind          49   200  bind    n address n
+    connect       42   203  connect n address n
     execve        59   221  execute path
     execveat      322  281  execute at path n n flags
     getdents64    217  61   list    fd out:* n
@@ -73,16 +75,21 @@ _TABLE = """
     fchdir        81   50   enter   fd
     getcwd        79   17   locate  out:* n
     exit_group    231  94   exit    n
+    inotify_init  253  -    absent
+    inotify_init1 294  26   absent
+    io_uring_setup 425 425  absent
+    openat2       437  437  absent
+    setxattrat    463  463  absent
+    getxattrat    464  464  absent
+    listxattrat   465  465  absent
+    removexattrat 466  466  absent
+    file_getattr  468  468  absent
+    file_setattr  469  469  absent
 """
 WRITING = ("open", "resize", "change", "make", "remove", "rename", "link", "bind")
 """The kinds of call that can change a file."""
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_EMPTY_PATH = -100, 256, 512, 1024, 4096
-AVOIDABLE = {
-    "io_uring_setup": 425, "openat2": 437, "setxattrat": 463, "getxattrat": 464, "listxattrat": 465,
-    "removexattrat": 466, "file_getattr": 468, "file_setattr": 469,
-}  # fmt: skip
-"""Newer ways to reach files. A program that is told that the kernel lacks them uses those of the table."""
 
 
 class Call(NamedTuple):

@@ -100,10 +100,10 @@ class Gaps:
         kind = request.call.kind
         if status.st_nlink > 1:
             raise _gap(f"it changes {path}, which has other names too", path)
+        if kind in ("open", "resize") and descriptors.is_mapped(path):
+            raise _gap(f"it changes {path} while it has it mapped", path)
         if kind == "open" and request.open_flags & os.O_TRUNC:
             return
-        if kind == "open" and descriptors.is_mapped(path):
-            raise _gap(f"it changes {path} while it has it mapped", path)
         self._scratch.require_room(status.st_blocks * 512, path)
 
     def _check_crossing(self, source: str, target: str) -> None:

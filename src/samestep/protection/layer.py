@@ -19,6 +19,7 @@ from typing import NamedTuple
 from samestep.probe.written import MARKS
 from samestep.protection.kernel import error
 from samestep.protection.plan import RefusalError, is_device, is_under, remedy
+from samestep.protection.scratch import delete_tree
 
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 
@@ -122,8 +123,9 @@ class Layer:
         copy, real = self._folder(folder)
         if not (copy or real):
             raise error(errno.ENOTDIR if _exists(self.find(folder)) else errno.ENOENT)
-        if real:
-            _require_writable(real)
+        # The copy of the user's own folder has its permissions, which the job may have changed.
+        is_foreign = real and (os.stat(real).st_uid != os.geteuid() or _is_read_only(real))
+        _require_writable(real if real and is_foreign else self.find(folder))
         return self.to_change(folder)
 
     def to_change(self, path: str, keeps_content: bool = True) -> str:
@@ -132,13 +134,13 @@ class Layer:
         status = os.lstat(found)
         if found == copy or self.is_direct(path):
             return found
-        self.to_change(os.path.dirname(path))
-        if stat.S_ISDIR(status.st_mode):
-            self._copy_folder(found, copy)
-        elif self.holds(found):
-            os.link(found, copy, follow_symlinks=False)
-        else:
-            self._copy_file(found, copy, status, keeps_content)
+        with _opened_up(self.to_change(os.path.dirname(path))):
+            if stat.S_ISDIR(status.st_mode):
+                self._copy_folder(found, copy)
+            elif self.holds(found):
+                os.link(found, copy, follow_symlinks=False)
+            else:
+                self._copy_file(found, copy, status, keeps_content)
         return copy
 
     def remove(self, path: str, is_folder: bool) -> None:
@@ -226,7 +228,7 @@ class Layer:
     def _move(self, source: str, path: str, new: str, is_folder: bool) -> None:
         old = self.to_change(source)
         if is_folder and _exists(new) and not self.is_direct(path):
-            shutil.rmtree(new)  # It holds only marks.
+            delete_tree(new)  # It holds only marks.
         os.rename(old, new)
         if not self.is_direct(source):
             self._hide(source)
@@ -242,7 +244,7 @@ class Layer:
         partial = f"{new}.{os.urandom(8).hex()}"
         self._export(source, partial)
         if os.path.isdir(new) and not os.path.islink(new):
-            shutil.rmtree(new)
+            delete_tree(new)
         os.rename(partial, new)
         self._discard(source)
 
@@ -264,7 +266,7 @@ class Layer:
         if not self.is_direct(path):
             self._hide(path)
         if os.path.isdir(own) and not os.path.islink(own):
-            shutil.rmtree(own)
+            delete_tree(own)
         elif _exists(own):
             os.unlink(own)
 
@@ -310,7 +312,7 @@ class Layer:
         with _made_at_once(copy) as partial:
             os.makedirs(f"{partial}/{MARKS}/gone")
             os.symlink(real, f"{partial}/{MARKS}/real")
-            _take_over(partial, status, stat.S_IRWXU)
+            _take_over(partial, status, 0 if status.st_uid == os.geteuid() else stat.S_IRWXU)
         self.forget()
 
     def _copy_file(self, real: str, copy: str, status: os.stat_result, keeps_content: bool) -> None:
@@ -342,7 +344,24 @@ def _exists(path: str) -> bool:
 def _require_writable(real: str) -> None:
     """The job is refused what its user would be refused."""
     if not os.access(real, os.W_OK):
-        raise error(errno.EROFS if os.statvfs(real).f_flag & os.ST_RDONLY else errno.EACCES)
+        raise error(errno.EROFS if _is_read_only(real) else errno.EACCES)
+
+
+def _is_read_only(path: str) -> bool:
+    return bool(os.statvfs(path).f_flag & os.ST_RDONLY)
+
+
+@contextlib.contextmanager
+def _opened_up(folder: str) -> Iterator[None]:
+    """A file can be changed although its folder cannot, and its copy must then get into that folder."""
+    if os.access(folder, os.W_OK):
+        yield
+        return
+    os.chmod(folder, (mode := stat.S_IMODE(os.stat(folder).st_mode)) | stat.S_IWUSR)
+    try:
+        yield
+    finally:
+        os.chmod(folder, mode)
 
 
 def _take_over(copy: str, status: os.stat_result, permissions: int = 0) -> None:
@@ -367,6 +386,6 @@ def _made_at_once(copy: str) -> Iterator[str]:
     try:
         os.rename(partial, copy)
     except OSError:
-        shutil.rmtree(partial)
+        delete_tree(partial)
         if not os.path.isdir(copy):
             raise

@@ -55,4 +55,4 @@ def is_device(path: str) -> bool:
 
 
 def remedy(path: str) -> str:
-    return f"If the run may really change {path}, name that under `writable`"
+    return f"If the run may really change {path}, name that under `writable` (--writable)"

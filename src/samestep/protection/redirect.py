@@ -1,8 +1,10 @@
 """Carries out a job's file calls on its layer. The kernel gets those that it would answer alike."""
 
+import contextlib
 import ctypes
 import errno
 import filecmp
+import itertools
 import os
 import stat
 import struct
@@ -33,7 +35,9 @@ class _File(NamedTuple):
 
 
 class Redirect:
-    def __init__(self, plan: Plan, layer: Layer, listener: Listener) -> None:
+    def __init__(self, plan: Plan, layer: Layer, listener: Listener, sockets: str) -> None:
+        """`sockets` is a folder with a short path, in which the job may really make them."""
+        self._sockets, self._socket_numbers = sockets, itertools.count()
         self._layer, self._listener, self._forbidden = layer, listener, plan["forbidden"]
         self._probe = f"{plan['probe']}/"
         self._directories, self._listings = WorkingDirectories(), Listings(layer)
@@ -162,7 +166,7 @@ class Redirect:
             return self._layer.to_change(file.path)
         if not os.access(found, os.W_OK):
             raise kernel.error(errno.EACCES if os.path.exists(found) else errno.ENOENT)
-        if keeps_content and descriptors.is_mapped(found):
+        if descriptors.is_mapped(found):
             raise RefusalError(f"it changes {file.path} while it has it mapped. {remedy(file.path)}")
         return self._copy(request, file, keeps_content)
 
@@ -227,12 +231,23 @@ class Redirect:
         return 0
 
     def _bind(self, request: Request, file: _File | None = None) -> Answer:
+        """Only the caller can bind its socket. So it is given the address of one in the scratch folder."""
         if not file or (file.is_plain and self._layer.is_direct(file.path)):
             return None
-        folder = os.path.dirname(self._layer.to_make(file.path))
-        if not _is_same(request, file.named._replace(path=os.path.dirname(file.named.path)), folder):
-            cause = f"it makes the socket {file.path}, which redirection can do only under $TMPDIR"
-            raise RefusalError(f"{cause}. {remedy(os.path.dirname(file.path))}")
+        if os.path.lexists(self._layer.find(file.path)):
+            raise kernel.error(errno.EADDRINUSE)
+        new = self._layer.to_make(file.path)
+        if not _is_same(
+            request, file.named._replace(path=os.path.dirname(file.named.path)), os.path.dirname(new)
+        ):
+            _readdress(request, file, stand_in := f"{self._sockets}/{next(self._socket_numbers)}")
+            os.symlink(stand_in, new)
+        return None
+
+    def _connect(self, request: Request, file: _File | None = None) -> Answer:
+        if file and not _is_same(request, file.named, found := self._layer.find(file.path)):
+            os.stat(found)
+            _readdress(request, file, found)
         return None
 
     def _execute(self, request: Request, file: _File) -> Answer:
@@ -250,7 +265,7 @@ class Redirect:
             advice = "Start it through its interpreter, or write it under $TMPDIR"
             raise RefusalError(f"{cause}. {advice}. {remedy(os.path.dirname(file.path))}")
         cause = f"it starts {file.named.path} by way of a folder or link that it made"
-        raise RefusalError(f"{cause}, and redirection cannot do that. Start it as {found}")
+        raise RefusalError(f"{cause}, and redirection cannot do that. Start it by its absolute path")
 
     def _list(self, request: Request, named: Named) -> Answer:
         known = os.readlink(request.link(named.folder))
@@ -281,6 +296,16 @@ class Redirect:
     def _exit(self, request: Request) -> Answer:
         self._directories.before_exit()
         return None
+
+
+def _readdress(request: Request, file: _File, path: str) -> None:
+    """Overwrites the path in the address of the caller's socket."""
+    room = len(os.fsencode(file.named.path))
+    with contextlib.suppress(OSError):
+        if len(text := os.fsencode(path)) <= room:
+            return request.write(request.arguments[1] + 2, text.ljust(room, b"\0"))
+    cause = f"it uses the socket {file.path}, and redirection cannot do that at so short a path"
+    raise RefusalError(f"{cause}. Put it under $TMPDIR. {remedy(os.path.dirname(file.path))}")
 
 
 def _is_link(path: str) -> bool:

@@ -60,7 +60,7 @@ class Request:
                 address = self.read(value, min(self.arguments[2] & 0xFFFFFFFF, _PAGE))
                 path = os.fsdecode(address[2:].partition(b"\0")[0])
                 if path and address[:2] == struct.pack("H", socket.AF_UNIX):
-                    found.append(Named(folder, path, False))
+                    found.append(Named(folder, path, self.call.kind == "connect"))
         return found
 
     def bound_port(self) -> int | None:

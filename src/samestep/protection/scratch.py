@@ -20,9 +20,10 @@ class Scratch:
         """Where the changes in /dev/shm go. A loader's batches pass through there, and CUDA pins them."""
         if os.access(SHARED_MEMORY, os.W_OK) and not is_under(self._top, [SHARED_MEMORY]):
             self.memory = _in_memory(self._top)
+        self.sockets = f"{self.memory}/s"
 
     def make(self) -> None:
-        for folder in (self.disk, self.shared, self.memory):
+        for folder in (self.disk, self.shared, self.memory, self.sockets):
             os.makedirs(folder, 0o700, exist_ok=True)
 
     def require_room(self, size: int = 0, path: str | None = None) -> None:
@@ -31,23 +32,28 @@ class Scratch:
             disk = os.statvfs(folder)
             is_out_of_inodes = disk.f_files and not disk.f_favail
             if disk.f_blocks and (disk.f_bavail * disk.f_frsize < size + _LEAST_ROOM or is_out_of_inodes):
-                state = f"has no room for a copy of {path}, which it opens for writing" if size else "is full"
-                place = os.path.dirname(os.path.dirname(folder))
-                raise RefusalError(f"the scratch disk at {place} {state}. {FULL_DISK_REMEDY}")
+                raise self.lack_of_room(path if size else None, folder)
+
+    def lack_of_room(self, path: str | None, folder: str | None = None) -> RefusalError:
+        place = os.path.dirname(os.path.dirname(folder or self.shared))
+        state = f"has no room for its copy of {path}" if path else "is full"
+        return RefusalError(f"the scratch disk at {place} {state}. {FULL_DISK_REMEDY}")
 
 
 def delete_scratch(top: str) -> None:
     """Deletes a job's scratch folder, and its part in memory."""
     for folder in (_in_memory(top), top):
-        _delete_tree(folder)
+        delete_tree(folder)
 
 
 def _in_memory(top: str) -> str:
     return f"{SHARED_MEMORY}/{os.path.basename(top)}"
 
 
-def _delete_tree(top: str) -> None:
+def delete_tree(top: str) -> None:
     """Also where the job, or overlayfs, has taken a folder's permissions away."""
+    with contextlib.suppress(OSError):
+        os.chmod(top, 0o700)
     for folder, names, _ in os.walk(top):
         for path in (os.path.join(folder, name) for name in names):
             with contextlib.suppress(OSError):

@@ -56,12 +56,10 @@ def _program(architecture: int, reads_too: bool) -> Iterator[tuple[int, int, int
     allow, hold, absent = ((_RETURN, 0, 0, action) for action in (_ALLOW, _HOLD, _ABSENT))
     yield from [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, architecture), absent if reads_too else allow]
     yield _LOAD, 0, 0, _NUMBER
-    for number in calls.AVOIDABLE.values() if reads_too else ():
-        yield from [(_IF_EQUAL, 0, 1, number), absent]
     for number, call in CALLS.items():
         if not reads_too and call.kind not in calls.WRITING:
             continue
-        body = [hold]
+        body = [absent if call.kind == "absent" else hold]
         if not reads_too and "how" in call.arguments:
             load = _LOAD, 0, 0, _ARGUMENTS + 8 * call.arguments.index("how")
             body = [load, (_IF_ANY_BIT, 0, 1, calls.WRITE_FLAGS), hold, allow]

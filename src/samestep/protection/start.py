@@ -52,9 +52,14 @@ class Protection:
 
     def account(self) -> dict[str, object]:
         """How the job was protected. If it was watched, the guard saw each of its writes."""
-        watch = self._supervisor
-        seen = {"is_watched": bool(watch), "ports": sorted(watch.ports) if watch else []}
-        return {"method": self._method, "obstacles": self._obstacles, **seen}
+        account: dict[str, object] = {"method": self._method, "obstacles": self._obstacles}
+        if watch := self._supervisor:
+            account |= {
+                "is_watched": True,
+                "ports": sorted(watch.ports),
+                "completed": sorted(watch.completed),
+            }
+        return account
 
     def check(self) -> None:
         """Raises the reason why the job cannot go on, if there is one."""
@@ -112,6 +117,7 @@ class Protection:
             # Should the guard let a write through, the kernel still refuses it.
             devices = [each.path for each in os.scandir("/dev") if not each.is_symlink()]
             writable = [*plan["writable"], *{*devices} - {SHARED_MEMORY}, "/proc", "/sys", "/dev/stderr"]
+            writable.append(self._scratch.sockets)
             landlock.restrict(writable, landlock.everything_but(plan["forbidden"]))
             return [seccomp.hold_calls(reads_too=True)]
         if method == "overlay":
@@ -147,13 +153,13 @@ class Protection:
         if plan["is_spread"] and os.stat(temporary).st_dev != os.stat(scratch.shared).st_dev:
             local.setdefault(temporary, f"{scratch.disk}/temporary")
         os.makedirs(spare := f"{scratch.shared}/linked", exist_ok=True)
-        layer = Layer(roots | local, plan["writable"], spare, plan["is_spread"])
+        layer = Layer(roots | local, [*plan["writable"], scratch.sockets], spare, plan["is_spread"])
         for folder in (plan["scratch"], plan["probe"], scratch.memory):
             layer.leave_unlisted(folder)
         # Under this name the kernel finds the job's own temporary files, so they can be sockets and programs.
         os.symlink(layer.to_change(temporary), link := f"{scratch.memory}/tmp")
         self.variables["TMPDIR"] = link
-        return Redirect(plan, layer, listener), roots
+        return Redirect(plan, layer, listener, scratch.sockets), roots
 
     def _why_not(self) -> str:
         names = {"overlay": "An overlay does not work", "redirect": "Redirection does not work"}

@@ -16,7 +16,6 @@ VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "
 COMPILERS = {
     "TORCHINDUCTOR_CACHE_DIR": "torchinductor_cache",
     "TRITON_CACHE_DIR": "triton",
-    "TORCH_EXTENSIONS_DIR": "extensions",
     "CUDA_CACHE_PATH": "cuda",
     "PYTORCH_KERNEL_CACHE_PATH": "jiterator",
     "CUPY_CACHE_DIR": "cupy",
@@ -44,11 +43,13 @@ def _folder(usual: str, temporary: str) -> Path:
     raise UserError(f"samestep cannot keep its cache in {usual}. Set XDG_CACHE_HOME to a folder of yours.")
 
 
-def for_compilers(job: Job, python: str, cwd: Path, env: Mapping[str, str]) -> dict[str, str]:
+def for_compilers(job: Job, env: Mapping[str, str]) -> dict[str, str]:
     """The variables that lead each compiler here. Jobs that name other caches get other folders."""
-    found = {}
-    for variable, name in COMPILERS.items():
-        # torch knows an extension only by its name.
-        owner = [python, str(cwd)] if variable == "TORCH_EXTENSIONS_DIR" else job.alteration
-        found[variable] = str(folder() / "kernels" / f"{name}-{digest(owner, env.get(variable))[:12]}")
-    return found
+    return {
+        variable: str(kernels() / f"{name}-{digest(job.alteration, env.get(variable))[:12]}")
+        for variable, name in COMPILERS.items()
+    }
+
+
+def kernels() -> Path:
+    return folder() / "kernels"

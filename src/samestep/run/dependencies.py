@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from samestep.common.files import digest, file_digest, matching_files
-from samestep.run import checkouts
+from samestep.run import caches, checkouts
 from samestep.run.job import Job
 
 # Larger files, such as checkpoints and data shards, are judged by size and modification time.
@@ -129,6 +129,6 @@ def _modified_since(path: str, moment_ns: int) -> bool:
 
 
 def is_generated(module: str) -> bool:
-    """Whether it is temporary, or a result of torch.compile."""
-    cache = os.environ.get("TORCHINDUCTOR_CACHE_DIR") or "\0"
+    """Whether it is temporary, or was made by a compiler."""
+    cache = str(caches.kernels())
     return not os.path.exists(module) or f"{os.sep}torchinductor_" in module or module.startswith(cache)

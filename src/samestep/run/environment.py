@@ -88,7 +88,7 @@ def job_environment(job: Job, root: Path, probe_folder: Path) -> dict[str, str]:
     if job.topology:
         env |= nodes.torchrun_settings(job)
     python = interpreter(job.python, root)
-    env |= caches.for_compilers(job, python, root / job.cwd, env)
+    env |= caches.for_compilers(job, env)
     (shims := probe_folder / "bin").mkdir()
     for name, arguments in SHIMS.items():
         _write_shim(shims / name, f"{_ATTACH} {probe.SHIM_VARIABLE}=1", [python, *arguments])

@@ -17,6 +17,7 @@ from samestep.run import (
     dependencies,
     downloads,
     ending,
+    hub_cache,
     isolation,
     node_guard,
     nodes,
@@ -71,6 +72,7 @@ class Execution:
             "follow": job.follow and dataclasses.asdict(job.follow),
             "profiling": job.profiling and dataclasses.asdict(job.profiling),
             "compilers": {name: self.env[name] for name in caches.COMPILERS},
+            "extensions": str(caches.kernels() / "extensions"),
             "downloads": downloads.current_stores(),
             "turns": turns,
             "serving": job.serving,
@@ -103,8 +105,10 @@ class Execution:
                 self.stop()
                 # What a job fetches from a server of its own, it may have computed.
                 own = set(self.ended.get("ports", []))
-                notes = [note for note in self.output.downloads() if own.isdisjoint(note["ports"])]
-                downloads.keep(notes, written.files(str(self.folder)), self.env)
+                notes = [note for note in self.output.downloads() if note["port"] not in own]
+                files = written.files(str(self.folder))
+                downloads.keep(notes, files, self.env)
+                hub_cache.keep(files, self.ended.get("completed"), self.env)
             finally:
                 self.guard.close()
 
@@ -114,13 +118,13 @@ class Execution:
         gap = refusal if self.ended.get("is_gap") else None
         if gap and protection.turn_to_redirection(self.root, gap):
             raise StartAgainError
-        lines = ending.last_lines(self.log)
-        is_unwatched = self.ended.get("method") == "overlay" and not self.ended["is_watched"]
-        if refusal := refusal or protection.printed_refusal(lines, not is_unwatched):
+        lines, code = ending.last_lines(self.log), self.ended.get("exit_code")
+        is_unwatched = self.ended.get("method") == "overlay" and not self.ended.get("is_watched")
+        if refusal := refusal or protection.printed_refusal(lines, bool(code), not is_unwatched):
             return "refused", self.scrubber.text(refusal)
         if self.isolation and (cause := self.isolation.refusal(lines)):
             return "misplaced", self.quote(cause)
-        if not (code := self.ended.get("exit_code")):
+        if not code:
             return None
         status, cause = ending.explain_failure(code, lines, ending.oom_kills() > self._oom_kills)
         return status, self.quote(cause)

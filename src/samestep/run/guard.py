@@ -140,7 +140,7 @@ def _cannot_start(name: str, error: OSError) -> None:
 
 def _wait_for_job(pid: int, protection: Protection, woken: int, wake: int, folder: str) -> dict[str, Any]:
     """How it ended. Empty if the launcher asked to stop it first, or has deleted the probe's folder."""
-    began = time.monotonic()
+    began, worked = time.monotonic(), time.process_time()
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     for number in _ENDING_SIGNALS:
@@ -159,5 +159,6 @@ def _wait_for_job(pid: int, protection: Protection, woken: int, wake: int, folde
     return {
         "exit_code": os.waitstatus_to_exitcode(ended[1]),
         "seconds": seconds,
+        "held_seconds": time.process_time() - worked,
         "resident_bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024,
     }

@@ -5,6 +5,7 @@ import json
 import os
 import select
 import subprocess
+import time
 from collections.abc import Callable
 from typing import IO, Any
 
@@ -37,6 +38,13 @@ class Guarded:
     def has_ended(self, timeout: float | None) -> bool:
         """Waits for the job's end, for at most that long."""
         return self._ending is not None or bool(select.select([self.replies], [], [], timeout)[0])
+
+    def busy_seconds(self) -> float:
+        """The processor time that the guard has used. It goes to the job's held calls."""
+        try:
+            return time.clock_gettime(~self.pid << 3 | 2)  # What clock_getcpuclockid gives.
+        except OSError:
+            return 0.0
 
     def stop(self) -> dict[str, Any]:
         """Returns how the job ended, when all its processes are gone. What it wrote can still be read."""

@@ -24,6 +24,8 @@ class Series:
     peak_bytes: int | None = None
     import_seconds: float = 0.0
     """What importing torch took, if that was done before the process began."""
+    held: list[float] = field(default_factory=list)
+    """The seconds of each turn that protection spent on the side's file calls."""
 
     @property
     def first_step_seconds(self) -> float:
@@ -76,6 +78,9 @@ class Pair:
 
     def timed_seconds(self, side: int) -> float:
         return self.seconds(side, self.warmup)
+
+    def held_seconds(self, side: int) -> float:
+        return sum(self.sides[side].held[self.warmup : self.rounds])
 
     def find_warmup(self, least_steps: int, usual_steps: float = math.inf) -> int:
         """Counts the warm-up turns: up to the last compilation, and while either side is slower than later.

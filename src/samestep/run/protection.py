@@ -29,7 +29,8 @@ _IN_FORCE: dict[Method, str] = {
     "none": f"protection: none, as {UNPROTECTED_VARIABLE} allows. The runs really change your files.",
 }
 ON_CLUSTER = "protection: each node uses an overlay or redirection. One that has neither runs nothing."
-_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
+_FULL_DISK = re.compile(r"No space left on device|database or disk is full")
+_FULL_QUOTA = "Disk quota exceeded"
 # The guard stops a job before it gets one of these errors, if the kernel lets it watch.
 _OVERLAY_ERROR = re.compile(r"Read-only file system|Invalid cross-device link|Value too large for defined")
 
@@ -88,9 +89,7 @@ def in_force(root: Path) -> str:
     ending = _tried(root)
     if refusal := ending.get("refusal"):
         raise UserError(f"Nothing was run, because {refusal}.")
-    line = _IN_FORCE[ending["method"]]
-    obstacle = ending["obstacles"].get("overlay") if ending["method"] == "redirect" else None
-    return f"{line} There can be no overlay ({_printable(obstacle)})." if obstacle else line
+    return _IN_FORCE[ending["method"]]
 
 
 def turn_to_redirection(root: Path, gap: str) -> bool:
@@ -122,10 +121,11 @@ def _tried(root: Path, methods: list[Method] | None = None) -> dict[str, Any]:
     return ending if "method" in ending else {"refusal": "protection could not be started"}
 
 
-def printed_refusal(lines: list[str], is_watched: bool) -> str | None:
+def printed_refusal(lines: list[str], has_failed: bool, is_watched: bool) -> str | None:
     """The cause, if the job printed an error that it would not have had without protection."""
     for line in lines:
-        if _FULL_DISK.search(line):
+        # The guard sees for itself when a disk is full, but not a quota.
+        if _FULL_QUOTA in line or (has_failed and _FULL_DISK.search(line)):
             return f"a disk was full ({line.strip()}). {FULL_DISK_REMEDY}"
         if not is_watched and _OVERLAY_ERROR.search(line):
             return f"a write was refused ({line.strip()}). {remedy('that file')}"

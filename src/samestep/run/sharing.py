@@ -89,7 +89,7 @@ def _connect(connection: socket.socket, settings: dict[str, str]) -> None:
 
 def _start_importer(listener: int, settings: dict[str, str]) -> None:
     env = {name: value for name, value in os.environ.items() if not read_on_import(name)}
-    env["TORCHINDUCTOR_CACHE_DIR"] = str(caches.folder() / "kernels")  # The import makes that folder.
+    env["TORCHINDUCTOR_CACHE_DIR"] = str(caches.kernels())  # The import makes that folder.
     with disowning():
         subprocess.run(
             [sys.executable, "-m", "samestep.run.importer", str(listener), owner()],

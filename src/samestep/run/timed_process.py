@@ -43,7 +43,7 @@ class TimedProcess:
         self._unread: dict[socket.socket, bytes] = {}
         self._reports: dict[socket.socket, dict[str, Any]] = {}
         self._ranks: list[int] = []
-        self._graphs = 0
+        self._graphs, self._held = 0, 0.0
         frozen_seconds, ports = execution.scratch / "frozen", execution.scratch / "ports"
         ports.mkdir()
         needs = {"frozen_seconds": str(frozen_seconds), "ports": str(ports)}
@@ -59,6 +59,7 @@ class TimedProcess:
             with contextlib.suppress(OSError):
                 channel.sendall(b"%d %d\n" % (steps, core + rank))
         self.waiting, self.deadline = False, time.monotonic() + self._execution.job.timeout
+        self._held = self._execution.guard.busy_seconds()
         self.freezer.thaw()
 
     def sources(self) -> list[Any]:
@@ -126,6 +127,7 @@ class TimedProcess:
         self.series.peak_bytes = max(report["peak"] or 0 for report in reports) or None
         if (graphs := sum(report["graphs"] for report in reports)) != self._graphs:
             self._graphs, self.series.last_compiled = graphs, len(self.series.turns)
+        self.series.held.append(round(max(0, self._execution.guard.busy_seconds() - self._held), 7))
         self.series.turns.append([round(end - start, 7) for start, end in itertools.pairwise(marks)])
 
     def _note_wait(self, report: dict[str, Any], seconds: float) -> None:
@@ -144,6 +146,7 @@ class TimedProcess:
             raise self.fail(*failure)
         if self._execution.job.step == "process":
             self.series.turns.append([self._execution.ended["seconds"]])
+            self.series.held.append(self._execution.ended["held_seconds"])
 
 
 @contextlib.contextmanager

@@ -22,6 +22,8 @@ FEWEST_STEADY_PAIRS = 6
 _MOST_PAIRS = 1000
 # A difference as large as the margin is estimated below it half the time, and must still be found.
 _NEAR_THE_MARGIN = 0.75
+# A held call costs the job up to about twice the guard's own time, with the switches between the two.
+_HELD_COST, _MOST_HELD = 2, 0.95
 _OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "slower": "fail"}
 
 Interval = tuple[float, float] | None
@@ -107,12 +109,20 @@ class Estimate:
     def relatives(self) -> list[float]:
         return [pair.timed_seconds(0) / pair.timed_seconds(1) for pair in self.pairs]
 
+    def held_share(self, side: int) -> float:
+        """The most of the side's time that can be protection's."""
+        held = _HELD_COST * sum(pair.held_seconds(side) for pair in self.pairs)
+        return min(_MOST_HELD, held / self._totals[side])
+
     def interval(self, count: int | None = None) -> Interval:
-        return self._interval(self._steady[1] if self._steady else self.relatives, self.relative, count)
+        """It takes in what the relative speed could be without protection."""
+        bounds = self._interval(self._steady[1] if self._steady else self.relatives, self.relative, count)
+        return _stretched(bounds, (1 - self.held_share(0)) / (1 - self.held_share(1)))
 
     def step_interval(self, side: int, count: int | None = None) -> Interval:
         means = [pair.timed_seconds(side) / pair.timed_steps for pair in self.pairs]
-        return self._interval(means, self.seconds(side) / self.steps, count)
+        bounds = self._interval(means, self.seconds(side) / self.steps, count)
+        return _stretched(bounds, 1 - self.held_share(side))
 
     def _interval(self, samples: list[float], estimate: float, count: int | None) -> Interval:
         return interval(samples, estimate, self.error_rate, self.time_is_up or bool(count), count)
@@ -156,6 +166,10 @@ class Estimate:
             if self.is_clear(count):
                 return count - len(self.pairs)
         return None
+
+
+def _stretched(bounds: Interval, factor: float) -> Interval:
+    return bounds and (bounds[0] * min(1, factor), bounds[1] * max(1, factor))
 
 
 def _against(bounds: Interval, limit: float, above: Outcome, below: Outcome) -> Outcome:

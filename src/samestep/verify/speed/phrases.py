@@ -72,6 +72,14 @@ def details(check: SpeedFinding, measurement: Measurement) -> list[str]:
     return lines + method(measurement) + cause_phrases.of_profiles(check, measurement)
 
 
+def held(shares: list[float], margin: float) -> list[str]:
+    """`shares` are the most of each side's time that can be protection's."""
+    if max(shares) < margin / 2:
+        return []
+    cost = f"up to {shares[1]:.0%} of this side's time and {shares[0]:.0%} of the reference's"
+    return [f"Protection's work on file calls took {cost}. The interval allows for that."]
+
+
 def method(measurement: Measurement) -> list[str]:
     lines = [f"A step is {_STEPS[measurement.step_is]}."] if measurement.step_is in _STEPS else []
     if measurement.method == "processes":

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 
 import pytest
 from machines import on_machine
@@ -65,6 +66,23 @@ if not os.path.exists(file):
     assert (
         compare("user", tmp_path, "python train.py 0.01", "python train.py 0.02")[0]["verdict"] == "diverged"
     )
+
+
+def test_sides_that_serve_their_data_at_one_port_get_their_own(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    serving = f"""
+import contextlib, http.server, threading, time, urllib.request
+open("rate", "w").write(sys.argv[1])
+with contextlib.suppress(OSError):
+    server = http.server.HTTPServer(("127.0.0.1", {port}), http.server.SimpleHTTPRequestHandler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+rate = float(open(urllib.request.urlretrieve("http://127.0.0.1:{port}/rate", "copy")[0]).read())
+time.sleep(0.5)
+"""
+    write(tmp_path, {"project/train.py": train(serving, "rate")})
+    numerics, _ = compare("user", tmp_path, "python train.py 0.01", "python train.py 0.02")
+    assert numerics["verdict"] == "diverged"
 
 
 def test_a_run_resumes_from_its_own_checkpoint_under_redirection(tmp_path):

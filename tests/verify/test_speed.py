@@ -59,7 +59,7 @@ def test_what_protection_costs_one_side_makes_no_verdict():
             for i, side in enumerate(each.sides):
                 side.held = [share * sum(turn) * (i in sides) for turn in side.turns]
         assert (check := speed_check(slower, NO_SLOWER)).verdict == verdict
-    assert "took up to 60% of this side's time and 60% of the reference's" in check.details[-1]
+    assert "took up to 60% of this side's time and 60% of the reference's" in " ".join(check.details)
 
 
 def test_a_report_shares_the_error_rate_among_its_comparisons():

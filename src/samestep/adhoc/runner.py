@@ -24,6 +24,8 @@ class Runner:
         """A bisection compares many candidates with one reference."""
         self._numbers = itertools.count()
         self._parallel = False
+        self._has_fixed_port = False
+        """Side by side, one run would talk to the other's server."""
 
     def allow_parallel(self, records: list[Record]) -> None:
         """Only for single processes on CPU. Ranks would share a port, and jobs on a GPU its memory."""
@@ -34,7 +36,7 @@ class Runner:
         self._parallel = alone and len(os.sched_getaffinity(0)) > 1 and 10 * largest < free
 
     def launch_all(self, jobs: list[Named]) -> list[Run]:
-        if not (self._parallel and all(job.is_traced for _, job in jobs)):
+        if self._has_fixed_port or not (self._parallel and all(job.is_traced for _, job in jobs)):
             return [self._launch(*job) for job in jobs]
         # Idle OpenMP threads would otherwise spin on the cores that the other job needs.
         calm = [dataclasses.replace(job, env={"OMP_WAIT_POLICY": "PASSIVE", **job.env}) for _, job in jobs]
@@ -54,4 +56,6 @@ class Runner:
     def _launch_anew(self, name: str, job: Job) -> Run:
         say(f"running the {name} {', '.join(how_it_runs(job))}".rstrip())
         log = self.logs / f"{next(self._numbers)}.log"
-        return launch(job, self.root, log, on_wait=lambda: say("waiting for a timed job on this machine"))
+        run = launch(job, self.root, log, on_wait=lambda: say("waiting for a timed job on this machine"))
+        self._has_fixed_port |= bool(run.get("ports"))
+        return run

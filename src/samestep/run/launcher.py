@@ -92,6 +92,7 @@ def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[], None], s
             "served": served,
             "samples": list(map(dataclasses.asdict, sampler.samples())) if sampler else [],
             "gave_up": execution.quote(output.gave_up()),
+            "ports": execution.ended.get("ports", []),
             "journals": output.journals(),
             "fingerprint": fingerprint(described[0]["software"], execution.env, git) if described else None,
             "dependencies": dependencies.snapshot(job, root, touched, began),

@@ -37,6 +37,8 @@ class Run(TypedDict):
     """See dependencies.snapshot."""
     journals: NotRequired[list[str]]
     """See records/journal.py."""
+    ports: NotRequired[list[int]]
+    """Those that it chose to listen at."""
     repeats: NotRequired[list["Run"]]
 
 

@@ -51,7 +51,8 @@ def gate(checked: Gate) -> str:
     return f"{checked.name}: {checked.limit:g} is {met}, with {measured} measured."
 
 
-def details(check: SpeedFinding, measurement: Measurement) -> list[str]:
+def details(check: SpeedFinding, measurement: Measurement, held: list[float]) -> list[str]:
+    """`held` is the most of each side's time that can be protection's."""
     old, new, pairs = check.reference, check.candidate, len(check.pair_relatives)
     assert old
     assert new
@@ -62,7 +63,12 @@ def details(check: SpeedFinding, measurement: Measurement) -> list[str]:
     ]
     lines += cause_phrases.throughput(old, new)
     lines += [gate(each) for each in check.gates if (each.name, each.limit) != ("at_least", 1)]
-    if check.reason != "measured":
+    if max(held) >= check.margin / 2:
+        cost = f"up to {held[1]:.0%} of this side's time and {held[0]:.0%} of the reference's"
+        lines.append(f"Protection's work on file calls took {cost}. The interval allows for that.")
+    if check.reason != "measured" and check.seconds_needed is None and abs(held[0] - held[1]) > check.margin:
+        lines.append("To decide it, time it where protection can use an overlay: see docs/protection.md.")
+    elif check.reason != "measured":
         lines.append(_MORE_LOGS if check.method == "logs" else _undecided(check))
     if max(old.warmup_seconds, new.warmup_seconds) >= 0.5 or old.compiles or new.compiles:
         lines.append(_warmup(check, old, new))
@@ -70,14 +76,6 @@ def details(check: SpeedFinding, measurement: Measurement) -> list[str]:
     if check.verdict in ("faster", "slower") and measurement.profiles and not check.causes:
         lines.append("A profile of a few steps does not show where the difference lies.")
     return lines + method(measurement) + cause_phrases.of_profiles(check, measurement)
-
-
-def held(shares: list[float], margin: float) -> list[str]:
-    """`shares` are the most of each side's time that can be protection's."""
-    if max(shares) < margin / 2:
-        return []
-    cost = f"up to {shares[1]:.0%} of this side's time and {shares[0]:.0%} of the reference's"
-    return [f"Protection's work on file calls took {cost}. The interval allows for that."]
 
 
 def method(measurement: Measurement) -> list[str]:

@@ -67,8 +67,8 @@ def compare_speed(
         summary="",
         **fields,
     )
-    held = phrases.held([estimate.held_share(side) for side in (0, 1)], demands.margin)
-    words = {"summary": phrases.summary(check), "details": [*phrases.details(check, measurement), *held]}
+    held = [estimate.held_share(side) for side in (0, 1)]
+    words = {"summary": phrases.summary(check), "details": phrases.details(check, measurement, held)}
     check = check.model_copy(update=words)
     return _disturbed(check, memory) if measurement.is_disturbed else check
 

@@ -83,7 +83,8 @@ def _main(kind, command):
         _mount("--make-rprivate", "/")
         if is_ordinary:
             here = Path.cwd()
-            _open_way_to([Path(path).resolve() for path in (sys.base_prefix, sys.prefix, __file__, here)])
+            needed = [sys.base_prefix, sys.prefix, __file__, Path(__file__).parents[2] / "src", here]
+            _open_way_to([Path(path).resolve() for path in needed])
             os.chdir(here)
         if size := os.environ.get("SMALL_DISK"):
             _mount("-t", "tmpfs", "-o", f"size={size}", "tmpfs", os.environ["TMPDIR"])

@@ -172,7 +172,7 @@ def test_everything_can_be_made_writable(folder, kind):
 
 
 def test_what_a_killed_guard_leaves_is_deleted_by_the_next_command(folder):
-    job = "sh -c 'echo > large; kill -9 $(ps -o ppid= $SAMESTEP_GUARD) $SAMESTEP_GUARD'"
+    job = "sh -c 'echo > large; kill -9 $(cut -d\" \" -f4 /proc/$SAMESTEP_GUARD/stat) $SAMESTEP_GUARD'"
     for command, left in ((job, 1), ("true", 0)):
         on_machine("user", folder, ["samestep", "compare", command, command, "--only=numerics"])
         assert len([*folder.glob("tmp/samestep-*/layers")]) == left

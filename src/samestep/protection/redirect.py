@@ -61,6 +61,8 @@ class Redirect:
             return None
         if kind == "list":
             return self._list(request, named[0])
+        if kind == "link":  # The kernel finds a missing source before it looks at the new name.
+            os.lstat(self._layer.find(self._file(request, named[0]).path))
         answer: Answer = getattr(self, f"_{kind}")(request, *(self._file(request, each) for each in named))
         return answer
 

@@ -38,7 +38,7 @@ IN_SHELL = {
     # In a process of its own, so that no later operation deletes the directory that it works in.
     "enter": "(cd -P {0} && /bin/pwd && ls -A && echo {1} >> entered && cat entered)",
 }
-EVERYTHING = "find . -printf '%p %y %m %l\\n' | sort; grep -r '' . | sort"
+EVERYTHING = "find . -printf '%p %y %m %l\\n' | sort; grep -r '' . 2>&1 | sort"
 
 
 def plant(has_hard_link):

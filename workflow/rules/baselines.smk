@@ -20,6 +20,7 @@ rule calibrate_case:
     input:
         verdict=paths.VERDICT,
         runs=project.case_runs,
+        traces=project.traces,
         outdated=project.rerun_if_outdated(paths.CALIBRATED),
     output:
         traces=paths.CALIBRATED,
@@ -29,7 +30,7 @@ rule calibrate_case:
         **invocation.resources.of_case(timed=False),
     shell:
         "samestep step baselines.calibrate_case --verdict {input.verdict:q} --runs {input.runs:q} "
-        "--output {output:q} --errors {log:q}"
+        "--known {input.traces:q} --output {output:q} --errors {log:q}"
 
 
 rule update_baselines:

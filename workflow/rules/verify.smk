@@ -1,5 +1,5 @@
 rule trace_case:
-    """Run in float64, or else in open loop, the sides whose bits differ from those they are compared with."""
+    """Make the runs that the judge asks for: to the end, and in float64 where bits differ."""
     input:
         settings=CASE_SETTINGS,
         runs=project.case_runs,

@@ -13,9 +13,8 @@ from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
 from samestep.judge.pair import CANDIDATE, pair_case
 from samestep.measure import timing
+from samestep.measure.loop import Loop
 from samestep.measure.profiling import with_profiles
-from samestep.measure.runs import Named
-from samestep.measure.tracing import Tracing
 from samestep.records.extract import extract
 from samestep.records.measurement import SIDES, Measurement
 from samestep.records.models import Record
@@ -23,9 +22,8 @@ from samestep.report.progress import Progress
 from samestep.report.text import say
 from samestep.run.job import Job, StepKind
 from samestep.run.result import Run
+from samestep.verify.double.findings import MIN_STEPS
 from samestep.verify.models import Check
-from samestep.verify.numerics import steps_for_every_optimizer
-from samestep.verify.openloop.verdict import MIN_TRACED_STEPS
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.speed.models import SpeedCheck
 
@@ -56,24 +54,13 @@ def compare(
     follow_seconds: float,
     traces: Path | None = None,
 ) -> Comparison:
-    """With `may_adapt`, the number of steps is changed to suit the scripts.
+    """With `may_adapt`, scripts that end within the first steps are compared on those that they take.
 
     With `traces`, sides that are timed are profiled too, and that folder gets the profiler's traces.
     """
-    evidence, steps, infers = Evidence({}), jobs[0].steps, False
+    case, evidence = case_of(jobs, jobs[0].steps), Evidence({})
     if numerics:
-        runs, records = _ordinary(runner, jobs, steps, may_adapt)
-        if may_adapt and all(each.status == "ok" for each in records):
-            needed = max(map(steps_for_every_optimizer, records))
-            if needed > steps == records[0].steps:
-                say(f"One optimizer updates rarely, so {needed} steps are compared.")
-                runs, records = _ordinary(runner, jobs, needed, may_adapt)
-        steps = records[0].steps
-        runner.allow_parallel(records)
-        infers = all(each.status == "empty" for each in records)
-        evidence = traced(
-            case_of(jobs, steps, None, follow_seconds, infers), runs, records, runner.launch_all
-        )
+        case, evidence = traced(jobs, runner.loop, follow_seconds, may_adapt, runner.allow_parallel)
     fatal = ("crashed", "timeout", "out_of_memory", "refused")
     died = any(each.status in fatal for each in evidence.records.values())
     if speed and not died:
@@ -84,62 +71,66 @@ def compare(
             files = [traces / f"{side}.json.gz" for side in SIDES]
             measured = with_profiles(measured, speed, timed, runner.root, logs, files)
         evidence = dataclasses.replace(evidence, measurements={CANDIDATE: measured})
-    judged = judge(case_of(jobs, steps, speed, follow_seconds, infers), evidence).sides[1]
+    timed_side = dataclasses.replace(case.sides[1], speed=speed)
+    judged = judge(dataclasses.replace(case, sides=[case.sides[0], timed_side]), evidence).sides[1]
     old, new = map(evidence.records.get, SIDES)
     check = _with_output(judged.against_reference, old, new, bool(speed)) if old and new else None
+    check = check and _with_starts(check, evidence)
     return Comparison(numerics=check, speed=judged.speed, reference=old, candidate=new)
 
 
 def resume(job: Job, resumed: Job, root: Path, logs: Path, follow_seconds: float) -> Comparison:
     """Checks that `resumed` goes on from the checkpoint that `job` writes, as `job` itself does."""
-    check, record = resumed_check(job, resumed, Runner(root, logs).launch_all, follow_seconds)
+    check, record = resumed_check(job, resumed, Runner(root, logs).loop, follow_seconds)
     numerics = _with_output(check, record, record, is_timed=False)
     return Comparison(numerics=numerics, speed=None, reference=record, candidate=None)
 
 
-def resumed_check(
-    job: Job, resumed: Job, launch_all: Callable[[list[Named]], list[Run]], follow_seconds: float
-) -> tuple[Check, Record]:
+def resumed_check(job: Job, resumed: Job, loop: Loop, follow_seconds: float) -> tuple[Check, Record]:
     """The record is that of the first steps of `job`."""
-    name = "command"
-    [run] = launch_all([(name, job)])
-    steps = _steps_taken([run], job.steps)
-    record = extract(run, steps, timed=False, warmup=0, samples_per_step=None)
-    side = Side(name, dataclasses.replace(job, steps=steps), resumed=resumed)
+    jobs = {"command": job}
+    runs = loop.ordinary(jobs, follow_seconds)
+    record = extract(
+        runs[0], steps := _steps_taken(runs, job.steps), timed=False, warmup=0, samples_per_step=None
+    )
+    side = Side("command", dataclasses.replace(job, steps=steps), resumed=resumed)
     case = Case("", "", {}, [side], warmup=1, baseline=False, must_run=False, follow_seconds=follow_seconds)
-    traces = Tracing(launch_all, lambda _: run).for_case(case, Evidence({name: record}))
-    return judge(case, Evidence({name: record}, traces=traces)).sides[0].other_checks["resume"], record
+    evidence = loop.for_case(case, Evidence({side.name: record}), jobs)
+    return _with_starts(judge(case, evidence).sides[0].other_checks["resume"], evidence), record
 
 
-def case_of(
-    jobs: list[Job], steps: int, speed: Speed | None = None, follow_seconds: float = 0, infers: bool = False
-) -> Case:
+def case_of(jobs: list[Job], steps: int, follow_seconds: float = 0, infers: bool = False) -> Case:
     old, new = (dataclasses.replace(job, steps=steps) for job in jobs)
-    return pair_case(Side(SIDES[0], old), Side(CANDIDATE, new, speed=speed, infers=infers), follow_seconds)
+    return pair_case(Side(SIDES[0], old), Side(CANDIDATE, new, infers=infers), follow_seconds)
 
 
 def traced(
-    case: Case, runs: list[Run], records: list[Record], launch_all: Callable[[list[Named]], list[Run]]
-) -> Evidence:
-    """`runs` are the ordinary ones."""
-    evidence = Evidence(dict(zip(SIDES, records, strict=True)))
-    tracing = Tracing(launch_all, lambda side: runs[SIDES.index(side)])
-    return dataclasses.replace(evidence, traces=tracing.for_case(case, evidence))
+    jobs: list[Job],
+    loop: Loop,
+    follow_seconds: float,
+    may_adapt: bool = False,
+    on_records: Callable[[list[Record]], None] = lambda _: None,
+) -> tuple[Case, Evidence]:
+    """Makes all the runs that a verdict on the numbers needs. `on_records` gets those of the ordinary runs."""
+    named = dict(zip(SIDES, jobs, strict=True))
+    runs = loop.ordinary(named, follow_seconds)
+    steps = _steps_taken(runs, jobs[0].steps) if may_adapt else jobs[0].steps
+    on_records(records := [extract(run, steps, timed=False, warmup=0, samples_per_step=None) for run in runs])
+    case = case_of(jobs, steps, follow_seconds, infers=all(each.status == "empty" for each in records))
+    return case, loop.for_case(case, Evidence(dict(zip(SIDES, records, strict=True))), named)
 
 
-def _ordinary(
-    runner: Runner, jobs: list[Job], steps: int, may_shorten: bool
-) -> tuple[list[Run], list[Record]]:
-    sides = [(side, dataclasses.replace(job, steps=steps)) for side, job in zip(SIDES, jobs, strict=True)]
-    runs = runner.launch_all(sides)
-    steps = _steps_taken(runs, steps) if may_shorten else steps
-    return runs, [extract(run, steps, timed=False, warmup=0, samples_per_step=None) for run in runs]
+def _with_starts(check: Check, evidence: Evidence) -> Check:
+    """The ordinary runs count too, where their records alone have decided."""
+    return check.model_copy(
+        update={"starts": sum(each.starts for own in evidence.traces.values() for each in own)}
+    )
 
 
 def _steps_taken(runs: list[Run], asked: int) -> int:
     done = {min((trainer["steps"] for trainer in run["trainers"]), default=0) for run in runs}
     completed = all(run["status"] == "completed" for run in runs)
-    if completed and len(done) == 1 and MIN_TRACED_STEPS <= min(done) < asked:
+    if completed and len(done) == 1 and MIN_STEPS <= min(done) < asked:
         who = "Both commands end" if runs[1:] else "The command ends"
         say(f"{who} after {min(done)} steps, so those are compared.")
         return min(done)

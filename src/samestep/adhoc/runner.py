@@ -1,15 +1,15 @@
-"""Launches the runs of comparisons with one reference, two at a time where the machine has room."""
+"""Launches the runs of a comparison, two at a time where the machine has room."""
 
+import contextlib
 import dataclasses
 import itertools
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from samestep.common.files import digest
-from samestep.config.cases import REFERENCE
-from samestep.measure.runs import Named, how_it_runs
+from samestep.measure.loop import Loop, Named
 from samestep.records.models import Record
+from samestep.report.run_progress import RunProgress
 from samestep.report.text import say
 from samestep.run import memory
 from samestep.run.job import Job
@@ -19,9 +19,7 @@ from samestep.run.result import Run
 
 class Runner:
     def __init__(self, root: Path, logs: Path) -> None:
-        self.root, self.logs = root, logs
-        self._of_reference: dict[str, Run] = {}
-        """A bisection compares many candidates with one reference."""
+        self.root, self.logs, self.loop = root, logs, Loop(self._launch_all)
         self._numbers = itertools.count()
         self._parallel = False
         self._has_fixed_port = False
@@ -35,8 +33,8 @@ class Runner:
         # A run in float64 takes up to 5 times as much.
         self._parallel = alone and len(os.sched_getaffinity(0)) > 1 and 10 * largest < free
 
-    def launch_all(self, jobs: list[Named]) -> list[Run]:
-        if self._has_fixed_port or not (self._parallel and all(job.is_traced for _, job in jobs)):
+    def _launch_all(self, jobs: list[Named]) -> list[Run]:
+        if self._has_fixed_port or not (self._parallel and jobs[1:]):
             return [self._launch(*job) for job in jobs]
         # Idle OpenMP threads would otherwise spin on the cores that the other job needs.
         calm = [dataclasses.replace(job, env={"OMP_WAIT_POLICY": "PASSIVE", **job.env}) for _, job in jobs]
@@ -47,15 +45,10 @@ class Runner:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _launch(self, name: str, job: Job) -> Run:
-        if name != REFERENCE:
-            return self._launch_anew(name, job)
-        if (key := digest(dataclasses.asdict(job))) not in self._of_reference:
-            self._of_reference[key] = self._launch_anew(name, job)
-        return self._of_reference[key]
-
-    def _launch_anew(self, name: str, job: Job) -> Run:
-        say(f"running the {name} {', '.join(how_it_runs(job))}".rstrip())
         log = self.logs / f"{next(self._numbers)}.log"
-        run = launch(job, self.root, log, on_wait=lambda: say("waiting for a timed job on this machine"))
+        with contextlib.closing(RunProgress(f"running the {name}", job)) as progress:
+            run = launch(
+                job, self.root, log, lambda: say("waiting for a timed job on this machine"), progress.show
+            )
         self._has_fixed_port |= bool(run.get("ports"))
         return run

@@ -4,15 +4,13 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from samestep.baselines.upgrade import from_version_1
 from samestep.common.files import sealed, unsealed
 from samestep.common.stored import Stored
-from samestep.records.course import Course
-from samestep.records.double import Widened
 from samestep.records.models import Record
 from samestep.records.trace import Trace
-from samestep.records.work import Work
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DamageError(Exception):
@@ -27,7 +25,7 @@ class NewerFormatError(DamageError):
 
 
 class Baseline(Stored):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     run: str
     """suite/case/side"""
     reason: str | None
@@ -35,14 +33,8 @@ class Baseline(Stored):
     accepted_as: str | None = None
     """The hash of the baseline whose reason this one took over, on being added for another fingerprint."""
     record: Record
-    trace: Trace | None = None
-    """With its rounding noise measured. Absent if the run cannot be traced."""
-    widened: Widened | None = None
-    """Absent in the baselines of earlier releases, and if the run cannot be made in float64."""
-    courses: list[Course] = []
-    """Of the whole run. Empty in the baselines of earlier releases, and if following was off."""
-    work: Work | None = None
-    """Absent in the baselines of earlier releases, and if the run cannot be profiled."""
+    traces: list[Trace] = []
+    """judge/plan/baseline.py chooses them."""
 
 
 def encode(baseline: Baseline) -> bytes:
@@ -53,13 +45,15 @@ def decode(content: bytes) -> Baseline:
     fields = unsealed(content)
     if fields is None:
         raise DamageError("was edited: its content does not match its seal")
-    if (version := fields.get("format_version")) != FORMAT_VERSION:
+    if (version := fields.get("format_version")) not in (1, FORMAT_VERSION):
         raise NewerFormatError(version, FORMAT_VERSION)
     try:
-        baseline = Baseline.model_validate(fields)
+        baseline = Baseline.model_validate(from_version_1(fields) if version == 1 else fields)
     except ValidationError as error:
         problem = error.errors()[0]
         raise DamageError(f"has a bad {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    except (KeyError, TypeError, ValueError) as error:
+        raise DamageError(f"has a bad trace: {error!r}") from None
     record = baseline.record
     is_whole = record.steps and record.is_complete and (record.fingerprint or record.log)
     if record.status != "ok" or not is_whole:

@@ -10,6 +10,7 @@ from samestep.baselines.store import RemoteError, Store
 from samestep.common import paths
 from samestep.common.files import unsealed, write_atomically
 from samestep.config.cases import Case, Side
+from samestep.judge.plan.baseline import lacks_runs
 from samestep.verify.baselines import Baselines, SideBaselines, StoredBaseline, Waiver
 
 
@@ -59,7 +60,11 @@ def _read(root: Path, store: Store, pointer: Pointer) -> StoredBaseline:
     if pointer.path != (home := pointers.baseline_path(baseline.run, baseline.record.fingerprint)):
         raise DamageError(f"is the baseline of another run or fingerprint, {home}")
     accepted_as = (baseline.accepted_as or digest) if baseline.reason else None
-    return StoredBaseline(**dict(baseline) | {"accepted_as": accepted_as}, path=pointer.path, digest=digest)
+    known = {
+        "accepted_as": accepted_as,
+        "lacks_runs": not baseline.record.log and lacks_runs(baseline.traces),
+    }
+    return StoredBaseline(**dict(baseline) | known, path=pointer.path, digest=digest)
 
 
 def _working_copy(root: Path, store: Store, path: str, digest: str) -> bytes:

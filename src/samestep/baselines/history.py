@@ -11,7 +11,6 @@ from samestep.baselines.store import Store
 from samestep.common import git, paths
 from samestep.common.errors import UserError
 from samestep.judge.pair import judge_pair
-from samestep.records.trace import NO_TRACE, TracePair
 from samestep.verify.history import History, Version, drift, figures, machine
 from samestep.verify.models import Check
 
@@ -120,7 +119,5 @@ def _history(
 
 def judge_stored(old: Baseline, new: Baseline, other: str) -> Check:
     """Baselines hold their traces, so nothing needs to run. `other` is what to call the old one."""
-    widened = (old.widened, new.widened) if old.widened and new.widened else None
-    traces = TracePair(expected=old.trace or NO_TRACE, actual=new.trace or NO_TRACE, widened=widened)
-    check = judge_pair(old.record, new.record, traces=traces)
+    check = judge_pair(old.record, new.record, traces=(old.traces, new.traces))
     return check.model_copy(update={"summary": check.summary.replace("the reference", other)})

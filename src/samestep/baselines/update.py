@@ -7,8 +7,6 @@ from samestep.baselines.content import Baseline, encode
 from samestep.baselines.store import Store
 from samestep.common.files import write_together
 from samestep.judge.promotion import Change, allowed
-from samestep.records.double import Double
-from samestep.records.trace import Trace
 
 
 def apply(root: Path, planned: list[Change], accept: str | None, may_waive: bool = True) -> None:
@@ -43,8 +41,5 @@ def _baseline(change: Change, reason: str | None) -> Baseline:
         reason=source.reason if source else reason,
         accepted_as=source.accepted_as if source else None,
         record=change.side.record.model_copy(update={"log_tail": []}),
-        trace=made.trace if made and isinstance(made.trace, Trace) else None,
-        widened=made.widened if made and isinstance(made.widened.double, Double) else None,
-        courses=made.courses if made else [],
-        work=made.work if made else None,
+        traces=made.traces if made else [],
     )

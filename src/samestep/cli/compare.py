@@ -17,7 +17,7 @@ from samestep.report import terminal
 from samestep.report.text import headed, paragraphs, say, spelt
 from samestep.run import protection
 from samestep.run.checkouts import check_out
-from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job
+from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job, time_for_following
 
 _REPEATED = (
     "only", "steps", "follow_seconds", "seed", "deterministic", "no_dropout", "no_remedies", "threads",
@@ -40,7 +40,7 @@ def run_compare(args: argparse.Namespace) -> int:
             speed,
             args.step_is,
             not args.steps,
-            args.follow_seconds,
+            _following(args),
             Path(tempfile.gettempdir(), f"samestep-traces-{secrets.token_hex(4)}"),
         )
     print(to_json(result.model_dump()) if args.json else terminal.comparison(result.checks()), end="")
@@ -61,12 +61,12 @@ def run_compare(args: argparse.Namespace) -> int:
 
 def run_resume(args: argparse.Namespace) -> int:
     root = Path.cwd()
-    if not args.follow_seconds:
+    if args.follow_seconds == 0:
         raise UserError("--follow-seconds must be above 0, because the run is followed to its checkpoint.")
     job, resumed = (_job(args, name, root) for name in ("command", "command that resumes"))
     say(protection.in_force(root))
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
-        result = resume(job, resumed, root, Path(logs), args.follow_seconds)
+        result = resume(job, resumed, root, Path(logs), _following(args))
     print(
         to_json(result.model_dump()) if args.json else terminal.comparison(result.checks(), "the run"), end=""
     )
@@ -88,7 +88,7 @@ def run_bisect(args: argparse.Namespace) -> int:
         say(protection.in_force(project))
         speed = _speed(args, at_least=0) if args.only == "speed" else None
         bisector = Bisector(
-            root, Path(scratch), job, speed, args.step_is, not args.steps, args.follow_seconds, on_trial
+            root, Path(scratch), job, speed, args.step_is, not args.steps, _following(args), on_trial
         )
         result = bisector.run(good, commits)
     print(to_json(result.model_dump()) if args.json else paragraphs([headed(*_conclusion(result))]), end="")
@@ -111,9 +111,7 @@ def _flags(args: argparse.Namespace) -> list[str]:
         flag, value = f"--{name.replace('_', '-')}", getattr(args, name, None)
         if value is True:
             words.append(flag)
-        elif not (
-            value is None or value is False or (name, value) == ("follow_seconds", DEFAULT_FOLLOW_SECONDS)
-        ):
+        elif value is not None and value is not False:
             words.append(f"{flag}={value}")
     return words
 
@@ -168,3 +166,7 @@ def _speed(args: argparse.Namespace, at_least: float) -> Speed:
         steady_allocator=not args.no_steady_allocator,
         fresh_starts=args.fresh_starts,
     )
+
+
+def _following(args: argparse.Namespace) -> float:
+    return time_for_following(args.follow_seconds, has_steps=bool(args.steps))

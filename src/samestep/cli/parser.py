@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from samestep import __version__
 from samestep.cli import step
-from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, StepKind
+from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, StepKind
 
 
 def build(argv: Sequence[str]) -> ArgumentParser:
@@ -97,11 +97,10 @@ def _bisect(commands: Any) -> None:
 def _run_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--steps", type=_between(2, 10**6), metavar="N", help=f"optimizer steps; default {DEFAULT_STEPS}")
-    about = f"to follow a run to its end; default {DEFAULT_FOLLOW_SECONDS}; 0 compares only the first steps"
+    about = "pass on what is reached in this time, and not only at the end; 0 compares only the first steps"
     add(
         "--follow-seconds",
         type=_between(0, 10**6),
-        default=DEFAULT_FOLLOW_SECONDS,
         metavar="SECONDS",
         help=about,
     )

@@ -120,7 +120,7 @@ class Case:
     must_run: bool = True
     """Whether a failed run fails the case. Outside a project it only leaves the question open."""
     follow_seconds: float = 0
-    """How long a run that is followed to its end may take. Zero leaves it at the first steps."""
+    """How long a run is followed after its first steps. It is infinite if the end must be reached."""
     work: tuple[Counter, ...] = ()
     """The counters that must not grow."""
 

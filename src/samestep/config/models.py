@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from samestep.config.cases import REFERENCE, Counter, Device, Numerics
-from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_TIMEOUT, StepKind
+from samestep.run.job import DEFAULT_STEPS, DEFAULT_TIMEOUT, StepKind
 
 
 def _text(value: Any) -> str:
@@ -180,7 +180,7 @@ class Suite(Launch, Checks):
     """The changed sides, by name."""
     steps: int = Field(DEFAULT_STEPS, ge=2, le=1_000_000)
     """Optimizer steps to record, warm-up included. The job is stopped after them."""
-    follow_seconds: float = Field(DEFAULT_FOLLOW_SECONDS, ge=0)
+    follow_seconds: float | None = Field(None, ge=0)
     """How long it may take to follow a side to the end of its run. 0 compares only the first `steps`."""
     step_is: StepKind = "optimizer"
     """What a step is. Any other than an optimizer's turns `speed` on, and `baseline` and numerics off."""

@@ -18,7 +18,7 @@ from samestep.config.source import Place, Source
 from samestep.config.template import TemplateError, UndefinedError, Value
 from samestep.run.checkouts import PROJECT_VARIABLE
 from samestep.run.environment import interpreter
-from samestep.run.job import DEFAULT_THREADS, Job, Topology
+from samestep.run.job import DEFAULT_THREADS, Job, Topology, time_for_following
 
 BUILT_IN = ("device", "steps", "project")
 # Keys of a suite that on a side are ordinary variables.
@@ -59,7 +59,9 @@ class Expander:
                 scales=len(suite.topology) > 1,
                 swept=suite.sweep.variable if suite.sweep else None,
                 epochs=suite.sweep.epochs if suite.sweep else 1,
-                follow_seconds=suite.follow_seconds,
+                follow_seconds=time_for_following(
+                    suite.follow_seconds, "steps" in suite.model_fields_set or bool(suite.sweep)
+                ),
                 work=tuple(suite.work),
             )
             for cell_name, cell in cells.items()
@@ -213,7 +215,7 @@ class _SideBuilder:
     def _resumed(self, job: Job, values: Values) -> Job | None:
         if (command := self._setting("resume")) is None:
             return None
-        if job.step != "optimizer" or not self._suite.follow_seconds:
+        if job.step != "optimizer" or self._suite.follow_seconds == 0:
             raise self._place_of("resume").error("needs a command that trains, and `follow_seconds` above 0.")
         with self._blame(self._place_of("resume"), values):
             return dataclasses.replace(job, argv=template.fill_words(template.split_command(command), values))

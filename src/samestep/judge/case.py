@@ -7,10 +7,10 @@ from samestep.judge.comparisons import compare
 from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Obligation, obligations
 from samestep.judge.outcomes import outcome, waiver_for
+from samestep.judge.plan.numerics import UNREPEATABLE
 from samestep.records.measurement import Measurement
 from samestep.verify.baselines import SideBaselines, Waiver
 from samestep.verify.models import CaseVerdict, Check, Finding, SideVerdict, UsedBaseline, unknown
-from samestep.verify.numerics import UNREPEATABLE
 from samestep.verify.outcome import worst
 from samestep.verify.speed.models import SpeedCheck, SpeedFinding
 from samestep.verify.speed.verdict import despite_divergence
@@ -86,7 +86,11 @@ def _remedy(obligation: Obligation, check: Check, remedies: Remedies) -> str | N
     if check.outcome == "pass" or check.reason in _NOT_TO_ACCEPT or not has_baseline:
         return None
     if obligation.kind in ("baseline", "work"):
-        by_reason = {"baseline_missing": remedies.make, "baseline_damaged": None}
+        by_reason = {
+            "baseline_missing": remedies.make,
+            "baseline_incomplete": remedies.make,
+            "baseline_damaged": None,
+        }
         return by_reason.get(check.reason, remedies.accept)
     is_waivable = obligation.revision and (obligation.kind == "base" or check.outcome == "fail")
     return remedies.accept if is_waivable else None

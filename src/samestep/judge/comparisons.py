@@ -7,20 +7,21 @@ from typing import Literal
 from samestep.config.cases import REFERENCE, Numerics
 from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Kind, Obligation
+from samestep.judge.plan.inference import judge_inference
+from samestep.judge.plan.numerics import compare_runs
+from samestep.judge.plan.resuming import judge_resuming
+from samestep.judge.plan.traces import DecidedError, MissingError, Source, Traces, Wanted
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
-from samestep.records.trace import TracePair
+from samestep.records.work import Work
 from samestep.run.job import Job
+from samestep.run.spec import Spec
 from samestep.verify import serving
-from samestep.verify.baselines import Baselines
+from samestep.verify.baselines import Baselines, StoredBaseline
 from samestep.verify.models import Finding, unknown
-from samestep.verify.numerics import compare_runs
 from samestep.verify.speed.models import SpeedFinding
 from samestep.verify.speed.verdict import compare_speed
-from samestep.verify.whole_run.inference import judge_inference
-from samestep.verify.whole_run.resume import judge_resume
-from samestep.verify.whole_run.verdict import settled, with_whole_run
 from samestep.verify.work import compare_work
 
 RunFinding = Literal["ran", "ends_sweep", "skipped", "disturbed", "failed"]
@@ -30,10 +31,39 @@ AnyFinding = Finding | SpeedFinding | RunFinding | None
 _NOT_RUN = unknown("run_failed", "not compared, because the run failed")
 
 
+def resumed(side: str) -> str:
+    """The name under which the runs of a side's command that resumes are kept."""
+    return f"{side}+resumed"
+
+
 def compare(obligation: Obligation, evidence: Evidence) -> AnyFinding:
-    if (traces := evidence.traces.get(obligation.key)) and traces.refusal:
-        return unknown("write_refused", "cannot be judged: a run could not write its files", traces.refusal)
-    return _COMPARISONS[obligation.kind](obligation, evidence)
+    try:
+        return _COMPARISONS[obligation.kind](obligation, evidence)
+    except MissingError as missing:
+        return missing.meanwhile
+    except DecidedError as decided:
+        return decided.finding
+
+
+def wanted(obligation: Obligation, evidence: Evidence) -> Wanted:
+    """The runs that its verdict needs next."""
+    try:
+        _COMPARISONS[obligation.kind](obligation, evidence)
+    except MissingError as missing:
+        return missing.wanted
+    except DecidedError:
+        return []
+    return []
+
+
+def traces_of(obligation: Obligation, evidence: Evidence, *sides: str | StoredBaseline) -> Traces:
+    sources = (
+        Source(each, evidence.traces.get(each, []), each in evidence.stored)
+        if isinstance(each, str)
+        else Source("its baseline", each.traces, is_stored=True)
+        for each in sides
+    )
+    return Traces(tuple(sources), obligation.follow_seconds, obligation.side.job.remedies)
 
 
 def _run(obligation: Obligation, evidence: Evidence) -> RunFinding:
@@ -55,13 +85,18 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         if not (expected.served and actual.served):
             return None
         return serving.against_reference(expected.served, actual.served, obligation.tolerance)
-    traces, demand, tolerance = evidence.traces.get(obligation.key), obligation.demand, obligation.tolerance
-    if obligation.side.infers and (inferred := _inference(traces, expected, actual)):
-        return inferred
-    found = compare_runs(expected, actual, "the reference", traces, demand, tolerance, evidence.shift)
+    traces = traces_of(obligation, evidence, REFERENCE, obligation.side.name)
+    if (
+        obligation.side.infers
+        and obligation.follow_seconds
+        and {expected.status, actual.status} <= {"ok", "empty"}
+    ):
+        return traces.decide(lambda own: judge_inference(own, "the reference"))
+    found = compare_runs(
+        expected, actual, "the reference", traces, obligation.demand, obligation.tolerance, evidence.shift
+    )
     if obligation.side.infers and found.verdict != "inconclusive":
         return None  # Its records hold no numbers.
-    found = with_whole_run(found, obligation.is_followed, traces, actual, "the reference")
     if (
         found.reason in ("beyond_rounding", "rounds_worse", "differs_later", "length_differs")
         and found.method
@@ -70,18 +105,18 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     return found
 
 
-def _inference(traces: TracePair | None, *records: Record) -> Finding | None:
-    has_run = all(each.status in ("ok", "empty") for each in records)
-    if not (has_run and traces and traces.followed and traces.followed.rounds):
-        return None
-    return settled(judge_inference(traces.followed, "the reference"))
-
-
 def _resume(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     if (record := evidence.record(obligation.side.name)).status != "ok":
         return unknown("run_failed", f"{STATUS_WORDS[record.status]}: {record.cause}")
-    traces = evidence.traces.get(obligation.key)
-    return settled(judge_resume(traces.followed)) if traces and traces.followed else None
+    side = obligation.side
+    assert side.resumed
+    own, commands = (
+        traces_of(obligation, evidence, resumed(side.name)).live,
+        (side.job.argv, side.resumed.argv),
+    )
+    return traces_of(obligation, evidence, side.name).decide(
+        lambda traces: judge_resuming(traces, own, commands)
+    )
 
 
 def _work(obligation: Obligation, evidence: Evidence) -> AnyFinding:
@@ -89,10 +124,15 @@ def _work(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     side, case, record = obligation.side, obligation.case, evidence.record(obligation.side.name)
     if record.status != "ok":
         return "ends_sweep" if _run(obligation, evidence) == "ends_sweep" else _NOT_RUN
-    if not (traces := evidence.traces.get(obligation.key)) or not traces.work:
-        return None
+
+    def counted(name: str) -> Work | None:
+        traces = traces_of(obligation, evidence, name)
+        return (
+            traces.one(traces.live, Spec(counted=True)).work if evidence.record(name).status == "ok" else None
+        )
+
     if not case.has_baseline(side):
-        return compare_work(*traces.work, case.work, "the reference")
+        return compare_work(counted(REFERENCE), counted(side.name), case.work, "the reference")
     stored = evidence.baselines.get(side.name)
     if not (stored and (baseline := stored.current.nearest(record))):
         return unknown("baseline_missing", "has no baseline to compare its work with")
@@ -103,7 +143,7 @@ def _work(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         return unknown(
             "baseline_missing", "has no baseline of this torch and device to compare its work with"
         )
-    return compare_work(baseline.work, traces.work[1], case.work, "its baseline")
+    return compare_work(baseline.work, counted(side.name), case.work, "its baseline")
 
 
 def _outgrown_by_reference(evidence: Evidence) -> Finding | RunFinding:
@@ -144,9 +184,11 @@ def _baseline(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     is_log = bool(record.log or baseline.record.log)
     differences = [] if is_log else baseline.differences(record)
     demand: Numerics = "equivalent" if differences else obligation.demand
-    traces, tolerance = evidence.traces.get(obligation.key), obligation.tolerance if is_log else None
+    traces, tolerance = (
+        traces_of(obligation, evidence, baseline, obligation.side.name),
+        obligation.tolerance if is_log else None,
+    )
     found = compare_runs(baseline.record, record, other, traces, demand, tolerance)
-    found = with_whole_run(found, obligation.is_followed, traces, record, other)
     needs_hint = differences and found.verdict == "inconclusive"
     hints = [f"The baseline had {', '.join(differences)}."] if needs_hint else []
     return found.model_copy(update={"other_fingerprint": bool(differences), "details": found.details + hints})

@@ -1,12 +1,12 @@
 """All that is known of a case's runs. Any part may be missing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from samestep.judge.obligations import Obligation
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
-from samestep.records.trace import TracePair
+from samestep.records.trace import Trace
 from samestep.verify.baselines import Baselines, SideBaselines
 
 _NO_RECORD = Record(command="", status="unobserved", cause="it left no record", started_at="", steps=0)
@@ -14,16 +14,18 @@ _NO_RECORD = Record(command="", status="unobserved", cause="it left no record", 
 
 @dataclass(frozen=True)
 class Evidence:
-    """The mappings are by the side's name, except that `traces` is by the obligation's key."""
+    """The mappings are by the side's name."""
 
     records: Mapping[str, Record]
     baselines: Mapping[str, SideBaselines] = field(default_factory=dict)
-    traces: Mapping[str, TracePair] = field(default_factory=dict)
+    traces: Mapping[str, Sequence[Trace]] = field(default_factory=dict)
     measurements: Mapping[str, Measurement] = field(default_factory=dict)
     smaller: Mapping[str, Record] = field(default_factory=dict)
     """In a sweep, the records of the size before."""
     shift: int | None = None
     """What to add to the steps of a candidate's log, if the user said."""
+    stored: Collection[str] = ()
+    """The sides that are baselines, of which nothing more can be run."""
 
     def record(self, side: str) -> Record:
         """A record that is missing or incomplete counts as that of a failed run."""

@@ -20,13 +20,9 @@ class Obligation:
     """The commit whose numbers the side must keep. Only such an obligation can be waived."""
 
     @property
-    def key(self) -> str:
-        return f"{self.side.name}/{self.kind}"
-
-    @property
-    def is_followed(self) -> bool:
+    def follow_seconds(self) -> float:
         """A tolerance against the reference stands in place of all further runs."""
-        return bool(self.case.follow_seconds) and not (self.kind == "reference" and self.tolerance)
+        return 0 if self.kind == "reference" and self.tolerance else self.case.follow_seconds
 
 
 def obligations(case: Case) -> list[Obligation]:

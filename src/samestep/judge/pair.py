@@ -4,7 +4,7 @@ from samestep.config.cases import REFERENCE, Case, Numerics, Side
 from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
 from samestep.records.models import Record
-from samestep.records.trace import TracePair
+from samestep.records.trace import Trace
 from samestep.run.job import Job
 from samestep.verify.models import Check
 
@@ -21,13 +21,13 @@ def judge_pair(
     new: Record,
     demand: Numerics = "equivalent",
     tolerance: float | None = None,
-    traces: TracePair | None = None,
+    traces: tuple[list[Trace], list[Trace]] = ([], []),
     shift: int | None = None,
 ) -> Check:
     job = Job([], old.steps, serving=bool(old.served))
     case = pair_case(Side(REFERENCE, job), Side(CANDIDATE, job, numerics=demand, tolerance=tolerance))
-    known = {f"{CANDIDATE}/reference": traces} if traces else {}
-    evidence = Evidence({REFERENCE: old, CANDIDATE: new}, traces=known, shift=shift)
+    sides = dict(zip((REFERENCE, CANDIDATE), traces, strict=True))
+    evidence = Evidence({REFERENCE: old, CANDIDATE: new}, traces=sides, shift=shift, stored=sides.keys())
     check = judge(case, evidence).sides[1].against_reference
     assert check
     return check.model_copy(update={"repeat": None})

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from samestep.records.trace import Calibrated
+from samestep.judge.plan.baseline import Calibrated
 from samestep.verify.models import CaseVerdict, Check, SideVerdict
 
 Action = Literal["keep", "add", "replace", "refuse"]
@@ -65,16 +65,19 @@ def _action(side: SideVerdict, trace: Calibrated | None, reference_is_old: bool,
         return "refuse"
     if reference and reference.outcome != "pass" and not reference_is_old:
         return "refuse"
-    if trace and trace.obstacle and trace.obstacle.reason != "not_traceable":
+    if trace and trace.obstacle:
         return "refuse"
     work = side.other_checks.get("work")
-    if side.baseline and (own.outcome != "pass" or (work and work.reason in ("more_work", "work_uncounted"))):
+    # What a baseline lacks is added without a reason, since all that it holds agrees.
+    is_incomplete = own.reason == "baseline_incomplete" or bool(work and work.reason == "work_uncounted")
+    has_changed = own.outcome != "pass" and own.reason != "baseline_incomplete"
+    if side.baseline and (has_changed or (work and work.reason == "more_work")):
         return "replace"
     is_new = not side.baseline or bool(side.baseline.differences(side.record))
     # A first baseline may differ from a revision without a reason. The report fails until it has one.
     if may_waive and any(check is not reference or not is_new for check in unaccepted(side)):
         return "replace"
-    return "add" if is_new else "keep"
+    return "add" if is_new or is_incomplete or (side.baseline and side.baseline.lacks_runs) else "keep"
 
 
 def unrefused_suites(planned: list[Change]) -> list[str]:

@@ -1,1 +1,1 @@
-"""Makes the extra runs that a comparison needs: in float64, in open loop, and in timed pairs."""
+"""Makes the runs that a verdict needs: for its numbers, in timed pairs, and under the profiler."""

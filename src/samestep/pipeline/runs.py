@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from samestep.common import paths, processes
@@ -40,7 +40,7 @@ def log_of(run_id: str) -> Path:
     return Path(paths.RUN_LOG.format(run=run_id)).absolute()
 
 
-def make(job: Job, log: Path) -> Run:
+def make(job: Job, log: Path, on_step: Callable[[int], None] = lambda _: None) -> Run:
     """Runs the job and its repeats. If one of them fails, that one is the result."""
     if cause := os.environ.get(CANCELLED_VARIABLE):
         return not_started(job.step, "cancelled", cause)
@@ -48,7 +48,7 @@ def make(job: Job, log: Path) -> Run:
     for number in range(1, job.repeats + 1):
         own_log = log.with_stem(f"{log.stem}+{number}") if made else log
         with cleaning_up(own_log):
-            made.append(launch(job, Path.cwd(), own_log, on_wait=say_waiting))
+            made.append(launch(job, Path.cwd(), own_log, say_waiting, on_step))
         if diagnose(made[-1], job.steps)[0] != "ok":
             own_log.replace(log)
             return made[-1]

@@ -4,8 +4,10 @@ The launcher names a folder in the environment and puts the settings there. Each
 
     PID.touched    a JSON line for each file it read or wrote
     PID.progress   a JSON line saying which rank it is, then a dot for each step
-    PID.result     what it recorded; written once, after the last step or at exit
-    PID.gave-up    why a run in float64 or open loop could not go on, as a JSON string
+    PID.result     what it recorded of its first steps
+    PID.stopped    empty: it has taken its last step, and waits to be killed
+    PID.gave-up    why a watched run could not go on, as a JSON string
+    PID.by-hand    empty: its optimizers stand idle while its weights change
     PID.journal    in a run that is followed, a JSON line for each event
     PID.profile    in a run that is profiled, the first rank's trace
     PID.software   in a server, what it ran on; written at exit
@@ -24,6 +26,8 @@ TOUCHED = ".touched"
 PROGRESS = ".progress"
 RESULT = ".result"
 GAVE_UP = ".gave-up"
+BY_HAND = ".by-hand"
+STOPPED = ".stopped"
 JOURNAL = ".journal"
 PROFILE = ".profile"
 SOFTWARE = ".software"

@@ -50,46 +50,31 @@ def _recording(folder: str, settings: dict[str, Any]) -> Callable[[Any], None]:
     touched.watch()
 
     def start(torch: Any) -> None:
-        from . import hooks, process, recorder
+        from . import process, recorder
 
         touched.watch_torch(torch)
         process.keep_peaks()
         if settings["serving"]:
             atexit.register(process.describe_server, folder)
         elif settings["step"] != "process":
-            hooks.install(
-                recorder.Recorder(folder, settings["steps"], _observers(folder, settings)), settings["step"]
+            observers = _observers(folder, settings)
+            recorder.Recorder(folder, settings["steps"], observers, settings["by_hand"]).install(
+                settings["step"]
             )
 
     return start
 
 
 def _observers(folder: str, settings: dict[str, Any]) -> list[Any]:
-    from . import hooks
-    from .rounding import Rounding
-
-    steps, watch = settings["steps"], settings["watch"]
-    if settings["open_loop"]:
-        from .openloop.hooks import OpenLoop
-
-        return [OpenLoop(folder, steps, settings["open_loop"])]
     if settings["profiling"]:
         from .profiling.profiler import Profiler
 
         return [Profiler(folder, settings["profiling"]["skipped"], settings["step"] == "optimizer")]
-    if settings["follow"]:
-        from .follow import hooks as following
+    if settings["spec"]:
+        from .setup import set_up
 
-        return [following.install(folder, settings["follow"])]
-    rounding = Rounding(driven=bool(watch and watch["driven"]))
-    if watch and watch["driven"]:
-        hooks.step_despite_overflow()
-        hooks.count_steps_in_float64()
-    if watch and watch["wide"]:
-        from .double.hooks import install
-
-        return [install(folder, steps, rounding, watch), rounding]
-    return [rounding] if settings["step"] == "optimizer" else []
+        return set_up(folder, settings["steps"], settings["spec"], settings["keep_in"])
+    return []
 
 
 def _taking_turns(step: str, address: str, beside: dict[str, str] | None) -> Callable[[Any], None]:

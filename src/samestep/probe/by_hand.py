@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .tensors import local
+from .tensors import is_readable, local, parameters_of
 
 _SAMPLE = 1024
 
@@ -42,6 +42,31 @@ class ByHand:
         if weights and (_are_parameters(weights) or not _are_parameters(self.weights)):
             self.param_groups[0]["params"] = weights
         self._samples = [(weight._version, _sample(weight).clone()) for weight in self.weights]
+
+
+class IdleOptimizers:
+    """Notices a script that builds an optimizer, and then changes its weights without ever calling it."""
+
+    def __init__(self) -> None:
+        self._optimizers: list[Any] = []
+        self._samples: list[Any] = []
+        self._updates = 0
+
+    def add(self, optimizer: Any) -> None:
+        self._optimizers.append(optimizer)
+
+    def count_updates(self) -> int:
+        """How often the weights have changed from one call of this to the next."""
+        weights = (each for optimizer in self._optimizers for each in parameters_of(optimizer))
+        now = [_sample(each).clone() for each in weights if is_readable(each)]
+        pairs = [
+            (old, new)
+            for old, new in zip(self._samples, now)
+            if (old.shape, old.device) == (new.shape, new.device)
+        ]
+        self._updates += any(not torch.equal(*pair) for pair in pairs)
+        self._samples = now
+        return self._updates
 
 
 def _shapes(tensors: list[Any]) -> list[Any]:

@@ -14,8 +14,9 @@ _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", 
 # No script would choose it. So a side that has lost its own seed does not happen to get the same.
 _FALLBACK_SEED = 1_618_033_988
 
-on_dropout: Callable[[Any, tuple[int, ...], float], None] | None = None
-"""Gets a tensor, the shape of its mask and the rate that the script asks for, even if dropout is off."""
+dropout_listeners: list[Callable[[Any, tuple[int, ...], float], None]] = []
+"""Each gets a tensor, the shape of its mask and the rate that the script asks for, even if dropout is off."""
+
 _relies_on_our_seed: list[Callable[[], bool]] = []
 
 
@@ -24,7 +25,7 @@ def apply(
     remedies: bool,
     deterministic: bool,
     dropout: bool,
-    wide: bool,
+    watches_dropout: bool,
     cache_tag: str,
     strict: bool,
 ) -> None:
@@ -37,7 +38,7 @@ def apply(
         after_import("torch", lambda torch: _seed_torch(torch, seed))
     if deterministic:
         after_import("torch", lambda torch: _insist_on_determinism(torch, strict))
-    if wide or not dropout:
+    if watches_dropout or not dropout:
         after_import("torch", lambda torch: _watch_dropout(torch, dropout))
         after_import(
             "torchvision.ops.stochastic_depth",
@@ -109,6 +110,12 @@ def _insist_on_determinism(torch: Any, strict: bool) -> None:
     type(torch.backends.cudnn).benchmark = property(lambda _: False, lambda _, value: None)
 
 
+def _tell(tensor: Any, shape: tuple[int, ...], rate: float) -> None:
+    if not sys.modules["torch"].compiler.is_compiling():
+        for listener in dropout_listeners:
+            listener(tensor, shape, rate)
+
+
 def _watch_dropout(torch: Any, is_on: bool) -> None:
     functional, draw = torch.nn.functional, torch.Tensor.bernoulli_
     for name in _DROPOUTS:
@@ -120,13 +127,13 @@ def _watch_dropout(torch: Any, is_on: bool) -> None:
     def bernoulli_(mask: Any, p: Any = 0.5, **kwargs: Any) -> Any:
         if not (isinstance(p, float) and mask.is_floating_point()):
             return draw(mask, p, **kwargs)
-        if on_dropout and p < 1:
-            on_dropout(mask, tuple(mask.shape), 1 - p)
+        if p < 1:
+            _tell(mask, tuple(mask.shape), 1 - p)
         return draw(mask, p, **kwargs) if is_on else mask.fill_(p)
 
     def before_rnn(rnn: Any, tensor: Any, *args: Any) -> None:
-        if on_dropout and rnn.training and rnn.num_layers > 1 and (rate := vars(rnn).get("dropout")):
-            on_dropout(tensor, tuple(tensor.shape), rate)
+        if rnn.training and rnn.num_layers > 1 and (rate := vars(rnn).get("dropout")):
+            _tell(tensor, tuple(tensor.shape), rate)
         check(rnn, tensor, *args)
 
     check, torch.nn.RNNBase.check_input = torch.nn.RNNBase.check_input, before_rnn
@@ -141,12 +148,12 @@ def _watch_rate(module: Any, name: str, parameters: tuple[str, ...], is_on: bool
 
     @functools.wraps(original)
     def watched(*args: Any, **kwargs: Any) -> Any:
-        if on_dropout:
+        if dropout_listeners:
             given = {**dict(zip(parameters, args)), **kwargs}
             if (rate := given.get(keyword, 0.5 if keyword == "p" else 0)) and given.get("training", True):
                 tensor = given[parameters[0]]
                 width = given["key"].shape[-2:-1] if "key" in given else tensor.shape[-1:]
-                on_dropout(tensor, (*tensor.shape[:-1], *width), rate)
+                _tell(tensor, (*tensor.shape[:-1], *width), rate)
         if is_on:
             return original(*args, **kwargs)
         if len(args) > position:

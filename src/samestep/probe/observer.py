@@ -13,15 +13,22 @@ from . import GAVE_UP, graphs, output_path
 from .gradients import Backward
 
 
-class UnobservableError(Exception):
-    """The message says what the script does that a trace cannot follow."""
-
-
 class Observer:
     """Steps count from 0. `optimizer` is a ByHand where the script has none."""
 
     needs_every_step = True
     """Of a step that is replayed from a CUDA graph, an observer learns only that it has ended."""
+
+    stays = False
+    """Whether it is also told of what follows the first steps."""
+    last_step: int | None = None
+    """If an observer sets it, the run goes on to that step, counted from 1."""
+
+    def before_model(self, module: Any) -> None:
+        """An outermost module is about to run with gradients. Only a run with a follower tells."""
+
+    def clipped(self, norm: Any, limit: float) -> None:
+        """Only a run with a follower tells."""
 
     def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
         """`by_hand` are the weights, if the script has no optimizer."""
@@ -39,7 +46,7 @@ class Observer:
         pass
 
     def result(self) -> dict[str, Any]:
-        """Fields for the run's result."""
+        """Fields for the run's result. It is called once, when the first steps are over."""
         return {}
 
 
@@ -49,8 +56,6 @@ def guarded(folder: str, function: Any) -> Any:
     def call(*args: Any) -> Any:
         try:
             return function(*args)
-        except UnobservableError as error:
-            give_up(folder, str(error))
         except (MemoryError, torch.cuda.OutOfMemoryError):
             raise
         except Exception as error:

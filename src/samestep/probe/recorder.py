@@ -7,6 +7,7 @@ In a script without an optimizer, a step ends when the weights have changed.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import json
@@ -18,12 +19,26 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
-from . import GUARD_VARIABLE, PROGRESS, RESULT, controls, graphs, output_path, process, tensors
-from .by_hand import ByHand
+from . import (
+    BY_HAND,
+    GUARD_VARIABLE,
+    PROGRESS,
+    RESULT,
+    STOPPED,
+    controls,
+    frameworks,
+    graphs,
+    output_path,
+    process,
+    taps,
+    tensors,
+)
+from .by_hand import ByHand, IdleOptimizers
 from .clock import HostClock, clock_for
-from .gradients import Backward, aside
+from .gradients import Backward, aside, watch_engine
 from .losses import Loss, Losses, total_of
 from .observer import Observer, give_up, guarded
+from .steps import WATCHERS
 from .tensors import parameters_of
 
 _NO_OPTIMIZER = SimpleNamespace(param_groups=[])
@@ -38,10 +53,26 @@ class _RecordedStep:
 
 
 class Recorder:
-    def __init__(self, folder: str, steps: int, observers: Sequence[Observer] = ()) -> None:
+    def __init__(self, folder: str, steps: int, observers: Sequence[Observer], by_hand: bool) -> None:
+        """`steps` are recorded. With `by_hand`, the script's optimizers are known to stand idle."""
         self._folder, self._wanted, self._observers = folder, steps, observers
-        self._has_exited = False
+        self._ignores_optimizers, self._has_exited = by_hand, False
         self._reset()
+
+    def install(self, step: str) -> None:
+        graphs.watch()
+        if step in WATCHERS:
+            WATCHERS[step](self.first_step_starts, self.step_without_optimizer)
+        else:
+            before = graphs.on_replay(aside(self.before_update), ahead=True)
+            taps.watch_updates(taps.Outermost(before, graphs.on_replay(aside(self.after_update))))
+            taps.watch_use_of_gradients(aside(self.gradients_ready))
+            taps.watch_construction(self.optimizer_built)
+            watch_engine(self.before_backward, self.after_backward)
+            frameworks.watch_scaling(taps.grad_scaler(), "scale", lambda: self.losses)
+            frameworks.watch(lambda: self.losses)
+        atexit.register(self.at_exit)
+        os.register_at_fork(after_in_child=self.forked)
 
     def forked(self) -> None:
         """The child begins anew, but never frees what it inherits: freeing a CUDA event would abort it."""
@@ -60,21 +91,27 @@ class Recorder:
         self._initial: dict[int, str] = {}
         self._by_hand: ByHand | None = ByHand()
         """None once the script has built an optimizer."""
+        self._idle = IdleOptimizers()
+        self._result: dict[str, Any] | None = None
 
     def first_step_starts(self) -> None:
         if not self._steps and not self.losses.pending:
             self._start = time.monotonic()
 
     def optimizer_built(self, optimizer: Any) -> None:
-        self._by_hand = None
-        if not self._steps:
-            self._initial = {}
+        if not self._ignores_optimizers:
+            self._by_hand = None
+            if not self._steps:
+                self._initial = {}
+                self._idle.add(optimizer)
         self.first_step_starts()
 
     def before_backward(self, call: Backward) -> None:
         if self._by_hand and not graphs.is_capturing():
             self._follow_by_hand(self._by_hand, call.weights())
         if not self._steps:
+            if not graphs.is_capturing():
+                self._leave_if_idle(self._wanted)
             self._backward_device = process.device_of(
                 [root for root, _ in call.starts()], self._backward_device
             )
@@ -93,10 +130,11 @@ class Recorder:
         if not self._steps:
             self._begin(optimizer)
         elif key in self._steps[-1].optimizers:
-            if len(self._steps) == self._wanted:
-                self._stop()
+            self._step_is_over()
             self._steps.append(_RecordedStep())
             self._updated = {}
+        if self._result:
+            return
         if key not in self._optimizers and optimizer is not self._by_hand:
             with self._off_the_clock():
                 self._note_initial_state(optimizer)
@@ -110,11 +148,12 @@ class Recorder:
             os.write(self._progress, b".")
         with self._off_the_clock():
             self._tell("after_update", optimizer, self.step_now(), self.losses.pending)
-        step.end = self._clock.mark()
         step.optimizers.add(identify(optimizer))
-        step.losses += self.losses.take()
-        if len(self._steps) == self._wanted > 1 and step.optimizers >= self._steps[-2].optimizers:
-            self._stop()
+        losses = self.losses.take()
+        if not self._result:
+            step.end, step.losses = self._clock.mark(), step.losses + losses
+        if len(self._steps) > 1 and step.optimizers >= self._steps[-2].optimizers:
+            self._step_is_over()
 
     def step_without_optimizer(self, device: Any) -> None:
         self._device = device
@@ -131,6 +170,21 @@ class Recorder:
             aside(self._follow_by_hand)(self._by_hand, [])
         if self._steps:
             aside(self._write_result)(False)
+        else:
+            aside(self._leave_if_idle)(1)
+
+    def _leave_if_idle(self, updates: int) -> None:
+        """An update by hand is seen only if it is looked for from the start. So the launcher starts again."""
+        if self._idle.count_updates() >= updates:
+            open(output_path(self._folder, BY_HAND), "w").close()
+            os._exit(1)
+
+    def _step_is_over(self) -> None:
+        last = next(filter(None, (each.last_step for each in self._observers)), self._wanted)
+        if len(self._steps) >= last:
+            self._stop()
+        elif len(self._steps) == self._wanted and not self._result:
+            self._write_result(stopped=False)
 
     def _tell(self, event: str, *args: Any) -> None:
         for observer in self._observers:
@@ -193,11 +247,20 @@ class Recorder:
             with contextlib.suppress(Exception):
                 stream.flush()
         self._write_result(stopped=True)
+        open(output_path(self._folder, STOPPED), "w").close()
         while os.path.isdir(self._folder) and os.path.exists(f"/proc/{os.environ.get(GUARD_VARIABLE, '')}"):
             time.sleep(1)
         os._exit(1)
 
     def _write_result(self, stopped: bool) -> None:
+        if not self._result:
+            self._result = self._first_steps()
+            self._observers = [each for each in self._observers if each.stays]
+        with open(output_path(self._folder, ".partial"), "w") as file:
+            json.dump({**self._result, "stopped": stopped, "has_ended": stopped or self._has_exited}, file)
+        os.replace(file.name, output_path(self._folder, RESULT))
+
+    def _first_steps(self) -> dict[str, Any]:
         steps = [step for step in self._steps if step.optimizers]
         ends = self._clock.times([step.end for step in steps])
         starts = [self._start, *ends]
@@ -207,7 +270,6 @@ class Recorder:
         buffers = self._buffers.changed(weights)
         result = {
             **self._rank,
-            "stopped": stopped,
             "first_step_at": self._start,
             "last_step_at": ends[-1] if ends else self._start,
             "losses": [total_of(step.losses) for step in steps],
@@ -224,9 +286,7 @@ class Recorder:
         }
         for observer in self._observers:
             result.update(guarded(self._folder, observer.result)())
-        with open(output_path(self._folder, ".partial"), "w") as file:
-            json.dump(result, file)
-        os.replace(file.name, output_path(self._folder, RESULT))
+        return result
 
 
 def identify(optimizer: Any) -> int:

@@ -1,4 +1,4 @@
-"""Digests of weights and buffers, independent of device, memory format, wrappers and order."""
+"""Reads tensors of any kind. Their digests do not depend on device, memory format, wrappers or order."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import ctypes
 import gc
 import hashlib
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -47,6 +47,31 @@ def local(tensor: Any) -> Any:
     if not tensor.untyped_storage().size():
         return tensor.new_empty(0)
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def whole(tensor: Any) -> Any:
+    """All of a tensor's values, dense and real. For a DTensor, every rank must call this."""
+    tensor = tensor.detach()
+    tensor = tensor.full_tensor() if is_sharded(tensor) else tensor
+    tensor = tensor if tensor.layout == torch.strided else tensor.to_dense()
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def is_sharded(tensor: Any) -> bool:
+    return hasattr(tensor, "full_tensor")
+
+
+def tensors_in(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, torch.Tensor):
+        yield name, value
+    elif isinstance(value, (Mapping, list, tuple)) and name.count(".") < 3:
+        for part, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from tensors_in(item, f"{name}.{part}".lstrip("."))
+
+
+def is_plain(tensor: Any) -> bool:
+    odd = tensor.is_nested or tensor.is_complex() or hasattr(tensor, "__tensor_flatten__")
+    return not odd and tensor.layout == torch.strided
 
 
 def tensor_digest(tensor: Any) -> str:

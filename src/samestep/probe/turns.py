@@ -18,7 +18,7 @@ from typing import Any
 
 import torch
 
-from . import IMPORT_SECONDS_VARIABLE, graphs, hooks, process
+from . import IMPORT_SECONDS_VARIABLE, graphs, process, taps
 from .cores import on_core
 from .prefetch import Queues
 from .recorder import identify
@@ -46,8 +46,8 @@ def install(address: str, step: str) -> None:
         if guesser:
             guesser.remove()
 
-    hooks.watch_construction(built)
-    hooks.watch_updates(hooks.Outermost(after=graphs.on_replay(_Updates(turns).after)))
+    taps.watch_construction(built)
+    taps.watch_updates(taps.Outermost(after=graphs.on_replay(_Updates(turns).after)))
 
 
 class _Turns:

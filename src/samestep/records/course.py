@@ -6,7 +6,7 @@ import numpy as np
 
 from samestep.common.stored import Number, Stored
 from samestep.records.double import Array, Doubles
-from samestep.run.job import Follow
+from samestep.run.spec import Plan
 
 # A baseline keeps this many steps one by one, and the others in this many growing blocks.
 _SINGLE_STEPS, _BLOCKS = 128, 256
@@ -30,14 +30,18 @@ class Validation(Stored):
     """The forwards without a backward that come between two steps, added up."""
 
     calls: int
-    whole: Sums
-    real: Sums
-    """The inputs that are whole numbers, and the others."""
+    integers: Sums
+    floats: Sums
+    """Of the inputs."""
     computed_calls: int
     computed_inputs: Sums
     outputs: Sums
     scalars: Sums
     """Of the calls that were computed. Single numbers, such as a mean loss, are kept apart."""
+    paired: Number | None = None
+    """Changes if a sample gets another's output."""
+    sample_shapes: list[int] = []
+    """A digest of each shape that the inputs have beyond their first dimension."""
     weights: list[Number]
     """The sum of squares of each model's weights and buffers."""
     evaluating: list[str]
@@ -47,7 +51,7 @@ class Validation(Stored):
 
     @property
     def amount(self) -> tuple[float, float]:
-        return self.whole[0], self.real[0]
+        return self.integers[0], self.floats[0]
 
 
 class Pause(Stored):
@@ -87,12 +91,10 @@ class Restart(Stored):
 
 
 class Course(Stored):
-    version: int
-    plan: Follow
-    dropout: bool
-    limit: int
-    """The step after which it was to be stopped."""
-    end: Literal["finished", "stopped", "crashed"]
+    plan: Plan
+    """As it was carried out, so that another run can do the same."""
+    end: Literal["finished", "stopped", "timeout", "stalled", "crashed"]
+    """It is `stopped` where its plan says so."""
     cause: str = ""
     gave_up: bool = False
     """Whether it was the probe that ended it, so that the script itself may be sound."""
@@ -109,8 +111,8 @@ class Course(Stored):
     has_epoch_starts: bool = False
     """Whether those are the first steps."""
     has_skipped: bool = False
-    has_true_end: bool = True
-    """Otherwise its length was seen to depend on which steps are skipped, as with an early stop."""
+    may_stop_early: bool = False
+    """Whether the script shows any sign of ending by its results, which are made up in skipped steps."""
     shapes: str = ""
     """A digest of the sizes of its batches. Runs with the same one get the same answers in skipped steps."""
     bits: int = 23
@@ -120,6 +122,13 @@ class Course(Stored):
     @property
     def last_steps(self) -> Array:
         return np.arange(1.0, self.steps + 1) if self.edges is None else self.edges
+
+    @property
+    def not_finite_at(self) -> int | None:
+        """The first computed step with weights or buffers that are not finite."""
+        known = [self.series[name] for name in ("weights", "used weights") if name in self.series]
+        places = np.flatnonzero(~np.isfinite(known).all(axis=0)) if known else np.empty(0, int)
+        return int(self.last_steps[places[0]]) if len(places) else None
 
     def values(self, name: str, edges: Array) -> Array:
         """A series, in the blocks that end at these steps."""
@@ -169,24 +178,3 @@ def with_earlier_amounts(pauses: list[Pause]) -> list[Pause]:
 def _spread(pauses: list[Pause]) -> dict[int, Pause]:
     places = np.linspace(0, len(pauses) - 1, min(len(pauses), _MOST_PAUSES // 2)).round().astype(int)
     return {pauses[i].after: pauses[i] for i in places}
-
-
-class Round(Stored):
-    """Two sides, followed by one plan."""
-
-    expected: Course
-    actual: Course
-    repeat: Course | None = None
-    """The expected side again, or the actual one where the expected is a baseline."""
-    repeats_actual: bool = False
-    resumed_after: int | None = None
-    """If the actual side resumed from the expected one's checkpoint: the step that this came after."""
-
-
-class Followed(Stored):
-    """What was run of two sides beyond their first steps."""
-
-    rounds: list[Round] = []
-    """Each was made because the one before it did not decide."""
-    lack: str = ""
-    """Why there is none. It continues "Never reached: the later steps, because"."""

@@ -1,4 +1,4 @@
-"""What a side's runs in float64 showed. Baselines hold it, so its fields are only ever added to."""
+"""What a run in float64 showed of its first steps. Baselines hold it, so its fields are only ever added to."""
 
 import base64
 from typing import Annotated, Any
@@ -87,7 +87,6 @@ class Stage(Stored):
 class Double(Stored):
     """One run in float64."""
 
-    version: int
     ranks: int
     halves: int
     """How often the script asked for half precision without autocast."""
@@ -99,48 +98,5 @@ class Double(Stored):
     """The names of the tensors that are not trained and never change."""
     settings: dict[str, str]
     """The modules' own, such as a norm's epsilon."""
-    noise: Doubles | None = None
-    """At each step, the largest error of a second run that began a few rounding units away."""
-
-
-class Errors(Stored):
-    """How far a run in its own precision is from the same run in float64: a relative error for each step."""
-
-    overall: Doubles
-    by_tensor: dict[str, Doubles]
-
-
-class Rounding(Stored):
-    bits: int
-    """Of the mantissa of the coarsest precision that its matrix products or weights have."""
-    weight_bits: int
-    """Of the weights that the optimizer updates."""
-    layer_bits: int
-    """Of the weights that the layers hold in forward. FSDP's mixed precision has fewer here."""
-    gradients: Errors
-    updates: Errors
-    copies: Errors | None = None
-    """Of the weights that change without being trained, as an EMA's do. Only driven runs have it."""
-    losses: Doubles
-
-
-class Failure(Stored):
-    """A run that was tried and gave nothing."""
-
-    cause: str
-
-
-class Widened(Stored):
-    """All that was run of one side. What was not needed is absent."""
-
-    double: Double | Failure
-    undropped: Double | Failure | None = None
-    """With dropout off."""
-    damped: Double | Failure | None = None
-    """With each update cut to a thousandth and dropout off, where training amplifies any rounding."""
-    first_step: Rounding | None = None
-    """Of its ordinary run."""
-    driven: Rounding | Failure | None = None
-    """Of runs with a signal in place of the gradients, in which every step can be compared."""
-    operators: list[Operator] | None = None
-    """Those of the stage that diverged."""
+    kinks: int | None = None
+    """How many numbers went through a ReLU or the like in the first step."""

@@ -1,6 +1,7 @@
 """Turns the journals of a followed run into its course."""
 
 import collections
+import dataclasses
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from samestep.common.files import digest
-from samestep.probe.follow import COURSE_VERSION
 from samestep.records.course import Course, Pause, Restart, Start, Sums, Validation, with_earlier_amounts
 from samestep.records.figures import figures_in
 from samestep.records.journal import Between, Event, Journal, Step
-from samestep.run.job import Job
 from samestep.run.result import Run
+from samestep.run.spec import ALL_CALLS, Plan
 
 
-def extract_course(run: Run, job: Job) -> Course:
-    assert job.follow
-    ranks = sorted((each for each in map(Journal, run.get("journals", [])) if each.forwards), key=_rank)
+def extract_course(run: Run, plan: Plan) -> Course:
+    journals = (each for each in map(Journal, run.get("journals", [])) if each.forwards or each.steps)
+    ranks = sorted(journals, key=_rank)
     steps = min((len(each.steps) for each in ranks), default=0)
     end, cause = _end(run, ranks)
     words: dict[str, list[str]] = {}
@@ -32,13 +32,10 @@ def extract_course(run: Run, job: Job) -> Course:
     if pauses and pauses[-1].after == steps and end != "finished":
         pauses[-1] = pauses[-1].model_copy(update={"is_complete": False})
     forwards = [forward for each in ranks for forward in each.forwards]
-    sizes = {(each["kind"][1:], each["samples"], each["whole"][0], each["real"][0]) for each in forwards}
+    sizes = {(each["kind"][1:], each["samples"], each["integers"][0], each["floats"][0]) for each in forwards}
     epochs, has_epoch_starts = _epochs(ranks[0].steps[:steps] if ranks else [], pauses)
     return Course(
-        version=COURSE_VERSION,
-        plan=job.follow,
-        dropout=job.dropout,
-        limit=job.steps,
+        plan=_carried_out(plan, ranks),
         end=end,
         cause=cause,
         gave_up=bool(run["gave_up"]),
@@ -49,10 +46,25 @@ def extract_course(run: Run, job: Job) -> Course:
         epochs=epochs,
         has_epoch_starts=has_epoch_starts,
         has_skipped=any("outputs" not in each for each in forwards) or not series["computed"].all(),
+        may_stop_early=any(choice.get("may_stop_early") for each in ranks for choice in each.choices),
         shapes=digest(len(ranks), sorted(sizes))[:16],
         bits=min((each["bits"] for each in forwards if "bits" in each), default=23),
         restart=_restart(ranks, steps),
     )
+
+
+def _carried_out(plan: Plan, ranks: list[Journal]) -> Plan:
+    if not plan.budget:
+        return dataclasses.replace(plan, seconds=0)
+    choices = [each for rank in ranks for each in rank.choices]
+    leading = min([plan.leading, *(each["leading"] for each in choices if "leading" in each)])
+    chosen, calls = {each["chosen"] for each in choices if "chosen" in each}, dict[int, int]()
+    for step, count in (each["validation"] for each in choices if "validation" in each):
+        calls[step] = min(count, calls.get(step, count))
+    unusual = (
+        each for each in calls.items() if each[1] != ALL_CALLS * (each[0] <= leading or each[0] in chosen)
+    )
+    return Plan(leading=leading, chosen=tuple(sorted(chosen)), validations=tuple(sorted(unusual)))
 
 
 def _rank(journal: Journal) -> int:
@@ -64,8 +76,10 @@ def _end(run: Run, ranks: list[Journal]) -> tuple[Any, str]:
         return "crashed", run["gave_up"] or run["cause"]
     if len(set(map(_rank, ranks))) < len(ranks):
         return "crashed", f"{len(ranks)} processes ran a model, and they are not the ranks of one job"
+    if run["status"] == "timeout":
+        return "stalled" if run.get("has_stalled") else "timeout", run["cause"]
     was_stopped = any(each["result"] and each["result"]["stopped"] for each in run["trainers"])
-    return "stopped" if was_stopped or run["status"] == "timeout" else "finished", ""
+    return "stopped" if was_stopped else "finished", ""
 
 
 def _total(forwards: Iterable[Event], name: str) -> Sums:
@@ -87,7 +101,7 @@ def _of_step(ranks: list[Step], words: dict[str, list[str]]) -> Iterator[tuple[s
     yield "damped", all(each.get("damped", False) for each in updates)
     yield "updates", len(first.updates)
     yield "samples", sum(each["samples"] for each in forwards)
-    for name in ("whole", "real", "outputs"):
+    for name in ("integers", "floats", "outputs"):
         count, weighted, squares = _total(forwards, name)
         if count:
             yield from ((f"{name} count", count), (f"{name} squares", squares))
@@ -101,6 +115,10 @@ def _of_step(ranks: list[Step], words: dict[str, list[str]]) -> Iterator[tuple[s
     yield "loss" if is_computed else "stand-in loss", _sum(losses) / len(ranks)
     for name in ("gradients", "update", "weights") if is_computed else ():
         yield name, math.sqrt(_sum([each.get(name, 0) for each in updates]) / len(ranks))
+    if is_computed:
+        sizes = math.prod(_sum([each.get(name, 0) for each in updates]) for name in ("gradients", "weights"))
+        yield "gradients pattern", _sum([each.get("slope", 0) for each in updates]) / (math.sqrt(sizes) or 1)
+    yield "edits", sum(each.get("edits", 0) for each in first.updates)
     yield "used weights", math.sqrt(_sum([each.get("weights", 0) for each in first.forwards]))
     yield "limit", sum(each.get("limit", 0) for each in first.updates)
     for update in first.updates:
@@ -115,21 +133,23 @@ def _pause(after: int, ranks: list[Between], only_infers: bool) -> Pause:
         saved[f"{name} ({size})"].append(squares)
     # Ranks may each validate all the data, or each a share of it.
     by_inputs = {
-        (_total(each.forwards, "whole"), _total(each.forwards, "real")): each for each in ranks[::-1]
+        (_total(each.forwards, "integers"), _total(each.forwards, "floats")): each for each in ranks[::-1]
     }
     forwards = [forward for each in by_inputs.values() for forward in each.forwards]
     if not forwards:
         return Pause(after=after, saved=saved)
     computed = [each for each in forwards if "outputs" in each]
-    whole, real = _total(computed, "whole"), _total(computed, "real")
+    integers, floats = _total(computed, "integers"), _total(computed, "floats")
     validation = Validation(
         calls=len(forwards),
-        whole=_total(forwards, "whole"),
-        real=_total(forwards, "real"),
+        integers=_total(forwards, "integers"),
+        floats=_total(forwards, "floats"),
         computed_calls=len(computed),
-        computed_inputs=(whole[0] + real[0], whole[1] + real[1], whole[2] + real[2]),
+        computed_inputs=(integers[0] + floats[0], integers[1] + floats[1], integers[2] + floats[2]),
         outputs=_total(computed, "outputs"),
         scalars=_total(computed, "scalars"),
+        paired=_sum([each.get("paired", 0) for each in computed]),
+        sample_shapes=sorted({each["sample_shape"] for each in computed if "sample_shape" in each}),
         weights=sorted({each["weights"] for each in computed if "weights" in each}),
         evaluating=sorted({name for each in forwards for name in each["state"]["evaluating"]}),
         dropout=sorted({rate for each in computed for rate in each["dropout"]}),

@@ -1,39 +1,22 @@
-"""From what the launcher saw of runs in float64, on any number of ranks, to their records."""
+"""Puts together what each rank noted of a run in float64."""
 
 from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
 
-from samestep.records.double import Array, Double, Errors, Failure, Rounding, Stage, Untrained, Weight
+from samestep.records.double import Double, Stage, Untrained, Weight
 from samestep.records.extract import mean
-from samestep.records.status import diagnose
-from samestep.run.result import Run
 
 Json = dict[str, Any]
-# A gradient that is this small beside the others is what rounding left of zero, and has no relative error.
-_NEGLIGIBLE = 1e-4
 
 
-def _results(run: Run, steps: int) -> list[Json] | Failure:
-    status, cause = diagnose(run, steps)
-    # Numbers that are not finite, and weights that never move, are for the comparison to find.
-    if run["gave_up"] or status not in ("ok", "nonfinite", "untrained"):
-        return Failure(cause=run["gave_up"] or cause)
-    return [trainer["result"] for trainer in run["trainers"]]
-
-
-def extract_double(run: Run, steps: int) -> Double | Failure:
-    if isinstance(results := _results(run, steps), Failure):
-        return results
-    ranks = [result["double"] for result in results]
-    if any(len(rank["steps"]) != steps or not all(rank["steps"]) for rank in ranks):
-        return Failure(cause="some of its steps have no update")
+def extract_double(ranks: list[Json]) -> Double:
     untrained = defaultdict(list)
     for name, fields in (each for rank in ranks for each in rank["buffers"].items()):
         untrained[name].append(fields)
     return Double(
-        version=ranks[0]["version"],
+        kinks=sum(rank["kinks"] for rank in ranks),
         ranks=len(ranks),
         halves=sum(rank["halves"] for rank in ranks),
         steps=[
@@ -111,54 +94,3 @@ def _whole(shards: list[Json]) -> Weight:
         name: sum(each[keys.get(name, name)] for each in shards) for name in ("size", "initial", "raw", *keys)
     }
     return Weight.model_validate({**first, **sums, "stages": first["stage"], "groups": first["group"]})
-
-
-def extract_rounding(own: Run, wide: Run, steps: int) -> Rounding | Failure:
-    """`own` is a run in the script's own precision, and `wide` the same run in float64."""
-    narrow, exact = _results(own, steps), _results(wide, steps)
-    if isinstance(narrow, Failure) or isinstance(exact, Failure):
-        return next(each for each in (narrow, exact) if isinstance(each, Failure))
-    if len(narrow) != len(exact) or not all("rounding" in each for each in narrow):
-        return Failure(cause="its ordinary run was recorded another way")
-    losses = [np.nansum(np.array([each["losses"] for each in run], float), axis=0) for run in (narrow, exact)]
-    return Rounding(
-        bits=min(each["rounding"]["bits"] for each in narrow),
-        weight_bits=min(each["rounding"]["weight_bits"] for each in narrow),
-        layer_bits=min(each["rounding"]["layer_bits"] for each in narrow),
-        gradients=_errors(narrow, exact, "gradients"),
-        updates=_errors(narrow, exact, "updates"),
-        copies=_errors(narrow, exact, "copies") if any(map(_changing_copies, exact)) else None,
-        losses=np.abs(losses[0] - losses[1]) / (np.abs(losses[1]).max() or 1),
-    )
-
-
-def _changing_copies(result: Json) -> set[str]:
-    steps = [step.get("copies", {}) for step in result["rounding"]["steps"]]
-    return {name for step in steps for name, sketch in step.items() if sketch != steps[-1].get(name, sketch)}
-
-
-def _errors(narrow: list[Json], exact: list[Json], kind: str) -> Errors:
-    """A step that the ordinary run skipped, or in which it overflowed, is NaN."""
-    count = max(len(each["rounding"]["steps"]) for each in exact)
-    squares: dict[str, Array] = defaultdict(lambda: np.zeros((2, count)))
-    for own, wide in zip(narrow, exact, strict=True):
-        names = {str(each["number"]): each["name"] for each in wide["double"]["parameters"]}
-        changing = _changing_copies(wide)
-        for step, fields in enumerate(wide["rounding"]["steps"]):
-            seen = own["rounding"]["steps"][step].get(kind, {}) if own["rounding"]["steps"][step:] else {}
-            for number, sketch in fields.get(kind, {}).items():
-                if kind == "copies" and number not in changing:
-                    continue
-                right = np.array(sketch, float)
-                error = np.array(seen.get(number, np.nan), float) - right
-                squares[names.get(number, number)][:, step] += error @ error, right @ right
-    total = sum(squares.values(), np.zeros((2, count)))
-    total[0, np.isinf(total[0])] = np.nan
-    with np.errstate(all="ignore"):
-        by_tensor = {
-            name: np.where(
-                (size > _NEGLIGIBLE**2 * total[1]) & ~np.isnan(total[0]), np.sqrt(error / size), np.nan
-            )
-            for name, (error, size) in squares.items()
-        }
-        return Errors(overall=np.where(total[0] == 0, 0, np.sqrt(total[0] / total[1])), by_tensor=by_tensor)

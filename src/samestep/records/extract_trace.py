@@ -1,83 +1,64 @@
-"""From what the launcher saw of an open-loop run to a trace."""
+"""Turns what the launcher saw of a run with a spec into its trace."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from samestep.records.extract import mean
+from samestep.records.extract import extract
+from samestep.records.extract_course import extract_course
+from samestep.records.extract_double import extract_double
+from samestep.records.sketches import Rank, Sketches
 from samestep.records.status import diagnose
-from samestep.records.trace import Buffer, Obstacle, Parameter, Trace, TraceResult, TraceStep
+from samestep.records.trace import Trace
+from samestep.records.work import extract_profile
 from samestep.run.result import Run
+from samestep.run.spec import Spec
 
-Json = dict[str, Any]
+
+def first_steps_of(run: Run, steps: int) -> Run:
+    """The run as it was after its first steps. How it ended later is for its course to say."""
+    results = [each["result"] for each in run["trainers"]]
+    is_past = bool(results) and all(each and len(each["losses"]) == steps for each in results)
+    has_ended_badly = run["status"] in ("crashed", "timeout", "out_of_memory")
+    return {**run, "status": "completed", "cause": ""} if is_past and has_ended_badly else run
 
 
-def extract_trace(run: Run, steps: int) -> TraceResult:
-    if run["gave_up"]:
-        return _obstacle(f"cannot be traced in open loop: {run['gave_up']}")
-    status, cause = diagnose(run, steps)
+def extract_trace(run: Run, spec: Spec, steps: int) -> Trace:
+    """`steps` are the first steps, of which a script that ends sooner has fewer."""
+    has_asserted = run["status"] == "crashed" and any("AssertionError" in line for line in run["log_tail"])
+    fields: dict[str, Any] = {"spec": spec, "starts": run.get("starts", 1), "has_asserted": has_asserted}
+    if run["status"] == "refused":
+        return Trace(**fields, refusal=run["cause"])
+    if spec.counted:
+        profile = extract_profile(run)
+        return Trace(
+            **fields, work=profile and profile.work, failure="" if profile else "it was not profiled"
+        )
+    fields["course"] = extract_course(run, spec.plan) if spec.plan else None
+    first = first_steps_of(run, steps)
+    taken = min([steps, *(each["steps"] for each in first["trainers"])])
+    status, cause = diagnose(first, taken if first["status"] == "completed" else steps)
     # Numbers that are not finite, and weights that never move, are for the comparison to find.
     if status not in ("ok", "nonfinite", "untrained"):
-        details = [f"| {line}" for line in run["log_tail"][-5:]]
-        return _obstacle(f"failed in open loop: {cause}", details)
-    results = [trainer["result"] for trainer in run["trainers"]]
-    first, *others = ranks = [result["trace"] for result in results]
-    if any(len(each["trace"]["steps"]) != steps or None in each["losses"] for each in results):
-        return _obstacle("cannot be traced in open loop: some of its steps have no loss or no update")
-    if any(rank["parameters"].keys() != first["parameters"].keys() for rank in others):
-        return _obstacle("cannot be traced in open loop: its ranks hold different parts of the model")
-    overflowed = [any(rank["steps"][i]["overflowed"] for rank in ranks) for i in range(steps)]
-    differing = {
-        i: {
-            name: _parameter(fields, overflowed)
-            for name, fields in rank["parameters"].items()
-            # By their text, in which NaN equals itself.
-            if str(fields) != str(first["parameters"][name])
-        }
-        for i, rank in enumerate(others, 1)
-    }
-    return Trace(
-        version=first["version"],
-        bits=min(rank["bits"] for rank in ranks),
-        loss_bits=first["loss_bits"],
-        steps=[
-            _step([float(result["losses"][i]) for result in results], [rank["steps"][i] for rank in ranks])
-            for i in range(steps)
-        ],
-        parameters={name: _parameter(fields, overflowed) for name, fields in first["parameters"].items()},
-        dropout=first["dropout"],
-        other_ranks={rank: parameters for rank, parameters in differing.items() if parameters},
-        buffers={name: _buffer(fields) for name, fields in first["buffers"].items()},
+        return Trace(**fields, failure=run["gave_up"] or cause)
+    results = [each["result"] for each in first["trainers"]]
+    if spec.wide and "double" in results[0]:
+        ranks = [each["double"] for each in results]
+        if any(len(rank["steps"]) != taken or not all(rank["steps"]) for rank in ranks):
+            return Trace(**fields, failure="some of its steps have no update")
+        fields["double"] = extract_double(ranks)
+    if "sketches" in results[0]:
+        losses = extract(first, taken, timed=False, warmup=0, samples_per_step=None).losses
+        fields["sketches"] = _sketches([each["sketches"] for each in results], losses)
+    return Trace(**fields)
+
+
+def _sketches(ranks: list[dict[str, Any]], losses: list[float]) -> Sketches:
+    return Sketches(
+        **{name: min(each[name] for each in ranks) for name in ("bits", "weight_bits", "layer_bits")},
+        has_scaler=any(each["has_scaler"] for each in ranks),
+        dropout=ranks[0]["dropout"],
+        masks=sum(each["masks"] for each in ranks),
+        losses=np.array(losses),
+        ranks=[*map(Rank.model_validate, ranks)],
     )
-
-
-def _obstacle(summary: str, details: list[str] | None = None) -> Obstacle:
-    return Obstacle(reason="not_traceable", summary=summary, details=details or [])
-
-
-def _step(losses: list[float], ranks: list[Json]) -> TraceStep:
-    def total(kind: str) -> dict[str, Any]:
-        shared = [name for name in ranks[0][kind] if all(name in rank[kind] for rank in ranks)]
-        return {name: sum(np.array(rank[kind][name], float) for rank in ranks) for name in shared}
-
-    watched = all(rank["draws"] is not None for rank in ranks)
-    clipping = list(map(float, ranks[0]["clipping"]))
-    return TraceStep(
-        loss=mean(tuple(losses)),
-        inputs=total("inputs"),
-        outputs={name: float(size) for name, size in total("outputs").items()},
-        draws=[draw for rank in ranks for draw in rank["draws"]] if watched else None,
-        clipping=clipping if all(map(math.isfinite, clipping)) else [],
-    )
-
-
-def _parameter(fields: Json, overflowed: list[bool]) -> Parameter:
-    gradients = np.array(fields["gradients"], float)
-    gradients[overflowed] = np.nan
-    return Parameter.model_validate({**fields, "gradients": gradients})
-
-
-def _buffer(fields: Json) -> Buffer:
-    is_constant = len(set(map(str, fields["values"]))) == 1
-    return Buffer.model_validate({**fields, "values": fields["values"][:1]} if is_constant else fields)

@@ -32,6 +32,8 @@ class Journal:
     def __init__(self, text: str) -> None:
         events = json.loads(f"[{text.replace(chr(10), ',')}]")
         self.forwards: list[Event] = [fields for event, fields in events if event == "forward"]
+        self.choices: list[Event] = [fields for event, fields in events if event == "plan"]
+        self.rank: int = next((fields["rank"] for _, fields in reversed(events) if "rank" in fields), 0)
         self.steps: list[Step] = []
         self.pauses: dict[int, Between] = collections.defaultdict(Between)
         """By the step that each comes after."""
@@ -40,10 +42,6 @@ class Journal:
         self._trained = {n for event, fields in events if event == "backward" for n in fields["forwards"]}
         self._sort(events)
         self._drop_routine()
-
-    @property
-    def rank(self) -> int:
-        return int(self.forwards[-1]["state"]["rank"])
 
     def _sort(self, events: list[tuple[str, Event]]) -> None:
         streams, states, waiting, number = Streams(), dict[Any, Event](), list[Event](), 0

@@ -131,6 +131,4 @@ def _change_notes(change: Change) -> str:
         notes.append(f"differs from the {other}")
     if change.outdates_others:
         notes.append("any for other fingerprints go too")
-    if obstacle := change.traces and change.traces.obstacle:
-        notes.append(f"without a trace: it {obstacle.summary}")
     return ", ".join(notes)

@@ -52,14 +52,19 @@ class Execution:
         self.ended: dict[str, Any] = {}
         """After `stop`, what the guard said. It has an exit code only if the command had ended by itself."""
 
-    def start(self, lock: int, turns: dict[str, Any] | None = None, strict: bool = True) -> None:
-        """With `strict`, a deterministic job fails at an operation that has no deterministic kernel."""
+    def start(
+        self, lock: int, turns: dict[str, Any] | None = None, strict: bool = True, by_hand: bool = False
+    ) -> None:
+        """With `strict`, a deterministic job fails at an operation that has no deterministic kernel.
+
+        With `by_hand`, the probe looks for updates by hand although the script builds an optimizer.
+        """
         job, roots = self.job, dependencies.roots(self.job, self.root)
         controls = {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout}
         controls |= {
             "remedies": job.remedies,
             "strict": strict,
-            "wide": any(each and each.wide for each in (job.watch, job.follow)),
+            "watches_dropout": bool(job.spec and (job.spec.wide or job.spec.driven)),
         }
         forbidden = sorted(self.isolation.forbidden) if self.isolation else []
         settings = {
@@ -67,9 +72,9 @@ class Execution:
             "steps": job.steps,
             "watched": {"roots": roots, "forbidden": forbidden},
             "controls": {**controls, "cache_tag": job.alteration},
-            "open_loop": job.open_loop and dataclasses.asdict(job.open_loop),
-            "watch": job.watch and dataclasses.asdict(job.watch),
-            "follow": job.follow and dataclasses.asdict(job.follow),
+            "spec": job.spec and dataclasses.asdict(job.spec),
+            "keep_in": job.checkpoint if job.spec and job.spec.plan and job.spec.plan.keep_after else None,
+            "by_hand": by_hand,
             "profiling": job.profiling and dataclasses.asdict(job.profiling),
             "compilers": {name: self.env[name] for name in caches.COMPILERS},
             "extensions": str(caches.kernels() / "extensions"),

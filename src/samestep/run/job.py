@@ -1,66 +1,19 @@
 """What the launcher is asked to run."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal
+
+from samestep.run.spec import Spec
 
 # The config, `compare` and `bisect` share these, and the defaults of Job.
 DEFAULT_STEPS = 10
 DEFAULT_THREADS = 1
 DEFAULT_TIMEOUT = 600
-DEFAULT_FOLLOW_SECONDS = 60
+_FOLLOW_BEYOND_STEPS = 60
 
 StepKind = Literal["optimizer", "batch", "forward", "process"]
 """A round of the optimizers, a loader's batch, a model's forward, or the whole command."""
-
-
-@dataclass(frozen=True)
-class OpenLoop:
-    """The settings of an open-loop trace. See Tracer in probe/openloop/tracer.py."""
-
-    kind: str = "plain"
-    bits: int = 23
-    renames: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Watch:
-    """The settings of a run that is watched closely. See probe/double/tracer.py and probe/rounding.py."""
-
-    wide: bool = True
-    """Whether it computes in float64."""
-    driven: bool = False
-    """Whether the optimizer gets a seeded signal in place of the gradients."""
-    damped: bool = False
-    """Whether each update is cut to a thousandth."""
-    jitter: bool = False
-    """Whether the initial weights are moved by a few rounding units."""
-    focus: int | None = None
-    """A step whose operators are listed."""
-
-
-@dataclass(frozen=True)
-class Follow:
-    """The settings of a run that is followed to its end. See probe/follow/."""
-
-    leading: int
-    """How many of the first steps are computed."""
-    chosen: tuple[int, ...] = ()
-    """The later steps that are computed. A step includes the validation before it."""
-    forwards: int = 8
-    """How many of a model's calls without gradients are computed in such a step."""
-    wide: bool = False
-    damped: bool = False
-    compiled: bool = False
-    """Whether torch.compile stays on."""
-    varied: bool = False
-    """Whether the answers that stand in for forwards are scaled at random."""
-    again: bool = False
-    """Tells a repeat from the run that it repeats."""
-    keep_in: str | None = None
-    keep_after: int = 0
-    """What the script has written after that step is copied to that folder."""
-    start_from: str | None = None
-    """Such a folder, whose files the script finds as if it had written them."""
 
 
 @dataclass(frozen=True)
@@ -114,9 +67,10 @@ class Job:
     dropout: bool = True
     remedies: bool = True
     """Whether samestep may seed it, turn its dropout off and make it deterministic, where that is needed."""
-    open_loop: OpenLoop | None = None
-    watch: Watch | None = None
-    follow: Follow | None = None
+    spec: Spec | None = None
+    """Without one, only its losses, digests and times are recorded."""
+    checkpoint: str | None = None
+    """The folder that keeps the files of a run that is to be resumed."""
     profiling: Profiling | None = None
     writable: list[str] = field(default_factory=list)
     """The paths that it may change. What it writes elsewhere is thrown away."""
@@ -151,12 +105,14 @@ class Job:
 
     @property
     def is_traced(self) -> bool:
-        return bool(self.open_loop or self.watch or self.follow or self.profiling)
+        return bool(self.spec or self.profiling)
 
     @property
     def alteration(self) -> str:
         """A name for how the probe changes what torch computes. Each has its own compile cache."""
-        names = [] if self.dropout else ["no-dropout"]
-        if self.open_loop:
-            names.append(f"open-loop-{self.open_loop.kind}-{self.open_loop.bits}")
-        return "_".join(names)
+        return "" if self.dropout else "no-dropout"
+
+
+def time_for_following(seconds: float | None, has_steps: bool) -> float:
+    """Infinite for the whole run. Whoever names the steps asks for those, and gets a look at the rest."""
+    return (_FOLLOW_BEYOND_STEPS if has_steps else math.inf) if seconds is None else seconds

@@ -2,6 +2,8 @@
 
 import dataclasses
 import gzip
+import itertools
+import math
 import os
 import re
 import time
@@ -20,31 +22,51 @@ from samestep.run.fingerprint import fingerprint, git_state
 from samestep.run.job import Job
 from samestep.run.kept_logs import keep_logs
 from samestep.run.locks import machine_lock
-from samestep.run.probe_output import ProbeOutput
 from samestep.run.result import Run
+from samestep.run.stalls import Stalls
 from samestep.run.telemetry import Sampler
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _POLLS_TO_A_LOOK = 0.1, 10
 _SERVED = b'{"serving":'
 
 
-def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda: None) -> Run:
-    """The job's output goes to `log`. `on_wait` is called if another job has the machine."""
-    run = _launch(job, root, log, on_wait, strict=True)
-    if job.deterministic and ending.lacks_deterministic_kernel(log):
-        # Such an operation often repeats itself all the same. If it does not, a second run shows that.
-        return _launch(job, root, log, on_wait, strict=False)
-    return run
+def launch(
+    job: Job,
+    root: Path,
+    log: Path,
+    on_wait: Callable[[], None] = lambda: None,
+    on_step: Callable[[int], None] = lambda _: None,
+) -> Run:
+    """The job's output goes to `log`. `on_wait` is called if another job has the machine.
+
+    `on_step` is told every second how many steps a job with a spec has taken.
+    """
+    hints: dict[str, bool] = {"strict": True, "by_hand": False}
+    starts = 0
+    while True:
+        starts += 1
+        try:
+            run, is_by_hand = _launch_once(job, root, log, on_wait, on_step, hints)
+        except StartAgainError:
+            continue
+        if is_by_hand and not hints["by_hand"]:
+            hints["by_hand"] = True
+        elif job.deterministic and hints["strict"] and ending.lacks_deterministic_kernel(log):
+            # Such an operation often repeats itself all the same. If it does not, a second run shows that.
+            hints["strict"] = False
+        else:
+            return {**run, "starts": starts}
 
 
-def _launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict: bool) -> Run:
-    try:
-        return _launch_once(job, root, log, on_wait, strict)
-    except StartAgainError:
-        return _launch_once(job, root, log, on_wait, strict)
-
-
-def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict: bool) -> Run:
+def _launch_once(
+    job: Job,
+    root: Path,
+    log: Path,
+    on_wait: Callable[[], None],
+    on_step: Callable[[int], None],
+    hints: dict[str, bool],
+) -> tuple[Run, bool]:
+    """The run, and whether it must start again to see updates by hand."""
     with (
         machine_lock(job.timed, on_wait) as lock,
         gpus.claimed(job, on_wait) as cards,
@@ -55,13 +77,14 @@ def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[], None], s
         # The sampler cannot see the ranks on a cluster's other nodes.
         sampler = Sampler(cards) if job.timed and not job.is_spread else None
         started_at = datetime.now(UTC)
-        execution.start(lock, strict=strict)
-        _wait(execution, output, sampler)
+        execution.start(lock, None, **hints)
+        idle = _wait(execution, sampler, on_step)
 
         seconds, trainers, touched = time.monotonic() - execution.started, output.trainers(), output.touched()
         status, cause = execution.failure() or ("completed", "")
         if status != "refused" and "exit_code" not in execution.ended and not output.all_stopped():
             status, cause = "timeout", f"killed at its time limit of {job.timeout:g} s"
+            cause = f"it did nothing for {idle:.0f} s, as in a deadlock" if idle else cause
         results = [trainer["result"] for trainer in trainers if trainer["result"]]
         described = results or output.software()[:1]
         served = _served(log) if job.serving else None
@@ -78,7 +101,7 @@ def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[], None], s
         first_steps = [each["first_step_at"] for each in (results[:1] if job.nodes > 1 else results)]
         # The file system's clock, not ours: on a network share the two can differ.
         began = (execution.folder / probe.SETTINGS).stat().st_ctime_ns
-        return {
+        run: Run = {
             "command": execution.scrubber.command(),
             "step": job.step,
             "status": status,
@@ -96,7 +119,9 @@ def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[], None], s
             "journals": output.journals(),
             "fingerprint": fingerprint(described[0]["software"], execution.env, git) if described else None,
             "dependencies": dependencies.snapshot(job, root, touched, began),
+            "has_stalled": bool(idle),
         }
+        return run, output.has(probe.BY_HAND)
 
 
 def _served(log: Path) -> str:
@@ -128,14 +153,24 @@ def _unmet_demand(
     return None
 
 
-def _wait(execution: Execution, output: ProbeOutput, sampler: Sampler | None) -> None:
-    """Waits until the command ends, its steps are done, or its time is up."""
-    while not execution.guard.has_ended(0) and time.monotonic() < execution.started + execution.job.timeout:
+def _wait(execution: Execution, sampler: Sampler | None, on_step: Callable[[int], None]) -> float:
+    """Waits until the command ends, its steps are done, or its time is up. Returns how long it had stalled."""
+    job, output, idle = execution.job, execution.output, 0.0
+    # The ranks on a cluster's other nodes cannot be seen to work.
+    watch = Stalls(execution.guard.pid, math.inf if job.is_spread else job.timeout)
+    for polls in itertools.count(1):
+        if idle or execution.guard.has_ended(0) or time.monotonic() > execution.started + job.timeout:
+            break
         stopped = output.all_stopped()
         if sampler:
             sampler.sample(execution.guard.pid)
+        if job.spec and not polls % _POLLS_TO_A_LOOK:
+            steps, noted = output.progress()
+            on_step(steps)
+            idle = watch.stalled_for(noted) if steps else 0
         # Also after the last step: a `| tee` needs a moment to pass on the last lines.
         execution.guard.has_ended(_POLL_SECONDS)
         if stopped:
             break
     execution.stop()
+    return idle

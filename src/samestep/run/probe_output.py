@@ -23,16 +23,23 @@ class ProbeOutput:
                 trainers.append(json.loads(header) | {"steps": len(dots), "result": recorded})
         return sorted(trainers, key=lambda trainer: trainer["rank"])
 
+    def has(self, suffix: str) -> bool:
+        return any(self._folder.glob(f"*{suffix}"))
+
+    def progress(self) -> tuple[int, int]:
+        """The steps so far, and a number that grows with anything that the probes note."""
+        steps = [len(text.partition(b"\n")[2]) for text in self._contents(probe.PROGRESS)]
+        noted = sum(path.stat().st_size for path in self._folder.glob(f"*{probe.JOURNAL}"))
+        return min(steps, default=0), sum(steps) + noted
+
     def all_stopped(self) -> bool:
         """Whether the job is only waiting to be killed."""
-        if not any(self._folder.glob(f"*{probe.RESULT}")):
+        if not self.has(probe.STOPPED):
             return False
         trainers = self.trainers()
-        return (
-            all(trainer["result"] for trainer in trainers)
-            and any(trainer["result"]["stopped"] for trainer in trainers)
-            and len(trainers) >= self._nodes * max(trainer["local_ranks"] for trainer in trainers)
-        )
+        return all(trainer["result"] and trainer["result"]["has_ended"] for trainer in trainers) and len(
+            trainers
+        ) >= self._nodes * max(trainer["local_ranks"] for trainer in trainers)
 
     def software(self) -> list[dict[str, Any]]:
         """What a server's processes said of themselves, those on a GPU first."""
@@ -40,7 +47,7 @@ class ProbeOutput:
         return sorted(said, key=lambda each: each["software"]["device"] == "cpu")
 
     def gave_up(self) -> str:
-        """Why a run in float64 or open loop could not go on, if it could not."""
+        """Why the probe could not go on, if it could not."""
         return next(map(json.loads, self._contents(probe.GAVE_UP)), "")
 
     def journals(self) -> list[str]:

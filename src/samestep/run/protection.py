@@ -40,12 +40,17 @@ _overlay_fell_short = threading.Event()
 
 def plan_for(job: Job, root: Path, env: dict[str, str], folder: Path, scratch: Path) -> Plan:
     """`folder` is the probe's. Makes the writable paths that do not exist, as folders."""
-    cwd, follow = root / job.cwd, job.follow
+    cwd, resumes = root / job.cwd, bool(job.spec and job.spec.plan and job.spec.plan.resumes)
     allowed = [cwd / os.path.expanduser(path) for path in job.writable]
     for path in allowed:
         if not path.exists() and os.access(next(filter(Path.exists, path.parents)), os.W_OK):
             path.mkdir(parents=True, exist_ok=True)
-    ours = [folder, scratch, caches.folder(), *([Path(follow.keep_in)] if follow and follow.keep_in else [])]
+    ours = [
+        folder,
+        scratch,
+        caches.folder(),
+        *([Path(job.checkpoint)] if job.checkpoint and not resumes else []),
+    ]
     temporary = cwd / env.get("TMPDIR", "/tmp")
     temporary = temporary if env.get("TMPDIR") and temporary.is_dir() else Path("/tmp")
     home = env.get("HOME", "/")
@@ -61,7 +66,7 @@ def plan_for(job: Job, root: Path, env: dict[str, str], folder: Path, scratch: P
         probe=os.path.realpath(folder),
         scratch=os.path.realpath(scratch),
         is_spread=job.is_spread,
-        start_from=follow.start_from if follow else None,
+        start_from=job.checkpoint if resumes else None,
     )
 
 

@@ -31,10 +31,14 @@ class Run(TypedDict):
     samples: list[dict[str, Any]]
     """See telemetry.Sample."""
     gave_up: str
-    """Why a run in float64 or open loop could not go on."""
+    """Why the probe could not go on."""
     fingerprint: dict[str, Any] | None
     dependencies: list[list[str]]
     """See dependencies.snapshot."""
+    starts: NotRequired[int]
+    """How often the command was started for this."""
+    has_stalled: NotRequired[bool]
+    """Whether it was killed before its time limit, because it had stopped working."""
     journals: NotRequired[list[str]]
     """See records/journal.py."""
     ports: NotRequired[list[int]]

@@ -1,8 +1,6 @@
 """The stored baselines of one side, and the choice among them."""
 
 from samestep.common.stored import Stored
-from samestep.records.course import Course
-from samestep.records.double import Widened
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
 from samestep.records.trace import Trace
@@ -15,10 +13,11 @@ _MEMORY_DRIFT = 1.05
 
 class StoredBaseline(UsedBaseline):
     digest: str
-    trace: Trace | None = None
-    widened: Widened | None = None
-    courses: list[Course] = []
-    work: Work | None = None
+    traces: list[Trace] = []
+
+    @property
+    def work(self) -> Work | None:
+        return next((each.work for each in self.traces if each.work), None)
 
     def must_fit_on(self, machine: Fingerprint | None) -> bool:
         """Whether the machine should have the memory for this run: it has as much, on the same device."""
@@ -36,11 +35,11 @@ class Baselines(Stored):
     """What is wrong with those that cannot be read."""
 
     def nearest(self, record: Record) -> StoredBaseline | None:
-        """The baseline with the run's own fingerprint, or else the most alike that has a trace."""
+        """The baseline with the run's own fingerprint, or else the most alike that can judge other bits."""
 
         def remoteness(baseline: StoredBaseline) -> tuple[bool, int]:
             count = len(baseline.differences(record))
-            return count > 0 and not (baseline.trace or baseline.widened), count
+            return count > 0 and baseline.lacks_runs, count
 
         if self.damage or record.status != "ok":
             return None

@@ -1,7 +1,7 @@
 """Findings and verdicts. Reports hold them, so fields are added and never removed."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from samestep.common.stored import Number, Stored
 from samestep.records.models import Record
@@ -54,6 +54,8 @@ Reason = Literal[
     "more_work",
     "work_uncounted",
     "write_refused",
+    "not_covered",
+    "baseline_incomplete",
 ]
 
 
@@ -98,7 +100,7 @@ class Coverage(Stored):
     validations: int = 0
     validations_computed: int = 0
     line: str
-    """The same in words, with what was never reached."""
+    """The same in words."""
 
 
 class Schedule(Stored):
@@ -125,6 +127,8 @@ class Finding(Stored):
     """The relative error that shows the divergence."""
     noise: Number | None = None
     """How much of such an error rounding explains."""
+    starts: int | None = None
+    """How often a command of the user's was started for this verdict."""
     largest_difference: float | None = None
     """The largest relative difference in any step's loss, in ordinary training."""
     phases: dict[str, PhaseProfile] = {}
@@ -145,6 +149,9 @@ class Finding(Stored):
     @property
     def agrees(self) -> bool:
         return self.verdict in ("identical", "equivalent")
+
+    def with_details(self, *details: str) -> Self:
+        return self.model_copy(update={"details": [*self.details, *details]})
 
 
 def identical(reason: Reason, summary: str, **fields: Any) -> Finding:
@@ -183,6 +190,8 @@ class UsedBaseline(Stored):
     """Why it replaced an earlier one."""
     accepted_as: str | None = None
     """The hash of the baseline that was first given this reason."""
+    lacks_runs: bool = False
+    """Whether it has no sound run by which other bits could be judged. An update adds one."""
     record: Record
 
     def differences(self, record: Record) -> list[str]:

@@ -11,10 +11,10 @@ from samestep.common import paths
 from samestep.common.errors import EXIT_FAILED, UserError
 from samestep.config.load import Request
 from samestep.judge import promotion
+from samestep.judge.plan.baseline import Calibrated
 from samestep.pipeline import step_files
 from samestep.pipeline.models import CaseResult, CaseSettings
 from samestep.pipeline.steps import close_with
-from samestep.records.trace import Calibrated
 
 
 def fetch_baselines(settings: Path, output: Path) -> None:
@@ -37,17 +37,17 @@ def fetch_baselines(settings: Path, output: Path) -> None:
     )
 
 
-def calibrate_case(verdict: Path, runs: list[Path], output: Path) -> None:
-    from samestep.pipeline.steps.verify import tracing_of
+def calibrate_case(verdict: Path, runs: list[Path], known: Path | None, output: Path) -> None:
+    from samestep.pipeline.steps.verify import loop_of
 
     result = CaseResult.load(verdict)
-    tracing, jobs = tracing_of(result.case.id, runs), {each.name: each.job for each in result.case.sides}
+    loop = loop_of(result.case, runs, known)
     traces = {
-        each.run_id: tracing.for_baseline((each.side.name, jobs[each.side.name]), result.case.follow_seconds)
+        each.run_id: loop.for_baseline(result.case, each.side.name, each.side.record)
         for each in promotion.changes(result.verdict, {})
         if each.action in ("add", "replace") and not each.side.record.log
     }
-    retry = "a trace failed" if any(each.obstacle for each in traces.values()) else ""
+    retry = "a run was not fit to be a baseline" if any(each.obstacle for each in traces.values()) else ""
     step_files.write(
         output, {"traces": {run_id: each.model_dump() for run_id, each in traces.items()}}, retry
     )

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..openloop import names
+from .. import names
 from ..patching import untraced
 from .inputs import Inputs
 
@@ -35,7 +35,7 @@ _PHASES: list[tuple[str, tuple[str, ...], str]] = [
     ("torch/distributed/distributed_c10d.py", (), "communication"),
     ("torch/_dynamo/convert_frame.py", ("_compile",), "compiling"),
     ("torch/_inductor/compile_fx.py", ("compile_fx_inner",), "compiling"),
-    ("probe/hooks.py", ("watched",), "rest"),  # An optimizer's closure.
+    ("probe/taps.py", ("watched",), "rest"),  # An optimizer's closure.
     ("probe/recorder.py", (), "probe"),
 ]
 _USER = "user"

@@ -11,7 +11,6 @@ from samestep.verify.double.differences import Differences, relative, scaled
 from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.double.pairing import Pair
 from samestep.verify.models import Phase
-from samestep.verify.openloop.verdict import MASKS_PART
 
 # The loss of a bug can be this close, since errors cancel in a mean.
 _SAME_LOSS = 1e-13
@@ -168,7 +167,7 @@ class Blame:
             counts = [sum(stage.dropout.values()) for stage in (new, old)]
             return f"It applies dropout to {counts[0]:,} values, not {counts[1]:,}."
         if old.masks != new.masks and self._step:
-            return MASKS_PART
+            return "Its dropout masks were the same at first, and now are not."
         return ""
 
     def _settings(self) -> str:

@@ -103,9 +103,13 @@ class Differences:
         pairs = pair_untrained(self.expected, self.actual)
         return [name for name, pair in pairs.items() if not pair[1 - side]]
 
+    @property
+    def both_losses(self) -> list[Array]:
+        return [_losses(run) for run in (self.expected, self.actual)]
+
     @cached_property
     def loss_ratios(self) -> Array:
-        old, new = (_losses(run) for run in (self.expected, self.actual))
+        old, new = self.both_losses
         with np.errstate(all="ignore"):
             return new / old
 
@@ -116,7 +120,7 @@ class Differences:
 
     @cached_property
     def losses(self) -> Array:
-        old, new = (_losses(run) for run in (self.expected, self.actual))
+        old, new = self.both_losses
         # A loss whose terms cancel, as with normalised advantages, holds the rounding of those terms.
         size = np.abs(old) + self.floor("gradients") / _LEAST_SHARE * 1e-3
         with np.errstate(all="ignore"):

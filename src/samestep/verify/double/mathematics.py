@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from samestep.records.double import Array, Double
+from samestep.records.double import Array
 from samestep.verify.double.differences import Differences
 
 # Rounding in float64 stays far below this.
@@ -24,28 +24,22 @@ _CLIPPING_EPSILON = 1e-4
 _WRONG_SCALE = 1e-3
 
 
-def _rounding(run: Double) -> Array:
-    noise = np.zeros(len(run.steps)) if run.noise is None else run.noise
-    return np.fmax(EXACT, _NOISE_ROOM * np.maximum.accumulate(noise))
-
-
-def steps_to_judge(run: Double) -> int:
-    """How many come before training has amplified rounding so far that it could hide a bug."""
-    return int(np.sum(_rounding(run) <= _SAYS_NOTHING))
-
-
 @dataclass(frozen=True)
 class Mathematics:
     differences: Differences
+    noise: Array | None = None
+    """At each step, the largest error of a second run that began a few rounding units away."""
 
     @cached_property
     def rounding(self) -> Array:
         """At each step, the largest error that is float64's own."""
-        return _rounding(self.differences.expected)
+        noise = np.zeros(len(self.differences.expected.steps)) if self.noise is None else self.noise
+        return np.fmax(EXACT, _NOISE_ROOM * np.maximum.accumulate(noise))
 
     @cached_property
     def steps(self) -> int:
-        return steps_to_judge(self.differences.expected)
+        """How many come before training has amplified rounding so far that it could hide a bug."""
+        return int(np.sum(self.rounding <= _SAYS_NOTHING))
 
     @cached_property
     def errors(self) -> Array:

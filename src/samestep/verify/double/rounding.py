@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from samestep.records.double import Array, Errors, Rounding
+from samestep.records.double import Array
+from samestep.records.sketches import Distance, Errors
 
 _FP32 = 23
 # Another order of summation can make an error in float32 this large, however small the reference's is.
@@ -19,8 +20,6 @@ _LASTING = 4
 _FOR_A_MEDIAN = 8
 # A run that is further from float64 than this shows nothing of another's rounding.
 BLIND = 0.5
-# Gradients of the right size that are nothing but rounding are off by 1.4.
-_UNRELATED = 3.0
 
 Measured = Literal["gradient", "update", "value"]
 
@@ -40,13 +39,7 @@ def typical(errors: Errors) -> float:
     return float(np.median(seen)) if seen.size else float("nan")
 
 
-def is_faithful(driven: Rounding) -> bool:
-    """Whether the run in float64 computed what the script does, as far as its precision lets one tell."""
-    most = BLIND if driven.bits == _FP32 else _UNRELATED
-    return typical(driven.gradients) <= most and not np.median(driven.losses) > BLIND / 2
-
-
-def passes_at_once(expected: Rounding, actual: Rounding) -> bool:
+def passes_at_once(expected: Distance, actual: Distance) -> bool:
     """Whether the first step of the ordinary runs, and their losses, leave no doubt."""
     factor = _coarser_gradients(expected, actual)
     drift = np.maximum.accumulate(expected.losses)
@@ -62,7 +55,7 @@ def passes_at_once(expected: Rounding, actual: Rounding) -> bool:
     )
 
 
-def excess(expected: Rounding, actual: Rounding) -> Excess | None:
+def excess(expected: Distance, actual: Distance) -> Excess | None:
     """For driven runs: the largest lasting error beyond what the candidate's precision explains."""
     weights = _coarser(expected.weight_bits, actual.weight_bits)
     gradients = _coarser_gradients(expected, actual)
@@ -79,7 +72,17 @@ def excess(expected: Rounding, actual: Rounding) -> Excess | None:
     return None
 
 
-def loss_rounds_worse(expected: Rounding, actual: Rounding) -> bool:
+def at_every_step(first: Distance, steps: int) -> Distance:
+    """Stands in for a driven run's, from an ordinary run's first step. Other steps may be twice as far off."""
+
+    def spread(errors: Errors) -> Errors:
+        by_tensor = {name: np.full(steps, 2 * each[0]) for name, each in errors.by_tensor.items()}
+        return Errors(overall=np.full(steps, 2 * errors.overall[0]), by_tensor=by_tensor)
+
+    return first.model_copy(update={"gradients": spread(first.gradients), "updates": spread(first.updates)})
+
+
+def loss_rounds_worse(expected: Distance, actual: Distance) -> bool:
     """For driven runs. If it does, the gradients' error began in forward."""
     # A mean of many terms holds a small share of their rounding.
     coarser = 2.0**-actual.bits / 30 if actual.bits < expected.bits else 0
@@ -90,7 +93,7 @@ def _coarser(old_bits: int, new_bits: int) -> float:
     return float(2 ** max(0, old_bits - new_bits))
 
 
-def _coarser_gradients(old: Rounding, new: Rounding) -> float:
+def _coarser_gradients(old: Distance, new: Distance) -> float:
     # Autocast rounds only around matrix products. A model that is held in half rounds every result.
     rounds_more_often = old.bits < old.layer_bits and new.layer_bits < old.layer_bits == _FP32
     return _coarser(old.bits, new.bits) * (2 if rounds_more_often else 1)

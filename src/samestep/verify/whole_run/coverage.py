@@ -1,64 +1,98 @@
-"""Says what a pass covered, and gathers the schedules for its plot."""
+"""Says what a comparison of two whole runs left unseen, or else what its pass covers."""
 
 import numpy as np
 
-from samestep.records.course import Course, Round
-from samestep.verify.models import Coverage, Finding, Schedule
+from samestep.records.course import Course, Pause
+from samestep.verify.double.mathematics import CLEAR
+from samestep.verify.models import Coverage, Finding, Schedule, unknown
+from samestep.verify.whole_run.pauses import has_other_inputs
 from samestep.verify.whole_run.search import Search
-from samestep.verify.whole_run.tracks import common_steps
 
 _MOST_POINTS = 150
-_STANDS_STILL = (
-    "Losses stand still in followed steps, so a schedule or early stop that reads them is not checked"
+ASK_FOR_LESS = (
+    "To pass on less, set --follow-seconds, or `follow_seconds` in a suite. 0 means the first steps."
 )
 
 
-def of_first_steps(steps: int, because: str) -> Coverage:
-    line = f"Covered the first {steps:,} steps. Never reached: the later steps, because {because}."
-    return Coverage(computed=steps, followed=steps, line=line)
+def unseen(expected: Course, actual: Course, search: Search, other: str) -> Finding | None:
+    """For runs that agree wherever they were compared. What the actual side adds changes no number."""
+    own = {each.after: each for each in actual.pauses}
+    reached = [each for each in expected.pauses if each.is_complete and each.after <= actual.steps]
+    reached = [each for each in reached if each.after < actual.steps or actual.end == "finished"]
+    figures = {place for each in search.tracks if each.name.startswith("figure") for place in each.places}
+    for old, new in ((each, own.get(each.after)) for each in reached if each.validation):
+        when = f"after step {old.after}" if old.after else "before step 1"
+        if not (old.validation and new and new.validation):
+            summary = f"trains as {other} does, but does not validate {when}"
+            return unknown("not_covered", summary, "Let both sides validate at the same steps.", ASK_FOR_LESS)
+        if has_other_inputs(old.validation, new.validation) and old.after + 0.5 not in figures:
+            summary = f"trains as {other} does, but validates on other inputs {when}"
+            hint = (
+                "No figure shows that this does not matter. Print one on both sides, such as `val_loss 0.59`."
+            )
+            return unknown("outputs_unchecked", summary, hint)
+    if unsaved := _unsaved(reached, own, expected.shapes == actual.shapes):
+        summary = f"trains as {other} does, but does not save {unsaved}"
+        return unknown(
+            "not_covered", summary, "Let both sides save the same, at the same steps.", ASK_FOR_LESS
+        )
+    if expected.has_skipped and (limits := _idle_limits(expected, actual, search)):
+        summary = f"clips its gradients {limits}, and no computed step shows whether that matters"
+        return unknown("not_covered", summary, "To compute more steps, raise --follow-seconds.")
+    return None
 
 
-def of_round(last: Round, search: Search, proven: int, notes: list[str]) -> Coverage:
-    """`notes` say what was left out, beyond what the runs did not reach."""
-    old, new = last.expected, last.actual
-    places = next(each.places for each in search.tracks if each.name == "updates")
-    followed = max(int(places.max(initial=0)), proven)
-    to_end = old.end == new.end == "finished" and followed >= old.steps and old.has_true_end
-    numbers = [each for each in search.tracks if each.name in ("loss", "update")]
-    reach = int(max((each.places.max(initial=0) for each in numbers), default=0))
-    computed = proven + int(new.series["computed"][proven:reach].sum()) if new.steps else proven
-    theirs, own = (
-        {each.after for each in side.pauses if each.validation and each.after <= followed}
-        for side in (old, new)
+def _unsaved(expected: list[Pause], own: dict[int, Pause], is_cut_alike: bool) -> str:
+    """A side may save less often, and shards that are cut otherwise have other sizes."""
+    saves = [each for each in expected if each.saved]
+    lacking = [each.after for each in saves if not (each.after in own and own[each.after].saved)]
+    if lacking and lacking in ([each.after for each in saves], [saves[-1].after]):
+        return f"after step {lacking[-1]}"
+    for pause in (each for each in saves if each.after not in lacking and is_cut_alike):
+        # A part that was renamed is known by its sum.
+        known = {value for values in own[pause.after].saved.values() for value in values}
+        for name, values in pause.saved.items():
+            if name not in own[pause.after].saved and not np.isclose(values[-1], [*known], CLEAR, 0).any():
+                return f"the same tensors after step {pause.after}"
+    return ""
+
+
+def _idle_limits(expected: Course, actual: Course, search: Search) -> str:
+    """Limits of clipping that differ, unless one has cut the gradients in a step in which the sides agree."""
+    if any(each.name == "limit" for each in search.tracks):
+        return ""
+    limits = [each.series["limit"] for each in (actual, expected)]
+    for course, own in zip((actual, expected), limits, strict=True):
+        if np.any((own > 0) & (course.series["gradients"] > 0.999 * own)):
+            return ""
+    return ", not ".join(
+        f"to {each.max():g}" if each.any() else "by no function of torch's" for each in limits
     )
-    validations = len(own | theirs)
-    if alone := sorted(theirs - own):
-        notes = [*notes, f"Only the other side validates after step {alone[0]}"]
+
+
+def of_first_steps(steps: int) -> Coverage:
+    return Coverage(computed=steps, followed=steps, line=f"Covered the first {steps:,} steps, as asked.")
+
+
+def of_courses(expected: Course, actual: Course, search: Search) -> Coverage:
+    followed, to_end = min(expected.steps, actual.steps), expected.end == actual.end == "finished"
+    computed = int(actual.series["computed"][:followed].sum())
+    own = [each for each in actual.pauses if each.validation and each.after <= followed]
     checked = [each for each in search.tracks if each.name.startswith(("validation outputs", "figure"))]
-    compared = len({place for each in checked for place in each.places} & _computed_validations(new))
-    if compared and not any(each.name.startswith("figure") for each in checked):
-        notes = [*notes, "No figure that it reports of validation was compared"]
-    epochs = sum(step <= followed for step in new.epochs)
+    places = {place for each in checked for place in each.places}
+    compared = sum(
+        bool(each.validation and each.validation.computed_calls) and each.after + 0.5 in places
+        for each in own
+    )
+    epochs = sum(step <= followed for step in actual.epochs)
     how = ", each computed" if computed == followed else f": {computed:,} computed and the others followed"
-    share = "" if compared == validations else f" ({compared:,} compared)"
+    share = "" if compared == len(own) else f" ({compared:,} computed on both sides)"
     parts = [_counted(epochs, "epoch")] if epochs else []
-    parts.append(f"{_counted(validations, 'validation')}{share}" if validations else "no validation")
-    said = [f"Covered {'all' if to_end else 'the first'} {followed:,} steps{how}, with {' and '.join(parts)}"]
-    if followed >= int(common_steps(old, new).max(initial=0)) and not to_end:
-        said.append(f"Never reached: the later steps, because {_why_it_ended(old, new)}")
-    said += [*notes, *([_STANDS_STILL] if new.steps and not new.series["computed"].all() else [])]
-    counts = {"epochs": epochs, "validations": validations, "validations_computed": compared}
-    return Coverage(computed=computed, followed=followed, to_end=to_end, line=". ".join(said) + ".", **counts)
-
-
-def _why_it_ended(old: Course, new: Course) -> str:
-    if crashed := next((each for each in (old, new) if each.end == "crashed"), None):
-        return f"the script failed there: {crashed.cause}"
-    return "the time for following was up" if old.has_true_end else "it stops early when steps are skipped"
-
-
-def _computed_validations(course: Course) -> set[float]:
-    return {each.after + 0.5 for each in course.pauses if each.validation and each.validation.computed_calls}
+    parts.append(f"{_counted(len(own), 'validation')}{share}" if own else "no validation")
+    reach = f"all {followed:,} steps" if to_end else f"the first {followed:,} steps, as asked"
+    line = f"Covered {reach}{how}, with {' and '.join(parts)}."
+    counts = {"epochs": epochs, "validations": len(own), "validations_computed": compared}
+    return Coverage(computed=computed, followed=followed, to_end=to_end, line=line, **counts)
 
 
 def _counted(count: int, noun: str) -> str:
@@ -66,24 +100,15 @@ def _counted(count: int, noun: str) -> str:
 
 
 def covering(found: Finding, coverage: Coverage) -> Finding:
-    """The pass with its coverage. It is called identical only as far as it was computed."""
-    is_all = coverage.to_end and coverage.computed == coverage.followed
-    is_all = is_all and coverage.validations == coverage.validations_computed
-    limit = "" if is_all or found.verdict != "identical" else " as far as it was computed"
-    update = {
-        "coverage": coverage,
-        "summary": found.summary + limit,
-        "details": [*found.details, coverage.line],
-    }
-    return found.model_copy(update=update)
+    return found.with_details(coverage.line).model_copy(update={"coverage": coverage})
 
 
-def schedules(last: Round, blamed: str | None, shift: int = 0) -> list[Schedule]:
+def schedules(expected: Course, actual: Course, blamed: str | None, shift: int = 0) -> list[Schedule]:
     """The learning rate, and the hyperparameter that differs."""
     found = []
     for name in dict.fromkeys(filter(None, [blamed, "lr"])):
-        if all(f"setting {name}" in each.series for each in (last.expected, last.actual)):
-            old, new = (_curve(each, f"setting {name}", shift) for each in (last.expected, last.actual))
+        if all(f"setting {name}" in each.series for each in (expected, actual)):
+            old, new = (_curve(each, f"setting {name}", shift) for each in (expected, actual))
             found.append(Schedule(name=name, expected=old, actual=new))
     return found
 

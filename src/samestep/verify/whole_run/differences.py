@@ -8,7 +8,7 @@ import numpy as np
 from samestep.records.course import Sums
 from samestep.records.double import Array
 
-Kind = Literal["told", "computed", "reported"]
+Kind = Literal["exact", "computed", "reported"]
 """What the script tells the arithmetic, what that computes, or what the script prints or saves of it."""
 OTHER_SAMPLES = 0.05
 """Inputs this far apart are other samples, in any precision."""

@@ -1,5 +1,6 @@
 """Compares what two sides do between the same two steps: validating, reporting and saving."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -12,6 +13,8 @@ from samestep.verify.whole_run.differences import OTHER_SAMPLES, Kind, apart, li
 Difference = tuple[str, Kind, float, list[str]]
 """The track that it belongs to, the error, and the words for it."""
 
+# Outputs that are merely off move both of their sums about as far.
+_MISPLACED = 1e3
 _OTHER_WEIGHTS = "It uses other weights or buffers, as with another EMA."
 _OF_THE_PAST = re.compile(r"(?<![a-z])(best|min|max|lowest|highest|previous|prev|last|smoothed)(?![a-z])")
 
@@ -24,8 +27,8 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
         is_drawn_otherwise = has_other_past and has_other_inputs(a, b)
         words = ["It validates on other samples, or on samples that were prepared otherwise."]
         if is_complete and a.amount == b.amount and not is_drawn_otherwise:
-            yield "validation whole", "told", apart(a.whole, b.whole), words
-            yield "validation real", "computed", apart(a.real, b.real), words
+            yield "validation integers", "exact", apart(a.integers, b.integers), words
+            yield "validation floats", "computed", apart(a.floats, b.floats), words
         yield from (outputs := [*_outputs(a, b, is_cut_alike)])
         yield from _conditions(a, b, matter=is_complete and not (outputs or only_infers))
         is_computed = (a.calls, b.calls) == (a.computed_calls, b.computed_calls)
@@ -45,7 +48,7 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
 
 
 def has_other_inputs(old: Validation, new: Validation) -> bool:
-    is_apart = apart(old.whole, new.whole) > CLEAR or apart(old.real, new.real) > OTHER_SAMPLES
+    is_apart = apart(old.integers, new.integers) > CLEAR or apart(old.floats, new.floats) > OTHER_SAMPLES
     return old.amount != new.amount or is_apart
 
 
@@ -54,7 +57,7 @@ def _conditions(old: Validation, new: Validation, matter: bool) -> Iterator[Diff
     if not (old.computed_calls and new.computed_calls):
         return
     words = [f"Its dropout rates there are {listed(new.dropout)}, not {listed(old.dropout)}."]
-    yield "validation dropout", "told", float(matter and old.dropout != new.dropout), words
+    yield "validation dropout", "exact", float(matter and old.dropout != new.dropout), words
     if len(old.weights) == len(new.weights) > 0:  # Otherwise one side calls its model in parts.
         error = relative(np.array(old.weights)[:, None], np.array(new.weights), 0).min()
         yield "validation weights", "computed", float(error) * matter, [_OTHER_WEIGHTS]
@@ -75,6 +78,11 @@ def _outputs(old: Validation, new: Validation, is_cut_alike: bool) -> Iterator[D
     errors = [apart(old.outputs, new.outputs)] if old.outputs[0] else []
     errors += [apart(old.scalars, new.scalars)] if has_scalars else []
     words = [f"For the same inputs, the model's outputs are off by {max(errors, default=0):.1e}."]
+    has_rows = is_cut_alike or old.sample_shapes == new.sample_shapes
+    if has_rows and old.paired is not None and new.paired is not None and old.outputs[0]:
+        error = abs(new.paired - old.paired) / (math.sqrt(max(old.outputs[2], new.outputs[2])) or 1)
+        if error > max(CLEAR, _MISPLACED * max(errors)):
+            errors, words = [error], ["The model's outputs are the same, but belong to other samples."]
     if len(old.weights) == len(new.weights) and not np.allclose(old.weights, new.weights, 1e-11, 0):
         words.append(_OTHER_WEIGHTS)
     if old.evaluating != new.evaluating:

@@ -4,30 +4,31 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from samestep.records.course import Course, Followed, Restart, Round, Start
+from samestep.records.course import Course, Restart, Start
+from samestep.run.spec import Spec
 from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.models import Finding, Lost, diverged, equivalent, identical, unknown
 from samestep.verify.whole_run import coverage
 from samestep.verify.whole_run.search import Search, Suspect
 from samestep.verify.whole_run.tracks import LENGTH
-from samestep.verify.whole_run.verdict import Need
 
 _OTHER = "the run that went through"
 _SAME_STATE = 1e-12
 
 
-def judge_resume(followed: Followed) -> Finding | Need:
-    if not followed.rounds:
-        return unknown("not_resumed", f"could not be resumed: {followed.lack}")
-    last = followed.rounds[-1]
-    step, through, resumed = last.resumed_after or 0, last.expected, last.actual
+def compare_resumed(through: Course, resumed: Course, step: int, spec: Spec) -> tuple[Finding, bool]:
+    """The finding, and whether it is only a doubt that float64 or damping may lift."""
     assert through.restart
     assert resumed.restart
+    if through.steps <= step:
+        return unknown(
+            "not_resumed", f"could not be resumed: its second run did not get past step {step}"
+        ), False
     if obstacle := _obstacle(resumed, resumed.restart, step):
-        return obstacle
+        return obstacle, False
     # The answers in skipped steps, and what a script reports, may go back to before the checkpoint.
-    since = Round(expected=through.after(step).model_copy(update={"shapes": "other"}), actual=resumed)
-    search = Search(since.expected, resumed, 0, has_same_bits=True)
+    since = through.after(step).model_copy(update={"shapes": "other"})
+    search = Search(since, resumed, 0, spec)
     for track in [each for each in search.tracks if each.name.startswith("figure")]:
         search.drop(track.name)
     old, new = through.restart.starts.get(step + 1), resumed.restart.starts.get(1)
@@ -35,16 +36,16 @@ def judge_resume(followed: Followed) -> Finding | Need:
     lost = dict(_lost(search, suspect, old, new, through.restart, resumed.restart))
     if lost or (suspect and suspect.is_clear):
         found = _diverged(suspect, lost, step, any(resumed.restart.loaded.values()))
-    elif suspect and not resumed.plan.damped:
-        summary = f"has other bits than {_OTHER} {suspect.when(step)}, and rounding may be the cause"
-        return Need("damped" if resumed.plan.wide else "wide", unknown("not_traceable", summary))
     elif suspect:
-        found = unknown("too_noisy", f"cannot be judged {suspect.when(step)}: training amplifies rounding")
-    elif resumed.end == "crashed" and (since.expected.steps > resumed.steps or through.end == "finished"):
+        summary = f"has other bits than {_OTHER} {suspect.when(step)}, and rounding may be the cause"
+        return unknown("too_noisy", summary), True
+    elif resumed.end != "finished" and (since.steps > resumed.steps or through.end == "finished"):
         found = unknown("fails_later", f"failed {resumed.steps} steps after resuming: {resumed.cause}")
     else:
-        found = _passed(since, search, step)
-    return found.model_copy(update={"schedules": coverage.schedules(since, found.tensor, step)})
+        found = _passed(since, resumed, search, step, spec.wide)
+    return found.model_copy(
+        update={"schedules": coverage.schedules(since, resumed, found.tensor, step)}
+    ), False
 
 
 def _obstacle(resumed: Course, restart: Restart, step: int) -> Finding | None:
@@ -140,12 +141,12 @@ def _diverged(suspect: Suspect | None, lost: dict[Lost, str], step: int, has_loa
     return found.model_copy(update=update | {"reason": "state_lost", "method": "followed"})
 
 
-def _passed(since: Round, search: Search, step: int) -> Finding:
+def _passed(since: Course, resumed: Course, search: Search, step: int, is_wide: bool) -> Finding:
     detail = f"It resumed from the checkpoint after step {step}."
-    if since.actual.plan.wide:
+    if is_wide:
         found = equivalent(
             "within_rounding", f"resumes as {_OTHER} goes on, to rounding", detail, method="followed"
         )
     else:
         found = identical("bitwise", f"resumes, and is identical to {_OTHER}", details=[detail])
-    return coverage.covering(found, coverage.of_round(since, search, 0, []))
+    return coverage.covering(found, coverage.of_courses(since, resumed, search))

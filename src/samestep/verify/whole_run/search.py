@@ -1,11 +1,13 @@
 """Finds the first place at which two courses differ by more than rounding."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from samestep.records.course import Course
+from samestep.run.spec import Spec
 from samestep.verify.double.mathematics import CLEAR, EXACT
 from samestep.verify.models import Finding, diverged
 from samestep.verify.whole_run.differences import OTHER_SAMPLES
@@ -13,13 +15,18 @@ from samestep.verify.whole_run.tracks import LENGTH, Track, common_steps, tracks
 
 # An error that is this many times all before it was not amplified from them.
 _JUMP = 1e4
+# In a run's own precision that takes less. The error must also be this large, after steps with the same bits
+# and after others, and this many rounding units.
+_SUDDEN, _AT_ONCE, _AMID_ROUNDING, _UNITS = 100, 1e-3, 0.02, 64
+# Rounding adds up to this in driven runs.
+_DRIVEN = 1e-3
 # What a constant in float32 stays below, while training is damped.
 _AFTER_A_SMALL_JUMP = 1e-3
 # These matter only through the numbers. Where those were computed and agree, they made no difference.
 _MODES = ("evaluating", "frozen", "dropout")
 _DEPENDS_ON = {
-    "validation whole": "whole squares",
-    "validation real": "real squares",
+    "validation integers": "integers squares",
+    "validation floats": "floats squares",
     "validation outputs": "outputs squares",
     "validation weights": "used weights",
     "validation dropout": "dropout",
@@ -33,6 +40,8 @@ class Suspect:
     place: float
     is_clear: bool = True
     """Otherwise it may be rounding."""
+    since: int | None = None
+    """The skipped step at which it began, if that is known."""
 
     @property
     def error(self) -> float:
@@ -43,7 +52,9 @@ class Suspect:
         return int(np.searchsorted(self.track.places, self.place))
 
     def when(self, shift: int = 0) -> str:
-        step = int(self.place) + shift
+        step = (self.since or int(self.place)) + shift
+        if self.since:
+            return f"at step {step}"
         if self.place % 1:
             return f"after step {step}" if step else "before step 1"
         first = int(self.track.places[self._index - 1]) + 1 + shift if self._index else step
@@ -57,22 +68,24 @@ class Suspect:
             "length_differs" if is_length else "differs_later",
             summary,
             *track.describe(self._index),
-            step=int(self.place) + shift,
+            step=(self.since or int(self.place)) + shift,
             phase=track.phase,
             tensor=name if kind in ("setting", "mean", "figure") else None,
-            error=self.error if track.kind != "told" else None,
+            error=self.error if track.kind != "exact" else None,
             method="followed",
         )
 
 
 class Search:
-    def __init__(self, expected: Course, actual: Course, proven: int, has_same_bits: bool) -> None:
-        """The first `proven` steps are known to be equivalent, and with `has_same_bits` identical."""
-        self._is_wide, self._proven, self._has_same_bits = actual.plan.wide, proven, has_same_bits
+    def __init__(self, expected: Course, actual: Course, proven: int, spec: Spec) -> None:
+        """The first `proven` steps are known to be equivalent. Both sides were run by `spec`."""
+        self._spec, self._proven, self._bits = spec, proven, min(expected.bits, actual.bits)
         edges = common_steps(expected, actual)
         self._computed = actual.values("computed", edges) > 0
-        self.is_damped = bool(actual.plan.damped and actual.values("damped", edges).any())
-        self.tracks = self._comparable(tracks(expected, actual))
+        self.is_damped = bool(spec.damped and actual.values("damped", edges).any())
+        self._rounding = CLEAR if spec.wide else max(_DRIVEN, _UNITS * 2.0**-self._bits) if spec.driven else 0
+        self._all = tracks(expected, actual, proven)
+        self.tracks = self._comparable(self._all)
 
     @property
     def compares_numbers(self) -> bool:
@@ -80,16 +93,13 @@ class Search:
 
     def _comparable(self, found: list[Track]) -> list[Track]:
         """What differs within the proven steps is only put in another way, such as a loss that is scaled."""
-        has_numbers = self._is_wide or self._has_same_bits
 
         def agrees(track: Track) -> bool:
-            if track.kind != "told" and track.phase != "data" and not has_numbers:
-                return False
             if not track.is_of_steps:
                 return True
             errors = track.before(self._proven + 0.5).errors
-            if track.kind == "told" or not self._is_wide:
-                return not np.any(errors > (CLEAR if track.kind == "told" else 0))
+            if track.kind == "exact" or not self._spec.wide:
+                return not np.any(errors > (CLEAR if track.kind == "exact" else self._rounding))
             earlier = np.maximum.accumulate(np.concatenate([[EXACT / _JUMP], errors[:-1]]))[: len(errors)]
             return not np.any((errors > CLEAR) & (errors > _JUMP * earlier))
 
@@ -103,31 +113,25 @@ class Search:
     def drop(self, name: str) -> None:
         self.tracks = [each for each in self.tracks if each.name != name]
 
-    def cut(self, place: float, only_numbers: bool) -> None:
-        """Nothing from that place on is compared."""
-        self.tracks = [
-            each if only_numbers and each.kind == "told" else each.before(place) for each in self.tracks
-        ]
-
     def first(self) -> Suspect | None:
-        told = [self._told(each) for each in self.tracks if each.kind == "told"]
-        numbers = self._in_float64() if self._is_wide else self._in_own_precision()
-        found = [each for each in (*told, *numbers) if each.place < math.inf]
+        exact = [self._exact(each) for each in self.tracks if each.kind == "exact"]
+        numbers = self._in_float64() if self._spec.wide else self._in_own_precision()
+        found = [each for each in (*exact, *numbers) if each.place < math.inf]
         if not found:
             return None
         order = [each.name for each in self.tracks]
         first = min(found, key=lambda each: (each.place, not each.is_clear, order.index(each.track.name)))
         # A schedule can part so slowly that the numbers show it first.
-        causes = [each for each in told if each.place < math.inf and each.track.first_over(0) <= first.place]
+        causes = [each for each in exact if each.place < math.inf and each.track.first_over(0) <= first.place]
         return min(causes, key=lambda each: each.place) if causes and not first.is_clear else first
 
-    def _told(self, track: Track) -> Suspect:
+    def _exact(self, track: Track) -> Suspect:
         if track.name in _MODES and self.compares_numbers:
             numbers = [each for each in self.tracks if each.kind == "computed" and each.is_of_steps]
             count = min(len(each.errors) for each in (track, *numbers))
             largest = np.max([each.errors[:count] for each in numbers], axis=0)
             seen = largest[(track.errors[:count] > CLEAR) & self._computed[:count]]
-            if seen.size and seen.max() <= (CLEAR if self._is_wide else 0):
+            if seen.size and seen.max() <= self._rounding:
                 return Suspect(track, math.inf)
         if (place := track.first_over(CLEAR)) < math.inf:
             # Back to where it began, if it has grown since.
@@ -136,13 +140,50 @@ class Search:
         return Suspect(track, place)
 
     def _in_own_precision(self) -> list[Suspect]:
-        numbers = [each for each in self.tracks if each.kind != "told"]
+        numbers = [each for each in self.tracks if each.kind != "exact"]
         found = [Suspect(each, each.first_over(OTHER_SAMPLES)) for each in numbers if each.phase == "data"]
-        return found + [Suspect(each, each.first_over(0), False) for each in numbers if self._has_same_bits]
+        found += self._jumps(numbers, _AT_ONCE)
+        return found + [Suspect(each, each.first_over(self._rounding), False) for each in numbers]
+
+    def first_jump(self) -> Suspect | None:
+        """For ordinary runs that round differently: where their results part at once, on the same data."""
+        other_data = (each.first_over(OTHER_SAMPLES / 100) for each in self._all if each.phase == "data")
+        end = min(other_data, default=math.inf)
+        jumps = self._jumps([each for each in self._all if each.kind == "computed"], _AMID_ROUNDING)
+        return min(
+            (each for each in jumps if self._proven < each.place < end),
+            key=lambda each: each.place,
+            default=None,
+        )
+
+    def has_jumped(self) -> bool:
+        """For one side's runs in two precisions: whether anything parts as if it were drawn anew."""
+        others = (each for each in self._all if each.kind == "exact" or each.phase == "data")
+        limits = ((each, CLEAR if each.kind == "exact" else OTHER_SAMPLES / 100) for each in others)
+        # Only a run in float64 notes the rates of dropout.
+        return any(
+            each.errors.max(initial=0) > limit for each, limit in limits if "dropout" not in each.name
+        ) or bool(self.first_jump())
+
+    def drift(self) -> float:
+        """The largest error of a loss."""
+        return float(next(each for each in self._all if each.name == "loss").errors.max(initial=0))
+
+    def _jumps(self, numbers: list[Track], least: float) -> Iterator[Suspect]:
+        """Rounding grows step by step. Forward is continuous, so not even a flipped ReLU makes it jump."""
+        forward = [each for each in numbers if each.name in ("loss", "validation outputs")]
+        history = [each for each in numbers if each.name in ("loss", "outputs pattern", "update")]
+        least = max(least, _UNITS * 2.0**-self._bits)
+        for track in forward:
+            limits = np.full(len(track.places), least)
+            for each in (*history, track):
+                earlier = np.concatenate([[0], np.maximum.accumulate(each.errors)])
+                limits = np.fmax(limits, _SUDDEN * earlier[np.searchsorted(each.places, track.places)])
+            yield Suspect(track, float(track.places[track.errors > limits].min(initial=math.inf)))
 
     def _in_float64(self) -> list[Suspect]:
         """Rounding grows step by step. A fault comes at once."""
-        numbers = [each for each in self.tracks if each.kind != "told"]
+        numbers = [each for each in self.tracks if each.kind != "exact"]
         training = [each for each in numbers if each.is_of_steps]
         onset = min((each.first_over(EXACT) for each in training), default=math.inf)
         before, at = (

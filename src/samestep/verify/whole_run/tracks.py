@@ -52,10 +52,16 @@ def common_steps(expected: Course, actual: Course) -> Array:
     return edges[edges <= min(expected.steps, actual.steps)]
 
 
-def tracks(expected: Course, actual: Course) -> list[Track]:
-    """In the order in which things happen in a step."""
-    sides = _Sides(expected, actual)
+def tracks(expected: Course, actual: Course, proven: int = 0) -> list[Track]:
+    """In the order in which things happen in a step. The first `proven` steps are known to be equivalent."""
+    sides = _Sides(expected, actual, proven)
     return [*sides.of_steps(), sides.length(), *sides.of_pauses()]
+
+
+def _scale(old: Array, new: Array) -> float:
+    """A side that scales its loss has another rate or limit throughout. What counts is that it stays so."""
+    is_set = (old != 0) & (new != 0)
+    return float(np.median(new[is_set] / old[is_set])) if is_set.any() else 1.0
 
 
 def _is(subject: str, digits: int = 9) -> Words:
@@ -67,7 +73,8 @@ def _says(text: str) -> Words:
 
 
 class _Sides:
-    def __init__(self, expected: Course, actual: Course) -> None:
+    def __init__(self, expected: Course, actual: Course, proven: int) -> None:
+        self._proven = proven
         self._expected, self._actual, self._edges = expected, actual, common_steps(expected, actual)
         self._is_cut_alike = expected.shapes == actual.shapes
 
@@ -75,29 +82,31 @@ class _Sides:
         return self._expected.values(name, self._edges), self._actual.values(name, self._edges)
 
     def _series(self, name: str, kind: Kind, phase: Phase, words: Words, where: Array | None = None) -> Track:
-        old, new = self._both(name)
+        old, new = shown = self._both(name)
+        if kind == "exact" and (name == "limit" or name.startswith(("setting", "mean"))):
+            new = new / _scale(old[: self._proven], new[: self._proven])
         sizes = np.abs(old[np.isfinite(old) & (old != 0)])
         floor = 1.0 if name.endswith("pattern") else 1e-3 * float(np.median(sizes)) if sizes.size else 0.0
         errors = relative(old, new, floor) * (1 if where is None else where)
 
         def describe(i: int) -> list[str]:
             is_block = i > 0 and self._edges[i] - self._edges[i - 1] > 1
-            return [words(old[i], new[i]), *([_IN_BLOCKS] if is_block else [])]
+            return [words(shown[0][i], shown[1][i]), *([_IN_BLOCKS] if is_block else [])]
 
         return Track(name, kind, phase, self._edges, errors, describe)
 
     def of_steps(self) -> Iterator[Track]:
         words = _says("Its forward uses other weights or buffers, although the last update agreed.")
         yield self._series("used weights", "computed", "optimizer", words)
-        yield self._series("samples", "told", "data", _is("The count of samples that lead to the update"))
-        for name, kind in (("whole", "told"), ("real", "computed")):
+        yield self._series("samples", "exact", "data", _is("The count of samples that lead to the update"))
+        for name, kind in (("integers", "exact"), ("floats", "computed")):
             # Other micro-batches are padded to other lengths.
             is_padded_alike = np.equal(*self._both(f"{name} count")) | self._is_cut_alike
             words = _says("The model gets other samples, or gets them in another order.")
             for part in ("squares", "pattern"):
                 yield self._series(f"{name} {part}", kind, "data", words, is_padded_alike.astype(float))  # type: ignore[arg-type]
-        yield self._series("evaluating", "told", "forward", self._lists("has {} in evaluation mode"))
-        yield self._series("dropout", "told", "forward", self._lists("has dropout at the rate {}"))
+        yield self._series("evaluating", "exact", "forward", self._lists("has {} in evaluation mode"))
+        yield self._series("dropout", "exact", "forward", self._lists("has dropout at the rate {}"))
         is_same_size = np.equal(*self._both("outputs count")).astype(float)
         yield self._series("loss", "computed", "forward", _is("The loss"))
         for part in ("squares", "pattern"):
@@ -106,15 +115,18 @@ class _Sides:
         if self._is_cut_alike:
             words = _says("The loss differs for the same outputs, so its targets or its formula do.")
             yield self._series("stand-in loss", "computed", "forward", words)
-        yield self._series("frozen", "told", "backward", self._lists("has frozen {}"))
-        yield self._series("limit", "told", "backward", _is("The limit that the gradients are clipped to"))
+        yield self._series("frozen", "exact", "backward", self._lists("has frozen {}"))
+        yield self._series("limit", "exact", "backward", _is("The limit that the gradients are clipped to"))
         yield self._series("gradients", "computed", "backward", _is("The norm of the gradients"))
-        yield self._series("updates", "told", "optimizer", _is("The count of optimizers that update"))
+        if all("gradients pattern" in each.series for each in (self._expected, self._actual)):
+            words = _says("The gradients have the same norm, but another direction.")
+            yield self._series("gradients pattern", "computed", "backward", words)
+        yield self._series("updates", "exact", "optimizer", _is("The count of optimizers that update"))
         for name in (each for each in self._expected.series if each in self._actual.series):
             kind, _, setting = name.partition(" ")
             if kind in ("setting", "mean"):
                 subject = setting if kind == "setting" else f"Averaged over the weights, {setting}"
-                yield self._series(name, "told", "optimizer", _is(subject))
+                yield self._series(name, "exact", "optimizer", _is(subject))
         yield self._series("update", "computed", "optimizer", _is("The norm of the update"))
         yield self._series("weights", "computed", "optimizer", _is("The norm of the weights", 12))
 
@@ -138,7 +150,7 @@ class _Sides:
         )
         text = f"It takes {here} steps, and the other side takes {there}."
         places, errors = np.array([shorter.steps + _AT_THE_END]), np.array([float(differs)])
-        return Track(LENGTH, "told", None, places, errors, lambda _: [text])
+        return Track(LENGTH, "exact", None, places, errors, lambda _: [text])
 
     def of_pauses(self) -> Iterator[Track]:
         found: dict[tuple[str, Kind, Phase], list[tuple[float, float, list[str]]]] = {}

@@ -1,0 +1,83 @@
+"""Sets each altered run beside its side's ordinary run, and each side beside itself."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+import numpy as np
+
+from samestep.judge.plan.traces import DecidedError, Source, Traces
+from samestep.records.double import Double
+from samestep.records.trace import Trace
+from samestep.run.spec import Spec
+from samestep.verify.controls import first_fault, jitter_for
+from samestep.verify.models import Finding, unknown
+
+WIDE = Spec(wide=True)
+UNDROPPED = Spec(wide=True, dropout=False)
+DAMPED = Spec(wide=True, damped=True, dropout=False)
+DRIVEN = Spec(driven=True, dropout=False)
+FLOAT64_JITTER = 49
+"""A few of float64's rounding units."""
+
+SEED_IT = (
+    "Look for an unseeded generator (--seed 0), the clock, or nondeterministic kernels (--deterministic)."
+)
+
+
+class VoidError(Exception):
+    """The runs in float64 prove neither a divergence nor an agreement."""
+
+    def __init__(self, why: str, seen: Finding | None = None) -> None:
+        """`why` continues "Open loop was used, because". `seen` is the divergence that they seemed to show."""
+        self.why, self.seen = why, seen
+
+
+def double_of(trace: Trace, who: str, steps: int) -> Double:
+    if not (double := trace.double):
+        raise VoidError(f"{who} cannot run in float64: {trace.failure or 'it left nothing'}")
+    if len(double.steps) != steps or not double.weights:
+        raise VoidError(f"{who} does not take the same steps in float64")
+    return double
+
+
+def has_dropout(double: Double) -> bool:
+    return any(stage.dropout for stage in double.steps[0])
+
+
+def require_control(traces: Traces, side: Source, spec: Spec, who: str, may_measure: bool = True) -> None:
+    """With `may_measure`, a run that is further off than usual is judged by how sensitive its model is."""
+    if not (found := traces.distance(side, spec)):
+        raise VoidError(f"the run of {who} in float64 has no ordinary run to be checked against")
+    # These are facts of the model. Where a baseline does not hold them, the other side has them too.
+    like = traces.sides[-1]
+    kinks = [each.double.kinks for each in (traces.one(side, WIDE), traces.one(like, WIDE)) if each.double]
+    kinked = next((each for each in kinks if each is not None), 10**9)
+    theirs = traces.distance(like, spec) if found.update_unit is None else found
+    unit = theirs.update_unit if theirs and theirs.update_unit is not None else np.inf
+    if (fault := first_fault(found, kinked, unit)) and may_measure and fault.what != "initial value":
+        jittered = replace(spec, jitter=jitter_for(found.bits))
+        sensitivity = traces.distance(side if traces.has(side, jittered) else like, jittered)
+        fault = first_fault(found, kinked, unit, sensitivity)
+    if fault:
+        raise VoidError(f"{who} is another program in float64: {fault}")
+
+
+def require_repeats(traces: Traces, side: Source, who: str) -> None:
+    """Ends the search if a second ordinary run is not within rounding of the first."""
+    if side.is_stored:
+        return
+    if not (found := traces.distance(side, Spec(again=True))):
+        raise DecidedError(unknown("not_traceable", f"cannot be judged: a second run of {who} failed"))
+    # After a forward with the same bits, no ReLU has flipped.
+    if fault := first_fault(found, 10**9 * bool(found.losses[0]), found.update_unit or 0):
+        if fault.what == "initial value":
+            summary = f"cannot be judged: {who} does not repeat itself: a second run began with other weights"
+            raise DecidedError(unknown("unseeded", summary, SEED_IT))
+        unrepeatable(traces, who, f"in a second run {fault}", may_be_kernels=not found.losses[0])
+
+
+def unrepeatable(traces: Traces, who: str, how: str, may_be_kernels: bool) -> NoReturn:
+    found = unknown("nondeterministic", f"cannot be judged: {who} does not repeat itself: {how}", SEED_IT)
+    if may_be_kernels and traces.remedies:
+        traces.retry("deterministic", found)
+    raise DecidedError(found)

@@ -1,0 +1,228 @@
+"""Looks up the runs that a verdict needs, and says which are still to be made."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+from samestep.records.course import Course
+from samestep.records.sketches import Distance, distance
+from samestep.records.trace import Trace
+from samestep.run.spec import ALL_CALLS, MOST_STEPS, Plan, Spec
+from samestep.verify.models import Finding, unknown
+
+Wanted = list[tuple[str, Spec]]
+"""Runs to make, each with its side's name."""
+
+# The seconds that a run may spend on computing steps, where no time for following is set.
+_BUDGET = 90
+
+
+class MissingError(Exception):
+    def __init__(self, wanted: Wanted, meanwhile: Finding | None = None) -> None:
+        """`meanwhile` is what is known without them, if they would only say more."""
+        self.wanted, self.meanwhile = wanted, meanwhile
+
+
+class LackingError(Exception):
+    """A baseline does not hold the run, and nothing more can be run of it."""
+
+
+class DecidedError(Exception):
+    """Ends the search with this finding."""
+
+    def __init__(self, finding: Finding) -> None:
+        self.finding = finding
+
+
+class _RetryError(Exception):
+    def __init__(self, setting: str) -> None:
+        self.setting = setting
+
+
+@dataclass(frozen=True)
+class Source:
+    """All that was run of a side, or all that a baseline holds."""
+
+    name: str
+    traces: Sequence[Trace]
+    is_stored: bool = False
+
+
+@dataclass(frozen=True)
+class Traces:
+    sides: tuple[Source, ...]
+    """The expected side comes first. The others compute the steps that it did."""
+    follow_seconds: float
+    """Infinite to go to the end, and 0 for the first steps only."""
+    remedies: bool = True
+    deterministic: bool = False
+    computes_all: bool = False
+    """These two are turned on by `retry`."""
+    used: dict[int, tuple[Source, Trace]] = field(default_factory=dict)
+
+    @property
+    def live(self) -> Source:
+        """The side that is run where either would do."""
+        return next((each for each in self.sides if not each.is_stored), self.sides[0])
+
+    def decide(self, judge: Callable[["Traces"], Finding]) -> Finding:
+        """What `judge` finds, after any retries, with the starts that it took."""
+        try:
+            found = judge(self)
+        except _RetryError as retry:
+            changes: dict[str, Any] = {retry.setting: True}
+            return replace(self, **changes).decide(judge)
+        except DecidedError as decided:
+            found = decided.finding
+        if self.deterministic:
+            found = found.with_details(
+                "It does not repeat itself, so deterministic algorithms were turned on."
+            )
+        starts = sum(trace.starts for side, trace in self.used.values() if not side.is_stored)
+        return found.model_copy(update={"starts": starts})
+
+    def retry(self, setting: str, otherwise: Finding) -> NoReturn:
+        """Begins anew with that field on. If that was tried, or a side is a baseline, ends with the finding."""
+        if getattr(self, setting) or any(each.is_stored for each in self.sides):
+            raise DecidedError(otherwise)
+        raise _RetryError(setting)
+
+    def has(self, side: Source, spec: Spec) -> bool:
+        return not side.is_stored or bool(self._find(side, spec))
+
+    def one(self, side: Source, spec: Spec) -> Trace:
+        return self.get([(side, spec)])[0]
+
+    def each(self, spec: Spec) -> list[Trace]:
+        return self.get([(side, spec) for side in self.sides])
+
+    def get(self, wanted: Sequence[tuple[Source, Spec]]) -> list[Trace]:
+        found = [(side, spec, self._find(side, spec)) for side, spec in wanted]
+        if any(side.is_stored and not trace for side, _, trace in found):
+            raise LackingError
+        if missing := [(side.name, self._to_run(side, spec)) for side, spec, trace in found if not trace]:
+            raise MissingError(missing)
+        for side, spec, trace in found:
+            if trace and trace.refusal:
+                run = " ".join([f"the run of {side.name}", ", ".join(spec.words())]).rstrip()
+                summary = "cannot be judged: a run could not write its files"
+                raise DecidedError(
+                    unknown("write_refused", summary, f"Protection stopped {run}: {trace.refusal}.")
+                )
+        return [trace for *_, trace in found if trace]
+
+    def distance(self, side: Source, spec: Spec) -> Distance | None:
+        """How far the run is from the one that it alters. None if either of them failed."""
+        if (altered := self.one(side, spec)).distance or altered.failure:
+            return altered.distance
+        return self.between(self.one(side, base_of(spec)), altered)
+
+    @staticmethod
+    def between(own: Trace, altered: Trace) -> Distance | None:
+        if not (own.sketches and altered.sketches and own.sketches.ranks):
+            return None
+        return distance(own.sketches, altered.sketches)
+
+    def followed(self, spec: Spec) -> list[Trace]:
+        """Each side's whole run. A baseline's may be damped or without dropout although the spec is not."""
+        first, *others = self.sides
+        if first.is_stored:
+            leader = self._stored_course(first, spec)
+        elif spec == Spec():
+            leader = self.one(first, Spec(plan=self._own_plan()))
+        else:
+            plan = replay(course_of(self.followed(Spec())[0]))
+            return self.get(
+                [
+                    (first, replace(spec, plan=plan, names=())),
+                    *((each, replace(spec, plan=plan)) for each in others),
+                ]
+            )
+        same = replace(leader.spec, plan=replay(course_of(leader)), names=spec.names)
+        return [leader, *self.get([(side, same) for side in others])]
+
+    def _own_plan(self) -> Plan:
+        seconds = self.follow_seconds if math.isfinite(self.follow_seconds) else 0
+        return Plan(seconds=seconds, budget=0 if self.computes_all else seconds or _BUDGET)
+
+    def _stored_course(self, side: Source, spec: Spec) -> Trace:
+        fitting = [
+            each
+            for each in side.traces
+            if each.course
+            and (each.spec.wide, each.spec.driven) == (spec.wide, spec.driven)
+            and each.spec.damped >= spec.damped
+            and each.spec.dropout <= spec.dropout
+        ]
+        if not fitting:
+            raise LackingError
+        return min(fitting, key=lambda each: (each.spec.damped, not each.spec.dropout))
+
+    def _find(self, side: Source, spec: Spec) -> Trace | None:
+        wanted = _kind(replace(spec, deterministic=spec.deterministic or self.deterministic))
+        for trace in side.traces:
+            kind = _kind(trace.spec)
+            if (replace(kind, deterministic=wanted.deterministic) if side.is_stored else kind) != wanted:
+                continue
+            if _serves(trace, spec.plan):
+                self.used[id(trace)] = side, trace
+                if not _has_asserted(trace):
+                    return trace
+        return None
+
+    def _to_run(self, side: Source, spec: Spec) -> Spec:
+        # Scripts assert their dtypes. The ordinary run has passed those assertions.
+        asserts = spec.wide and any(map(_has_asserted, side.traces))
+        return replace(spec, assertions=not asserts, deterministic=spec.deterministic or self.deterministic)
+
+
+def base_of(spec: Spec) -> Spec:
+    """The run that this one alters."""
+    if spec.jitter or spec.again:
+        return replace(spec, jitter=0, again=False, focus=None, plan=None)
+    return replace(spec, wide=False, plan=None)
+
+
+def course_of(trace: Trace) -> Course:
+    if not trace.course:
+        raise DecidedError(
+            unknown("no_evidence", "cannot be judged: the evidence of its later steps is missing")
+        )
+    return trace.course
+
+
+def replay(course: Course) -> Plan:
+    """The plan that computes the same steps. It leaves room to see a side that goes on for longer."""
+    last = (
+        2 * course.steps + 10
+        if course.end == "finished"
+        else max(2, course.steps + (course.end == "crashed"))
+    )
+    return replace(
+        course.plan, last=min(MOST_STEPS, last) if course.steps else MOST_STEPS, expected_steps=course.steps
+    )
+
+
+def _kind(spec: Spec) -> Spec:
+    return replace(spec, plan=None, assertions=True)
+
+
+def _has_asserted(trace: Trace) -> bool:
+    return trace.has_asserted and trace.spec.wide and trace.spec.assertions
+
+
+def _serves(trace: Trace, plan: Plan | None) -> bool:
+    """Whether it shows what a run by that plan would."""
+    own, course = trace.spec.plan, trace.course
+    if own == plan:
+        return True
+    if not own or any(each and (each.varied or each.keep_after or each.resumes) for each in (own, plan)):
+        return False
+    if not plan:  # What stops a follower, such as a CUDA graph, need not stop a run without one.
+        return bool(trace.sketches or trace.double or trace.distance or (trace.failure and trace.spec.wide))
+    if not course or course.end != "finished" or course.steps >= plan.last:
+        return False
+    computes_all = plan.leading > course.steps and not plan.validations and plan.forwards == ALL_CALLS
+    is_same = replace(course.plan, last=plan.last) == plan
+    return bool(plan.budget) or is_same or (computes_all and not course.has_skipped)

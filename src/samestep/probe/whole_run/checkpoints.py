@@ -1,0 +1,95 @@
+"""Notes what a script saves and loads, and keeps a copy of a checkpoint for the run that resumes from it."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import random
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from .. import written
+from ..gradients import aside
+from ..patching import Replacement, after_import, watch
+from ..summaries import squares_of
+from .journal import Journal
+
+
+class Checkpoints:
+    def __init__(
+        self, journal: Journal, on_save: Callable[[], None], folder: str, keep_in: str | None, keep_after: int
+    ) -> None:
+        """`folder` is the probe's. `keep_in` gets what the script has written up to step `keep_after`."""
+        self._journal, self._on_save, self._folder = journal, on_save, folder
+        self._keep_in, self._keep_after, self._has_trained = keep_in, keep_after, False
+        self._has_saved = False
+        self._files: set[tuple[str, int]] = set()
+
+    def install(self) -> None:
+        saved, loaded = aside(self._saved), self._loaded
+        torch.save = watch(torch.serialization, "save", lambda obj=None, *_, **__: saved(obj))
+        torch.load = watch(torch.serialization, "load", lambda f=None, *_, **__: loaded(f))
+        torch.set_rng_state = self._watch_restoring(torch.random, "set_rng_state", "torch")
+        torch.cuda.set_rng_state = self._watch_restoring(torch.cuda.random, "set_rng_state", "CUDA")
+        self._watch_restoring(random, "setstate", "Python")
+        after_import("numpy.random", lambda module: self._watch_restoring(module, "set_state", "NumPy"))
+        after_import("pickle", lambda module: watch(module, "dump", lambda *_, **__: saved(None)))
+
+        def in_safetensors(module: Any) -> None:
+            watch(module, "save_file", lambda tensors=None, *_, **__: saved(tensors))
+            watch(module, "load_file", lambda filename=None, *_, **__: loaded(filename))
+
+        after_import("safetensors.torch", in_safetensors)
+
+    def before_update(self, steps_done: int) -> None:
+        """By now the gradients have been reduced, so every rank has finished saving."""
+        self._has_trained = True
+        if self._has_saved:
+            files = set(_times_of_writing(self._folder))
+            new = sorted(path for path, _ in files - self._files)
+            self._journal.write("files", new=new, any=bool(files))
+            self._has_saved, self._files = False, files
+        if self._keep_in and steps_done == self._keep_after:
+            if int(os.environ.get("LOCAL_RANK", 0)) == 0:
+                written.save(self._folder, self._keep_in)
+            self._keep_in = None
+
+    def _saved(self, content: Any) -> None:
+        self._on_save()
+        self._has_saved, parts = True, dict[str, list[Any]]()
+        content = content.state_dict() if isinstance(content, torch.nn.Module) else content
+        for name, part in content.items() if isinstance(content, Mapping) else [("", content)]:
+            # A bare state_dict is one part.
+            parts.setdefault("" if isinstance(part, torch.Tensor) else str(name), []).extend(_tensors(part))
+        sums = {name: [sum(map(torch.numel, own)), squares_of(own)] for name, own in parts.items() if own}
+        self._journal.write("saved", parts=sums)
+
+    def _loaded(self, file: Any) -> None:
+        path = file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", None)
+        if isinstance(path, (str, os.PathLike)):
+            path = os.path.realpath(path)
+            self._journal.write("loaded", path=path, is_own=written.has(self._folder, path))
+
+    def _watch_restoring(self, module: Any, name: str, generator: str) -> Replacement:
+        return watch(module, name, lambda *_, **__: self._restored(generator))
+
+    def _restored(self, generator: str) -> None:
+        if not self._has_trained:
+            self._journal.write("restored", generator=generator)
+
+
+def _times_of_writing(folder: str) -> Iterator[tuple[str, int]]:
+    for path, copy in written.files(folder).items():
+        with contextlib.suppress(OSError):  # Another rank has removed it.
+            yield path, copy.stat(follow_symlinks=False).st_mtime_ns
+
+
+def _tensors(value: Any) -> Iterator[Any]:
+    """Without single numbers, such as an optimizer's count of steps."""
+    if isinstance(value, torch.Tensor):
+        yield from [value] if value.is_floating_point() and value.dim() else []
+    elif isinstance(value, (Mapping, list, tuple)):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _tensors(each)

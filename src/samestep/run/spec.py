@@ -1,0 +1,77 @@
+"""How a side is run for a verdict on its numbers. The ordinary run is `Spec()`."""
+
+from dataclasses import dataclass, field
+
+MOST_STEPS = 200_000
+ALL_CALLS = 10**9
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a run goes on after its first steps. Steps count from 1, and include the validation before them."""
+
+    last: int = MOST_STEPS
+    """The step after which it is stopped."""
+    expected_steps: int = field(default=0, compare=False)
+    """How many it is likely to take, if another run has shown that."""
+    seconds: float = 0
+    """If not zero, it is also stopped this long after its first steps."""
+    budget: float = 0
+    """If not zero, the run chooses the next three itself, and computes for about this many seconds."""
+    leading: int = MOST_STEPS + 1
+    """How many steps are computed from the start."""
+    chosen: tuple[int, ...] = ()
+    """The later steps that are computed."""
+    validations: tuple[tuple[int, int], ...] = ()
+    """Steps, each with how many of a model's calls are computed in its validation."""
+    forwards: int = ALL_CALLS
+    """The same for the other steps that are computed."""
+    varied: bool = False
+    """Whether the answers that stand in for skipped forwards are scaled at random."""
+    keep_after: int = 0
+    """If not zero, what the script has written by that step is kept for a run that resumes."""
+    resumes: bool = False
+    """Whether it finds what the last such run kept, as if it had written that."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    wide: bool = False
+    """Whether it computes in float64."""
+    driven: bool = False
+    """Whether the optimizer gets a seeded signal in place of the gradients."""
+    damped: bool = False
+    """Whether each update is cut to a thousandth."""
+    dropout: bool = True
+    deterministic: bool = False
+    jitter: int = 0
+    """If not zero, the initial weights are moved so that only this many bits of each stay."""
+    names: tuple[tuple[str, str], ...] = ()
+    """The other side's names for its weights. The signal goes by name."""
+    focus: int | None = None
+    """A step, from 0, whose operators are listed."""
+    assertions: bool = True
+    compiled: bool = True
+    """Whether torch.compile stays on in the first steps."""
+    counted: bool = False
+    """Whether its work is counted, in place of its numbers."""
+    again: bool = False
+    """Tells a repeat from the run that it repeats."""
+    plan: Plan | None = None
+    """Without one, it is stopped after its first steps."""
+
+    def words(self) -> list[str]:
+        """What tells the run from the ordinary one."""
+        plan = self.plan or Plan(budget=1)
+        words = {
+            "from its checkpoint": plan.resumes,
+            "in float64": self.wide,
+            "driven": self.driven,
+            "damped": self.damped,
+            "without dropout": not self.dropout,
+            "deterministic": self.deterministic,
+            "without assertions": not self.assertions,
+            "under the profiler": self.counted,
+            "again": self.again or self.jitter or self.focus is not None or plan.varied or plan.keep_after,
+        }
+        return [word for word, holds in words.items() if holds]

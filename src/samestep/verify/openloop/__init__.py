@@ -1,1 +1,0 @@
-"""Judges open-loop traces. docs/open-loop.md gives the method."""

@@ -12,9 +12,10 @@ from samestep.adhoc.comparison import Comparison, compare, resume
 from samestep.adhoc.runner import Runner
 from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
 from samestep.common.files import image_format, to_json, write_atomically
+from samestep.common.text import say, spelt
 from samestep.config.cases import Speed
 from samestep.report import terminal
-from samestep.report.text import headed, paragraphs, say, spelt
+from samestep.report.text import headed, paragraphs
 from samestep.run import protection
 from samestep.run.checkouts import check_out
 from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, Job

@@ -30,6 +30,11 @@ def disowning() -> Iterator[None]:
         _libc.prctl(_PR_SET_CHILD_SUBREAPER, adopting.value, 0, 0, 0)
 
 
+def shell_code(code: int) -> int:
+    """An exit code as a shell gives it. Python gives the negated number of a fatal signal."""
+    return code if code >= 0 else 128 - code
+
+
 def process_status(pid: int | str) -> list[bytes]:
     """The fields of /proc/PID/stat from the state on, or none if the process is gone."""
     try:

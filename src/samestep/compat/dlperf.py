@@ -14,9 +14,9 @@ import numpy as np
 
 from samestep.common.errors import EXIT_CODES, UserError
 from samestep.common.files import to_json, write_atomically
+from samestep.common.text import say, spelt
 from samestep.logs.read import read
 from samestep.report.exports import dlperf_entry
-from samestep.report.text import say, spelt
 
 _LAYOUT = "{N}n{G}g/{model}_b{batch}_{precision}_{run}.log"
 _TOPOLOGY = re.compile(r"([1-9]\d*)n([1-9]\d*)g")

@@ -67,7 +67,7 @@ class Gaps:
         if not _has_effect(request, status, creates):
             return
         if kind == "remove" and is_under(path, [self._own]):
-            raise OverlayGapError("it clears the temporary folder. Have it clear only its own files")
+            raise OverlayGapError("clears the temporary folder", "Have it clear only its own files")
         on_entry = not status or kind in ("remove", "rename")
         if is_under(path, self._writable) and not (on_entry and path in self._writable):
             return
@@ -77,12 +77,12 @@ class Gaps:
                 raise kernel.error(errno.EACCES)  # As without protection, and not that it is read-only.
             return
         if not top or (on_entry and (path == top or path in self._writable)):
-            raise _gap(f"it writes {path}, where there can be no overlay", changed)
+            raise _gap(f"writes {path}, where there can be no overlay", changed)
         if creates and on_entry and changed in self._listed:
-            raise _gap(f"it writes {path}, beside files that an old revision may not read", changed)
+            raise _gap(f"writes {path}, beside files that an old revision may not read", changed)
         moves_folder = kind == "rename" and is_source and status and stat.S_ISDIR(status.st_mode)
         if moves_folder and os.path.isdir(path) and not self._overlays.is_privileged:
-            raise _gap(f"it moves the folder {path}, which the overlay cannot do", changed)
+            raise _gap(f"moves the folder {path}, which the overlay cannot do", changed)
         is_copied = status and (is_source or not on_entry)
         self._check_copying(request, path if is_copied else os.path.dirname(path), top)
 
@@ -91,7 +91,7 @@ class Gaps:
         while not os.path.lexists(self._overlays.layers[top] + path[len(top) :]):
             if os.path.lexists(path):
                 if not self._overlays.can_copy(path):
-                    raise _gap(f"it changes {path}, which has another owner or group", path)
+                    raise _gap(f"changes {path}, which has another owner or group", path)
                 if stat.S_ISREG((status := os.lstat(path)).st_mode):
                     self._check_file(request, path, status)
             path = os.path.dirname(path)
@@ -99,9 +99,9 @@ class Gaps:
     def _check_file(self, request: Request, path: str, status: os.stat_result) -> None:
         kind = request.call.kind
         if status.st_nlink > 1:
-            raise _gap(f"it changes {path}, which has other names too", path)
+            raise _gap(f"changes {path}, which has other names too", path)
         if kind in ("open", "resize") and descriptors.is_mapped(path):
-            raise _gap(f"it changes {path} while it has it mapped", path)
+            raise _gap(f"changes {path} while it has it mapped", path)
         if kind == "open" and request.open_flags & os.O_TRUNC:
             return
         self._scratch.require_room(status.st_blocks * 512, path)
@@ -109,7 +109,7 @@ class Gaps:
     def _check_crossing(self, source: str, target: str) -> None:
         """Each overlay is a file system of its own, and no move or link leads from one to another."""
         if self._mount_of(source) != self._mount_of(target) and _device(source) == _device(target):
-            raise _gap(f"it moves {source} to {target}, which the overlay cannot do", target)
+            raise _gap(f"moves {source} to {target}, which the overlay cannot do", target)
 
     def _mount_of(self, path: str) -> str | None:
         direct = (each for each in self._writable if is_under(path, [each]))
@@ -134,5 +134,5 @@ def _device(path: str) -> int:
     return os.stat(path).st_dev
 
 
-def _gap(cause: str, path: str) -> OverlayGapError:
-    return OverlayGapError(f"{cause}. {remedy(path)}")
+def _gap(act: str, path: str) -> OverlayGapError:
+    return OverlayGapError(act, remedy(path))

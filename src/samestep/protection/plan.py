@@ -41,6 +41,11 @@ class RefusalError(Exception):
 class OverlayGapError(RefusalError):
     """The overlay cannot carry out a call that redirection can."""
 
+    def __init__(self, act: str, advice: str) -> None:
+        super().__init__(f"it {act}. {advice}")
+        self.act = act
+        """What the job does, such as "moves the folder a"."""
+
 
 def is_under(path: str, folders: Iterable[str]) -> bool:
     """Whether the path is one of these folders, or lies in one."""

@@ -52,7 +52,7 @@ class Protection:
 
     def account(self) -> dict[str, object]:
         """How the job was protected. If it was watched, the guard saw each of its writes."""
-        account: dict[str, object] = {"method": self._method, "obstacles": self._obstacles}
+        account: dict[str, object] = {"method": self._method}
         if watch := self._supervisor:
             account |= {
                 "is_watched": True,

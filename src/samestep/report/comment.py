@@ -1,11 +1,11 @@
 """comment.md: the report's story in a few lines, for a pull request."""
 
 from samestep.common import paths
+from samestep.common.text import spelt
 from samestep.judge.report import Report
 from samestep.report import overview, speed_stats, story, wording
 from samestep.report.markdown import escape, fenced
 from samestep.report.speed_stats import MARKS
-from samestep.report.text import spelt
 
 # GitHub takes 65,536 characters. Bytes are counted, which are never fewer.
 LIMIT = 65_536

@@ -2,9 +2,9 @@
 
 from xml.etree import ElementTree
 
+from samestep.common.text import spelt
 from samestep.judge.report import Report, is_error
 from samestep.report import names, story
-from samestep.report.text import spelt
 from samestep.verify.models import CaseVerdict, SideVerdict
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

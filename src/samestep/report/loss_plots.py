@@ -6,9 +6,9 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from samestep.common.text import spelt
 from samestep.report import names, plots
 from samestep.report.plots import FAILED, Drawing, colour, drawable, drawn
-from samestep.report.text import spelt
 from samestep.verify.alignment import Curve, Point, align
 from samestep.verify.curves import Compared
 from samestep.verify.models import CaseVerdict, Check

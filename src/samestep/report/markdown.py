@@ -6,8 +6,8 @@ from typing import Any
 import jinja2
 
 from samestep.common import paths
+from samestep.common.text import spelt
 from samestep.report import wording
-from samestep.report.text import spelt
 
 _MARKS = {"pass": "✅", "fail": "❌", "inconclusive": "❔", "measured": "📏", "accepted": "☑️"}
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~&$!#]|(?<![^\W_])_|_(?![^\W_])|:(?=//|\w+:)|@|(?<=www)\.")

@@ -7,12 +7,12 @@ from urllib.parse import quote
 from markupsafe import Markup
 
 from samestep.common import paths
+from samestep.common.text import spelt
 from samestep.judge.report import Report
 from samestep.report import grid, overview, plots, story, wording
 from samestep.report.case_view import Views
 from samestep.report.markdown import environment
 from samestep.report.sections import MOST_PLOTTED, Section
-from samestep.report.text import spelt
 
 # A shape beside each word, so that no verdict rests on colour.
 _SIGNS = {"pass": "✓", "fail": "✕", "inconclusive": "?", "measured": "≈", "accepted": "!"}

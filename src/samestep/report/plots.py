@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from samestep.report.text import spelt
+from samestep.common.text import spelt
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,13 @@
-"""Plain text. It imports nothing of samestep, so that quick commands stay quick."""
+"""Plain text. It imports nothing slow, so that quick commands stay quick."""
 
-import os
-import re
+from samestep.common.text import say as say
+from samestep.common.text import spelt
 
 MISSING = "n/a"
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
-
-
-def spelt(text: str) -> str:
-    """Control characters in a user's text are spelt out, so that they cannot act."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def label(run_id: str) -> str:
     return " / ".join(part for i, part in enumerate(run_id.split("/")) if (i, part) != (1, "default"))
-
-
-def say(line: str) -> None:
-    """Writes a line of progress to standard error in one call, so that parallel jobs' lines do not mix."""
-    os.write(2, f"{line}\n".encode(errors="backslashreplace"))
 
 
 def plural(count: int, noun: str) -> str:

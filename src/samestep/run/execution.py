@@ -115,8 +115,7 @@ class Execution:
     def failure(self) -> tuple[str, str] | None:
         """The status and the cause, if the command ended with an error, or was refused what it needs."""
         refusal = self.ended.get("refusal") or self.output.refusal()
-        gap = refusal if self.ended.get("is_gap") else None
-        if gap and protection.turn_to_redirection(self.root, gap):
+        if (gap := self.ended.get("gap")) and protection.turn_to_redirection(self.root, gap):
             raise StartAgainError
         lines, code = ending.last_lines(self.log), self.ended.get("exit_code")
         is_unwatched = self.ended.get("method") == "overlay" and not self.ended.get("is_watched")

@@ -16,6 +16,7 @@ from urllib.parse import unquote, urlsplit
 
 from samestep import probe
 from samestep.common.files import digest, file_digest
+from samestep.common.processes import shell_code
 from samestep.probe import downloads
 
 # The options that change neither the file nor what is printed as a result. A colon means a value.
@@ -51,7 +52,7 @@ def main(folder: str, program: str, *arguments: str) -> None:
         with contextlib.suppress(OSError):
             note = {"key": key, "port": port, "size": file.stat().st_size, "sha256": file_digest(file)}
             downloads.set_aside(folder, note | {"headers": {}}, str(file))
-    sys.exit(code if code >= 0 else 128 - code)
+    sys.exit(shell_code(code))
 
 
 def _download_in(program: str, arguments: tuple[str, ...]) -> tuple[str, Path, list[str]]:

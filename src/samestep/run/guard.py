@@ -73,7 +73,10 @@ def fork_job(request: Request, report: Callable[[dict[str, Any]], int]) -> None:
                 return _become_job(request, protection, guard)
             ending = _wait_for_job(pid, protection, woken, wake, request["protection"]["probe"])
         except RefusalError as refusal:
-            ending = {"refusal": str(refusal), "is_gap": isinstance(refusal, OverlayGapError)}
+            ending = {
+                "refusal": str(refusal),
+                "gap": refusal.act if isinstance(refusal, OverlayGapError) else None,
+            }
         finally:
             if os.getpid() == guard:
                 for number in _ENDING_SIGNALS:

@@ -6,6 +6,8 @@ It ends with the first failure, and the guard then ends the other nodes.
 import os
 import sys
 
+from samestep.common.processes import shell_code
+
 
 def main(*command: str) -> None:
     nodes, processes = int(os.environ["PET_NNODES"]), int(os.environ["PET_NPROC_PER_NODE"])
@@ -16,4 +18,4 @@ def main(*command: str) -> None:
         os.posix_spawnp(command[0], command, env)
     for _ in range(nodes):
         if code := os.waitstatus_to_exitcode(os.wait()[1]):
-            sys.exit(code if code > 0 else 128 - code)
+            sys.exit(shell_code(code))

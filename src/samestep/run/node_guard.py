@@ -6,6 +6,7 @@ import tempfile
 from typing import Any
 
 from samestep import probe
+from samestep.common.processes import shell_code
 from samestep.run import guard
 
 PLAN = "protection.json"
@@ -18,8 +19,7 @@ def main(folder: str, *command: str) -> None:
         if refusal := ending.get("refusal"):
             with open(probe.output_path(folder, probe.REFUSAL), "w") as file:
                 json.dump(refusal, file)
-        code: int = ending.get("exit_code", 1)
-        return code if code >= 0 else 128 - code
+        return shell_code(ending.get("exit_code", 1))
 
     with open(os.path.join(folder, PLAN)) as file:
         plan = json.load(file)

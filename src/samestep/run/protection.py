@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep.common.errors import UserError
+from samestep.common.text import say, spelt
 from samestep.protection.plan import SHARED_MEMORY, UNPROTECTED_VARIABLE, Method, Plan, remedy
 from samestep.protection.scratch import FULL_DISK_REMEDY
 from samestep.run import caches, dependencies
@@ -98,13 +99,8 @@ def turn_to_redirection(root: Path, gap: str) -> bool:
         if "refusal" in _tried(root, methods=["redirect"]):
             return False
         _overlay_fell_short.set()
-        cause = _printable(gap.rpartition(". ")[0].removeprefix("it "))
-        os.write(2, f"protection: redirection from here on, because a run {cause}.\n".encode())
+        say(f"protection: redirection from here on, because a run {spelt(gap)}.")
     return True
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def _tried(root: Path, methods: list[Method] | None = None) -> dict[str, Any]:

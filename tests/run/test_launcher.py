@@ -1,5 +1,8 @@
+import contextlib
 import getpass
 import json
+import os
+import queue
 import signal
 import socket
 import subprocess
@@ -10,7 +13,7 @@ import pytest
 from jobs import REPOSITORY, processes_in, run, wait_until
 
 from samestep.common.errors import UserError
-from samestep.run import ending
+from samestep.run import ending, gpus
 from samestep.run.dependencies import Changes
 from samestep.run.fingerprint import git_state
 from samestep.run.job import Job
@@ -96,19 +99,76 @@ def test_names_and_secrets_stay_out_of_the_result(tmp_path, monkeypatch):
     assert launched["command"] == "DB_PASSWORD='<hidden>' python train.py --api-key '<hidden>'"
 
 
-@pytest.mark.parametrize(("held_alone", "timed"), [(True, False), (False, True)])
-def test_a_timed_job_never_overlaps_another(tmp_path, held_alone, timed):
-
-    waiting = threading.Event()
+@pytest.mark.parametrize(
+    ("held_alone", "timed", "holder"),
+    [(True, False, "a timed"), (True, True, "a timed"), (False, True, "an untimed")],
+)
+def test_a_timed_job_never_overlaps_another(tmp_path, held_alone, timed, holder):
+    said = queue.Queue()
     job = Job(["touch", "ran"], 2, timed=timed, writable=["."])
-    thread = threading.Thread(target=launch, args=(job, tmp_path, tmp_path / "log", waiting.set))
+    thread = threading.Thread(target=launch, args=(job, tmp_path, tmp_path / "log", said.put))
     with machine_lock(exclusive=held_alone):
         thread.start()
-        assert waiting.wait(60)
+        line = said.get(timeout=60)
         thread.join(0.5)
         assert not (tmp_path / "ran").exists()
     thread.join()
     assert (tmp_path / "ran").exists()
+    assert line.startswith(f"waiting for {holder} job on this machine, process {os.getpid()} of ")
+
+
+HOLD = """
+import os
+from samestep.run.locks import machine_lock, part_lock
+with machine_lock(exclusive=False), part_lock("GPU-1"):
+    if os.environ.get("LEAVE") and os.fork():
+        os._exit(0)
+    print(flush=True)
+    os.read(0, 1)
+"""
+
+
+@contextlib.contextmanager
+def held_by(folder, *arguments, **env):
+    """The holder, and what a job says that waits for it. The holder ends when that has been said."""
+    (folder / "samestep").write_text(HOLD)
+    command = [sys.executable, str(folder / "samestep"), *arguments]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, env=os.environ | env, **pipes) as holder:
+        holder.stdout.readline()
+        said = []
+        yield holder, said, lambda line: (said.append(line), holder.stdin.close())
+
+
+def test_a_wait_names_the_holder_without_its_secrets(tmp_path):
+    inner = """sh -c 'python a.py --api-key "open sesame" --to hunter22'"""
+    arguments = ["compare", inner, "DB_PASSWORD=swordfish b \x1b"]
+    with (
+        held_by(tmp_path, *arguments, HF_TOKEN="hunter22") as (holder, said, on_wait),
+        machine_lock(True, on_wait),
+    ):
+        assert said == [
+            f"waiting for an untimed job on this machine, process {holder.pid} of {getpass.getuser()}: "
+            """samestep compare sh -c 'python a.py --api-key "<hidden>" --to <hidden>' """
+            r"DB_PASSWORD=<hidden> b \x1b"
+        ]
+
+
+def test_a_wait_for_a_holder_that_cannot_be_seen(tmp_path):
+    with held_by(tmp_path, LEAVE="1") as (holder, said, on_wait):
+        holder.wait()
+        with machine_lock(True, on_wait):
+            unseen = "a process that cannot be seen from here, as in another container"
+            assert said == [f"waiting for an untimed job on this machine, {unseen}"]
+
+
+def test_a_wait_for_a_gpu_names_its_holder(tmp_path, monkeypatch):
+    card = gpus.Card("0", "GPU-1")
+    monkeypatch.setattr(gpus, "visible", lambda job: [card])
+    job = Job([], 0, device="cuda")
+    with held_by(tmp_path, "step") as (holder, said, on_wait), gpus.claimed(job, on_wait) as cards:
+        who = f"process {holder.pid} of {getpass.getuser()}: samestep step"
+        assert (cards, said) == ([card], [f"waiting for the GPU of an untimed job, {who}"])
 
 
 def test_untimed_jobs_share_the_machine(tmp_path):

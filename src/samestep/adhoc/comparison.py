@@ -166,5 +166,5 @@ def _measure(jobs: list[Job], root: Path, logs: list[Path], demands: Speed) -> M
             demands,
             on_pair=progress.on_pair,
             on_turn=progress.on_turn,
-            on_wait=lambda: say("waiting for another job on this machine"),
+            on_wait=say,
         )

@@ -56,6 +56,6 @@ class Runner:
     def _launch_anew(self, name: str, job: Job) -> Run:
         say(f"running the {name} {', '.join(how_it_runs(job))}".rstrip())
         log = self.logs / f"{next(self._numbers)}.log"
-        run = launch(job, self.root, log, on_wait=lambda: say("waiting for a timed job on this machine"))
+        run = launch(job, self.root, log, on_wait=say)
         self._has_fixed_port |= bool(run.get("ports"))
         return run

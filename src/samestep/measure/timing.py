@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from samestep.common.text import say
 from samestep.config.cases import Speed
 from samestep.records.measurement import SIDES, Failure, Measurement
 from samestep.run.job import Job
@@ -34,7 +35,7 @@ def measure(
     earlier: Measurement | None = None,
     on_pair: Callable[[Measurement], None] = lambda _: None,
     on_turn: Callable[[], None] = lambda: None,
-    on_wait: Callable[[], None] = lambda: None,
+    on_wait: Callable[[str], None] = say,
     from_logs: Callable[[], Pair] | None = None,
 ) -> Measurement:
     """`jobs` and `logs` are the reference's and the candidate's. It goes on from an `earlier` measurement.

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from samestep.common import paths, processes
 from samestep.records.status import diagnose
-from samestep.report.text import say
 from samestep.run.execution import FOLDER_PREFIX
 from samestep.run.job import Job
 from samestep.run.launcher import launch
@@ -32,10 +31,6 @@ def cleaning_up(*logs: Path) -> Iterator[None]:
         processes.kill_descendants()
 
 
-def say_waiting() -> None:
-    say("       waiting for another job on this machine")
-
-
 def log_of(run_id: str) -> Path:
     return Path(paths.RUN_LOG.format(run=run_id)).absolute()
 
@@ -48,7 +43,7 @@ def make(job: Job, log: Path) -> Run:
     for number in range(1, job.repeats + 1):
         own_log = log.with_stem(f"{log.stem}+{number}") if made else log
         with cleaning_up(own_log):
-            made.append(launch(job, Path.cwd(), own_log, on_wait=say_waiting))
+            made.append(launch(job, Path.cwd(), own_log))
         if diagnose(made[-1], job.steps)[0] != "ok":
             own_log.replace(log)
             return made[-1]

@@ -66,7 +66,7 @@ def given(job: Job, cards: list[Card]) -> Job:
 
 
 @contextlib.contextmanager
-def claimed(job: Job, on_wait: Callable[[], None]) -> Iterator[list[Card]]:
+def claimed(job: Job, on_wait: Callable[[str], None]) -> Iterator[list[Card]]:
     """Waits for free GPUs for the job, and keeps samestep's other jobs off them until exit."""
     if job.device != "cuda" or (job.on_cluster and job.nodes > 1):
         yield []
@@ -76,15 +76,18 @@ def claimed(job: Job, on_wait: Callable[[], None]) -> Iterator[list[Card]]:
         raise UserError(f"The job needs {count} GPUs, and {len(visible(job))} are visible where it runs.")
     for attempt in itertools.count():
         with contextlib.ExitStack() as held:
-            cards: list[Card] = []
-            for card in ranked([job])[0]:
-                if len(cards) < count and (lock := locks.try_part(card.uuid)) is not None:
-                    held.callback(os.close, lock)
+            cards, taken = list[Card](), list[int]()
+            for card in (each for each in ranked([job])[0] if len(cards) < count):
+                descriptor, is_ours = held.enter_context(locks.part_lock(card.uuid))
+                if is_ours:
                     cards.append(card)
+                else:
+                    taken.append(descriptor)
             if len(cards) == count or not visible(job):
                 yield cards
                 return
+            if attempt == 0:
+                # A timed job would hold the whole machine.
+                on_wait(f"waiting for the GPU of an untimed job, {locks.holders_of(*taken)}")
         # It waits with no GPU locked, so that two jobs cannot each wait for the other's.
-        if attempt == 0:
-            on_wait()
         time.sleep(0.2)

@@ -73,10 +73,8 @@ def fork_job(request: Request, report: Callable[[dict[str, Any]], int]) -> None:
                 return _become_job(request, protection, guard)
             ending = _wait_for_job(pid, protection, woken, wake, request["protection"]["probe"])
         except RefusalError as refusal:
-            ending = {
-                "refusal": str(refusal),
-                "gap": refusal.act if isinstance(refusal, OverlayGapError) else None,
-            }
+            gap = refusal.act if isinstance(refusal, OverlayGapError) else None
+            ending = {"refusal": str(refusal), "gap": gap}
         finally:
             if os.getpid() == guard:
                 for number in _ENDING_SIGNALS:

@@ -12,6 +12,7 @@ from typing import Any
 
 from samestep import probe
 from samestep.common.files import write_atomically
+from samestep.common.text import say
 from samestep.probe import written
 from samestep.run import dependencies, ending, gpus
 from samestep.run.environment import interpreter
@@ -28,8 +29,8 @@ _POLL_SECONDS = 0.1
 _SERVED = b'{"serving":'
 
 
-def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda: None) -> Run:
-    """The job's output goes to `log`. `on_wait` is called if another job has the machine."""
+def launch(job: Job, root: Path, log: Path, on_wait: Callable[[str], None] = say) -> Run:
+    """The job's output goes to `log`. If another job has the machine, `on_wait` gets a sentence on it."""
     run = _launch(job, root, log, on_wait, strict=True)
     if job.deterministic and ending.lacks_deterministic_kernel(log):
         # Such an operation often repeats itself all the same. If it does not, a second run shows that.
@@ -37,14 +38,14 @@ def launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None] = lambda
     return run
 
 
-def _launch(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict: bool) -> Run:
+def _launch(job: Job, root: Path, log: Path, on_wait: Callable[[str], None], strict: bool) -> Run:
     try:
         return _launch_once(job, root, log, on_wait, strict)
     except StartAgainError:
         return _launch_once(job, root, log, on_wait, strict)
 
 
-def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[], None], strict: bool) -> Run:
+def _launch_once(job: Job, root: Path, log: Path, on_wait: Callable[[str], None], strict: bool) -> Run:
     with (
         machine_lock(job.timed, on_wait) as lock,
         gpus.claimed(job, on_wait) as cards,

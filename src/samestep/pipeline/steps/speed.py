@@ -63,9 +63,7 @@ def _measure(case: Case, side: Side, records: dict[str, Record]) -> Measurement:
 
     reader = from_logs if all(printed) else None
     with runs.cleaning_up(*logs):
-        measurement = timing.measure(
-            jobs, Path.cwd(), logs, demands, earlier, on_pair=keep, on_wait=runs.say_waiting, from_logs=reader
-        )
+        measurement = timing.measure(jobs, Path.cwd(), logs, demands, earlier, on_pair=keep, from_logs=reader)
         say(f"       {progress.standing(measurement, demands)} in {sum(measurement.pair_seconds):.0f} s")
     logs = [runs.log_of(f"{run_id}+profile-{name}") for name in SIDES]
     traces = [Path(paths.PROFILE.format(run=f"{run_id}+{name}")) for name in SIDES]

@@ -20,8 +20,8 @@ import methods
 from neighbour import neighbour
 
 from samestep.common.files import write_atomically
+from samestep.judge.speed import compare_speed
 from samestep.records.measurement import Measurement
-from samestep.verify.speed.verdict import compare_speed
 
 
 @dataclass(frozen=True)

@@ -114,10 +114,14 @@ def test_a_recorded_run_against_a_log(tmp_path, capsys):
     record(EXACT).write(tmp_path / "record.json")
     log = written(tmp_path, sample("nanogpt", LOSSES[:6]))
     assert main(["diff", str(tmp_path / "record.json"), str(log)]) == 3
-    assert capsys.readouterr().out.splitlines()[::2] == [
+    assert capsys.readouterr().out.splitlines() == [
         f"INCONCLUSIVE  {log} agrees with the reference in 6 losses, but steps are missing",
+        "      Judged by the printed digits. "
+        "A tolerance, or repeated reference runs, would allow for rounding.",
         "      It lacks 2 of the losses, from step 7 to step 8.",
+        "      To judge only the steps that both have, give --steps 1:6, or `steps` in a suite.",
     ]
+    assert main(["diff", str(tmp_path / "record.json"), str(log), "--steps", "1:6"]) == 0
 
 
 @pytest.mark.parametrize(
@@ -164,7 +168,7 @@ def test_every_loss_that_both_logs_have_is_compared(diff, name):
 
 
 def test_losses_are_paired_by_name(diff, tmp_path, capsys):
-    assert diff(table(NAMES), table(NAMES[::-1]))[0] == diff(table(NAMES), table(NAMES[::2]))[0] == 0
+    assert diff(table(NAMES), table(NAMES[::-1]))[0] == 0
     holed = table(NAMES, lambda name, row, value: "" if (name, row) == ("box_loss", 0) else value)
     assert diff(table(NAMES), holed)[1]["numerics"]["reason"] == "steps_missing"
     paths = [written(tmp_path, table(names), names[1]) for names in (NAMES, ["epoch", "a_loss", "b_loss"])]
@@ -190,3 +194,102 @@ def test_a_validation_loss_that_shares_no_step_is_no_pass(tmp_path, capsys):
         (tmp_path / name).write_text("\n".join(["step,loss,val_loss", *rows]))
     assert main(["diff", str(tmp_path / "old.csv"), str(tmp_path / "new.csv")]) == EXIT_INCONCLUSIVE
     assert "shares no step" in capsys.readouterr().out
+
+
+def run_of(**columns):
+    """A CSV of 30 steps. Each further column is a function of the step, and None leaves a cell empty."""
+    columns = {"step": lambda step: step, "loss": lambda step: f"{2 / step:.6f}"} | columns
+    rows = [[column(step) or "" for column in columns.values()] for step in range(1, 31)]
+    return "".join(",".join(map(str, row)) + "\n" for row in [columns, *rows])
+
+
+def every(interval, until=30):
+    return lambda step: f"{3 / step:.6f}" if step % interval == 0 and step <= until else None
+
+
+def times(factor):
+    return lambda step: f"{factor * 5 / step:.6f}"
+
+
+VALIDATED = run_of(val_loss=every(5))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason", "summary"),
+    [
+        (VALIDATED, run_of(), "loss_unjudged", "lacks val_loss, which the reference has"),
+        (run_of(), VALIDATED, "loss_unjudged", "has val_loss, which the reference lacks"),
+        (run_of(aux_loss=times(1)), run_of(), "loss_unjudged", "lacks aux_loss, which the reference has"),
+        (
+            run_of(ce=times(1)),
+            run_of(ce=times(2)),
+            "loss_unjudged",
+            "differs from the reference in ce, which may or may not be a loss",
+        ),
+        (
+            VALIDATED,
+            run_of(val_loss=every(5, until=5)),
+            "steps_missing",
+            "agrees with the reference in 1 loss, but steps are missing, in val_loss",
+        ),
+        (
+            run_of(val_loss=every(3)),
+            run_of(val_loss=every(6)),
+            "steps_missing",
+            "agrees with the reference in 5 losses, but steps are missing, in val_loss",
+        ),
+        (
+            run_of(aux_loss=lambda step: 1),
+            run_of(aux_loss=lambda step: 1.4),
+            "too_noisy",
+            "cannot be told from the reference: a tenth of the loss would not show, in aux_loss",
+        ),
+    ],
+    ids=range(7),
+)
+def test_a_loss_that_was_not_judged_is_no_pass_until_one_is_chosen(diff, old, new, reason, summary):
+    code, printed = diff(old, new)
+    check = printed["numerics"]
+    assert (code, check["outcome"], check["reason"], check["summary"]) == (3, "inconclusive", reason, summary)
+    assert check["details"][-2:] == [
+        "The logs agree in loss.",
+        "To judge only loss, give --loss loss, or `log_loss` in a suite.",
+    ]
+    code, printed = diff(old, new, "--loss", "loss")
+    assert (code, printed["numerics"]["details"]) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flags", "details"),
+    [
+        (run_of(val_loss=every(30)), run_of(val_loss=every(30)), [], ["The logs agree in loss, val_loss."]),
+        (VALIDATED, run_of(), ["--steps", ":4"], []),
+        (run_of(), run_of(lr=times(1)), [], []),
+        (run_of(), "".join(run_of().splitlines(keepends=True)[::2]), [], []),
+        (run_of(grad_norm=times(1)), run_of(grad_norm=times(1.01)), ["--tolerance", "1e-3"], []),
+    ],
+    ids=range(5),
+)
+def test_a_pass_has_no_caveat(diff, old, new, flags, details):
+    code, printed = diff(old, new, *flags)
+    assert (code, printed["numerics"]["details"]) == (0, details)
+
+
+def test_a_missing_loss_does_not_hide_a_divergence(diff):
+    code, printed = diff(VALIDATED, run_of(loss=times(1)))
+    check = printed["numerics"]
+    assert (code, check["details"][-1]) == (1, "It also lacks val_loss, which the reference has.")
+
+
+def test_a_gradient_norm_counts_where_the_digits_must_agree(diff):
+    assert diff(run_of(grad_norm=times(1)), run_of(grad_norm=times(2)))[0] == 3
+
+
+@pytest.mark.parametrize(("steps", "code"), [(":9", 0), ("11:", 0), ("5:12", 1)])
+def test_a_validation_without_steps_belongs_to_the_window_that_it_was_printed_in(diff, steps, code):
+    def printed(loss):
+        rows = [{"step": step, "loss": round(2 / step, 6)} for step in range(1, 21)]
+        rows.insert(10, {"epoch": 1, "val_loss": loss})
+        return "".join(json.dumps(row) + "\n" for row in rows)
+
+    assert diff(printed(1.25), printed(9.25), "--steps", steps)[0] == code

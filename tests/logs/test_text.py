@@ -134,15 +134,15 @@ def test_a_second_loss_is_compared(log_of, tmp_path, line, wrong):
     ("name", "is_named"),
     [("ce", True), ("D", True), ("time_loss", True), ("lr", True), ("dt", False), ("max_mem", False)],
 )
-def test_a_pass_names_other_numbers_that_differ(tmp_path, capsys, name, is_named):
+def test_another_number_that_differs_is_no_pass(tmp_path, capsys, name, is_named):
     old, new = (
         str(written(tmp_path, text_of(f"step {{g}} loss {{x}} {name} {value}"), file))
         for file, value in (("old.log", "{v}"), ("new.log", "{x}"))
     )
     assert main(["diff", old, old]) == 0
-    assert "These differ" not in capsys.readouterr().out
-    assert main(["diff", old, new]) == 0
-    assert (f"not named as losses: {name}." in capsys.readouterr().out) == is_named
+    assert main(["diff", old, new]) == (3 if is_named else 0)
+    assert (f"differs from the reference in {name}," in capsys.readouterr().out) == is_named
+    assert main(["diff", old, new, "--loss", "loss"]) == 0
     if is_named:
         assert main(["diff", old, new, "--loss", name]) == 1
 
@@ -172,12 +172,6 @@ def test_a_log_that_begins_in_a_later_epoch_keeps_its_steps_and_is_paired_by_the
     [found] = json.loads(capsys.readouterr().out)["candidates"]
     assert (found["compared"], found["missing"]) == (6, 3)
     assert found["numerics"]["verdict"] != "diverged"
-
-
-def test_a_loss_that_one_log_lacks_is_named(tmp_path, capsys):
-    old = written(tmp_path, text_of("step {g} loss {x} val_loss {v}"), "old.log")
-    main(["diff", str(old), str(written(tmp_path, text_of("step {g} loss {x}"), "new.log"))])
-    assert "old.log has it: val_loss." in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.mark.parametrize("line", ["Loss in round {g} -> {x}", "step {g}, loss of client 3: {x}"])

@@ -142,7 +142,7 @@ def held_by(folder, *arguments, **env):
 
 def test_a_wait_names_the_holder_without_its_secrets(tmp_path):
     inner = """sh -c 'python a.py --api-key "open sesame" --to hunter22'"""
-    arguments = ["compare", inner, "DB_PASSWORD=swordfish b \x1b"]
+    arguments = ["compare", inner, "env DB_PASSWORD=swordfish", "\x1b"]
     with (
         held_by(tmp_path, *arguments, HF_TOKEN="hunter22") as (holder, said, on_wait),
         machine_lock(True, on_wait),
@@ -150,7 +150,7 @@ def test_a_wait_names_the_holder_without_its_secrets(tmp_path):
         assert said == [
             f"waiting for an untimed job on this machine, process {holder.pid} of {getpass.getuser()}: "
             """samestep compare sh -c 'python a.py --api-key "<hidden>" --to <hidden>' """
-            r"DB_PASSWORD=<hidden> b \x1b"
+            r"env DB_PASSWORD=<hidden> \x1b"
         ]
 
 

@@ -10,16 +10,15 @@ from samestep.common.stored import Stored
 from samestep.judge.pair import judge_pair
 from samestep.logs.model import Log
 from samestep.logs.throughput import Window, throughput
-from samestep.records.extract_log import record_of, repeats, with_losses
-from samestep.records.log_losses import Loss, alike, label, losses_of, other_numbers, paired, with_loss
+from samestep.records.extract_log import record_of, with_further, with_losses
+from samestep.records.log_losses import Loss, other_numbers, paired
 from samestep.records.models import Record
-from samestep.verify import curves
-from samestep.verify.alignment import Curve, align, masked
+from samestep.verify.alignment import align
+from samestep.verify.curves import Columns, Compared
 from samestep.verify.models import Check
 from samestep.verify.outcome import Outcome, worst
 
 Rule = Literal["tolerance", "band", "printed_precision"]
-_OUTCOMES = {"identical": "pass", "equivalent": "pass", "inconclusive": "inconclusive", "diverged": "fail"}
 
 
 class File(Stored):
@@ -64,33 +63,25 @@ def difference(
     tolerance: float | None,
     shift: int | None,
     only_chosen: bool = False,
-) -> tuple[Difference, list[tuple[str, curves.Compared]]]:
-    """With `only_chosen`, each log's one chosen loss is compared. Otherwise all that both logs have are."""
+) -> tuple[Difference, list[tuple[str, Compared]]]:
+    """With `only_chosen`, each log's one chosen loss is compared. Otherwise all their losses are."""
+    rule: Rule = "tolerance" if tolerance else "band" if references[1:] else "printed_precision"
     reference, judged, drawn = _described(references, window), [], []
     for log in candidates:
-        olds, news, further = (references, [log], []) if only_chosen else _matched(references, log)
-        by = _shift(olds[0], news[0]) if shift is None and window != Window() else shift
+        numbers = None if only_chosen else _numbers(references[0], log, rule)
+        by = shift
+        if shift is None and window != Window():  # A window hides the first steps, which show the shift.
+            whole = (_record(logs, Window(), numbers and []) for logs in (references, [log]))
+            by = align(*Columns.of(*whole).main).shift
         moved = window.moved(-(by or 0))
-        file, old, new = _described([log], moved), _record(olds, window), _record(news, moved)
-        compared = curves.Compared(_curve(olds, window), _curve(news, moved), tolerance, by)
+        file, old, new = (
+            _described([log], moved),
+            _record(references, window, numbers),
+            _record([log], moved, numbers),
+        )
+        compared = Compared(*Columns.of(old, new).main, tolerance, by)
         aligned = compared.aligned
         check = judge_pair(old, new, tolerance=tolerance, shift=aligned.shift)
-        pairs = {
-            label(ours): (_curve(alike(references, ours), window), _curve([with_loss(log, theirs)], moved))
-            for ours, theirs in further
-            # A window of steps does not say which epochs it covers.
-            if window == Window() or getattr(log, theirs[0]).has("step") == log.training.has("step")
-        }
-        if pairs and check.reason not in ("run_failed", "reference_failed"):
-            if not check.agrees:
-                check = check.model_copy(update={"summary": f"{check.summary}, in {olds[0].loss_name}"})
-            found = curves.with_further_losses(check, pairs, "the reference", tolerance, aligned.shift)
-            check = Check(**dict(found) | {"outcome": _OUTCOMES[found.verdict]})
-        if not only_chosen:
-            notes = _unpaired(references[0], log)
-            if check.agrees:
-                notes += _other_differences(references, log, window, moved, tolerance, aligned.shift)
-            check = check.model_copy(update={"details": check.details + notes})
         relative = reference.step_time / file.step_time if reference.step_time and file.step_time else None
         candidate = Candidate(
             **file.model_dump(),
@@ -104,67 +95,28 @@ def difference(
         drawn.append((log.name, compared))
         judged.append(candidate)
     outcome = worst(each.numerics.outcome for each in judged)
-    rule: Rule = "tolerance" if tolerance else "band" if references[1:] else "printed_precision"
     gravest = next(each.numerics for each in judged if each.numerics.outcome == outcome)
     result = Difference(outcome=outcome, rule=rule, numerics=gravest, reference=reference, candidates=judged)
     return result, drawn
 
 
-def _shift(*logs: Log) -> int:
-    """The offset of the step numbers. It needs the whole logs, because a window hides their first steps."""
-    old, new = (_curve([log], Window()) for log in logs)
-    return align(old, new).shift
-
-
-def _matched(references: Sequence[Log], log: Log) -> tuple[Sequence[Log], list[Log], list[tuple[Loss, Loss]]]:
-    """The logs with a main loss that corresponds, and the further losses that both have."""
-    pairs = paired(references[0], log)
-    if pairs and pairs[0][0][0] == "training":
-        ours, theirs = pairs.pop(0)
-        return alike(references, ours), [with_loss(log, theirs)], pairs
-    if references[0].loss_name and log.loss_name:
-        own = (f"{each.name} has {', '.join(each.losses['training'])}" for each in (references[0], log))
+def _numbers(old: Log, new: Log, rule: Rule) -> list[Loss]:
+    """The columns to compare beside the losses. Refuses logs whose training losses do not correspond."""
+    if old.loss_name and new.loss_name and not any(part == "training" for (part, _), _ in paired(old, new)):
+        own = (f"{each.name} has {', '.join(each.losses['training'])}" for each in (old, new))
         raise UserError(f"The logs have no loss of one name: {', and '.join(own)}. Give --loss for each.")
-    return references, [log], pairs
+    return [
+        (part, name)
+        for part, name in other_numbers(old, with_statistics=rule == "printed_precision")
+        if not np.array_equal(old.training[name].compressed(), new.training[name].compressed())
+    ]
 
 
-def _unpaired(reference: Log, log: Log) -> list[str]:
-    """Names the losses that only one of the two has."""
-    pairs, notes = paired(reference, log), []
-    for side, each in enumerate((reference, log)):
-        shared = [pair[side] for pair in pairs]
-        own = [loss for loss in losses_of(each) if loss not in shared]
-        if alone := [label(loss) for loss in own if not loss[1].endswith(("__MIN", "__MAX"))]:
-            notes.append(f"Not compared, as only {each.name} has it: {', '.join(alone)}.")
-    return notes
-
-
-def _other_differences(
-    references: Sequence[Log], log: Log, window: Window, moved: Window, tolerance: float | None, shift: int
-) -> list[str]:
-    """Names the other numbers that would fail if they were the loss. `moved` is the window of `log`."""
-    differing = []
-    for column in other_numbers(references[0], log):
-        _, name = column
-        if np.array_equal(references[0].training[name].compressed(), log.training[name].compressed()):
-            continue
-        old = _curve([with_loss(each, column) for each in references], window)
-        new = _curve([with_loss(log, column)], moved)
-        if curves.Compared(old, new, tolerance, shift).judge("the reference").verdict == "diverged":
-            differing.append(name)
-    if not differing:
-        return []
-    return [f"These differ, but are not named as losses: {', '.join(differing)}. --loss judges one of them."]
-
-
-def _record(logs: Sequence[Log], window: Window) -> Record:
-    return record_of(logs, [window.of(log.training) for log in logs], warmup=1)
-
-
-def _curve(logs: Sequence[Log], window: Window) -> Curve:
-    tables = [with_losses(window.of(log.training)) for log in logs]
-    places = np.column_stack([tables[0][name].filled(np.nan) for name in ("epoch", "step")])
-    return Curve(places, tables[0]["loss"].data, logs[0].precision, masked(repeats(tables)))
+def _record(logs: Sequence[Log], window: Window, numbers: list[Loss] | None) -> Record:
+    """Without `numbers`, it holds only the main loss."""
+    tables = [window.of(log.training) for log in logs]
+    record = record_of(logs, tables, warmup=1)
+    return record if numbers is None else with_further(record, logs, tables, numbers, window)
 
 
 def _described(logs: Sequence[Log], window: Window) -> File:

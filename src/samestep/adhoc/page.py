@@ -10,12 +10,16 @@ from samestep.adhoc.comparison import Comparison, case_of
 from samestep.judge.code import code_changes
 from samestep.judge.pair import CANDIDATE
 from samestep.judge.report import Report, make_report
+from samestep.judge.standalone import of_checks
 from samestep.records.models import Record
 from samestep.report.page import to_page
 from samestep.report.sections import sections
 from samestep.run.job import Job
 from samestep.run.privacy import Scrubber
 from samestep.verify.models import CaseVerdict, SideVerdict
+
+# The page shows the end of a failed run's log by itself.
+_QUOTE_A_LOG = ("reference_failed", "run_failed")
 
 
 def page_of(report: Report) -> bytes:
@@ -25,12 +29,11 @@ def page_of(report: Report) -> bytes:
 def of_comparison(result: Comparison, jobs: list[Job], root: Path, flags: list[str]) -> Report:
     """`flags` are those that `samestep compare` needs to repeat it."""
     old, new = (_record(*each, root) for each in zip((result.reference, result.candidate), jobs, strict=True))
-    reference = _side("reference", old, outcome="pass" if old.status == "ok" else "inconclusive")
+    reference = _side("reference", old, outcome=of_checks(any_missing=old.status != "ok"))
     numerics = result.numerics
-    if numerics and (old.status, new.status) != ("ok", "ok"):
-        # The page shows the end of a failed run's log by itself.
-        details = [line for line in numerics.details if not line.startswith("| ")]
-        numerics = numerics.model_copy(update={"details": details})
+    has_failed = (old.status, new.status) != ("ok", "ok")
+    if has_failed and numerics and numerics.verdict == "inconclusive" and numerics.reason in _QUOTE_A_LOG:
+        numerics = numerics.model_copy(update={"details": []})
     candidate = _side(
         CANDIDATE, new, outcome=result.outcome(), against_reference=numerics, speed=result.speed
     )
@@ -56,7 +59,7 @@ def _report(
         config_file="",
         command=shlex.join(["samestep", name, *words]),
         selection=None,
-        strict=False,
+        strict=True,
         code_changes=code_changes(root, [(case, verdict)]) if sides[1:] else [],
     )
 

@@ -122,5 +122,4 @@ def judge_stored(old: Baseline, new: Baseline, other: str) -> Check:
     """Baselines hold their traces, so nothing needs to run. `other` is what to call the old one."""
     widened = (old.widened, new.widened) if old.widened and new.widened else None
     traces = TracePair(expected=old.trace or NO_TRACE, actual=new.trace or NO_TRACE, widened=widened)
-    check = judge_pair(old.record, new.record, traces=traces)
-    return check.model_copy(update={"summary": check.summary.replace("the reference", other)})
+    return judge_pair(old.record, new.record, traces=traces, other=other)

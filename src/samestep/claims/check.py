@@ -10,12 +10,13 @@ from typing import get_args
 from samestep.claims import formula
 from samestep.claims.fetch import Unavailable, fetched
 from samestep.claims.models import Claims, Figure, load
-from samestep.claims.verdicts import CheckedClaims, CheckedFigure, Reproduction, Verdict, verdict_of
+from samestep.claims.verdicts import CheckedClaims, CheckedFigure, Reproduction, verdict_of
 from samestep.common.errors import UserError
+from samestep.judge.standalone import ClaimVerdict, of_claim
 from samestep.logs.model import Log
 from samestep.logs.read import chosen_format, read
 from samestep.logs.terms import LogOptions
-from samestep.verify.outcome import Outcome, worst
+from samestep.verify.outcome import worst
 
 Say = Callable[[str], None]
 
@@ -30,7 +31,7 @@ def check_all(root: Path, patterns: list[str], corpus: str | None, say: Say) -> 
     checkers = [_Checker(root, name, load(root / name, name), copy) for name in names]
     checked = [checker.check(say) for checker in checkers]
     figures = [figure for claims in checked for figure in claims.figures]
-    counts = {verdict: sum(each.verdict == verdict for each in figures) for verdict in get_args(Verdict)}
+    counts = {verdict: sum(each.verdict == verdict for each in figures) for verdict in get_args(ClaimVerdict)}
     return Reproduction(outcome=worst(figure.outcome for figure in figures), counts=counts, claims=checked)
 
 
@@ -81,15 +82,13 @@ class _Checker:
             verdict, note, computed = "unavailable", str(error), None
         except (formula.NoValue, OverflowError) as error:
             verdict, note, computed = "different", str(error), None
-        outcome: Outcome = "inconclusive" if verdict == "unavailable" else "pass"
         if verdict == "different":
-            outcome = "pass" if figure.known_different and not note else "fail"
             note = note or figure.known_different or ""
         keys = figure.model_dump(exclude_defaults=True, exclude={"published", "known_different"})
         return CheckedFigure(
             name=name,
             verdict=verdict,
-            outcome=outcome,
+            outcome=of_claim(verdict, computed, bool(figure.known_different)),
             published=figure.published,
             computed=computed,
             runs=runs,

@@ -5,10 +5,10 @@ from decimal import Decimal
 from typing import Literal
 
 from samestep.common.stored import Number, Stored
+from samestep.judge.standalone import ClaimVerdict
 from samestep.verify.outcome import Outcome, worst
 
-Verdict = Literal["reproduced", "truncated", "different", "unavailable"]
-WORDS: dict[Verdict, str] = {
+WORDS: dict[ClaimVerdict, str] = {
     "reproduced": "reproduced",
     "truncated": "reproduced only by truncation",
     "different": "different",
@@ -18,7 +18,7 @@ WORDS: dict[Verdict, str] = {
 
 class CheckedFigure(Stored):
     name: str
-    verdict: Verdict
+    verdict: ClaimVerdict
     outcome: Outcome
     """A difference fails, unless the claim says that it is known."""
     published: str
@@ -56,7 +56,7 @@ class CheckedClaims(Stored):
 class Reproduction(Stored):
     format_version: Literal[1] = 1
     outcome: Outcome
-    counts: dict[Verdict, int]
+    counts: dict[ClaimVerdict, int]
     claims: list[CheckedClaims]
 
     @property
@@ -65,7 +65,7 @@ class Reproduction(Stored):
         return f"of {sum(self.counts.values())} figures, {', '.join(parts)}."
 
 
-def verdict_of(published: str, computed: float) -> Verdict:
+def verdict_of(published: str, computed: float) -> ClaimVerdict:
     if not math.isfinite(computed):
         return "different"
     # In units of the last printed digit, away from zero. A tie may have been rounded either way.

@@ -11,6 +11,7 @@ from samestep.common import paths
 from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
 from samestep.common.files import to_json
 from samestep.config.load import every_case, runs_with_baselines
+from samestep.judge.standalone import of_checks
 from samestep.report import baseline_text, tables, terminal
 from samestep.report.text import paragraphs, plural
 from samestep.run.locks import lock_project
@@ -55,7 +56,7 @@ def run_history(args: argparse.Namespace) -> int:
 
 def run_verify(args: argparse.Namespace) -> int:
     count, damage = maintenance.verify(_project(), args.history)
-    outcome = "fail" if damage else "pass" if count else "inconclusive"
+    outcome = of_checks(any_failed=bool(damage), any_missing=not count)
     end = f"{plural(len(damage), 'problem')} in" if damage else "no damage in"
     last = f"{end} {plural(count, 'baseline')}" if count else "there are no baselines"
     fields = {"outcome": outcome, "checked": count, "damage": damage}

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from samestep.common.errors import EXIT_CODES
+from samestep.judge.standalone import of_checks
 from samestep.logs.formats.apex import load
-from samestep.verify.outcome import Outcome
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ def main(args: argparse.Namespace) -> int:
     names = [f"True_{cell}", f"False_{cell}", *([f"baselines/True_{cell}"] if args.use_baseline else [])]
     runs = [Run(name, *load(Path(name).read_bytes(), name)) for name in names]
     print(*names, *_table(runs), sep="\n", flush=True)
-    outcome, reasons = _judge(runs)
+    failures, short = _differences(runs), _gaps(runs)
+    outcome = of_checks(any_failed=bool(failures), any_missing=bool(short))
+    reasons = failures + short or [f"All {len(runs[0])} losses are identical."]
     print(*(f"{outcome.upper()}  {reason}" for reason in reasons), sep="\n", file=sys.stderr)
     return EXIT_CODES[outcome]
 
@@ -43,8 +45,7 @@ def _table(runs: list[Run]) -> list[str]:
     return [f"{iteration:4} " + " ".join(f"{value:15.10f}" for value in values) for iteration, values in rows]
 
 
-def _judge(runs: list[Run]) -> tuple[Outcome, list[str]]:
-    """The outcome, and every reason for it."""
+def _differences(runs: list[Run]) -> list[str]:
     extension, failures = runs[0], []
     for run in runs:
         if bad := [i for i, loss in enumerate(run.losses[: len(run)]) if not math.isfinite(loss)]:
@@ -59,13 +60,13 @@ def _judge(runs: list[Run]) -> tuple[Outcome, list[str]]:
                 f"iteration {run.iterations[rows[0]]:.0f}: "
                 f"{extension.losses[rows[0]]!r}, not {run.losses[rows[0]]!r}."
             )
+    return failures
+
+
+def _gaps(runs: list[Run]) -> list[str]:
     longest = max(len(column) for run in runs for column in (run.iterations, run.losses, run.speeds))
-    short = []
-    for run in runs:
-        if not len(run):
-            short.append(f"{run.name} is empty.")
-        elif len(run) < longest:
-            short.append(f"{run.name} is cut short: it has {len(run)} of {longest} rows.")
-    if failures or short:
-        return "fail" if failures else "inconclusive", failures + short
-    return "pass", [f"All {longest} losses are identical."]
+    return [
+        f"{run.name} is cut short: it has {len(run)} of {longest} rows." if run else f"{run.name} is empty."
+        for run in runs
+        if len(run) < max(longest, 1)
+    ]

@@ -15,6 +15,7 @@ import numpy as np
 from samestep.common.errors import EXIT_CODES, UserError
 from samestep.common.files import to_json, write_atomically
 from samestep.common.text import say, spelt
+from samestep.judge.standalone import of_checks
 from samestep.logs.read import read
 from samestep.report.exports import dlperf_entry
 
@@ -47,7 +48,7 @@ def main(args: argparse.Namespace) -> int:
         print(*lines, f"{to_json(table)}Written to {file}", sep="\n")
     for gap in gaps + more_gaps:
         print(spelt(f"INCONCLUSIVE  {gap}"), file=sys.stderr)
-    return EXIT_CODES["inconclusive" if gaps or more_gaps else "pass"]
+    return EXIT_CODES[of_checks(any_missing=bool(gaps or more_gaps))]
 
 
 def _read_runs(folder: Path, warmup: int, train: int) -> tuple[list[Run], list[str]]:

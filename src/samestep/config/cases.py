@@ -123,6 +123,8 @@ class Case:
     """How long a run that is followed to its end may take. Zero leaves it at the first steps."""
     work: tuple[Counter, ...] = ()
     """The counters that must not grow."""
+    reference_is: str = "the reference"
+    """What a verdict on the numbers calls the first side."""
 
     @property
     def measures(self) -> bool:

@@ -7,13 +7,13 @@ from samestep.judge.comparisons import compare
 from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Obligation, obligations
 from samestep.judge.outcomes import outcome, waiver_for
+from samestep.judge.speed import despite_divergence
 from samestep.records.measurement import Measurement
 from samestep.verify.baselines import SideBaselines, Waiver
 from samestep.verify.models import CaseVerdict, Check, Finding, SideVerdict, UsedBaseline, unknown
 from samestep.verify.numerics import UNREPEATABLE
 from samestep.verify.outcome import worst
 from samestep.verify.speed.models import SpeedCheck, SpeedFinding
-from samestep.verify.speed.verdict import despite_divergence
 
 _NO_EVIDENCE = unknown("no_evidence", "cannot be judged: the evidence is missing")
 _NOT_TO_ACCEPT = (*UNREPEATABLE, "run_failed", "no_room", "no_evidence", "write_refused")
@@ -74,7 +74,7 @@ def _matches(side: Side, against_baseline: Check) -> bool:
 
 
 def _check(obligation: Obligation, found: Finding, waivers: list[Waiver], remedies: Remedies) -> Check:
-    check = Check(**dict(found), outcome=outcome(obligation, found, waivers))
+    check = Check(**dict(found), outcome=outcome(obligation, found, waivers), tolerance=obligation.tolerance)
     if waiver := waiver_for(obligation, found, waivers):
         summary = f"{found.summary}, and matches a baseline that was accepted: {waiver.reason}"
         return check.model_copy(update={"reason": "accepted", "summary": summary})

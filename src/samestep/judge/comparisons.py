@@ -7,6 +7,7 @@ from typing import Literal
 from samestep.config.cases import REFERENCE, Numerics
 from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Kind, Obligation
+from samestep.judge.speed import compare_speed
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
@@ -17,7 +18,6 @@ from samestep.verify.baselines import Baselines
 from samestep.verify.models import Finding, unknown
 from samestep.verify.numerics import compare_runs
 from samestep.verify.speed.models import SpeedFinding
-from samestep.verify.speed.verdict import compare_speed
 from samestep.verify.whole_run.inference import judge_inference
 from samestep.verify.whole_run.resume import judge_resume
 from samestep.verify.whole_run.verdict import settled, with_whole_run
@@ -58,7 +58,8 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     traces, demand, tolerance = evidence.traces.get(obligation.key), obligation.demand, obligation.tolerance
     if obligation.side.infers and (inferred := _inference(traces, expected, actual)):
         return inferred
-    found = compare_runs(expected, actual, "the reference", traces, demand, tolerance, evidence.shift)
+    other = obligation.case.reference_is
+    found = compare_runs(expected, actual, other, traces, demand, tolerance, evidence.shift)
     if obligation.side.infers and found.verdict != "inconclusive":
         return None  # Its records hold no numbers.
     found = with_whole_run(found, obligation.is_followed, traces, actual, "the reference")

@@ -1,5 +1,7 @@
 """Judges two records that belong to no suite, as a suite's reference and candidate would be judged."""
 
+from dataclasses import replace
+
 from samestep.config.cases import REFERENCE, Case, Numerics, Side
 from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
@@ -23,11 +25,13 @@ def judge_pair(
     tolerance: float | None = None,
     traces: TracePair | None = None,
     shift: int | None = None,
+    other: str = "the reference",
 ) -> Check:
+    """`other` is what to call the old run."""
     job = Job([], old.steps, serving=bool(old.served))
     case = pair_case(Side(REFERENCE, job), Side(CANDIDATE, job, numerics=demand, tolerance=tolerance))
     known = {f"{CANDIDATE}/reference": traces} if traces else {}
     evidence = Evidence({REFERENCE: old, CANDIDATE: new}, traces=known, shift=shift)
-    check = judge(case, evidence).sides[1].against_reference
+    check = judge(replace(case, reference_is=other), evidence).sides[1].against_reference
     assert check
     return check.model_copy(update={"repeat": None})

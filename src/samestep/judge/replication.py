@@ -109,12 +109,12 @@ def _losses(old: SideVerdict, new: SideVerdict) -> tuple[Standing, str]:
     if logs[1:] and logs[0] == logs[1] and was.digests == now.digests:
         return "holds", "every step, as printed"
     # Without the repeats, whose spread was never part of the published losses.
-    once = {"repeat_difference": None}
-    check = judge_pair(was.model_copy(update=once), now.model_copy(update=once), "identical")
+    first, second = (each.model_copy(update={"repeat_difference": None}) for each in (was, now))
+    check = judge_pair(first, second, "identical", other="the published run")
     if check.reason == "bitwise":
         return "holds", "every step, bit for bit"
     if not (differences := _other_machine(was, now)):
-        return _STANDINGS[check.outcome], f"it {check.summary}".replace("the reference", "the published run")
+        return _STANDINGS[check.outcome], f"it {check.summary}"
     checks = [side.against_baseline for side in (old, new)]
     baselines = [side.baseline.record if side.baseline else None for side in (old, new)]
     if all(check and check.outcome == "pass" for check in checks) and baselines[0] == baselines[1]:

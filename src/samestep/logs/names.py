@@ -30,6 +30,9 @@ _OF_MACHINE = re.compile(
     r"time|mem|flops|speed|throughput|elapsed|clock|duration|"
     r"(^|_)(dt|eta|data|[mu]?s|secs?|seconds|per|[a-z]{1,2}ps|mfu|rate|gpu|cpu|[mg]i?b|wall|remaining)(_|$)"
 )
+_STATISTIC = re.compile(
+    r"norm|scal|perplexity|samples|tokens|iterations|size|zeros|(^|_)(acc(uracy)?|prec(ision)?|top|ppl)\d*(_|$)"
+)
 _VALIDATION = re.compile(r"(^|_)(val|valid|validation|validating|eval|evaluation|test|testing)(_|$|loss|acc)")
 
 
@@ -56,6 +59,11 @@ def is_loss(name: str) -> bool:
 def is_of_machine(name: str) -> bool:
     """Whether it is a time, a rate or an amount of memory, which no two runs share."""
     return not plain(name).endswith(("loss", "learning_rate")) and bool(_OF_MACHINE.search(plain(name)))
+
+
+def is_statistic(name: str) -> bool:
+    """Whether it is a norm, an accuracy, a scale or a count, to which a loss's tolerance does not apply."""
+    return bool(_STATISTIC.search(plain(name)))
 
 
 def losses(names: Iterable[str]) -> list[str]:

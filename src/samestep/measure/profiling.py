@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from samestep.config.cases import Speed
+from samestep.judge.speed import compare_speed
 from samestep.records.measurement import Measurement
 from samestep.records.work import Profile, extract_profile
 from samestep.run.job import Job, Profiling
@@ -16,7 +17,6 @@ from samestep.run.launcher import launch
 from samestep.run.timed_jobs import as_fork, as_timed
 from samestep.verify.speed.causes import disturbed_side
 from samestep.verify.speed.phrases import keeps_compiling
-from samestep.verify.speed.verdict import compare_speed
 
 # As many as it takes to see a cost that is paid every tenth step.
 _STEPS = 10

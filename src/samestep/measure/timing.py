@@ -8,6 +8,7 @@ from typing import Any
 
 from samestep.common.text import say
 from samestep.config.cases import Speed
+from samestep.judge.speed import is_clear
 from samestep.records.measurement import SIDES, Failure, Measurement
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
@@ -24,7 +25,7 @@ def wants_more(measurement: Measurement, demands: Speed) -> bool:
     estimate = Estimate.of(measurement, demands)
     too_short = measurement.ended_early and len(measurement.pairs) >= 2
     hopeless = not estimate.pairs and (too_short or any(map(work_differs, measurement.pairs)))
-    return not (measurement.is_spoilt or hopeless or estimate.time_is_up or estimate.is_clear())
+    return not (measurement.is_spoilt or hopeless or estimate.time_is_up or is_clear(estimate))
 
 
 def measure(

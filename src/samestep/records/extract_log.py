@@ -12,7 +12,7 @@ from samestep.config.cases import Side
 from samestep.logs.model import Log, Table
 from samestep.logs.read import read
 from samestep.logs.throughput import Window, throughput
-from samestep.records.log_losses import alike, losses_of
+from samestep.records.log_losses import Loss, alike, losses_of, other_numbers
 from samestep.records.models import FurtherLoss, Logged, Record, Timing
 from samestep.records.status import STATUS_WORDS
 
@@ -33,10 +33,9 @@ def extract_log(root: Path, side: Side, warmup: int, run: Record | None, output:
         return record.model_copy(update={"status": "unreadable", "cause": str(error)})
     tables = [_first_steps(log.training, side.log.steps) for log in logs]
     logged = record_of(logs, tables, warmup, side.samples_per_step)
+    if not side.log.reading.loss:
+        logged = with_further(logged, logs, tables, other_numbers(logs[0]))
     update = {name: getattr(logged, name) for name in logged.model_fields_set - {"command", "started_at"}}
-    if logged.log and not side.log.reading.loss:
-        further = {"loss_name": logs[0].loss_name, "further": _further(logs, tables)}
-        update["log"] = logged.log.model_copy(update=further)
     flaws = (_flaw(log, table, side.log.steps) for log, table in zip(logs, tables, strict=True))
     if flaw := next(filter(None, flaws), None):
         update |= {"status": flaw[0], "cause": flaw[1], "timing": None}
@@ -48,13 +47,12 @@ def record_of(
 ) -> Record:
     """One record of repeated runs, with the first one's losses. `tables` are the rows to use of each log."""
     known = [with_losses(table) for table in tables]
-    places = list(zip(known[0]["epoch"].tolist(), known[0]["step"].tolist(), strict=True))
-    losses = known[0]["loss"].tolist()
+    places, losses = _places(known[0]), known[0]["loss"].tolist()
     logged = Logged(
         format=logs[0].format,
         places=places,
         precision=logs[0].precision,
-        repeats=repeats(known),
+        repeats=_repeats(known),
         step_times=[times for table in tables if (times := _step_times(table, warmup))[0]],
         warnings=[f"{log.name}: {warning}" for log in logs for warning in log.warnings],
     )
@@ -72,35 +70,49 @@ def record_of(
     return Record(command="", started_at="", log=logged, **fields | _ending(logs, tables))
 
 
-def _further(logs: Sequence[Log], tables: Sequence[Table]) -> list[FurtherLoss]:
-    """The other losses, as far as `tables` reach in each log."""
-    ends = [
-        log.training["line"][len(t)] if len(t) < len(log.training) else math.inf
-        for log, t in zip(logs, tables, strict=True)
-    ]
+def with_further(
+    record: Record,
+    logs: Sequence[Log],
+    tables: Sequence[Table],
+    numbers: list[Loss],
+    window: Window | None = None,
+) -> Record:
+    """Adds the other losses and these numbers, as far as `tables` reach in each log. `window` made those."""
     found = []
-    for part, name in (each for each in losses_of(logs[0]) if each != ("training", logs[0].loss_name)):
+    for part, name in [*losses_of(logs[0]), *numbers]:
+        if (part, name) == ("training", logs[0].loss_name):
+            continue
         runs = alike(logs, (part, name))
         known = [
-            with_losses(run.training.take(run.training["line"].data < end))
-            for run, end in zip(runs, ends, strict=True)
+            with_losses(_beside(run.training, log.training, kept, window))
+            for run, log, kept in zip(runs, logs, tables, strict=True)
         ]
-        places = list(zip(known[0]["epoch"].tolist(), known[0]["step"].tolist(), strict=True))
-        losses, precision = known[0]["loss"].tolist(), runs[0].precision
-        found.append(
-            FurtherLoss(
-                part=part,
-                name=name,
-                places=places,
-                losses=losses,
-                precision=precision,
-                repeats=repeats(known),
-            )
-        )
-    return found
+        own = {"places": _places(known[0]), "losses": known[0]["loss"].tolist(), "repeats": _repeats(known)}
+        found.append(FurtherLoss(part=part, name=name, precision=runs[0].precision, **own))
+    assert record.log
+    log = record.log.model_copy(update={"loss_name": logs[0].loss_name, "further": found})
+    return record.model_copy(update={"log": log})
 
 
-def repeats(tables: Sequence[Table]) -> list[list[float | None]]:
+def _beside(table: Table, training: Table, kept: Table, window: Window | None) -> Table:
+    """The rows of a table that belong to the kept rows of training."""
+    if len(kept) == len(training):
+        return table
+    # A window of steps does not say which epochs it covers. The order of the lines does.
+    if window and table.has("step") == training.has("step"):
+        return window.of(table)
+    lines, all_lines, own = table["line"].data, training["line"].data, kept["line"].data
+    if not len(own):
+        return table.take(slice(0))
+    first = own[0] if own[0] > all_lines[0] else -math.inf
+    return table.take((lines >= first) & (lines < all_lines[all_lines > own[-1]].min(initial=2**62)))
+
+
+def _places(table: Table) -> list[tuple[float | None, float | None]]:
+    return list(zip(table["epoch"].tolist(), table["step"].tolist(), strict=True))
+
+
+def _repeats(tables: Sequence[Table]) -> list[list[float | None]]:
     """The losses of each further table, at the first one's places."""
     if not tables[1:]:
         return []

@@ -1,6 +1,6 @@
 """All the losses of a log, and which of them correspond in two logs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from samestep.logs import names
@@ -8,6 +8,8 @@ from samestep.logs.model import CORE, OVERALL, Log, Table
 
 Loss = tuple[str, str]
 """A part of a log, which is training, validation or averages, and a column of it."""
+NUMBERS = "numbers"
+"""Stands for the part, where a column of training is not named as a loss and yet may be one, such as `ce`."""
 
 
 def paired(old: Log, new: Log) -> list[tuple[Loss, Loss]]:
@@ -26,14 +28,19 @@ def paired_names(old: list[Loss], new: list[Loss]) -> list[tuple[Loss, Loss]]:
     for part in ("training", "validation", "averages"):
         ours, theirs = ([name for own, name in each if own == part] for each in (old, new))
         found += [((part, a), (part, b)) for a, b in _by_name(ours, theirs)]
-    return found
+    return found + [(each, each) for each in old if each[0] == NUMBERS and each in new]
 
 
-def other_numbers(old: Log, new: Log) -> list[Loss]:
-    """What both logs print in training that is no loss by its name, and yet may be one, such as `ce`."""
-    known = {*CORE, OVERALL, "own loss", "rank", *old.losses["training"], *new.losses["training"]}
-    shared = [name for name in old.training.columns if name not in known and new.training.has(name)]
-    return [("training", name) for name in shared if not names.is_of_machine(name)]
+def unpaired(columns: Iterable[Loss], used: Collection[Loss]) -> list[Loss]:
+    """The losses that need a counterpart. An average, a minimum or a maximum only sums up another."""
+    losses = (each for each in columns if each[0] in ("training", "validation") and each not in used)
+    return [each for each in losses if not each[1].endswith(("__MIN", "__MAX"))]
+
+
+def other_numbers(log: Log, with_statistics: bool = False) -> list[Loss]:
+    known = {*CORE, OVERALL, "own loss", "rank", *log.losses["training"]}
+    own = [name for name in log.training.columns if name not in known and not names.is_of_machine(name)]
+    return [(NUMBERS, name) for name in own if with_statistics or not names.is_statistic(name)]
 
 
 def label(loss: Loss) -> str:
@@ -45,7 +52,7 @@ def label(loss: Loss) -> str:
 
 def with_loss(log: Log, loss: Loss) -> Log:
     """The log as if that were its only training loss."""
-    part, name = loss
+    part, name = "training" if loss[0] == NUMBERS else loss[0], loss[1]
     if loss == ("training", log.loss_name):
         return log
     table: Table = getattr(log, part)

@@ -83,7 +83,7 @@ class FurtherLoss(Stored):
     """A log's loss beside its main one. The last four fields are like the main one's."""
 
     part: str
-    """training, validation or averages."""
+    """training, validation or averages. Or `numbers`, for a training column that is not named as a loss."""
     name: str
     places: list[tuple[float | None, float | None]]
     losses: list[Number]

@@ -129,14 +129,13 @@ class Views:
     def _check(self, case: CaseVerdict, run: str, kind: str, check: Check) -> CheckView:
         coverage = check.coverage.line if check.coverage else None
         repeat = check.repeat if story.prefers_own_repeat(self._report, case) else None
-        commands = [("Repeat", repeat), (wording.remedy_lead(check.remedy or ""), check.remedy)]
         return CheckView(
             title=_TITLES.get(kind, kind),
             standing=wording.standing(check),
             summary=check.summary,
             details=[line for line in check.details if line != coverage],
             coverage=coverage,
-            commands=wording.with_leads(*commands),
+            commands=wording.with_leads(("Repeat", repeat), wording.remedy(check)),
             plots=self.plots(f"{run}/{kind}"),
         )
 

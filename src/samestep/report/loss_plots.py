@@ -15,7 +15,7 @@ from samestep.verify.models import CaseVerdict, Check
 
 _AXES: dict[object, str] = {(0,): "epoch", (1,): "step"}
 _MARKERS = "os^Dv"
-_Difference = tuple[int, str, Check, list[Point]]
+_Difference = tuple[int, str, str, Check, list[Point]]
 
 
 def of_case(case: CaseVerdict) -> list[Drawing]:
@@ -72,15 +72,15 @@ def _differences(case: CaseVerdict) -> list[_Difference]:
         for name, check, other in others:
             if check and check.largest_difference:
                 points = align(Curve.of(other), Curve.of(side.record)).points
-                found.append((i, f"{side.name} against {name}", check, points))
+                style = _MARKERS[i % len(_MARKERS)] + ("--" if name == "baseline" else "-")
+                found.append((i, f"{side.name} against {name}", style, check, points))
     return found
 
 
 def _draw_differences(differences: list[_Difference], axes: Axes) -> None:
     zeros = []
-    for i, name, check, points in differences:
+    for i, name, style, check, points in differences:
         values = drawable(math.log10(point.relative) if point.relative else None for point in points)
-        style = _MARKERS[i % len(_MARKERS)] + ("--" if name.endswith("baseline") else "-")
         steps = [point.position for point in points]
         axes.plot(steps, values, style, color=colour(i), markersize=3, linewidth=1, label=name)
         zeros += [point.position for point in points if point.relative == 0]

@@ -13,6 +13,7 @@ from samestep.verify.outcome import Outcome, gravity, worst
 from samestep.verify.speed.models import SpeedCheck
 
 _MOST_NAMED = 4
+_AFTER_A_COUNT = STATUS_WORDS | {"nonfinite": "not finite"}
 _LEADS = {
     "reference": "Against the reference",
     "baseline": "Baselines",
@@ -45,10 +46,8 @@ def suites(report: Report) -> list[Suite]:
 def _suite(report: Report, name: str, cases: list[CaseVerdict]) -> Suite:
     sides = [side for case in cases for side in case.sides]
     parts = [f"{plural(len(cases), 'case')}."] if cases[1:] else []
-    if broken := [
-        STATUS_WORDS[s.record.status] for s in sides if s.record.status != "ok" and not s.ends_sweep
-    ]:
-        parts.append(f"Runs: {_counted(word.removeprefix('is ') for word in broken)}.")
+    if broken := [s.record.status for s in sides if s.record.status != "ok" and not s.ends_sweep]:
+        parts.append(f"Runs: {_counted(_AFTER_A_COUNT[status] for status in broken)}.")
     for kind, lead in _LEADS.items():
         if words := [(side.name, _word(own)) for side in sides if (own := wording.kinds(side).get(kind))]:
             parts.append(f"{lead}: {_by_side(words, kind == 'reference')}.")

@@ -31,7 +31,8 @@ class Notice:
     """That of the check, or `run` if it is about the run itself."""
     summary: str
     details: list[str] = field(default_factory=list)
-    remedy: str | None = None
+    remedy: tuple[str, str] | None = None
+    """A command that resolves it, after the words that lead to it."""
     advice: str | None = None
     """How to accept a difference for which no command does that."""
     command: str | None = None
@@ -56,7 +57,7 @@ class Notice:
         """What to do next, each with the words that lead to it."""
         lead = "Command" if self.kind == "run" else "Repeat"
         lead += f" ({self.runs[self.run]})" if len(self.runs) > 1 else ""
-        return wording.with_leads((lead, self.command), (wording.remedy_lead(self.remedy or ""), self.remedy))
+        return wording.with_leads((lead, self.command), self.remedy)
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def side_notices(run_id: str, side: SideVerdict, standing: str, name: str | None
     for kind, check in wording.kinds(side).items():
         is_told = check.reason == "run_failed" and record.status != "ok"
         if wording.standing(check) == standing and not is_told:
-            found.append(Notice(runs, kind, check.summary, check.details, check.remedy, command=check.repeat))
+            remedy = wording.remedy(check)
+            found.append(Notice(runs, kind, check.summary, check.details, remedy, command=check.repeat))
     if (speed := side.speed) and speed.outcome == standing and record.status == "ok":
         details = dict.fromkeys([*cause_phrases.causes(speed), *speed.details])
         found.append(Notice(runs, "speed", speed.summary, [*details]))
@@ -172,7 +174,6 @@ def _advice(report: Report, check: Check | None) -> str | None:
     if check.verdict == "equivalent":
         return f"If that is intended, give this candidate numerics: equivalent in {report.config_file}."
     if check.verdict == "diverged":
-        has_one = any(line.startswith("The tolerance is") for line in check.details)
-        allow = "widen its tolerance" if has_one else "give it a tolerance"
+        allow = "widen its tolerance" if check.tolerance else "give it a tolerance"
         return f"If that is intended, make it the reference or {allow} in {report.config_file}."
     return None

@@ -10,8 +10,9 @@ from samestep.judge.report import Report
 from samestep.report import overview, tables
 from samestep.report.story import Notice, chapters, side_notices
 from samestep.report.text import aligned, headed, label, paragraphs, plural
-from samestep.report.wording import brief, headline
+from samestep.report.wording import brief, headline, remedy
 from samestep.verify.models import CaseVerdict, Check
+from samestep.verify.outcome import Outcome
 from samestep.verify.speed.models import SpeedCheck
 
 _LOG_LINES = 5
@@ -30,7 +31,12 @@ def summary(report: Report) -> str:
         rows.append([suite.outcome.upper(), suite.name, suite.gist])
         rows += [["", "", suite.coverage]] if suite.coverage else []
     where = f"Report: {paths.REPORT_HTML} and {paths.REPORT_MARKDOWN}"
-    return paragraphs([*blocks, aligned(rows), [f"{report.outcome.upper()}: {headline(report)}", where]])
+    end = [f"{report.outcome.upper()}: {headline(report)}", *_if_strict(report.outcome, report.strict), where]
+    return paragraphs([*blocks, aligned(rows), end])
+
+
+def _if_strict(outcome: Outcome, strict: bool) -> list[str]:
+    return ["That is an error. To allow it: --config strict=false"] * (strict and outcome == "inconclusive")
 
 
 def comparison(checks: Iterable[Check | SpeedCheck], who: str = "the candidate") -> str:
@@ -39,7 +45,7 @@ def comparison(checks: Iterable[Check | SpeedCheck], who: str = "the candidate")
     )
 
 
-def reproduction(report: Reproduction) -> str:
+def reproduction(report: Reproduction, strict: bool) -> str:
     rows, findings = [], []
     for claims in report.claims:
         counts = Counter(figure.words for figure in claims.figures)
@@ -51,8 +57,8 @@ def reproduction(report: Reproduction) -> str:
                 findings.append(f"{claims.title} / {each.name}: {figures}. {each.note}".rstrip())
             elif each.verdict == "unavailable":
                 findings.append(f"{claims.title}: {each.note}")
-    end = [f"{report.outcome.upper()}: {report.headline}", f"Report: {paths.REPRODUCTION}"]
-    return paragraphs([aligned(rows), list(dict.fromkeys(findings)), end])
+    end = [f"{report.outcome.upper()}: {report.headline}", *_if_strict(report.outcome, strict)]
+    return paragraphs([aligned(rows), list(dict.fromkeys(findings)), [*end, f"Report: {paths.REPRODUCTION}"]])
 
 
 def promotion(
@@ -81,7 +87,7 @@ def promotion(
         lead = f"Nothing was changed: {plural(counts['replace'], 'baseline')} would be replaced."
         return paragraphs([*blocks, [f"{lead} To accept that:", f"  {accept_command}"]])
     blocks += [
-        _notice_lines("NOT ACCEPTED", _about(change, check.summary, remedy=check.remedy))
+        _notice_lines("NOT ACCEPTED", _about(change, check.summary, fix=remedy(check)))
         for change in changes
         if change.action != "replace" and not given_reason
         for check in unaccepted(change.side)
@@ -105,8 +111,10 @@ def _notice_lines(mark: str, found: Notice) -> list[str]:
     return headed(f"{mark}  {found.subject} {found.summary}", lines)
 
 
-def _about(change: Change, summary: str, details: Sequence[str] = (), remedy: str | None = None) -> Notice:
-    return Notice({change.run_id: label(change.run_id)}, "baseline", summary, [*details], remedy)
+def _about(
+    change: Change, summary: str, details: Sequence[str] = (), fix: tuple[str, str] | None = None
+) -> Notice:
+    return Notice({change.run_id: label(change.run_id)}, "baseline", summary, [*details], fix)
 
 
 def _why_refused(change: Change) -> list[Notice]:

@@ -24,6 +24,7 @@ _BRIEF = {
     "not_traceable": "differs, not traceable",
     "too_short": "too few steps",
     "as_printed": "identical as printed",
+    "loss_unjudged": "a loss was not judged",
     "within_band": "inside the band",
     "run_failed": "not compared",
     "no_room": "out of memory",
@@ -94,17 +95,19 @@ def standing(check: Check) -> str:
     return "accepted" if check.reason == "accepted" else check.outcome
 
 
-def with_leads(*commands: tuple[str, str | None]) -> list[tuple[str, str]]:
+def with_leads(*commands: tuple[str, str | None] | None) -> list[tuple[str, str]]:
     """The commands that exist, each after the words that lead to it."""
     return [
         (f"{lead}, once you fill in {HIDDEN}" if HIDDEN in command else lead, command)
-        for lead, command in commands
+        for lead, command in filter(None, commands)
         if command
     ]
 
 
-def remedy_lead(remedy: str) -> str:
-    return "If that is intended" if " accept=" in remedy else "To make one here"
+def remedy(check: Check) -> tuple[str, str] | None:
+    """The command that resolves it, after the words that lead to it."""
+    lead = "To make one here" if check.reason == "baseline_missing" else "If that is intended"
+    return (lead, check.remedy) if check.remedy else None
 
 
 def changed_files(change: CodeChange) -> str:

@@ -1,8 +1,11 @@
 """Judges two loss curves, of which at least one comes from a log."""
 
 import math
-from dataclasses import replace
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,9 +13,9 @@ from numpy.typing import NDArray
 
 from samestep.config.cases import Numerics
 from samestep.logs.terms import Precision
-from samestep.records.log_losses import label, paired_names
+from samestep.records.log_losses import NUMBERS, Loss, label, paired_names, unpaired
 from samestep.records.models import Record
-from samestep.verify.alignment import Curve, Floats, Point, align
+from samestep.verify.alignment import Curve, Floats, Keys, Point, align
 from samestep.verify.models import Finding, diverged, equivalent, gravest, identical, unknown
 
 MIN_SHARED_LOSSES = 2
@@ -22,11 +25,43 @@ BAND_WINDOW = 10
 _VAGUE = 0.1
 
 
+@dataclass(frozen=True)
+class Columns:
+    """What two records hold, paired by name."""
+
+    main: tuple[Curve, Curve]
+    names: tuple[str, ...] = ()
+    """What each log calls its main loss. Empty if the user chose that, and so nothing else counts."""
+    further: dict[Loss, tuple[Curve, Curve]] = field(default_factory=dict)
+    alone: tuple[Sequence[Loss], ...] = ((), ())
+    """For each record, the losses that the other lacks."""
+
+    @classmethod
+    def of(cls, *records: Record) -> Self:
+        main = Curve.of(records[0]), Curve.of(records[1])
+        if any(each.log and not each.log.loss_name for each in records):
+            return cls(main)
+        old, new = map(_by_name, records, main)
+        pairs, firsts = paired_names([*old], [*new]), (next(iter(old)), next(iter(new)))
+        ours, theirs = pairs.pop(0) if pairs and pairs[0][0][0] == "training" else firsts
+        paired = [(ours, theirs), *pairs]
+        alone = unpaired(old, [a for a, _ in paired]), unpaired(new, [b for _, b in paired])
+        further = {a: (old[a], new[b]) for a, b in pairs}
+        return cls((old[ours], new[theirs]), (ours[1], theirs[1]), further, alone)
+
+
+def _by_name(record: Record, main: Curve) -> dict[Loss, Curve]:
+    name, further = (record.log.loss_name, record.log.further) if record.log else (None, [])
+    others = {(each.part, each.name): Curve.logged(each, each.losses) for each in further if each.losses}
+    return {("training", name or "loss"): main} | others
+
+
 def compare_records(
     expected: Record, actual: Record, other: str, tolerance: float | None, demand: Numerics, shift: int | None
 ) -> Finding:
     """Each of the actual side's logs is compared, and the gravest finding counts."""
-    (old, new), further = _paired(expected, actual)
+    columns = Columns.of(expected, actual)
+    old, new = columns.main
 
     def against(curve: Curve) -> Finding:
         runs = (new, *new.repeated())
@@ -38,55 +73,58 @@ def compare_records(
     if for_each and any(against(repeat).verdict == "diverged" for repeat in old.repeated()):
         summary = f"agrees with the first log of {other}, but not with all: those logs differ too much"
         return unknown("nondeterministic", summary, _rule(old, tolerance))
-    return (
-        with_further_losses(found, further, other, tolerance, align(old, new, shift).shift)
-        if further
-        else found
-    )
+    if not (columns.further or any(columns.alone)):
+        return found
+    return _with_further(found, columns, other, tolerance, align(old, new, shift).shift)
 
 
-def _paired(expected: Record, actual: Record) -> tuple[tuple[Curve, Curve], dict[str, tuple[Curve, Curve]]]:
-    """The main losses, and by name the others that both have."""
-    mains = Curve.of(expected), Curve.of(actual)
-    if not (expected.log and expected.log.loss_name and actual.log and actual.log.loss_name):
-        return mains, {}
-    old, new = (
-        {("training", log.loss_name or ""): main}
-        | {(each.part, each.name): Curve.logged(each, each.losses) for each in log.further}
-        for log, main in zip((expected.log, actual.log), mains, strict=True)
-    )
-    pairs = paired_names([*old], [*new])
-    if pairs and pairs[0][0][0] == "training":
-        ours, theirs = pairs.pop(0)
-        mains = old[ours], new[theirs]
-    return mains, {label(ours): (old[ours], new[theirs]) for ours, theirs in pairs}
-
-
-def with_further_losses(
-    main: Finding, further: dict[str, tuple[Curve, Curve]], other: str, tolerance: float | None, shift: int
+def _with_further(
+    main: Finding, columns: Columns, other: str, tolerance: float | None, shift: int
 ) -> Finding:
-    """Adds the logs' other losses, by their names, to the finding on the main one."""
-    findings, compared = [main], []
-    for name, (expected, actual) in further.items():
-        for run in actual.repeated():
-            findings.append(with_further_losses(main, {name: (expected, run)}, other, tolerance, shift))
-        old, new = _in_order(expected, actual)
-        # Validation may count steps in another way than training does.
-        shifted = (Compared(old, new, tolerance, by) for by in dict.fromkeys([shift, 0]))
-        each = max(shifted, key=lambda each: len(each.aligned.keys))
-        found = each.judge(other)
-        if not len(each.aligned.keys):
-            findings.append(unknown("too_short", f"shares no step with {other} in {name}"))
-            continue
-        compared.append(name)
-        if found.reason not in ("too_short", "too_noisy"):
-            findings.append(found.model_copy(update={"summary": f"{found.summary}, in {name}"}))
-    found = gravest(findings)
-    notes = [f"Also compared: {', '.join(compared)}."] if compared else []
-    largest = max(
-        (each.largest_difference for each in findings if each.largest_difference is not None), default=None
+    """Adds the logs' other columns to the finding on the main loss. All of them must agree for a pass."""
+    losses, differing = {columns.names[0]: main}, []
+    for column, (old, new) in columns.further.items():
+        runs = (_in_order(old, run) for run in (new, *new.repeated()))
+        found = gravest(_of_further(*pair, column, other, tolerance, shift) for pair in runs)
+        if column[0] != NUMBERS:
+            losses[label(column)] = found
+        elif found.verdict == "diverged":
+            differing.append(column[1])
+    findings = [
+        each
+        if each is main and main.agrees
+        else each.model_copy(update={"summary": f"{each.summary}, in {name}"})
+        for name, each in losses.items()
+    ]
+    lacking, extra = (", ".join(map(label, own)) for own in columns.alone)
+    doubts = {
+        f"lacks {lacking}, which {other} has": lacking,
+        f"has {extra}, which {other} lacks": extra,
+        f"differs from {other} in {', '.join(differing)}, which may or may not be a loss": differing,
+    }
+    findings += [unknown("loss_unjudged", summary) for summary, names in doubts.items() if names]
+    found, agreed = gravest(findings), [name for name, each in losses.items() if each.agrees]
+    notes = [f"It also {each.summary}." for each in findings if not each.agrees and each is not found]
+    if agreed and (agreed[1:] or not found.agrees):
+        notes.append(f"The logs agree in {', '.join(agreed)}.")
+    if main.agrees and found.verdict == "inconclusive":
+        flags = shlex.join(word for name in dict.fromkeys(columns.names) for word in ("--loss", name))
+        notes.append(f"To judge only {columns.names[0]}, give {flags}, or `log_loss` in a suite.")
+    known = [each.largest_difference for each in findings if each.largest_difference is not None]
+    return found.model_copy(
+        update={"details": found.details + notes, "largest_difference": max(known, default=None)}
     )
-    return found.model_copy(update={"details": found.details + notes, "largest_difference": largest})
+
+
+def _of_further(
+    old: Curve, new: Curve, column: Loss, other: str, tolerance: float | None, shift: int
+) -> Finding:
+    # Validation may count steps in another way than training does.
+    shifted = (Compared(old, new, tolerance, by, column[0]) for by in dict.fromkeys([shift, 0]))
+    best = max(shifted, key=lambda each: len(each.aligned.keys))
+    found = best.judge(other)
+    is_apart = found.verdict != "diverged" and not len(best.aligned.keys)
+    return unknown("too_short", f"shares no step with {other}") if is_apart else found
 
 
 def _in_order(old: Curve, new: Curve) -> tuple[Curve, Curve]:
@@ -100,8 +138,11 @@ def _in_order(old: Curve, new: Curve) -> tuple[Curve, Curve]:
 class Compared:
     """Two curves, judged by the tolerance if there is one, else by the band of repeats, else by equality."""
 
-    def __init__(self, expected: Curve, actual: Curve, tolerance: float | None, shift: int | None) -> None:
-        self._expected, self._actual, self._tolerance = expected, actual, tolerance
+    def __init__(
+        self, expected: Curve, actual: Curve, tolerance: float | None, shift: int | None, part: str = ""
+    ) -> None:
+        """`part` is that of a further loss, and empty for the main one."""
+        self._expected, self._actual, self._tolerance, self._part = expected, actual, tolerance, part
         self._rule = _rule(expected, tolerance)
         self.aligned = align(expected, actual, shift)
 
@@ -116,7 +157,8 @@ class Compared:
         relative = np.where(size == 0, 0, np.abs(new / size - old / size))[np.isfinite(size)]
         largest = float(relative.max()) if len(relative) else None
         found = self._divergence(other) or self._doubt(other) or self._agreement(other, largest)
-        details = found.details + self._notes(other)
+        flag = self._shared_steps() if found.reason == "steps_missing" else []
+        details = [*found.details, *self._notes(other), *flag]
         return found.model_copy(update={"largest_difference": largest, "details": details})
 
     @cached_property
@@ -171,11 +213,11 @@ class Compared:
             return unknown("steps_missing", f"cannot be aligned with {other}: they count different things")
         if aligned.superseded >= max(count, 3):
             return unknown("steps_missing", f"cannot be aligned with {other}: most steps have several losses")
-        if count < MIN_SHARED_LOSSES:
+        if count < MIN_SHARED_LOSSES and not self._part:
             summary = f"has a loss at fewer than {MIN_SHARED_LOSSES} of the steps of {other}"
             return unknown("too_short", summary)
-        if len(aligned.gaps(aligned.only_expected)) or len(aligned.gaps(aligned.only_actual)):
-            summary = f"agrees with {other} in {count:,} losses, but steps are missing"
+        if any(map(len, self._gaps)):
+            summary = f"agrees with {other} in {count:,} loss{'es' * (count > 1)}, but steps are missing"
             return unknown("steps_missing", summary, self._rule)
         size, width = np.median(np.abs(aligned.expected)), np.median(np.diff(self.limits))
         if not self._tolerance and width > 2 * _VAGUE * size:
@@ -194,16 +236,32 @@ class Compared:
         aligned = self.aligned
         notes = [f"Its steps were shifted by {aligned.shift:+}."] if aligned.shift else []
         if aligned.superseded:
-            notes.append(f"{aligned.superseded:,} losses of steps that came again were passed over.")
-        subject = other[:1].upper() + other[1:]
-        for who, keys in (("It", aligned.only_expected), (subject, aligned.only_actual)):
-            if len(gaps := aligned.gaps(keys)):
+            notes.append("Where a step came again, as after a restart, its last loss counts.")
+        for who, gaps in zip(("It", other[:1].upper() + other[1:]), self._gaps, strict=True):
+            if len(gaps):
                 first, last = aligned.name(gaps[0]), aligned.name(gaps[-1])
                 span = f"from {first} to {last}" if len(gaps) > 1 else f"at {first}"
                 notes.append(f"{who} lacks {len(gaps):,} of the losses, {span}.")
-            elif len(keys):
-                notes.append(f"{who} logs less often, so {len(keys):,} losses were not compared.")
         return notes
+
+    def _shared_steps(self) -> list[str]:
+        """The flag that asks only for the steps that both have, if those are one stretch."""
+        steps, gaps = self.aligned.keys.imag, np.concatenate(self._gaps).imag
+        if self._part or self.aligned.parts != (1,) or not (len(steps) and len(gaps)):
+            return []
+        if ((steps[0] < gaps) & (gaps < steps[-1])).any():
+            return []
+        key = "" if (gaps < steps[0]).any() else ", or `steps` in a suite"
+        return [f"To judge only the steps that both have, give --steps {steps[0]:.0f}:{steps[-1]:.0f}{key}."]
+
+    @cached_property
+    def _gaps(self) -> list[Keys]:
+        """The steps that the actual curve lacks, and those that the expected one lacks.
+
+        Any log only samples its training, so the intervals may differ. But each validation counts.
+        """
+        lacking = [self.aligned.only_expected, self.aligned.only_actual]
+        return lacking if self._part == "validation" else [*map(self.aligned.gaps, lacking)]
 
     @cached_property
     @np.errstate(all="ignore")

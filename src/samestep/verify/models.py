@@ -54,6 +54,7 @@ Reason = Literal[
     "more_work",
     "work_uncounted",
     "write_refused",
+    "loss_unjudged",
 ]
 
 
@@ -173,6 +174,8 @@ class Check(Finding):
 
     outcome: Outcome
     """Whether the verdict meets what the config demands."""
+    tolerance: float | None = None
+    """The one that the config or a flag gave for this check."""
     remedy: str | None = None
     """A command that resolves it."""
 

@@ -1,4 +1,4 @@
-"""The outcomes, and their order. Only judge/outcomes.py turns a finding into one."""
+"""The outcomes, and their order. Only the judge turns a finding into one."""
 
 from collections.abc import Iterable
 from typing import Literal, get_args

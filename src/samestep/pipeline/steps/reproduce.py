@@ -22,6 +22,6 @@ def check_claims(request: str, json: Path, markdown: Path) -> None:
 
 
 def conclude(request: str, json: Path) -> int:
-    checked = Reproduction.read(json)
-    close_with(reproduction(checked))
-    return EXIT_FAILED if is_error(checked.outcome, Request.model_validate_json(request).strict) else 0
+    checked, strict = Reproduction.read(json), Request.model_validate_json(request).strict
+    close_with(reproduction(checked, strict))
+    return EXIT_FAILED if is_error(checked.outcome, strict) else 0

@@ -1,4 +1,4 @@
-"""The relative speed from the pairs measured so far, and whether it decides the verdict and the gates."""
+"""The relative speed from the pairs measured so far, and the verdict that it supports."""
 
 import functools
 import math
@@ -9,9 +9,8 @@ from typing import Self
 from samestep.config.cases import Speed
 from samestep.records.measurement import Measurement
 from samestep.run.pair import Pair
-from samestep.verify.outcome import Outcome
 from samestep.verify.speed.interval import interval
-from samestep.verify.speed.models import Gate, SideCost, SpeedVerdict
+from samestep.verify.speed.models import SideCost, SpeedVerdict
 from samestep.verify.speed.side_costs import first_step, memory
 from samestep.verify.speed.steady import steady_relatives
 
@@ -19,12 +18,10 @@ ERROR_RATE = 0.05
 MIN_TIMED_STEPS = 6
 """A pair counts only if it has this many steps after warm-up."""
 FEWEST_STEADY_PAIRS = 6
-_MOST_PAIRS = 1000
 # A difference as large as the margin is estimated below it half the time, and must still be found.
 _NEAR_THE_MARGIN = 0.75
 # A held call costs the job up to about twice the guard's own time, with the switches between the two.
 _HELD_COST, _MOST_HELD = 2, 0.95
-_OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "slower": "fail"}
 
 Interval = tuple[float, float] | None
 
@@ -130,49 +127,10 @@ class Estimate:
     def verdict(self, count: int | None = None) -> SpeedVerdict:
         return verdict_of(self.relative, self.interval(count), self.demands.margin)
 
-    def gates(self, count: int | None = None) -> list[Gate]:
-        gates = []
-        if least := self.demands.at_least:
-            # No interval can show that two speeds are equal, so 1 allows for the margin.
-            by_verdict = _OF_VERDICT.get(self.verdict(count), "inconclusive")
-            outcome = by_verdict if least == 1 else _against(self.interval(count), least, "pass", "fail")
-            gates.append(Gate(name="at_least", limit=least, measured=self.relative, outcome=outcome))
-        if budget := self.demands.budget_ms:
-            outcome = _against(self.step_interval(1, count), budget / 1000, "fail", "pass")
-            measured = 1000 * self.seconds(1) / self.steps
-            gates.append(Gate(name="budget_ms", limit=budget, measured=measured, outcome=outcome))
-        for name, cost in self.side_costs(count).items():
-            if limit := getattr(self.demands, gate := f"{name}_at_most"):
-                outcome = _against(cost.interval if cost else None, limit, "fail", "pass")
-                fields = {"name": gate, "limit": limit, "measured": cost and cost.ratio, "outcome": outcome}
-                gates.append(Gate.model_validate(fields))
-        return gates
-
     def side_costs(self, count: int | None = None) -> dict[str, SideCost | None]:
         bounds = functools.partial(self._interval, count=count)
         return {"memory": memory(self.pairs, bounds), "first_step": first_step(self.pairs, bounds)}
 
-    def is_clear(self, count: int | None = None) -> bool:
-        if not self.pairs:
-            return False
-        outcomes: list[str] = [gate.outcome for gate in self.gates(count)]
-        return "inconclusive" not in (outcomes or [self.verdict(count)])
-
-    def pairs_needed(self) -> int | None:
-        """How many more pairs like these would decide it. None if it lies too near a threshold to say."""
-        count = len(self.pairs)
-        while count < _MOST_PAIRS:
-            count += 1 + count // 20
-            if self.is_clear(count):
-                return count - len(self.pairs)
-        return None
-
 
 def _stretched(bounds: Interval, factor: float) -> Interval:
     return bounds and (bounds[0] * min(1, factor), bounds[1] * max(1, factor))
-
-
-def _against(bounds: Interval, limit: float, above: Outcome, below: Outcome) -> Outcome:
-    if bounds and bounds[0] > limit:
-        return above
-    return below if bounds and bounds[1] < limit else "inconclusive"

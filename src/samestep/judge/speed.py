@@ -9,9 +9,12 @@ from samestep.records.models import Record
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed import cause_phrases, phrases
 from samestep.verify.speed.causes import explain
-from samestep.verify.speed.estimate import Estimate, seconds_a_pair
-from samestep.verify.speed.models import Explanation, Gate, SideSpeed, SpeedFinding
+from samestep.verify.speed.estimate import Estimate, Interval, seconds_a_pair
+from samestep.verify.speed.models import Explanation, Gate, SideSpeed, SpeedFinding, SpeedVerdict
 from samestep.verify.speed.throughput import throughput
+
+_OF_VERDICT: dict[SpeedVerdict, Outcome] = {"faster": "pass", "same": "pass", "slower": "fail"}
+_MOST_PAIRS = 1000
 
 
 def compare_speed(
@@ -43,10 +46,10 @@ def compare_speed(
             details=[*map(phrases.gate, memory), *details, *cause_phrases.of_profiles(why, measurement)],
             **fields,
         )
-    verdict, bounds, gates = estimate.verdict(), estimate.interval(), estimate.gates() + memory
+    verdict, bounds, gates = estimate.verdict(), estimate.interval(), _gates(estimate) + memory
     old, new = (_side(estimate, measurement, side, samples_per_step) for side in (0, 1))
-    clear = estimate.is_clear()
-    if not clear and (more := estimate.pairs_needed()):
+    clear = is_clear(estimate)
+    if not clear and (more := _pairs_needed(estimate)):
         fields["seconds_needed"] = more * seconds_a_pair(measurement)
     if verdict == "faster" and (debt := new.warmup_seconds - old.warmup_seconds) > 0:
         fields["payoff_steps"] = math.ceil(debt / (old.step_seconds - new.step_seconds))
@@ -114,6 +117,49 @@ def _side(estimate: Estimate, measurement: Measurement, side: int, samples_per_s
         trace=profile and profile.trace,
         **throughput(profile, samples_per_step, step_seconds),
     )
+
+
+def is_clear(estimate: Estimate, count: int | None = None) -> bool:
+    """Whether it decides every gate, or the verdict if there is no gate. With `count` pairs, if given."""
+    if not estimate.pairs:
+        return False
+    outcomes: list[str] = [gate.outcome for gate in _gates(estimate, count)]
+    return "inconclusive" not in (outcomes or [estimate.verdict(count)])
+
+
+def _pairs_needed(estimate: Estimate) -> int | None:
+    """How many more pairs like these would decide it. None if it lies too near a threshold to say."""
+    count = len(estimate.pairs)
+    while count < _MOST_PAIRS:
+        count += 1 + count // 20
+        if is_clear(estimate, count):
+            return count - len(estimate.pairs)
+    return None
+
+
+def _gates(estimate: Estimate, count: int | None = None) -> list[Gate]:
+    gates, demands = [], estimate.demands
+    if least := demands.at_least:
+        # No interval can show that two speeds are equal, so 1 allows for the margin.
+        by_verdict = _OF_VERDICT.get(estimate.verdict(count), "inconclusive")
+        outcome = by_verdict if least == 1 else _against(estimate.interval(count), least, "pass", "fail")
+        gates.append(Gate(name="at_least", limit=least, measured=estimate.relative, outcome=outcome))
+    if budget := demands.budget_ms:
+        outcome = _against(estimate.step_interval(1, count), budget / 1000, "fail", "pass")
+        measured = 1000 * estimate.seconds(1) / estimate.steps
+        gates.append(Gate(name="budget_ms", limit=budget, measured=measured, outcome=outcome))
+    for name, cost in estimate.side_costs(count).items():
+        if limit := getattr(demands, gate := f"{name}_at_most"):
+            outcome = _against(cost.interval if cost else None, limit, "fail", "pass")
+            fields = {"name": gate, "limit": limit, "measured": cost and cost.ratio, "outcome": outcome}
+            gates.append(Gate.model_validate(fields))
+    return gates
+
+
+def _against(bounds: Interval, limit: float, above: Outcome, below: Outcome) -> Outcome:
+    if bounds and bounds[0] > limit:
+        return above
+    return below if bounds and bounds[1] < limit else "inconclusive"
 
 
 def _memory_gates(demands: Speed, record: Record | None) -> list[Gate]:

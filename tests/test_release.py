@@ -13,6 +13,8 @@ from releases import QUESTIONS, Repository, answer, config_keys
 
 BUNDLES = sorted((REPOSITORY / "tests/stored").glob("release-*.bundle"))
 TRAINING = ["compare", "bisect", "remeasure"]
+# For what does not depend on the format of the stored files.
+newest_only = pytest.mark.parametrize("bundle", BUNDLES[-1:], ids=lambda bundle: bundle.stem)
 
 
 @pytest.fixture(params=BUNDLES, ids=lambda bundle: bundle.stem)
@@ -75,13 +77,18 @@ def test_the_report_gives_the_same_verdicts_and_notices_an_edit(repository, rele
     assert "learns faster" in (repository.root / "results/comment.md").read_text()
     assert repository.git("status", "--porcelain") == ""
 
+    if then := released["answers"].get("report after a harmless edit"):
+        repository.round_otherwise()
+        repository.snakemake("report", "--config", "suite=dropout")
+        assert_same(then, answer(0, repository.report()))
+
     repository.break_training()
     repository.snakemake("report", code=1)
     assert_same(released["answers"]["report after an edit"], answer(1, repository.report()))
 
 
 def test_the_baselines_and_logs_open_whole(repository, released):
-    documents = {}
+    documents, config = {}, (repository.root / "config.yaml").read_text()
     for name in [name for name in QUESTIONS if name in released["answers"] and name not in TRAINING]:
         code, documents[name] = repository.ask(name)
         assert_same(released["answers"][name], answer(code, documents[name]))
@@ -91,7 +98,7 @@ def test_the_baselines_and_logs_open_whole(repository, released):
     }
     assert reasons["flags/default/foreach"] == [None, "raised the learning rate"]
     assert reasons["nightly/default/reference"] == [None, "cleaned the data"]
-    assert len(documents["baselines list"]["baselines"]) == len(reasons) == 6
+    assert len(documents["baselines list"]["baselines"]) == len(reasons) == 6 + ("dropout" in config)
     assert documents["baselines prune"]["files"] == []
 
 
@@ -116,6 +123,7 @@ def test_the_published_report_holds_when_it_is_measured_again(repository, releas
     assert_same(then, now)
 
 
+@newest_only
 @pytest.mark.parametrize("name", ["compare", "bisect"])
 def test_a_command_that_trains_gives_the_same_answer(repository, released, name):
     assert_same(released["answers"][name], answer(*repository.ask(name)))
@@ -128,6 +136,7 @@ def test_every_released_command_flag_target_key_and_field_still_exists(repositor
     assert missing({kind: released[kind] for kind in now}, now) == []
 
 
+@newest_only
 def test_branches_that_update_other_baselines_merge_cleanly(repository):
     for suite, files in {"logs": "logs/*-?.csv", "nightly": "logs/nightly.csv"}.items():
         repository.git("switch", "--quiet", "--create", suite, "main")

@@ -45,7 +45,14 @@ class Repository(Project):
         assert output, errors
         return process.returncode, json.loads(output)
 
+    def round_otherwise(self):
+        """Only the float64 runs of a baseline can show that this is harmless."""
+        self.edit("long.py", "lr=0.01)", "lr=0.01, fused=True)")
+        self.edit("long.py", ".square().mean().backward()", ".mul(3).square().mean().div(9).backward()")
+
     def break_training(self):
+        if (self.root / "long.py").exists():  # Only a baseline's whole run can show this.
+            self.edit("long.py", "DECAY_FROM = 20", "DECAY_FROM = 25")
         self.edit("train.py", "LR = 0.05", "LR = 0.06")
         self.edit("logs/nightly.csv", "\n5,", "\n5,1")
 

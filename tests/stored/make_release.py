@@ -33,6 +33,29 @@ for step in range(100):
     (model(x) - y).square().mean().backward()
     optimizer.step()
 """
+LONG_SCRIPT = """\
+import torch
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+DECAY_FROM = 20
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Dropout(0.2), nn.Linear(8, 2))
+x, y = torch.randn(48, 4), torch.randn(48, 2)
+loader = DataLoader(TensorDataset(x[:40], y[:40]), batch_size=4, shuffle=True)
+optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
+schedule = torch.optim.lr_scheduler.MultiStepLR(optimizer, [DECAY_FROM])
+for epoch in range(3):
+    model.train()
+    for inputs, targets in loader:
+        optimizer.zero_grad()
+        (model(inputs) - targets).square().mean().backward()
+        optimizer.step()
+        schedule.step()
+    model.eval()
+    with torch.no_grad():
+        print("validation loss", (model(x[40:]) - y[40:]).square().mean().item())
+"""
 CONFIG = """\
 device: cpu
 strict: true
@@ -46,6 +69,8 @@ suites:
     command: python train.py
     steps: 5
     reference: {rev: start}
+  dropout:
+    command: python long.py
   logs:
     log: logs/{name}-*.csv
     speed: {at_least: 0.9}
@@ -71,6 +96,7 @@ def build(repository):
     (repository.root / "logs").mkdir(parents=True)
     repository.git("init", "--quiet", "--initial-branch", "main")
     repository.write("train.py", SCRIPT)
+    repository.write("long.py", LONG_SCRIPT)
     repository.call("samestep", "init", TRAIN)
     repository.write("config.yaml", CONFIG)
     for i in range(4):
@@ -101,6 +127,9 @@ def question(repository):
     repository.snakemake("report")
     answers = {"report": answer(0, repository.report())}
     answers |= {name: answer(*repository.ask(name)) for name in QUESTIONS}
+    repository.round_otherwise()
+    repository.snakemake("report", "--config", "suite=dropout")
+    answers["report after a harmless edit"] = answer(0, repository.report())
     repository.break_training()
     repository.snakemake("report", code=1)
     answers["report after an edit"] = answer(1, repository.report())

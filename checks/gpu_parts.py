@@ -111,7 +111,7 @@ def workflow(name: str, setting: Setting) -> Finding:
     for path in PROJECT:
         (shutil.copytree if (ROOT / path).is_dir() else shutil.copy)(ROOT / path, project / path)
     (project / "config.yaml").write_text(yaml.safe_dump(resized(name, setting.device), sort_keys=False))
-    arguments = ["-m", "snakemake", "--cores", "8", "report"]
+    arguments = ["-m", "snakemake", "--cores", "8", "report", "--config", "strict=false"]
     code, output = call(arguments, project, setting.seconds, setting.scratch / "log")
     if code is None or not (project / paths.REPORT_JSON).exists():
         return failed(code, output)

@@ -109,7 +109,8 @@ def test_reproduce_fetches_once_pins_with_dvc_and_says_when_logs_are_gone(tmp_pa
     (tmp_path / "upstream").rename(tmp_path / "gone")
     assert check_all(project.root, ["claim.yaml"], None, print).outcome == "pass"
     log.write_text(sample("llmc", [1.0]))
-    assert "logs unavailable" in project.snakemake("reproduce", "--config", "strict=true", code=1)
+    assert "logs unavailable" in project.snakemake("reproduce", code=1)
+    project.snakemake("reproduce", "--config", "strict=false")
     assert json.loads((project.root / "results/reproduction.json").read_text())["outcome"] == "inconclusive"
 
 

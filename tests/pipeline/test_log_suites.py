@@ -66,3 +66,19 @@ def test_a_band_is_not_identity_and_a_tolerance_holds_for_each_reference_log(tmp
         ("fail", "not_identical"),
         ("inconclusive", "nondeterministic"),
     ]
+
+
+def test_an_inconclusive_report_is_an_error_unless_strict_is_off(tmp_path):
+    project = Project(tmp_path, "suites:\n  s: {log: run.csv}\n")
+    project.write("run.csv", "step,loss\n1,4.000\n2,3.000\n")
+    output = project.snakemake("report", code=1)
+    assert "To make one here: snakemake --cores 8 update_baselines" in output
+    assert output.splitlines()[-3:] == [
+        "INCONCLUSIVE: of 1 run, 0 failed, 1 inconclusive, 0 passed.",
+        "That is an error. To allow it: --config strict=false",
+        "Report: results/report.html and results/report.md",
+    ]
+    assert "an error" not in project.snakemake("report", "--config", "strict=false")
+    project.edit("config.yaml", "suites:", "strict: false\nsuites:")
+    project.snakemake("report")
+    project.snakemake("report", "--config", "strict=true", code=1)

@@ -25,6 +25,7 @@ VERDICTS = {"identical": "pass", "equivalent": "pass", "inconclusive": "inconclu
 SERVE = ["python", str(REPOSITORY / "workloads/serve.py"), "--model", "convnet", "--image-size", "16"]
 SUITES = """
     share_import: true
+    strict: false
     suites:
       serve:
         command: python workloads/serve.py --model convnet --image-size 16
@@ -231,7 +232,7 @@ def test_a_size_that_its_baseline_ran_must_still_fit(tmp_path):
     assert "2 added" in project.snakemake("update_baselines")
     project.commit()
     project.edit("train.py", "import settings", "import settings\nif sys.argv[1] == '4': raise MemoryError")
-    assert "has no memory for a size that its baseline ran" in project.snakemake("report")
+    assert "has no memory for a size that its baseline ran" in project.snakemake("report", code=1)
     assert project.report()["outcome"] == "inconclusive"
     project.call(
         *shlex.split(

@@ -29,11 +29,9 @@ SINGLE = """
 def test_only_what_a_change_affects_is_trained_again(tmp_path):
     other = "      other: {command: python workloads/lm.py --layers 1 --width 16, steps: 2}\n"
     project = Project(tmp_path / "a project's folder", f"    share_import: false{PAIR}{other}")
-    output = project.snakemake("report")
+    output = project.snakemake("report", code=1)
     assert len(trained(output)) == 3
-    assert output.endswith(
-        "0 failed, 3 inconclusive, 0 passed.\nReport: results/report.html and results/report.md\n"
-    )
+    assert "0 failed, 3 inconclusive, 0 passed.\n" in output
     assert "To make one here: snakemake --cores 8 update_baselines" in output
     assert project.sides()["s/near"]["against_reference"]["verdict"] == "equivalent"
     [log] = project.files("results/logs/s/*/near.log").values()
@@ -48,7 +46,7 @@ def test_only_what_a_change_affects_is_trained_again(tmp_path):
     rendered = project.files("results/report.*") | project.files("results/plots/*")
     project.call("rm", "-r", ".snakemake", "results/plots", "results/report.md")
     project.call("touch", "train.py")
-    assert not trained(project.snakemake())
+    assert not trained(project.snakemake(code=1))
     assert project.files("results/report.*") | project.files("results/plots/*") == rendered
 
     project.edit("config.yaml", "1e-2", "1e-9")
@@ -60,7 +58,7 @@ def test_only_what_a_change_affects_is_trained_again(tmp_path):
     assert trained(output) == ["other / reference"]
     assert "because workloads/common.py changed" in output
 
-    project.snakemake("report", "--config", "suite=other", "strict=true", code=1)
+    project.snakemake("report", "--config", "suite=other", code=1)
     assert (list(project.sides()), project.report()["outcome"]) == (["other/reference"], "inconclusive")
 
 
@@ -74,9 +72,9 @@ def test_another_torch_version_retrains_only_its_side(tmp_path):
     (packages / "shared.pth").write_text(sysconfig.get_path("purelib"))
     # All that pip leaves of an upgrade, as far as the workflow looks.
     (packages / "torch-1.dist-info").mkdir()
-    project.snakemake("report")
+    project.snakemake("report", code=1)  # It has no baselines.
     (packages / "torch-1.dist-info").rename(packages / "torch-2.dist-info")
-    assert trained(project.snakemake("report")) == ["s / new"]
+    assert trained(project.snakemake("report", code=1)) == ["s / new"]
 
 
 def test_a_baselines_life(tmp_path):
@@ -180,7 +178,7 @@ def test_speed_gates_answer_from_kept_pairs_and_more_time_adds_to_them(tmp_path)
             candidates: {slow: {seconds: 0.4}}
     """
     project = Project(tmp_path, config)
-    assert "INCONCLUSIVE  s / slow could not be timed" in project.snakemake("report")
+    assert "INCONCLUSIVE  s / slow could not be timed" in project.snakemake("report", code=1)
 
     project.edit("config.yaml", "0.01", "100")
     output = project.snakemake("report", code=1)
@@ -189,4 +187,4 @@ def test_speed_gates_answer_from_kept_pairs_and_more_time_adds_to_them(tmp_path)
     assert "❌ Relative speed: 0." in (tmp_path / "results/comment.md").read_text()
 
     project.edit("config.yaml", "at_least: 0.8", "at_least: 0, memory_mib: 1000")
-    assert "\ntime " not in project.snakemake("report", "--config", "strict=true")
+    assert "\ntime " not in project.snakemake("report")

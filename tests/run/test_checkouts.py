@@ -194,7 +194,10 @@ def test_ignored_data_reaches_the_revision_and_the_printed_command_runs(tmp_path
 
     project.write("settings.py", "LR = 0.1\n")
     project.write("data/scale.bin", "3")
-    assert trained(project.snakemake("report")) == ["s / current", "s / reference"]
+    assert trained(project.snakemake("report", "--config", "strict=false")) == [
+        "s / current",
+        "s / reference",
+    ]
 
 
 def test_an_update_says_why_the_revision_crashed(project):

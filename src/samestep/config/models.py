@@ -230,7 +230,7 @@ class Suite(Launch, Checks):
 class Config(Section):
     device: Device = "auto"
     """`auto` takes CUDA where a side's torch can use it. Commands get the result as {device}."""
-    strict: bool = False
+    strict: bool = True
     """Whether an inconclusive report, such as one without baselines, exits with an error."""
     share_import: bool = False
     """CPU jobs start as forks of a process that has imported torch."""

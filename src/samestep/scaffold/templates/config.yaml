@@ -21,5 +21,5 @@ suites:
 # Keeps the tables of any serving suite in results/serving/.
 serving_folder: true
 
-# Makes an inconclusive report an error, as a gate needs:
-# strict: true
+# An inconclusive report is an error. To let it exit 0:
+# strict: false

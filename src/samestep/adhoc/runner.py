@@ -47,8 +47,6 @@ class Runner:
     def _launch(self, name: str, job: Job) -> Run:
         log = self.logs / f"{next(self._numbers)}.log"
         with contextlib.closing(RunProgress(f"running the {name}", job)) as progress:
-            run = launch(
-                job, self.root, log, lambda: say("waiting for a timed job on this machine"), progress.show
-            )
+            run = launch(job, self.root, log, on_step=progress.show)
         self._has_fixed_port |= bool(run.get("ports"))
         return run

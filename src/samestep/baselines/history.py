@@ -119,5 +119,4 @@ def _history(
 
 def judge_stored(old: Baseline, new: Baseline, other: str) -> Check:
     """Baselines hold their traces, so nothing needs to run. `other` is what to call the old one."""
-    check = judge_pair(old.record, new.record, traces=(old.traces, new.traces))
-    return check.model_copy(update={"summary": check.summary.replace("the reference", other)})
+    return judge_pair(old.record, new.record, traces=(old.traces, new.traces), other=other)

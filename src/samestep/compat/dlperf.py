@@ -14,9 +14,10 @@ import numpy as np
 
 from samestep.common.errors import EXIT_CODES, UserError
 from samestep.common.files import to_json, write_atomically
+from samestep.common.text import say, spelt
+from samestep.judge.standalone import of_checks
 from samestep.logs.read import read
 from samestep.report.exports import dlperf_entry
-from samestep.report.text import say, spelt
 
 _LAYOUT = "{N}n{G}g/{model}_b{batch}_{precision}_{run}.log"
 _TOPOLOGY = re.compile(r"([1-9]\d*)n([1-9]\d*)g")
@@ -47,7 +48,7 @@ def main(args: argparse.Namespace) -> int:
         print(*lines, f"{to_json(table)}Written to {file}", sep="\n")
     for gap in gaps + more_gaps:
         print(spelt(f"INCONCLUSIVE  {gap}"), file=sys.stderr)
-    return EXIT_CODES["inconclusive" if gaps or more_gaps else "pass"]
+    return EXIT_CODES[of_checks(any_missing=bool(gaps or more_gaps))]
 
 
 def _read_runs(folder: Path, warmup: int, train: int) -> tuple[list[Run], list[str]]:

@@ -123,6 +123,8 @@ class Case:
     """How long a run is followed after its first steps. It is infinite if the end must be reached."""
     work: tuple[Counter, ...] = ()
     """The counters that must not grow."""
+    reference_is: str = "the reference"
+    """What a verdict on the numbers calls the first side."""
 
     @property
     def measures(self) -> bool:

@@ -11,6 +11,7 @@ from samestep.judge.plan.inference import judge_inference
 from samestep.judge.plan.numerics import compare_runs
 from samestep.judge.plan.resuming import judge_resuming
 from samestep.judge.plan.traces import DecidedError, MissingError, Source, Traces, Wanted
+from samestep.judge.speed import compare_speed
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
@@ -21,7 +22,6 @@ from samestep.verify import serving
 from samestep.verify.baselines import Baselines, StoredBaseline
 from samestep.verify.models import Finding, unknown
 from samestep.verify.speed.models import SpeedFinding
-from samestep.verify.speed.verdict import compare_speed
 from samestep.verify.work import compare_work
 
 RunFinding = Literal["ran", "ends_sweep", "skipped", "disturbed", "failed"]
@@ -85,15 +85,15 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         if not (expected.served and actual.served):
             return None
         return serving.against_reference(expected.served, actual.served, obligation.tolerance)
-    traces = traces_of(obligation, evidence, REFERENCE, obligation.side.name)
+    traces, other = traces_of(obligation, evidence, REFERENCE, obligation.side.name), obligation.case.reference_is
     if (
         obligation.side.infers
         and obligation.follow_seconds
         and {expected.status, actual.status} <= {"ok", "empty"}
     ):
-        return traces.decide(lambda own: judge_inference(own, "the reference"))
+        return traces.decide(lambda own: judge_inference(own, other))
     found = compare_runs(
-        expected, actual, "the reference", traces, obligation.demand, obligation.tolerance, evidence.shift
+        expected, actual, other, traces, obligation.demand, obligation.tolerance, evidence.shift
     )
     if obligation.side.infers and found.verdict != "inconclusive":
         return None  # Its records hold no numbers.

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from samestep.common.text import say
 from samestep.config.cases import Speed
+from samestep.judge.speed import is_clear
 from samestep.records.measurement import SIDES, Failure, Measurement
 from samestep.run.job import Job
 from samestep.run.locks import machine_lock
@@ -23,7 +25,7 @@ def wants_more(measurement: Measurement, demands: Speed) -> bool:
     estimate = Estimate.of(measurement, demands)
     too_short = measurement.ended_early and len(measurement.pairs) >= 2
     hopeless = not estimate.pairs and (too_short or any(map(work_differs, measurement.pairs)))
-    return not (measurement.is_spoilt or hopeless or estimate.time_is_up or estimate.is_clear())
+    return not (measurement.is_spoilt or hopeless or estimate.time_is_up or is_clear(estimate))
 
 
 def measure(
@@ -34,7 +36,7 @@ def measure(
     earlier: Measurement | None = None,
     on_pair: Callable[[Measurement], None] = lambda _: None,
     on_turn: Callable[[], None] = lambda: None,
-    on_wait: Callable[[], None] = lambda: None,
+    on_wait: Callable[[str], None] = say,
     from_logs: Callable[[], Pair] | None = None,
 ) -> Measurement:
     """`jobs` and `logs` are the reference's and the candidate's. It goes on from an `earlier` measurement.

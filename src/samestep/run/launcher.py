@@ -14,6 +14,7 @@ from typing import Any
 
 from samestep import probe
 from samestep.common.files import write_atomically
+from samestep.common.text import say
 from samestep.probe import written
 from samestep.run import dependencies, ending, gpus
 from samestep.run.environment import interpreter
@@ -34,10 +35,10 @@ def launch(
     job: Job,
     root: Path,
     log: Path,
-    on_wait: Callable[[], None] = lambda: None,
+    on_wait: Callable[[str], None] = say,
     on_step: Callable[[int], None] = lambda _: None,
 ) -> Run:
-    """The job's output goes to `log`. `on_wait` is called if another job has the machine.
+    """The job's output goes to `log`. If another job has the machine, `on_wait` gets a sentence on it.
 
     `on_step` is told every second how many steps a job with a spec has taken.
     """
@@ -62,7 +63,7 @@ def _launch_once(
     job: Job,
     root: Path,
     log: Path,
-    on_wait: Callable[[], None],
+    on_wait: Callable[[str], None],
     on_step: Callable[[int], None],
     hints: dict[str, bool],
 ) -> tuple[Run, bool]:

@@ -56,6 +56,7 @@ Reason = Literal[
     "write_refused",
     "not_covered",
     "baseline_incomplete",
+    "loss_unjudged",
 ]
 
 
@@ -180,6 +181,8 @@ class Check(Finding):
 
     outcome: Outcome
     """Whether the verdict meets what the config demands."""
+    tolerance: float | None = None
+    """The one that the config or a flag gave for this check."""
     remedy: str | None = None
     """A command that resolves it."""
 

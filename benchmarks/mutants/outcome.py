@@ -1,0 +1,31 @@
+"""What a plain run is asked to do, and what it gives."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Request:
+    argv: tuple[str, ...]
+    # The name and text of each file that the run starts with.
+    inputs: dict[str, str]
+    ranks: int = 1
+    seconds: int = 120
+    float64: bool = False
+    # The relative size of the noise that is put on every gradient.
+    jitter: float = 0
+    trace_lines: bool = False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # How the run failed, or "" if it came to its end.
+    failure: str
+    backward_passes: int = 0
+    # Covers the bits of every loss, validation output, final weight, buffer and file, and the printed text.
+    digest: str = ""
+    # Named arrays for each of "weights", "losses", "validation outputs" and "saved files".
+    values: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    # For each file, the number of backward passes before each line first ran.
+    executed: dict[str, dict[int, int]] = field(default_factory=dict)

@@ -1,0 +1,98 @@
+"""Decides from plain runs whether a mutant keeps the bits, changes the training, or cannot be told.
+
+A difference is more than rounding if it is still there when both sides run in float64, and is there far
+larger than the effect of float32's rounding. That effect is measured, with noise on the reference's
+gradients. A mutant that acts only in a narrow dtype must instead be far beyond the effect of bf16's rounding.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from outcome import Outcome
+
+CHANGES, KEEPS, LEFT_OUT = "changes", "keeps", "left out"
+_FLOAT32_ROUNDING, _BF16_ROUNDING = 2.0**-23, 2.0**-7
+# How many times the effect of rounding a difference must be, and the least that it must be anyway.
+_MARGIN, _LEAST, _LEAST_WITHOUT_FLOAT64 = 30, 1e-5, 0.1
+# A failure before this many backward passes is one that anybody would notice.
+_AT_ONCE = 3
+# Arrays that are nearly zero hold mostly rounding, so their size counts as at least this.
+_SMALLEST_SIZE = 1e-3
+
+# Runs one side, and takes the fields `float64` and `jitter` of a request.
+Side = Callable[..., Outcome]
+
+
+@dataclass(frozen=True)
+class Truth:
+    kind: str
+    reason: str
+    evidence: str = ""
+
+
+def decide(reference: Side, mutant: Side, has_scaler: bool) -> Truth:
+    ours, theirs = reference(), mutant()
+    if theirs.failure:
+        if theirs.backward_passes < _AT_ONCE:
+            return Truth(LEFT_OUT, "fails at once", theirs.failure)
+        return Truth(
+            CHANGES, "fails late", f"after {theirs.backward_passes} backward passes it {theirs.failure}"
+        )
+    if theirs.digest == ours.digest:
+        return Truth(KEEPS, "same bits")
+    if not theirs.backward_passes:
+        return Truth(LEFT_OUT, "fails at once", "no backward pass")
+    if not all(np.isfinite(each).all() for each in theirs.values["weights"].values()):
+        return Truth(CHANGES, "weights not finite")
+    found = {part: size for part, size in distances(ours, theirs).items() if size > _LEAST / 10}
+    if has_scaler:  # The losses are seen after scaling, and another scale is no other training.
+        found.pop("losses", None)
+    if not found:
+        return Truth(LEFT_OUT, "differs only in last bits, printed text or the files' names and counters")
+    wide, their_wide = reference(float64=True), mutant(float64=True)
+    if not wide.failure and not their_wide.failure:
+        in_float64 = distances(wide, their_wide)
+        noise = distances(wide, reference(float64=True, jitter=_FLOAT32_ROUNDING))
+        for part in found:
+            if in_float64[part] > max(_LEAST, _MARGIN * noise[part]):
+                sizes = f"by {found[part]:.1e}, in float64 by {in_float64[part]:.1e}, noise {noise[part]:.1e}"
+                return Truth(CHANGES, f"other {part}", sizes)
+    noise = distances(ours, reference(jitter=_BF16_ROUNDING))
+    for part, size in found.items():
+        if size > max(_LEAST_WITHOUT_FLOAT64, _MARGIN * noise[part]):
+            return Truth(CHANGES, f"other {part}", f"by {size:.1e}, bf16's noise {noise[part]:.1e}")
+    return Truth(LEFT_OUT, "may be rounding")
+
+
+def distances(first: Outcome, second: Outcome) -> dict[str, float]:
+    """The largest relative difference of an array, in each part of the outcomes."""
+    if second.failure:
+        return dict.fromkeys(first.values, math.inf)
+    found = {}
+    for part, ours in first.values.items():
+        theirs = second.values[part]
+        if part == "weights" and _shapes(ours) != _shapes(theirs):
+            found[part] = 0.0  # They cannot be paired. If that matters, the losses show it.
+        elif ours and not theirs:
+            found[part] = math.inf
+        else:
+            found[part] = max(
+                (_distance(ours[name], theirs[name]) for name in ours.keys() & theirs), default=0
+            )
+    return found
+
+
+def _shapes(arrays: dict[str, np.ndarray]) -> list[int]:
+    return [each.size for each in arrays.values()]
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> float:
+    if first.size != second.size or (np.isfinite(first) != np.isfinite(second)).any():
+        return math.inf
+    first, second = first[np.isfinite(first)], second[np.isfinite(second)]
+    if not first.size:
+        return 0.0
+    with np.errstate(over="ignore"):
+        return float(np.sqrt(np.mean((first - second) ** 2)) / (np.sqrt(np.mean(first**2)) + _SMALLEST_SIZE))

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-tracing bench-following bench-speed bench-logs bench-protection
+.PHONY: report install test lint test-slow test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-tracing bench-following bench-speed bench-logs bench-protection
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -49,6 +49,10 @@ bench-accuracy: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt
 	$(BIN)/python benchmarks/accuracy/run_late.py
 	$(BIN)/python benchmarks/accuracy/run.py
+
+bench-mutants: .venv/installed-dev
+	$(PIP) --requirement envs/requirements-frameworks.txt
+	$(BIN)/python benchmarks/mutants/run.py $(ARGS)
 
 bench-tracing: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt

@@ -19,77 +19,84 @@ from plain_runs import import_libraries, run_plainly
 from rewrites import REWRITES
 from sites import edit
 from targets import draw_library_target, script_target
-from truth import CHANGES, KEEPS, LEFT_OUT, Truth, decide
+from truth import CHANGES, KEEPS, LEFT_OUT, Truth, decide, is_late, is_subtle
 
-_GROUP_SIZE, _ATTEMPTS = 5, 40
+_GROUP_SIZE, _ATTEMPTS = 5, 24
 # The share of mutants that are in a library, and of those that keep the bits, the share that is meant to.
 _IN_LIBRARY, _REWRITTEN = 0.45, 0.7
+# Most random mutants are glaring from the first step, so a late or a subtle one is sought for these shares.
+_LATE, _SUBTLE = 0.35, 0.25
 # A mutant hangs if it takes this many times as long as its reference, and some seconds more.
 _HANG_FACTOR, _HANG_SECONDS = 10, 5
-
-
-class Reference:
-    """The unchanged script under some conditions. Each kind of run is made once."""
-
-    def __init__(self, conditions: Conditions) -> None:
-        self.conditions, self.source = conditions, SCRIPTS[conditions.script].source()
-        self.run = functools.cache(self._run)
-        began = time.monotonic()
-        if failure := self.run().failure:
-            raise RuntimeError(f"{conditions} {failure}")
-        self.seconds = math.ceil(_HANG_FACTOR * (time.monotonic() - began) + _HANG_SECONDS)
-
-    def truth_of(self, mutant: Mutant) -> Truth:
-        mutant = dataclasses.replace(mutant, conditions=self.conditions)
-        argv = tuple(mutant.argv("candidate"))
-        request = Request(argv, mutant.files(), self.conditions.ranks, self.seconds)
-        return decide(
-            self.run,
-            lambda **fields: run_plainly(dataclasses.replace(request, **fields)),
-            has_scaler=self.conditions.precision == "fp16",
-        )
-
-    def _run(self, **fields: bool | float) -> Outcome:
-        request = Request(("train.py", *self.conditions.arguments()), {"train.py": self.source})
-        return run_plainly(dataclasses.replace(request, ranks=self.conditions.ranks, **fields))
 
 
 class Group:
     def __init__(self, seed: int, index: int) -> None:
         self.conditions = draw_conditions(seed, index)
+        # Compiling takes seconds, so only the runs that must be compiled are.
+        self.uncompiled = dataclasses.replace(self.conditions, compile="")
+        self.script = SCRIPTS[self.conditions.script].source()
         self.rng = random.Random(f"{seed} mutants {index}")
         self.left_out = Counter[str]()
         self.seen: set[str] = set()
-        # Compiling takes seconds, so a mutant is first tried without it.
-        uncompiled = dataclasses.replace(self.conditions, compile="")
-        self.references = [Reference(each) for each in dict.fromkeys([uncompiled, self.conditions])]
-        traced = self.references[0].run(trace_lines=True)
-        if traced.digest != self.references[0].run().digest:
+        self.run = functools.cache(self._run)
+        self.seconds = Request.seconds
+        began = time.monotonic()
+        if failure := self.run(None, self.conditions).failure:
+            raise RuntimeError(f"{self.conditions} {failure}")
+        self.seconds = math.ceil(_HANG_FACTOR * (time.monotonic() - began) + _HANG_SECONDS)
+        self.traced = self.run(None, self.uncompiled, trace_lines=True)
+        if self.traced.digest != self.run(None, self.uncompiled).digest:
             raise RuntimeError(f"{self.conditions} does not repeat itself")
-        self.executed = traced.executed
 
     def find(self, wanted: str) -> tuple[Mutant, Truth] | None:
         in_library = self.rng.random() < _IN_LIBRARY
         is_rewrite = wanted == KEEPS and self.rng.random() < _REWRITTEN
+        sought = self.rng.choices([is_late, is_subtle, None], [_LATE, _SUBTLE, 1 - _LATE - _SUBTLE])[0]
+        others = []
         for _ in range(_ATTEMPTS):
-            if (mutant := self._draw(in_library, is_rewrite)) is None:
-                continue
-            for reference in self.references:
-                if (truth := reference.truth_of(mutant)).kind != wanted:
-                    self.left_out[
-                        truth.reason if truth.kind == LEFT_OUT else f"surplus that {truth.kind}"
-                    ] += 1
-                    break
-            else:
-                return mutant, truth
-        return None
+            if mutant := self._draw(in_library, is_rewrite):
+                if (
+                    wanted == CHANGES
+                    and sought
+                    and not sought(self.traced, self.run(mutant, self.uncompiled))
+                ):
+                    others.append(mutant)
+                elif truth := self._confirm(mutant, wanted):
+                    return mutant, truth
+        return next(((each, truth) for each in others if (truth := self._confirm(each, wanted))), None)
+
+    def _confirm(self, mutant: Mutant, wanted: str) -> Truth | None:
+        for conditions in dict.fromkeys([self.uncompiled, self.conditions]):
+            sides = (functools.partial(self._side, side, conditions) for side in (None, mutant))
+            truth = decide(*sides, has_scaler=conditions.precision == "fp16")
+            if truth.kind != wanted:
+                self.left_out[truth.reason if truth.kind == LEFT_OUT else f"surplus that {truth.kind}"] += 1
+                return None
+        # The reference's command loads the library's function too, and that must change nothing.
+        unchanged = dataclasses.replace(mutant, mutated=mutant.original)
+        if mutant.module and self.run(unchanged, self.uncompiled).digest != self.traced.digest:
+            self.left_out["the function cannot be replaced"] += 1
+            return None
+        late = wanted == CHANGES and is_late(self.traced, self.run(mutant, self.uncompiled))
+        return dataclasses.replace(truth, is_late=late)
+
+    def _side(self, mutant: Mutant | None, conditions: Conditions, **fields: bool | float) -> Outcome:
+        return self.run(mutant, self.uncompiled if fields else conditions, **fields)
+
+    def _run(self, mutant: Mutant | None, conditions: Conditions, **fields: bool | float) -> Outcome:
+        """Runs the mutant, or the unchanged script."""
+        argv, files = ["train.py", *conditions.arguments()], {"train.py": self.script}
+        if mutant:
+            argv, files = dataclasses.replace(mutant, conditions=conditions).argv("candidate"), mutant.files()
+        return run_plainly(Request(tuple(argv), files, conditions.ranks, self.seconds, **fields))
 
     def _draw(self, in_library: bool, is_rewrite: bool) -> Mutant | None:
-        script = self.references[0].source
+        script, executed = self.script, self.traced.executed
         if in_library:
-            target = draw_library_target(self.executed, self.rng)
+            target = draw_library_target(executed, self.rng)
         else:
-            target = script_target(script, self.executed["train.py"])
+            target = script_target(script, executed["train.py"])
         made = edit(target.tree, target.lines, REWRITES if is_rewrite else MUTATIONS, self.rng)
         if made is None or made.source in self.seen:
             return None

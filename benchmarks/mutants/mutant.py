@@ -48,7 +48,7 @@ class Mutant:
         sources = self.original.splitlines(keepends=True), self.mutated.splitlines(keepends=True)
         return "".join(difflib.unified_diff(*sources, self.module or "reference.py", "candidate.py"))
 
-    def write(self, folder: Path, truth: dict[str, str]) -> None:
+    def write(self, folder: Path, truth: dict[str, object]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         files = self.files() | {"mutant.diff": self.diff()}
         if self.wrapper == "shell":
@@ -69,4 +69,7 @@ class Mutant:
             (folder / name).write_text(text)
 
     def _launcher(self) -> list[str]:
-        return _TORCHRUN.split() if self.conditions.ranks > 1 else ["python"]
+        if self.conditions.ranks == 1:
+            return ["python"]
+        # Ranks that are forked share torch's import. Those under a wrapper start in the usual way.
+        return _TORCHRUN.split() + ["--start-method", "fork", "--run-path"] * (self.wrapper == "none")

@@ -29,8 +29,9 @@ class _Hang(BaseException):
 class Observer:
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.losses: list[Tensor] = []
-        self.validation: list[Tensor] = []
+        self.losses: list[float] = []
+        self.outputs = hashlib.sha256()
+        self.validation: list[np.ndarray] = []
         # The modules with weights that the script itself called.
         self.models: dict[int, nn.Module] = {}
         self.executed: dict[str, dict[int, int]] = {}
@@ -58,14 +59,14 @@ class Observer:
         sys.settrace(None)
         signal.alarm(0)
         if ending:
-            return Outcome(ending, len(self.losses))
+            return Outcome(ending, self.losses)
         return self._outcome(printed.getvalue())
 
     def _watch_torch(self) -> None:
         backward, call = torch.autograd.backward, nn.Module.__call__
 
         def watched_backward(tensors: Any, *args: Any, **kwargs: Any) -> None:
-            self.losses += [each.detach().double().sum() for each in tree_leaves(tensors)]
+            self.losses += [each.detach().double().sum().item() for each in tree_leaves(tensors)]
             backward(tensors, *args, **kwargs)
             if self.request.jitter:
                 self._jitter_gradients()
@@ -80,15 +81,17 @@ class Observer:
                 self.depth -= 1
             if next(module.parameters(), None) is not None:
                 self.models[id(module)] = module
-                if not torch.is_grad_enabled() or not module.training:
-                    tensors = [each for each in tree_leaves(output) if isinstance(each, Tensor)]
-                    self.validation.append(max(tensors, key=Tensor.numel).detach().double().flatten().clone())
+                tensors = [each for each in tree_leaves(output) if isinstance(each, Tensor)]
+                self.outputs.update((largest := _array(max(tensors, key=Tensor.numel))).tobytes())
+                if not torch.is_grad_enabled():
+                    self.validation.append(largest)
             return output
 
         torch.autograd.backward, nn.Module.__call__ = watched_backward, watched_call
         if self.request.float64:  # Autocast leaves float64 alone.
             torch.set_default_dtype(torch.float64)
-            Tensor.float = Tensor.double
+            # GradScaler insists on a scale in float32.
+            Tensor.float = lambda tensor: tensor.to(torch.float64 if tensor.ndim else torch.float32)
 
     def _jitter_gradients(self) -> None:
         for model in self.models.values():
@@ -111,20 +114,20 @@ class Observer:
         weights = [each for model in models for each in model.state_dict().values()]
         buffers = [each for model in models for each in model.buffers()]
         files = dict(_saved_files(set(self.request.inputs))) if os.environ.get("RANK", "0") == "0" else {}
-        digest = hashlib.sha256(repr([printed, list(files)]).encode())
-        for value in [*self.losses, *self.validation, *weights, *buffers, *files.values()]:
+        digest = hashlib.sha256(repr([printed, self.losses, self.outputs.digest(), list(files)]).encode())
+        for value in [*weights, *buffers, *files.values()]:
             is_tensor = isinstance(value, Tensor)
             digest.update(f"{value.dtype} {value.shape}".encode() if is_tensor else repr(value).encode())
             digest.update(_array(value).tobytes() if is_tensor else b"")
         # A sum and sorted values stay the same when only the batches are split or ordered in another way.
-        outputs = np.sort(np.concatenate([np.zeros(0), *map(_array, self.validation)]))
+        outputs = np.sort(np.concatenate([np.zeros(0), *self.validation]))
         values = {
             "weights": {str(index): _array(each) for index, each in enumerate(filter(_is_float, weights))},
-            "losses": {"sum": np.array([sum(map(float, self.losses))])},
+            "losses": {"sum": np.array([sum(self.losses)])},
             "validation outputs": {"sorted": outputs},
             "saved files": {name: _array(each) for name, each in files.items() if _is_float(each)},
         }
-        return Outcome("", len(self.losses), digest.hexdigest(), values, self.executed)
+        return Outcome("", self.losses, digest.hexdigest(), values, self.executed)
 
 
 def _raise_hang(*_: object) -> None:
@@ -136,7 +139,7 @@ def _is_float(value: object) -> bool:
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().double().numpy().reshape(-1)
+    return tensor.detach().double().numpy().flatten()
 
 
 def _saved_files(inputs: set[str]) -> Iterator[tuple[str, object]]:

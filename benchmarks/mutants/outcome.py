@@ -22,8 +22,9 @@ class Request:
 class Outcome:
     # How the run failed, or "" if it came to its end.
     failure: str
-    backward_passes: int = 0
-    # Covers the bits of every loss, validation output, final weight, buffer and file, and the printed text.
+    # The loss of each backward pass.
+    losses: list[float] = field(default_factory=list)
+    # Covers the bits of every loss, model output, final weight, buffer and file, and the printed text.
     digest: str = ""
     # Named arrays for each of "weights", "losses", "validation outputs" and "saved files".
     values: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)

@@ -16,6 +16,9 @@ def print_set(folder: Path) -> None:
     for group in folder.glob("groups/*.json"):
         left_out.update(json.loads(group.read_text())["left_out"])
     print(f"\ntruth: {_tally(each['truth']['reason'] for each in mutants)}")
+    print(
+        f"same losses for half of the run, yet changes: {sum(each['truth']['is_late'] for each in mutants)}"
+    )
     print(f"left out: {_tally(left_out.elements())}")
     print(f"mutated: {_tally('.'.join(each['module'].split('.')[:2]) or 'script' for each in mutants)}")
     for key in ("edit", "wrapper"):

@@ -20,6 +20,7 @@ _MARGIN, _LEAST, _LEAST_WITHOUT_FLOAT64 = 30, 1e-5, 0.1
 _AT_ONCE = 3
 # Arrays that are nearly zero hold mostly rounding, so their size counts as at least this.
 _SMALLEST_SIZE = 1e-3
+_SUBTLE = 0.01
 
 # Runs one side, and takes the fields `float64` and `jitter` of a request.
 Side = Callable[..., Outcome]
@@ -30,19 +31,18 @@ class Truth:
     kind: str
     reason: str
     evidence: str = ""
+    is_late: bool = False
 
 
 def decide(reference: Side, mutant: Side, has_scaler: bool) -> Truth:
     ours, theirs = reference(), mutant()
     if theirs.failure:
-        if theirs.backward_passes < _AT_ONCE:
+        if len(theirs.losses) < _AT_ONCE:
             return Truth(LEFT_OUT, "fails at once", theirs.failure)
-        return Truth(
-            CHANGES, "fails late", f"after {theirs.backward_passes} backward passes it {theirs.failure}"
-        )
+        return Truth(CHANGES, "fails late", f"after {len(theirs.losses)} backward passes it {theirs.failure}")
     if theirs.digest == ours.digest:
         return Truth(KEEPS, "same bits")
-    if not theirs.backward_passes:
+    if not theirs.losses:
         return Truth(LEFT_OUT, "fails at once", "no backward pass")
     if not all(np.isfinite(each).all() for each in theirs.values["weights"].values()):
         return Truth(CHANGES, "weights not finite")
@@ -64,6 +64,16 @@ def decide(reference: Side, mutant: Side, has_scaler: bool) -> Truth:
         if size > max(_LEAST_WITHOUT_FLOAT64, _MARGIN * noise[part]):
             return Truth(CHANGES, f"other {part}", f"by {size:.1e}, bf16's noise {noise[part]:.1e}")
     return Truth(LEFT_OUT, "may be rounding")
+
+
+def is_late(reference: Outcome, mutant: Outcome) -> bool:
+    """Whether the losses have the same bits for the first half of the run."""
+    half = len(reference.losses) // 2
+    return reference.losses[:half] == mutant.losses[:half]
+
+
+def is_subtle(reference: Outcome, mutant: Outcome) -> bool:
+    return max(distances(reference, mutant).values()) < _SUBTLE
 
 
 def distances(first: Outcome, second: Outcome) -> dict[str, float]:

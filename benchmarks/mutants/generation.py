@@ -23,7 +23,7 @@ from truth import CHANGES, KEEPS, LEFT_OUT, Truth, decide, is_late, is_subtle
 
 _GROUP_SIZE, _ATTEMPTS = 5, 24
 # The share of mutants that are in a library, and of those that keep the bits, the share that is meant to.
-_IN_LIBRARY, _REWRITTEN = 0.45, 0.7
+_IN_LIBRARY, _IN_LIBRARY_WITH_TRANSFORMERS, _REWRITTEN = 0.45, 0.7, 0.7
 # Most random mutants are glaring from the first step, so a late or a subtle one is sought for these shares.
 _LATE, _SUBTLE = 0.35, 0.25
 # A mutant hangs if it takes this many times as long as its reference, and some seconds more.
@@ -50,7 +50,8 @@ class Group:
             raise RuntimeError(f"{self.conditions} does not repeat itself")
 
     def find(self, wanted: str) -> tuple[Mutant, Truth] | None:
-        in_library = self.rng.random() < _IN_LIBRARY
+        has_transformers = "transformers" in SCRIPTS[self.conditions.script].features
+        in_library = self.rng.random() < (_IN_LIBRARY_WITH_TRANSFORMERS if has_transformers else _IN_LIBRARY)
         is_rewrite = wanted == KEEPS and self.rng.random() < _REWRITTEN
         sought = self.rng.choices([is_late, is_subtle, None], [_LATE, _SUBTLE, 1 - _LATE - _SUBTLE])[0]
         others = []

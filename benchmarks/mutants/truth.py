@@ -2,7 +2,7 @@
 
 A difference is more than rounding if it is still there when both sides run in float64, and is there far
 larger than the effect of float32's rounding. That effect is measured, with noise on the reference's
-gradients. A mutant that acts only in a narrow dtype must instead be far beyond the effect of bf16's rounding.
+gradients. A mutant that acts only in a narrow dtype cannot be told from a change of precision.
 """
 
 import math
@@ -13,9 +13,9 @@ import numpy as np
 from outcome import Outcome
 
 CHANGES, KEEPS, LEFT_OUT = "changes", "keeps", "left out"
-_FLOAT32_ROUNDING, _BF16_ROUNDING = 2.0**-23, 2.0**-7
+_FLOAT32_ROUNDING = 2.0**-23
 # How many times the effect of rounding a difference must be, and the least that it must be anyway.
-_MARGIN, _LEAST, _LEAST_WITHOUT_FLOAT64 = 30, 1e-5, 0.1
+_MARGIN, _LEAST = 30, 1e-5
 # A failure before this many backward passes is one that anybody would notice.
 _AT_ONCE = 3
 # Arrays that are nearly zero hold mostly rounding, so their size counts as at least this.
@@ -47,7 +47,8 @@ def decide(reference: Side, mutant: Side, has_scaler: bool) -> Truth:
     if not all(np.isfinite(each).all() for each in theirs.values["weights"].values()):
         return Truth(CHANGES, "weights not finite")
     found = {part: size for part, size in distances(ours, theirs).items() if size > _LEAST / 10}
-    if has_scaler:  # The losses are seen after scaling, and another scale is no other training.
+    # The losses are seen after a GradScaler, and another scale is no other training.
+    if has_scaler or _only_rescaled(ours.losses, theirs.losses):
         found.pop("losses", None)
     if not found:
         return Truth(LEFT_OUT, "differs only in last bits, printed text or the files' names and counters")
@@ -59,10 +60,6 @@ def decide(reference: Side, mutant: Side, has_scaler: bool) -> Truth:
             if in_float64[part] > max(_LEAST, _MARGIN * noise[part]):
                 sizes = f"by {found[part]:.1e}, in float64 by {in_float64[part]:.1e}, noise {noise[part]:.1e}"
                 return Truth(CHANGES, f"other {part}", sizes)
-    noise = distances(ours, reference(jitter=_BF16_ROUNDING))
-    for part, size in found.items():
-        if size > max(_LEAST_WITHOUT_FLOAT64, _MARGIN * noise[part]):
-            return Truth(CHANGES, f"other {part}", f"by {size:.1e}, bf16's noise {noise[part]:.1e}")
     return Truth(LEFT_OUT, "may be rounding")
 
 
@@ -92,6 +89,11 @@ def distances(first: Outcome, second: Outcome) -> dict[str, float]:
                 (_distance(ours[name], theirs[name]) for name in ours.keys() & theirs), default=0
             )
     return found
+
+
+def _only_rescaled(first: list[float], second: list[float]) -> bool:
+    """Whether the losses differ only by powers of two."""
+    return [math.frexp(each)[0] for each in first] == [math.frexp(each)[0] for each in second]
 
 
 def _shapes(arrays: dict[str, np.ndarray]) -> list[int]:

@@ -7,10 +7,11 @@ import time
 import tracemalloc
 from pathlib import Path
 
+from samestep.measure.tracing import Tracing
+
 from samestep.baselines.content import Baseline, encode
 from samestep.common.files import to_json
 from samestep.measure import planning
-from samestep.measure.tracing import Tracing
 from samestep.records.course import Course
 from samestep.records.extract import extract
 from samestep.records.extract_course import extract_course

@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from cases import BUGS, HARMLESS, LAYOUTS, OTHER_PRECISIONS, PRECISION_BUGS, RANKED, TO_BF16, Case
+from samestep.measure.runs import Named
 
 from samestep.adhoc.comparison import case_of, traced
 from samestep.common.files import digest, to_json, write_atomically
 from samestep.judge.case import judge
-from samestep.measure.runs import Named
 from samestep.records.extract import extract
 from samestep.run.job import DEFAULT_STEPS, Job
 from samestep.run.launcher import launch

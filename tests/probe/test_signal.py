@@ -6,7 +6,6 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from samestep.probe.openloop import signal
 from samestep.probe.openloop.jitter import Jitter
 from samestep.probe.openloop.sketch import sketch

@@ -5,10 +5,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-
 from samestep.probe.double.kernels import KERNELS
 from samestep.probe.double.totals import totals
 from samestep.probe.double.widening import Widening
+
 from samestep.verify.double.differences import relative
 
 

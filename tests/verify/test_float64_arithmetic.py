@@ -6,12 +6,12 @@ from doubles import double, widened
 from hypothesis import given
 from hypothesis import strategies as st
 from records import record
+from samestep.verify.double.verdict import Need, judge_doubles
+from samestep.verify.methods import judge_further_runs
 from traces import LOSSES, NAMES, trace
 
 from samestep.records.double import Failure, Widened
 from samestep.records.trace import TracePair
-from samestep.verify.double.verdict import Need, judge_doubles
-from samestep.verify.methods import judge_further_runs
 
 NO_FLOAT64 = Widened(double=Failure(cause="no kernel"))
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from records import record
-from traces import LOSSES, NAMES, ROUNDING, UPDATE_SIZE, sketches, step, trace, with_steps
-
-from samestep.records.trace import SKETCH_SIZE, Buffer, Obstacle, TracePair
 from samestep.verify.openloop import gauges, matching, measures
 from samestep.verify.openloop.calibration import calibrate
 from samestep.verify.openloop.verdict import judge_traces
+from traces import LOSSES, NAMES, ROUNDING, UPDATE_SIZE, sketches, step, trace, with_steps
+
+from samestep.records.trace import SKETCH_SIZE, Buffer, Obstacle, TracePair
 
 FIRST, LAST = NAMES
 NAN, INF = math.nan, math.inf

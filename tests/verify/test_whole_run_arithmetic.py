@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from records import record
+from samestep.verify.numerics import compare_runs
+from samestep.verify.whole_run.verdict import Need, judge_whole_run, with_whole_run
 
 from samestep.common.files import to_json
 from samestep.measure import planning
@@ -13,8 +15,6 @@ from samestep.records.figures import figures_in
 from samestep.records.trace import TracePair
 from samestep.run.job import Follow
 from samestep.verify.models import equivalent, identical
-from samestep.verify.numerics import compare_runs
-from samestep.verify.whole_run.verdict import Need, judge_whole_run, with_whole_run
 
 SAME, CLOSE = identical("bitwise", "is identical"), equivalent("within_rounding", "is equivalent")
 PHASES = {"setting lr": "optimizer", "whole pattern": "data", "loss": "forward", "update": "optimizer"}

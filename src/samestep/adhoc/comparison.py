@@ -111,7 +111,7 @@ def traced(
     may_adapt: bool = False,
     on_records: Callable[[list[Record]], None] = lambda _: None,
 ) -> tuple[Case, Evidence]:
-    """Makes all the runs that a verdict on the numbers needs. `on_records` gets those of the ordinary runs."""
+    """Makes the runs for a verdict on the numbers. `on_records` gets the records of the ordinary ones."""
     named = dict(zip(SIDES, jobs, strict=True))
     runs = loop.ordinary(named, follow_seconds)
     steps = _steps_taken(runs, jobs[0].steps) if may_adapt else jobs[0].steps

@@ -10,7 +10,6 @@ from pathlib import Path
 from samestep.measure.loop import Loop, Named
 from samestep.records.models import Record
 from samestep.report.run_progress import RunProgress
-from samestep.report.text import say
 from samestep.run import memory
 from samestep.run.job import Job
 from samestep.run.launcher import launch

@@ -85,7 +85,10 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         if not (expected.served and actual.served):
             return None
         return serving.against_reference(expected.served, actual.served, obligation.tolerance)
-    traces, other = traces_of(obligation, evidence, REFERENCE, obligation.side.name), obligation.case.reference_is
+    traces, other = (
+        traces_of(obligation, evidence, REFERENCE, obligation.side.name),
+        obligation.case.reference_is,
+    )
     if (
         obligation.side.infers
         and obligation.follow_seconds

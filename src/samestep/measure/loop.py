@@ -31,7 +31,7 @@ class Loop:
         """`launch_all` may run the jobs that it is given at the same time."""
         self._launch_all = launch_all
         self._traces: dict[str, list[Trace]] = {}
-        """By the side's name and job. So two equal commands are both run, and a bisection's reference once."""
+        """By the side's name and job. So equal commands are both run, and a bisection's reference once."""
         self._ordinary: dict[int, Run] = {}
         self._checkpoint: tempfile.TemporaryDirectory[str] | None = None
 
@@ -58,7 +58,7 @@ class Loop:
         return [self._ordinary[id(each)] for each in self._until_known(jobs, find)]
 
     def for_case(self, case: Case, evidence: Evidence, jobs: Mapping[str, Job] | None = None) -> Evidence:
-        """The evidence, with the traces that the case's obligations need. `jobs` replace those of its sides."""
+        """The evidence, with the traces that the case needs. `jobs` replace those of its sides."""
         own = {side.name: side.job for side in case.sides} | dict(jobs or {})
         own |= {comparisons.resumed(side.name): side.resumed for side in case.sides if side.resumed}
         evidence = dataclasses.replace(evidence, traces=self._by_name(own))

@@ -99,7 +99,7 @@ def moments(tensor: Any) -> list[float]:
 
 
 def input_moments(tensor: Any) -> list[float]:
-    """A weighted sum and the sum of squares. Both add up over micro-batches and ranks, and ignore zero padding."""
+    """A weighted sum and the sum of squares. Both add up over batches and ranks, and ignore zeros."""
     values = tensor.detach().double().nan_to_num(0, 0, 0)
     # A row is one image. For a sequence it is the last dimension, as any of the others may be the batch.
     width = values.shape[-1] if values.dim() > 1 else 1
@@ -176,7 +176,7 @@ def random_states() -> dict[str, int]:
 
 
 def next_mask(device: Any) -> list[float]:
-    """A mask as this machine would draw it now. Equal states of a generator do not give equal masks everywhere."""
+    """A mask as this machine would draw it now. One state of a generator gives other masks elsewhere."""
     generator = torch.Generator(device)
     generator.set_state(torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state())
     # Not the method, which the probe replaces when it watches dropout.

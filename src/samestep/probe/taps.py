@@ -153,7 +153,7 @@ def watch_loaders(handed_over: Callable[[int, int], None]) -> None:
 
 
 def around_modules(wrapper: ModuleCall) -> None:
-    """Has `wrapper` run each module outside compiled code. A later wrapper is called around an earlier one."""
+    """Has `wrapper` run each module outside compiled code. A later wrapper goes around an earlier one."""
     inner = torch.nn.Module._call_impl
 
     def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What a run in float64 showed of its first steps. Baselines hold it, so its fields are only ever added to."""
+"""What a run in float64 showed of its first steps. Baselines hold it, so fields are only ever added."""
 
 import base64
 from typing import Annotated, Any

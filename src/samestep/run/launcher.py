@@ -155,7 +155,7 @@ def _unmet_demand(
 
 
 def _wait(execution: Execution, sampler: Sampler | None, on_step: Callable[[int], None]) -> float:
-    """Waits until the command ends, its steps are done, or its time is up. Returns how long it had stalled."""
+    """Waits until the command ends, its steps are done, or its time is up. Returns how long it stalled."""
     job, output, idle = execution.job, execution.output, 0.0
     # The ranks on a cluster's other nodes cannot be seen to work.
     watch = Stalls(execution.guard.pid, math.inf if job.is_spread else job.timeout)

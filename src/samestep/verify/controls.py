@@ -50,7 +50,7 @@ def jitter_for(bits: int) -> int:
 def first_fault(
     found: Distance, kinks: int, update_unit: float, sensitivity: Distance | None = None
 ) -> Fault | None:
-    """`sensitivity` is how far the same model is from itself, when its weights are moved by a rounding unit."""
+    """`sensitivity` is how far the same model is from itself, when its weights move by a rounding unit."""
     return next(_faults(found, kinks, update_unit, sensitivity), None)
 
 

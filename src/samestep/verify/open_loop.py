@@ -95,7 +95,7 @@ def compare(expected: Sketches, actual: Sketches, jitter: Distance, other: str) 
 
 
 def in_real_training(expected: Array, actual: Array, drift: Distance, other: str) -> Finding | None:
-    """The signal is small, so it misses what an optimizer does to large gradients. The ordinary losses do not.
+    """The signal is small, so it misses what an optimizer does to large gradients. Ordinary losses do not.
 
     `drift` is how far jitter moves those.
     """

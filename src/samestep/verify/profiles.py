@@ -9,7 +9,7 @@ from samestep.verify.models import PhaseProfile, Resolution, TensorError
 def phase_profile(
     names: list[str], errors: Array, noise: Array, limits: Array, step: int, blamed: str | None
 ) -> PhaseProfile:
-    """`errors` has a row for each tensor and a column for each step. The next two are spread to that shape."""
+    """`errors` has a row for each tensor and a column for each step. The next two are spread to it."""
     noise, limits = (np.broadcast_to(each, errors.shape) for each in (noise, limits))
     worst = names.index(blamed) if blamed in names else int(np.nan_to_num(errors / limits)[:, step].argmax())
     usual = np.median(limits, axis=1)

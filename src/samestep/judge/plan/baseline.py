@@ -47,7 +47,7 @@ def for_baseline(traces: Traces, record: Record, counts_work: bool) -> Calibrate
 
 
 def lacks_runs(stored: list[Trace]) -> bool:
-    """Whether it could not decide other bits: it has no sound run in float64, and no whole one in open loop."""
+    """Whether it has neither a sound run in float64 nor a whole one in open loop, to judge other bits."""
     traces = Traces((side := Source("", stored, is_stored=True),), 0)
     if any(each.spec.driven and not each.spec.wide and each.spec.plan for each in stored):
         return False

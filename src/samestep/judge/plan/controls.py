@@ -28,7 +28,7 @@ class VoidError(Exception):
     """The runs in float64 prove neither a divergence nor an agreement."""
 
     def __init__(self, why: str, seen: Finding | None = None) -> None:
-        """`why` continues "Open loop was used, because". `seen` is the divergence that they seemed to show."""
+        """`why` continues "Open loop was used, because". `seen` is a divergence that they showed."""
         self.why, self.seen = why, seen
 
 

@@ -167,7 +167,7 @@ class FirstSteps:
         return found.with_details(note)
 
     def _repeated(self, spec: Spec, step: int | None) -> tuple[Array, list[list[Operator]]]:
-        """The noise at each step, from a jittered run. If both sides can be run, the operators of that step."""
+        """The noise at each step, from a jittered run. If both sides can run, that step's operators."""
         traces, jittered = self.traces, replace(spec, jitter=controls.FLOAT64_JITTER)
         if step is not None and not any(each.is_stored for each in traces.sides):
             wanted = zip(

@@ -242,7 +242,7 @@ def _unfinished(lead: str, course: Course, steps: int) -> Finding:
 
 
 def _where_it_began(suspect: Suspect, old: Course, new: Course) -> Suspect:
-    """A gradient that is edited on one side only shows in skipped steps too, before any computed step does."""
+    """A gradient that is edited on one side only shows in skipped steps too, before a computed one."""
     if suspect.track.phase != "backward" or old.edges is not None or "edits" not in old.series:
         return suspect
     step = int(suspect.place)

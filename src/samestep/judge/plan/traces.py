@@ -83,7 +83,7 @@ class Traces:
         return found.model_copy(update={"starts": starts})
 
     def retry(self, setting: str, otherwise: Finding) -> NoReturn:
-        """Begins anew with that field on. If that was tried, or a side is a baseline, ends with the finding."""
+        """Retries with that field on. If that was tried, or a side is a baseline, ends with `otherwise`."""
         if getattr(self, setting) or any(each.is_stored for each in self.sides):
             raise DecidedError(otherwise)
         raise _RetryError(setting)

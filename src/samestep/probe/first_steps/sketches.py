@@ -1,7 +1,7 @@
 """Sketches a run's weights, buffers, gradients and updates, to be set beside those of another run.
 
 Every run does that for its first step. A driven run does it for all of the first steps, and then hands the
-optimizer a seeded signal in place of the gradients, so that it goes through the same weights in any precision.
+optimizer a seeded signal in place of the gradients, so it goes through the same weights in any precision.
 """
 
 from __future__ import annotations
@@ -184,7 +184,7 @@ class Sketches(Observer):
             signal.write(gradient.detach(), weight.name, step, scale, row)
 
     def _note_state(self, step: int) -> None:
-        """Of the buffers, saved or not, and the weights that are not trained. A driven run adds any copies."""
+        """Of the buffers, saved or not, and the weights that are not trained. A driven run adds copies."""
         paths = names.paths(self._models)
         if self._driven and step < 2:  # An EMA may be made after the first step.
             self._copies = [each for each in names.outermost() if not isinstance(each, torch.fx.GraphModule)]

@@ -37,7 +37,8 @@ class Chooser:
         self._folder, self.first_steps, self._journal = folder, first_steps, journal
         plan = plan or {"last": first_steps}
         self.last, self._seconds, self._budget = plan["last"], plan.get("seconds", 0), plan.get("budget", 0)
-        self._leading, self._chosen = plan.get("leading", _ALL), set(plan.get("chosen", ()))
+        self._leading = _ALL if self._budget else plan.get("leading", _ALL)
+        self._chosen = set(plan.get("chosen", ()))
         self.forwards, self._calls = plan.get("forwards", _ALL), dict(plan.get("validations", ()))
         self._decided, self._called = first_steps, (0, 0)
         self._began = self._followed_since = self._validating_since = time.monotonic()

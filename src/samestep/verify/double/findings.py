@@ -103,7 +103,7 @@ def agreement(mathematics: Mathematics, other: str) -> Finding:
 
 
 def worse_rounding(old: Distance, new: Distance, other: str) -> Finding | None:
-    """For driven runs. Widening replaces compiled code, loss scaling and every cast, and only this sees them."""
+    """For driven runs. Only this sees what widening replaces: compiled code, loss scaling and casts."""
     if not (excess := rounding.excess(old, new)):
         return None
     what = f"{excess.tensor or 'all parameters'}: {excess.what}"

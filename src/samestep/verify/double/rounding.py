@@ -73,7 +73,7 @@ def excess(expected: Distance, actual: Distance) -> Excess | None:
 
 
 def at_every_step(first: Distance, steps: int) -> Distance:
-    """Stands in for a driven run's, from an ordinary run's first step. Other steps may be twice as far off."""
+    """Stands in for a driven run's, from an ordinary run's first step. Others may be twice as far off."""
 
     def spread(errors: Errors) -> Errors:
         by_tensor = {name: np.full(steps, 2 * each[0]) for name, each in errors.by_tensor.items()}

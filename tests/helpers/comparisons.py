@@ -7,10 +7,10 @@ import json
 import pytest
 from jobs import REPOSITORY, TORCHRUN
 
-from samestep.adhoc.comparison import case_of, resumed_check, traced
+from samestep.adhoc.comparison import resumed_check, traced
 from samestep.common.files import digest, to_json
 from samestep.judge.case import judge
-from samestep.records.extract import extract
+from samestep.measure.loop import Loop
 from samestep.run.job import Job
 from samestep.run.launcher import launch
 
@@ -42,8 +42,8 @@ class Comparer:
         argv = [*program, str(REPOSITORY / "tests/scripts" / script), *words]
         return Job(argv, steps, timed=False, share_import=True, **settings)
 
-    def launch_all(self, jobs):
-        return [self.launch(job) for _, job in jobs]
+    def loop(self):
+        return Loop(lambda jobs: [self.launch(job) for _, job in jobs])
 
     def launch(self, job):
         path = self.folder / f"{digest(dataclasses.asdict(job))[:16]}.json"
@@ -53,13 +53,13 @@ class Comparer:
                 file.write(to_json(launch(job, self.folder, path.with_suffix(".log"))))
         return json.loads(path.read_text())
 
+    def evidence(self, old, new, follow_seconds=0, **settings):
+        """The case, and all that is needed to judge it."""
+        return traced([self.job(old, **settings), self.job(new, **settings)], self.loop(), follow_seconds)
+
     def __call__(self, old, new, follow_seconds=0, **settings):
-        sides = [("reference", self.job(old, **settings)), ("candidate", self.job(new, **settings))]
-        runs = self.launch_all(sides)
-        records = [extract(run, sides[0][1].steps, False, 0, None) for run in runs]
-        case = case_of([job for _, job in sides], sides[0][1].steps, follow_seconds=follow_seconds)
-        return judge(case, traced(case, runs, records, self.launch_all)).sides[1].against_reference
+        return judge(*self.evidence(old, new, follow_seconds, **settings)).sides[1].against_reference
 
     def resume(self, first, second, follow_seconds=60, **settings):
         jobs = self.job(first, **settings), self.job(second, **settings)
-        return resumed_check(*jobs, self.launch_all, follow_seconds)[0]
+        return resumed_check(*jobs, self.loop(), follow_seconds)[0]

@@ -78,7 +78,7 @@ def test_buffers_are_checked_with_tied_weights(compare):
     ],
 )
 def test_a_divergence_is_placed(compare, change, phase, step):
-    check = compare("", change)
+    check = compare("", change, follow_seconds=60)
     assert (check.verdict, check.phase, check.step) == ("diverged", phase, step)
 
 
@@ -86,8 +86,8 @@ def test_a_divergence_is_placed(compare, change, phase, step):
     ("flaw", "reason", "words"),
     [
         ("unseeded", "unseeded", "other values of tokens.weight"),
-        pytest.param("unseeded-data", "unseeded", "other data at step 1", marks=pytest.mark.slow),
-        ("noisy", "nondeterministic", "differed by"),
+        *slow([("unseeded-data", "nondeterministic", "in a second run the loss is off by")]),
+        ("noisy", "nondeterministic", "in a second run the loss is off by"),
     ],
 )
 def test_a_reference_that_does_not_repeat_itself_is_diagnosed(compare, flaw, reason, words):
@@ -106,9 +106,9 @@ def test_seeding_from_outside(compare):
 def test_dropout_is_turned_off_and_hides_no_bug(compare):
     check = compare("dropout", "dropout other-masks")
     assert (check.verdict, "dropout was turned off" in said(check)) == ("equivalent", True)
-    assert "rates are [0.25], not [0.2]" in said(compare("dropout", "dropout other-masks dropout-bug"))
+    assert "rates are 0.25, not 0.2" in said(compare("dropout", "dropout other-masks dropout-bug"))
     check = compare("dropout", "dropout masks-part")
-    assert (check.verdict, check.step, "the same at first" in said(check)) == ("diverged", 3, True)
+    assert (check.verdict, check.phase, check.step) == ("diverged", "forward", 3)
 
 
 @pytest.mark.slow
@@ -131,7 +131,7 @@ def test_lazy_layers_a_trial_forward_a_padding_row_and_an_ema(compare):
     assert check.verdict == "equivalent", check.model_dump(exclude={"phases"})
     check = compare("odd", "odd ema-bug")
     assert (check.verdict, check.phase) == ("diverged", "optimizer")
-    assert check.tensor.startswith("copy1.")
+    assert check.tensor.startswith("copy.")
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ dropout_listeners: list[Callable[[Any, tuple[int, ...], float], None]] = []
 """Each gets a tensor, the shape of its mask and the rate that the script asks for, even if dropout is off."""
 
 _relies_on_our_seed: list[Callable[[], bool]] = []
+_is_watched: list[bool] = []
 
 
 def apply(
@@ -39,12 +40,18 @@ def apply(
     if deterministic:
         after_import("torch", lambda torch: _insist_on_determinism(torch, strict))
     if watches_dropout or not dropout:
-        after_import("torch", lambda torch: _watch_dropout(torch, dropout))
+        watch_dropout(dropout)
+
+
+def watch_dropout(is_on: bool = True) -> None:
+    """Only the first call counts."""
+    if not _is_watched:
+        _is_watched.append(True)
+        after_import("torch", lambda torch: _watch_dropout(torch, is_on))
+        parameters = ("input", "p", "mode", "training")
         after_import(
             "torchvision.ops.stochastic_depth",
-            lambda module: _watch_rate(
-                module, "stochastic_depth", ("input", "p", "mode", "training"), dropout
-            ),
+            lambda module: _watch_rate(module, "stochastic_depth", parameters, is_on),
         )
 
 

@@ -13,6 +13,10 @@ from . import GAVE_UP, graphs, output_path
 from .gradients import Backward
 
 
+class UntraceableError(Exception):
+    """Says why a run cannot go on in its mode."""
+
+
 class Observer:
     """Steps count from 0. `optimizer` is a ByHand where the script has none."""
 
@@ -58,6 +62,8 @@ def guarded(folder: str, function: Any) -> Any:
             return function(*args)
         except (MemoryError, torch.cuda.OutOfMemoryError):
             raise
+        except UntraceableError as error:
+            give_up(folder, str(error))
         except Exception as error:
             traceback.print_exc()
             reason = f"tracing it raised {type(error).__name__}: {error}"

@@ -21,6 +21,8 @@ _LEAST_NOISE = 2.0**-18
 _LARGEST_FLIP = 0.25
 # A pass must have been able to see a gradient that is this far off.
 _MUST_SEE = 0.01
+# Ordinary losses may part by this much, however little jitter moves them.
+_OF_A_LOSS = 1e-4
 _PHASES: list[Phase] = ["init", "forward", "backward", "optimizer"]
 
 
@@ -94,22 +96,30 @@ def compare(expected: Sketches, actual: Sketches, jitter: Distance, other: str) 
     return found.model_copy(update={"phases": shown})
 
 
-def in_real_training(expected: Array, actual: Array, drift: Distance, other: str) -> Finding | None:
-    """The signal is small, so it misses what an optimizer does to large gradients. Ordinary losses do not.
+def in_real_training(
+    losses: list[Array], first_step: Distance | None, drift: Distance, other: str
+) -> Finding | None:
+    """The signal is small, so it misses what an optimizer does to large gradients. Ordinary runs do not.
 
-    `drift` is how far jitter moves those.
+    `first_step` is how far those are apart, and `drift` how far jitter moves one of them.
     """
-    errors = np.abs(actual - expected) / (np.abs(expected).max() or 1)
-    limits = np.fmax(max(1e-3, 8 * 2.0**-drift.bits), 100 * np.maximum.accumulate(drift.losses))
-    if errors[0] > limits[0] or drift.has_scaler or not (steps := np.flatnonzero(errors > limits)).size:
+    errors = np.abs(losses[1] - losses[0]) / (np.abs(losses[0]).max() or 1)
+    limits = np.fmax(max(_OF_A_LOSS, 8 * 2.0**-drift.bits), 100 * np.maximum.accumulate(drift.losses))
+    steps = np.flatnonzero(errors > limits) if errors[0] <= limits[0] and not drift.has_scaler else []
+    found = [(int(step), "next loss", float(errors[step])) for step in steps]
+    if first_step and (apart := first_step.gradients.overall[0]) < _MUST_SEE:
+        noise = drift.updates.overall[0] * max(1, apart / (drift.gradients.overall[0] or np.inf))
+        limit = max(_MUST_SEE / 10, _UPDATE_ROOM * max(noise, first_step.update_unit or 0))
+        found[:0] = [(1, "update", error) for error in first_step.updates.overall[:1] if error > limit]
+    if not found:
         return None
-    step = int(steps[0])
+    step, what, error = found[0]
     details = [
-        f"In ordinary training, the next loss is off by {errors[step]:.1e}.",
+        f"In ordinary training, the {what} is off by {error:.1e}.",
         "The optimizers agree on a signal, but not on the real gradients. Does one clip or keep them?",
     ]
     summary = f"diverged from {other} in optimizer at step {step}"
-    return diverged("outside_trace", summary, *details, step=step, phase="optimizer", error=errors[step])
+    return diverged("outside_trace", summary, *details, step=step, phase="optimizer", error=error)
 
 
 def _norm(rows: Array) -> Array:

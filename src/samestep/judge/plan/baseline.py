@@ -80,7 +80,7 @@ class _Baseline:
             self._require_whole_repeat(ordinary)
             driven = self._run(spec := Spec(driven=True)).sketches
             specs = [WIDE, spec, *([replace(spec, jitter=jitter_for(driven.bits))] if driven else [])]
-        return [self._to_store(spec) for spec in (Spec(), *specs)]
+        return [self._to_store(spec, Spec(driven=True) in specs) for spec in (Spec(), *specs)]
 
     def _run(self, spec: Spec) -> Trace:
         goes_on = self.runs.follow_seconds and not (spec.jitter or (spec.driven and spec.wide))
@@ -131,13 +131,13 @@ class _Baseline:
         if suspect := next((each for each in suspects if each and each.is_clear), None):
             controls.unrepeatable(self.runs, "it", f"a second run differs {suspect.when()}", False)
 
-    def _to_store(self, spec: Spec) -> Trace:
+    def _to_store(self, spec: Spec, in_open_loop: bool) -> Trace:
         """Without the sketches that only its own control reads, and with a course that does not grow."""
         trace, is_altered = self._run(spec), base_of(spec) != spec and not spec.damped
         update = {
             "course": trace.course and trace.course.for_baseline(),
             "distance": self.runs.distance(self.runs.live, spec) if is_altered else None,
-            "sketches": trace.sketches if spec == Spec(driven=True) else None,
+            "sketches": trace.sketches if in_open_loop and spec in (Spec(), Spec(driven=True)) else None,
             "double": trace.double if not (spec.jitter or spec.driven) else None,
         }
         return trace.model_copy(update=update)

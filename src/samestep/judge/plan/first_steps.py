@@ -18,6 +18,8 @@ from samestep.verify.double import findings, rounding
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import Mathematics
 from samestep.verify.models import Finding, diverged, unknown
+from samestep.verify.whole_run.differences import OTHER_SAMPLES
+from samestep.verify.whole_run.tracks import tracks
 
 _WITHOUT_DROPOUT = (
     "The sides draw other dropout masks, so dropout was turned off, and its rates were compared."
@@ -227,22 +229,24 @@ class FirstSteps:
                 return self._other_masks(), spec
             found, spec, runs = self._driven(DRIVEN)
             return found.with_details(_WITHOUT_DROPOUT), spec
-        live = self.traces.live
-        if found.agrees and not live.is_stored and (own := self.traces.one(live, Spec()).sketches):
-            bits = min(each.sketches.bits for each in runs if each.sketches)
-            drift = self.traces.distance(live, Spec(jitter=jitter_for(min(bits, own.bits))))
-            losses = [np.array(each.losses) for each in self.records]
-            if not drift:
-                return unknown("not_traceable", "cannot be judged: a second run failed"), spec
-            if len(losses[0]) == len(losses[1]) == len(drift.losses):
-                scaled = drift.model_copy(
-                    update={
-                        "bits": bits,
-                        "has_scaler": any(each.sketches and each.sketches.has_scaler for each in runs),
-                    }
-                )
-                found = open_loop.in_real_training(losses[0], losses[1], scaled, self.other) or found
-        return found, spec
+        if found.phase == "forward" and (step := _other_data(runs)) <= (found.step or 0):
+            summary = f"diverged from {self.other} in data at step {step:.0f}"
+            found = found.model_copy(update={"phase": "data", "step": int(step), "summary": summary})
+        return (found.agrees and self._in_real_training(runs)) or found, spec
+
+    def _in_real_training(self, runs: list[Trace]) -> Finding | None:
+        traces, driven = self.traces, [each.sketches for each in runs if each.sketches]
+        if traces.live.is_stored:
+            return None
+        bits, has_scaler = min(each.bits for each in driven), any(each.has_scaler for each in driven)
+        if not (drift := traces.distance(traces.live, Spec(jitter=jitter_for(bits)))):
+            return unknown("not_traceable", "cannot be judged: a second run failed")
+        losses = [np.array(each.losses) for each in self.records]
+        if not runs[0].spec.dropout or len(drift.losses) != len(losses[0]):
+            return None
+        first_step = traces.between(*traces.each(Spec())) if traces.has(traces.sides[0], Spec()) else None
+        drift = drift.model_copy(update={"bits": bits, "has_scaler": has_scaler})
+        return open_loop.in_real_training(losses, first_step, drift, self.other)
 
     def _driven(self, spec: Spec) -> tuple[Finding, Spec, list[Trace]]:
         """The spec has the names that the actual side's weights need."""
@@ -281,6 +285,13 @@ class FirstSteps:
             return unknown("not_traceable", "cannot be judged: a second run in open loop failed"), spec, []
         found = open_loop.compare(old, runs[1].sketches, noises[0], self.other)
         return (found.agrees and _other_rates(runs, self.other)) or found, own, runs
+
+
+def _other_data(runs: list[Trace]) -> float:
+    """The first step at which the models got other inputs, or infinity."""
+    old, new = (each.course for each in runs) if runs else (None, None)
+    found = tracks(old, new) if old and new and old.shapes == new.shapes else []
+    return min((each.first_over(OTHER_SAMPLES) for each in found if each.phase == "data"), default=np.inf)
 
 
 def _rates(trace: Trace) -> list[str]:

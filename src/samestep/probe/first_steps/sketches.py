@@ -15,7 +15,7 @@ import torch
 from .. import controls, names, taps
 from ..gradients import Backward, aside, is_in_backward
 from ..modes import signal
-from ..observer import Observer
+from ..observer import Observer, UntraceableError
 from ..patching import replaces
 from ..precision import FP32, Precision, bits_of
 from ..summaries import SKETCH_SIZE, key, next_mask, sketch
@@ -80,6 +80,8 @@ class Sketches(Observer):
     def gradients_ready(self, optimizer: Any, step: int, again: bool) -> None:
         if step and not self._driven:
             return
+        if again and self._driven:
+            raise UntraceableError(f"{type(optimizer).__name__} computes gradients more than once in a step")
         # GradScaler leaves it to a fused optimizer to unscale, and to skip a step that overflowed.
         scale = 1.0 if getattr(optimizer, "grad_scale", None) is None else float(optimizer.grad_scale)
         if self._driven and getattr(optimizer, "found_inf", None) is not None:

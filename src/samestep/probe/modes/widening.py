@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
+from torch.utils._device import _device_constructors
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from .. import taps
@@ -112,6 +113,8 @@ class Widening(TorchDispatchMode):
         """For the rest of this thread's life."""
         torch.set_default_dtype(WIDE)
         replaces(torch, "set_default_dtype")(lambda dtype: setattr(self, "_default", dtype))
+        # `with torch.device(...)` knows the built-in functions by this list, which is made on first use.
+        _device_constructors()
         for owner, name in ((torch, "tensor"), (torch, "as_tensor"), (torch.Tensor, "new_tensor")):
             _widen_dtype_argument(owner, name)
         _widen_loaded_tensors()

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import Optimizer
 
-from .. import process, taps
+from .. import controls, process, taps
 from ..by_hand import ByHand
 from ..first_steps.state import hyperparameters
 from ..gradients import Backward, aside
@@ -80,6 +80,7 @@ class Follower(Observer):
     def result(self) -> dict[str, Any]:
         # Inside a compiled function no model can be seen, and so no forward be skipped.
         _stop_compiling()
+        controls.watch_dropout()  # Not sooner, or the ordinary run would compile our wrappers.
         return {}
 
     def _happens(self, event: str) -> None:

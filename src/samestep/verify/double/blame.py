@@ -142,6 +142,8 @@ class Blame:
             return self._cause("forward", "loss", "loss", abs(ratio - 1), hint)
         places = d.places(step, self._stage)
         name = next((name for name, error in places.items() if error > self._rounding), None)
+        if name and name.startswith("input ") and "position" in name:  # They are no part of the samples.
+            return self._cause("forward", name, "value", places[name], "The model was given other positions.")
         if name and name.startswith("input "):
             return self._cause("data", name, "value", places[name], "The model was given other data.")
         if name:

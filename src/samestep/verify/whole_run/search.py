@@ -160,7 +160,7 @@ class Search:
         """For one side's runs in two precisions: whether anything parts as if it were drawn anew."""
         others = (each for each in self._all if each.kind == "exact" or each.phase == "data")
         limits = ((each, CLEAR if each.kind == "exact" else OTHER_SAMPLES / 100) for each in others)
-        # Only a run in float64 notes the rates of dropout.
+        # An ordinary run does not note the rates of dropout in its first steps.
         return any(
             each.errors.max(initial=0) > limit for each, limit in limits if "dropout" not in each.name
         ) or bool(self.first_jump())

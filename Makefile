@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-tracing bench-following bench-speed bench-logs bench-protection
+.PHONY: report install test lint test-slow test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-tracing bench-against bench-following bench-speed bench-logs bench-protection
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -57,6 +57,9 @@ bench-mutants: .venv/installed-dev
 bench-tracing: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt
 	$(BIN)/python benchmarks/tracing_cost.py
+
+bench-against: install
+	$(BIN)/python benchmarks/against.py $(ARGS)
 
 bench-following: install
 	$(BIN)/python benchmarks/following.py

@@ -2,22 +2,25 @@
 
 import dataclasses
 import itertools
+import math
+import statistics
 import tempfile
 import time
 import tracemalloc
 from pathlib import Path
 
-from samestep.measure.tracing import Tracing
-
 from samestep.baselines.content import Baseline, encode
 from samestep.common.files import to_json
-from samestep.measure import planning
+from samestep.config.cases import Case, Side
+from samestep.judge.plan.traces import BUDGET
+from samestep.measure.loop import Loop
 from samestep.records.course import Course
 from samestep.records.extract import extract
 from samestep.records.extract_course import extract_course
-from samestep.run.job import DEFAULT_FOLLOW_SECONDS, DEFAULT_STEPS, Follow, Job
+from samestep.run.job import DEFAULT_STEPS, Job
 from samestep.run.launcher import launch
 from samestep.run.result import Run
+from samestep.run.spec import Plan, Spec
 
 ROOT = Path(__file__).parent.parent
 LAYERS = "--vocabulary 65 --layers 6 --heads 6 --dropout 0.2"
@@ -39,17 +42,15 @@ def run(own: Job) -> Run:
     return made
 
 
-def follow(steps: int, plan: Follow) -> tuple[Course, float, float]:
+def follow(steps: int) -> tuple[Course, float, float]:
     """The course, the seconds that it took with reading the journal, and the peak bytes of both."""
-    own, began = (
-        dataclasses.replace(job(FULL, steps), steps=planning.MOST_STEPS, follow=plan),
-        time.monotonic(),
-    )
-    course = extract_course(made := run(own), own)
+    plan = Plan(budget=BUDGET)
+    own, began = dataclasses.replace(job(FULL, steps), spec=Spec(plan=plan)), time.monotonic()
+    course = extract_course(made := run(own), plan)
     seconds = time.monotonic() - began
     assert (course.steps, course.end) == (steps, "finished")
     tracemalloc.start()
-    extract_course(made, own)
+    extract_course(made, plan)
     reading = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     resident, stored = made["resident_bytes"], len(to_json(course.for_baseline().model_dump()))
@@ -61,23 +62,21 @@ def follow(steps: int, plan: Follow) -> tuple[Course, float, float]:
 
 def baseline_bytes() -> int:
     own = job(THIN, SHORT)
-    ordinary = run(own)
-    tracing = Tracing(lambda jobs: [run(each) for _, each in jobs], lambda _: ordinary)
-    made = tracing.for_baseline(("reference", own), DEFAULT_FOLLOW_SECONDS)
-    assert [course.steps for course in made.courses] == [SHORT] * 3
-    record = extract(ordinary, own.steps, False, 0, None)
-    return len(encode(Baseline(run="lm/default/reference", reason=None, record=record, **dict(made))))
+    record = extract(run(own), own.steps, False, 0, None)
+    case = Case("lm", "default", {}, [Side("reference", own)], 1, True, follow_seconds=math.inf)
+    made = Loop(lambda jobs: [run(each) for _, each in jobs]).for_baseline(case, "reference", record)
+    assert {each.course.steps for each in made.traces if each.course} == {SHORT}
+    return len(encode(Baseline(run="lm/default/reference", reason=None, record=record, traces=made.traces)))
 
 
 def main() -> int:
-    step = planning.step_seconds(run(dataclasses.replace(job(FULL, SHORT), steps=5)))
+    trained = run(dataclasses.replace(job(FULL, SHORT), steps=5))
+    step = statistics.median(trained["trainers"][0]["result"]["seconds"])
     print(f"Training takes {step:.2f} s a step.", flush=True)
-    scouting = planning.scouting(step, DEFAULT_FOLLOW_SECONDS)
-    scout, first, memory = follow(SHORT, scouting)
-    second = follow(SHORT, planning.after_scouting(scout, step, DEFAULT_FOLLOW_SECONDS))[1]
-    _, longer, more_memory = follow(LONG, scouting)
-    speedup, size = step * SHORT / (first + second), baseline_bytes()
-    print(f"Both runs together follow {SHORT} steps {speedup:.0f} times as fast as training them.")
+    _, first, memory = follow(SHORT)
+    _, longer, more_memory = follow(LONG)
+    speedup, size = step * SHORT / first, baseline_bytes()
+    print(f"A run follows {SHORT} steps {speedup:.0f} times as fast as training them.")
     growth = longer / first, more_memory / memory
     print(f"Ten times the steps take {growth[0]:.1f} times the time, and {growth[1]:.1f} times the memory.")
     print(f"The whole baseline has {size / 1e6:.2f} MB.")

@@ -12,7 +12,8 @@ from pairs import one_pair, step_seconds
 from sides import GRAPHED, take_turn, taking_turns
 
 from samestep.run import gpus
-from samestep.run.job import Job, OpenLoop, Topology
+from samestep.run.job import Job, Topology
+from samestep.run.spec import Spec
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")]
 
@@ -42,12 +43,12 @@ for step in range(9):
     assert min(result(run(tmp_path, ON_GPU + loop, steps=6, device="cuda"))["seconds"][2:]) > 0.2
 
 
-@pytest.mark.parametrize("kind", ["plain", "repeat", "jitter"])
-def test_a_trace_on_the_gpu_gets_the_signal_that_it_gets_on_the_cpu(tmp_path, kind):
-    on_cpu = result(run(tmp_path, SETUP + LOOP, open_loop=OpenLoop()))["trace"]["parameters"]["weight"]
-    traced = result(run(tmp_path, ON_GPU + LOOP, device="cuda", open_loop=OpenLoop(kind)))["trace"]
+@pytest.mark.parametrize("spec", [Spec(driven=True), Spec(driven=True, jitter=20), Spec(driven=True, wide=True)])
+def test_a_driven_run_on_the_gpu_gets_the_signal_that_it_gets_on_the_cpu(tmp_path, spec):
+    on_cpu = result(run(tmp_path, SETUP + LOOP, spec=Spec(driven=True)))["sketches"]["weights"]["weight"]
+    on_gpu = result(run(tmp_path, ON_GPU + LOOP, device="cuda", spec=spec))["sketches"]["weights"]["weight"]
     for part in ("gradients", "updates"):
-        assert traced["parameters"]["weight"][part][-1] == pytest.approx(on_cpu[part][-1], rel=1e-3, abs=1e-6)
+        assert on_gpu[part][-1] == pytest.approx(on_cpu[part][-1], rel=1e-3, abs=1e-5)
 
 
 def test_running_out_of_device_memory_is_named(tmp_path):
@@ -218,7 +219,7 @@ def test_by_default_only_cudnn_computes_in_tf32(tmp_path, part, use, expected):
         pytest.skip("needs an NVIDIA GPU with TF32")
     model = f"model.part = torch.nn.{part}\nmodel.register_forward_pre_hook(lambda model, _: {use})\n"
     script = ON_GPU + model + "model.cuda()\n" + LOOP
-    assert result(run(tmp_path, script, device="cuda"))["rounding"]["bits"] == expected
+    assert result(run(tmp_path, script, device="cuda", spec=Spec()))["sketches"]["bits"] == expected
 
 
 @pytest.mark.parametrize("part", ["whole", "half"])

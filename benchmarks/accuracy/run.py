@@ -16,12 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from cases import BUGS, HARMLESS, LAYOUTS, OTHER_PRECISIONS, PRECISION_BUGS, RANKED, TO_BF16, Case
-from samestep.measure.runs import Named
 
-from samestep.adhoc.comparison import case_of, traced
+from samestep.adhoc.comparison import traced
 from samestep.common.files import digest, to_json, write_atomically
 from samestep.judge.case import judge
-from samestep.records.extract import extract
+from samestep.measure.loop import Loop, Named
 from samestep.run.job import DEFAULT_STEPS, Job
 from samestep.run.launcher import launch
 from samestep.verify.models import Check
@@ -80,7 +79,10 @@ class Runs:
         self._folder = folder
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
-    def launch_all(self, jobs: list[Named]) -> list[dict[str, Any]]:
+    def loop(self) -> Loop:
+        return Loop(self._launch_all)
+
+    def _launch_all(self, jobs: list[Named]) -> list[Any]:
         return [self._launch(each) for _, each in jobs]
 
     def _launch(self, job: Job) -> Any:
@@ -95,14 +97,11 @@ def attempt(trial: Trial, runs: Runs, device: str) -> Check:
     case = trial.case
     both = case.both.split() + ([] if trial.precision == "fp32" or case in TO_BF16 else [trial.precision])
     both += ["cuda"] if device == "cuda" else []
-    sides = [("reference", job(case.model, both)), ("candidate", job(case.model, both + case.change.split()))]
-    ordinary = runs.launch_all(sides)
-    records = [extract(run, STEPS, False, 0, None) for run in ordinary]
-    pair = case_of([job for _, job in sides], STEPS)
-    check = judge(pair, traced(pair, ordinary, records, runs.launch_all)).sides[1].against_reference
+    jobs = [job(case.model, both), job(case.model, both + case.change.split())]
+    check = judge(*traced(jobs, runs.loop(), follow_seconds=0)).sides[1].against_reference
     evidence = f"{check.tensor} {check.error:.1e}/{check.noise:.1e}" if check.error else ""
     print(
-        f"{trial!s:<50} {case.phase or 'harmless':<10} {check.summary} ({check.method})  {evidence}",
+        f"{trial!s:<50} {case.phase or 'harmless':<10} {check.summary} ({check.method}, {check.starts} starts)  {evidence}",
         flush=True,
     )
     return check

@@ -1,6 +1,7 @@
 """Scores samestep's verdicts on the bugs that act after the first steps, and on faults in resuming."""
 
 import argparse
+import math
 import os
 import re
 import tempfile
@@ -11,14 +12,13 @@ from pathlib import Path
 from late_cases import HARMLESS, LATE_BUGS, LIGHTNING, PLAIN, RESUME_FAULTS, TRAINER, Case
 from run import STEPS, TORCHRUN, Runs
 
-from samestep.adhoc.comparison import case_of, resumed_check, traced
+from samestep.adhoc.comparison import resumed_check, traced
 from samestep.judge.case import judge
-from samestep.records.extract import extract
-from samestep.run.job import DEFAULT_FOLLOW_SECONDS, Job
+from samestep.run.job import Job
 from samestep.verify.models import Check
 
 # With `long` the scripts train for 20 to 30 s. In this time they cannot be computed, and must be followed.
-SECONDS = {"short": DEFAULT_FOLLOW_SECONDS, "long": 15}
+SECONDS = {"short": math.inf, "long": 15}
 RESUMES = [
     Case(PLAIN, word, lost, "scaler" if lost == "scaler" else "") for word, lost in RESUME_FAULTS.items()
 ]
@@ -33,10 +33,7 @@ def job(script: str, size: str, words: str) -> Job:
 
 def compared(case: Case, size: str, runs: Runs) -> Check:
     jobs = [job(case.script, size, case.both), job(case.script, size, f"{case.both} {case.change}")]
-    ordinary = runs.launch_all([("", each) for each in jobs])
-    records = [extract(run, STEPS, False, 0, None) for run in ordinary]
-    pair = case_of(jobs, STEPS, follow_seconds=SECONDS[size])
-    return judge(pair, traced(pair, ordinary, records, runs.launch_all)).sides[1].against_reference
+    return judge(*traced(jobs, runs.loop(), SECONDS[size])).sides[1].against_reference
 
 
 def resumed(case: Case, size: str, runs: Runs) -> Check:
@@ -44,7 +41,7 @@ def resumed(case: Case, size: str, runs: Runs) -> Check:
         job(case.script, size, case.both),
         job(case.script, size, f"{case.both} resume {case.change}"),
     )
-    return resumed_check(first, second, runs.launch_all, SECONDS[size])[0]
+    return resumed_check(first, second, runs.loop(), SECONDS[size])[0]
 
 
 def score(kind: str, case: Case, check: Check) -> dict[str, bool]:

@@ -11,9 +11,9 @@ from records import record, stored, verdict
 from samestep.baselines.content import Baseline, DamageError, decode, encode
 from samestep.baselines.pointers import point_to
 from samestep.baselines.store import Store
+from samestep.judge.plan.baseline import Calibrated
 from samestep.judge.promotion import allowed, changes
-from samestep.records.double import Failure, Widened
-from samestep.records.trace import Calibrated, Obstacle
+from samestep.verify.models import unknown
 
 RUN = "s/default/reference"
 CHANGED = record([3.0, 2.5, 1.0])
@@ -69,8 +69,7 @@ def test_a_failure_in_a_suite_without_baselines_blocks_the_update_too():
 
 
 def test_a_run_that_does_not_repeat_itself_is_not_promoted():
-    widened = Widened(double=Failure(cause="a second run failed"))
-    unseeded = {RUN: Calibrated(trace=Obstacle(reason="unseeded", summary=""), widened=widened)}
+    unseeded = {RUN: Calibrated(obstacle=unknown("unseeded", ""))}
     assert not allowed(list(changes(verdict(record(), baselines=stored()), unseeded)), None)
 
 

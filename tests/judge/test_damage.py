@@ -4,20 +4,21 @@ import dataclasses
 import math
 
 import pytest
-from doubles import double, widened
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from records import measurement, record, stored
-from traces import LOSSES, trace
+from traces import LOSSES, Script, baseline_of, until_known
 
 from samestep.config.cases import Case, Side, Speed
+from samestep.judge import comparisons
 from samestep.judge.case import judge
 from samestep.judge.evidence import Evidence
+from samestep.judge.obligations import obligations
+from samestep.judge.plan.traces import MissingError
 from samestep.logs.terms import Precision
-from samestep.records.double import Failure as NoDouble
 from samestep.records.measurement import Failure
 from samestep.records.models import Digests, Logged, Served
-from samestep.records.trace import Obstacle, TracePair
+from samestep.records.trace import Trace
 from samestep.run.job import Job
 from samestep.verify.baselines import Baselines, SideBaselines, Waiver
 from samestep.verify.outcome import gravity
@@ -33,7 +34,20 @@ FAILED = (
     "cancelled",
     "unreadable",
 )
-NO_TRACE = Obstacle(reason="not_traceable", summary="failed")
+LATE = [1] * 20 + [2] * 10
+CHANGES = [
+    {},
+    {"rounding": 2e-7},
+    {"rounding": 1e-2},
+    {"gradients": 1.5},
+    {"losses": [1, 1, 1, 1, 1, 1.1]},
+    {"later": {"loss": LATE}},
+    {"later": {"update": LATE}, "rounding": 2e-7},
+    {"validation": 2.0},
+    {"validation": None},
+    {"steps": 20, "end": "stalled"},
+    {"gradients": 1.5, "in_float64": {"buffer": 0.0, "gradients": 1.0}},
+]
 
 
 def logged(losses):
@@ -55,27 +69,41 @@ def served(error, sample):
     return record([], step_is="process", served=[run])
 
 
-def further_runs(scale, rounding):
-    """In float64, where the candidate's gradients are `rounding` from the ordinary run's. Or in open loop."""
-    if rounding:
-        return TracePair(widened=(widened(), widened(double(gradient_scale=scale), gradients=rounding)))
-    return TracePair(expected=trace(), actual=trace(gradient_scale=scale + 1e-7))
+def with_traces(case, evidence, scripts):
+    """Makes up the runs that the judge asks for and the evidence lacks."""
+    traces = {name: [*evidence.traces.get(name, [])] for name in scripts}
+    whole = dataclasses.replace(evidence, traces=traces)
+
+    def find():
+        for obligation in obligations(case):
+            if wanted := comparisons.wanted(obligation, whole):
+                raise MissingError(wanted)
+        return whole
+
+    return until_known(find, scripts, traces)
 
 
 @st.composite
-def cases(draw):
+def cases(draw, kinds=("trained", "trained", "log", "serving", "sweep")):
     """A case with any mix of checks, and whole evidence on which each of them may pass or fail."""
 
     def either(*values):
         return draw(st.sampled_from(values))
 
-    def run():
+    def script():
+        return Script(**common | either({}, either(*CHANGES)))
+
+    def run(own):
         if kind == "serving":
             return served(either(0, 0, 0.5), either([3, 4], [3, 4], [3, 9]))
-        losses = either(LOSSES, LOSSES, [*LOSSES[:-1], 1.1])
-        return logged(losses) if kind == "log" else record(losses, weights=either("a", "a", "b"))
+        return logged(either(LOSSES, LOSSES, [*LOSSES[:-1], 1.1])) if kind == "log" else own.record()
 
-    kind = either("trained", "trained", "log", "serving", "sweep")
+    def baseline():
+        own = script()
+        return stored(run(own), traces=baseline_of(own, case.follow_seconds).traces)
+
+    kind = either(*kinds)
+    common = {"steps": 30, "validation": 1.0, "in_float64": either({}, {}, None)}
     trains = kind != "serving"
     job = Job([], 6, serving=not trains, step="optimizer" if trains else "process")
     smaller, revision = "s/smaller/side" if kind == "sweep" else None, either(None, "old") if trains else None
@@ -88,21 +116,20 @@ def cases(draw):
         smaller=smaller,
     )
     reference = Side("reference", dataclasses.replace(job, revision=revision), rev=revision, smaller=smaller)
-    case = Case("s", "c", {}, [reference, new], 1, trains and either(True, False))
+    case = Case("s", "c", {}, [reference, new], 1, trains and either(True, False), follow_seconds=math.inf)
+    scripts = {name: script() for name in ("reference", "new")}
     records = {
-        name: record(status="out_of_memory") if smaller and either(True, False) else run()
-        for name in ("reference", "new")
+        name: record(status="out_of_memory") if smaller and either(True, False) else run(own)
+        for name, own in scripts.items()
     }
     waivers = [
         Waiver(reason="meant", from_digest=each, to_digest="0") for each in either([], ["old", "base"])
     ]
     baselines = {
-        name: SideBaselines(current=stored(run()), on_base=stored(run()), waivers=waivers) for name in records
+        name: SideBaselines(current=baseline(), on_base=baseline(), waivers=waivers) for name in records
     }
-    keys = [f"{name}/{each}" for name in records for each in ("reference", "baseline", "base")]
-    traces = {key: further_runs(either(1 + 1e-12, 1.5), either(None, 1e-7, 1e-2)) for key in keys}
     speeds = {"new": measurement([either(1.2, 0.8)] * 6)}
-    return case, Evidence(records, baselines, traces if trains else {}, speeds)
+    return case, with_traces(case, Evidence(records, baselines, {}, speeds), scripts), scripts
 
 
 def changed(model, **update):
@@ -112,14 +139,6 @@ def changed(model, **update):
 def shortened(run):
     log = run.log and changed(run.log, places=run.log.places[:3])
     return changed(run, losses=run.losses[:3], steps=3, log=log) if run.losses else None
-
-
-def in_float64(side, **update):
-    def harm(pair):
-        sides = [changed(each, **update) if i == side else each for i, each in enumerate(pair.widened or ())]
-        return changed(pair, widened=tuple(sides) or None)
-
-    return harm
 
 
 def in_both(harm):
@@ -153,20 +172,6 @@ ABSENT = {
     ("records", "repeats stray"): lambda run: changed(run, repeat_difference=0.5),
     ("baselines", "not fetched"): lambda own: None,
     ("baselines", "deleted"): lambda own: changed(own, current=Baselines()),
-    ("traces", "deleted"): lambda pair: None,
-    ("traces", "failed"): lambda pair: changed(pair, actual=NO_TRACE),
-    ("traces", "cut short"): lambda pair: changed(pair, actual=trace(3)),
-    ("traces", "not calibrated"): lambda pair: changed(pair, expected=trace(noise=None)),
-    **{
-        ("traces", f"{name} on side {side}"): in_float64(side, **update)
-        for side in (0, 1)
-        for name, update in {
-            "float64 failed": {"double": NoDouble(cause="crashed")},
-            "float64 cut short": {"double": double(3)},
-            "no rounding": {"first_step": None, "driven": None},
-            "driven run failed": {"driven": NoDouble(cause="crashed")},
-        }.items()
-    },
     ("measurements", "deleted"): lambda own: None,
     ("measurements", "cut short"): lambda own: changed(own, pairs=own.pairs[:2]),
     ("measurements", "disturbed"): lambda own: changed(
@@ -188,7 +193,7 @@ def outcomes(case, evidence, part, harm):
 @settings(max_examples=40)
 @given(cases())
 def test_damage_never_lifts_an_outcome(part, how, drawn):
-    before, after = outcomes(*drawn, part, SHOWS[part, how])
+    before, after = outcomes(*drawn[:2], part, SHOWS[part, how])
     assert min(map(gravity, after), default=3) >= gravity(before)
 
 
@@ -196,8 +201,80 @@ def test_damage_never_lifts_an_outcome(part, how, drawn):
 @settings(max_examples=40)
 @given(cases())
 def test_less_evidence_never_makes_a_pass(part, how, drawn):
-    case, evidence = drawn
+    case, evidence, _ = drawn
     before, after = outcomes(case, evidence, part, ABSENT[part, how])
     # To give up the baseline of a size that no longer fits is the documented way to accept that.
     gave_up = how == "deleted" and part == "baselines" and case.sides[0].smaller
     assert gave_up or min(map(gravity, after), default=3) >= min(gravity(before), gravity("inconclusive"))
+
+
+def part(name, harm):
+    return lambda trace: changed(trace, **{name: getattr(trace, name) and harm(getattr(trace, name))})
+
+
+def cut(course, end):
+    edges, series = course.edges, {name: each[:8] for name, each in course.series.items()}
+    return changed(course, end=end, steps=8, series=series, pauses=[], edges=edges if edges is None else edges[:8])
+
+
+def unseen(errors):
+    return errors and changed(errors, overall=errors.overall * math.nan, by_tensor={})
+
+
+OF_A_TRACE = {
+    "deleted": lambda trace: None,
+    "failed": lambda trace: Trace(spec=trace.spec, failure="it crashed"),
+    "refused": lambda trace: changed(trace, refusal="it wrote a file"),
+    **{f"no {name}": part(name, lambda _: None) for name in ("sketches", "double", "course", "distance")},
+    "no ranks": part("sketches", lambda own: changed(own, ranks=[])),
+    "no weights sketched": part(
+        "sketches", lambda own: changed(own, ranks=[changed(each, weights={}) for each in own.ranks])
+    ),
+    "losses cut": part("sketches", lambda own: changed(own, losses=own.losses[:3])),
+    "losses NaN": part("sketches", lambda own: changed(own, losses=own.losses * math.nan)),
+    "float64 cut": part("double", lambda own: changed(own, steps=own.steps[:3])),
+    "no weights in float64": part("double", lambda own: changed(own, weights=[])),
+    "float64 NaN": part(
+        "double",
+        lambda own: changed(
+            own,
+            weights=[
+                changed(each, gradients=each.gradients * math.nan, updates=each.updates * math.nan)
+                for each in own.weights
+            ],
+        ),
+    ),
+    "distance NaN": part("distance", lambda own: changed(own, gradients=unseen(own.gradients))),
+    **{
+        f"course {end}": part("course", lambda own, end=end: cut(own, end))
+        for end in ("stopped", "timeout", "stalled", "crashed")
+    },
+}
+
+
+def harmed_lists(traces, harm):
+    for i, trace in enumerate(traces):
+        yield [each for each in (*traces[:i], harm(trace), *traces[i + 1 :]) if each]
+
+
+def harmed_evidence(evidence, harm):
+    """With the harm done to one trace after another, of the sides and of their baselines."""
+    for name, traces in evidence.traces.items():
+        for own in harmed_lists(traces, harm):
+            yield dataclasses.replace(evidence, traces={**evidence.traces, name: own})
+    for name, held in evidence.baselines.items():
+        [baseline] = held.current.versions
+        for own in harmed_lists(baseline.traces, harm):
+            current = Baselines(versions=[changed(baseline, traces=own)])
+            yield dataclasses.replace(evidence, baselines={**evidence.baselines, name: changed(held, current=current)})
+
+
+@pytest.mark.parametrize("how", OF_A_TRACE)
+@settings(max_examples=20)
+@given(cases(["trained"]))
+def test_a_harmed_trace_never_makes_a_pass_whatever_is_run_after_it(how, drawn):
+    case, evidence, scripts = drawn
+    least = min(gravity(judge(case, evidence).outcome), gravity("inconclusive"))
+    for harmed in harmed_evidence(evidence, OF_A_TRACE[how]):
+        for each in (harmed, with_traces(case, harmed, scripts)):
+            assert gravity(judge(case, each).outcome) >= least

@@ -6,7 +6,7 @@ from typing import get_args
 
 import pytest
 from records import REMEDIES, record, stored, verdict
-from traces import LOSSES, trace
+from traces import LOSSES, Script, baseline_of, compared
 
 from samestep.config.cases import Case, Side, Speed
 from samestep.judge.case import judge
@@ -16,14 +16,13 @@ from samestep.judge.obligations import Kind, Obligation, obligations
 from samestep.judge.outcomes import outcome
 from samestep.judge.pair import judge_pair
 from samestep.judge.promotion import allowed, changes
-from samestep.records.trace import TracePair
 from samestep.run.job import Job
 from samestep.verify.baselines import Baselines, SideBaselines, Waiver
 from samestep.verify.models import Finding, Reason
 
 JOB = Job([], 3)
 PLAIN = Case("s", "c", {}, [Side("reference", JOB), Side("new", JOB)], 1, False)
-ROUNDED = TracePair(expected=trace(), actual=trace(gradient_scale=1 + 1e-7))
+ROUNDED = compared(Script(), Script(rounding=2e-7), 0)[1:]
 OLD, NEW = record([3.0, 2.5, 1.0], revision="old"), record()
 
 
@@ -63,9 +62,9 @@ def test_an_obligation_without_evidence_is_inconclusive():
     )
 
 
-def against_revision(baseline, waivers=(), old=OLD, new=NEW, traces=None, **side):
+def against_revision(baseline, waivers=(), old=OLD, new=NEW, traces=None, held=(), **side):
     sides = [Side("reference", Job([], 3, revision="old"), rev="v1"), Side("new", JOB, **side)]
-    own = SideBaselines(current=stored(baseline), waivers=[*waivers])
+    own = SideBaselines(current=stored(baseline, traces=held), waivers=[*waivers])
     return judge(
         Case("s", "c", {}, sides, 1, True),
         Evidence({"reference": old, "new": new}, {"new": own}, traces or {}),
@@ -91,13 +90,11 @@ def test_a_waiver_accepts_one_change_of_one_baseline(baseline, start, end, expec
 
 @pytest.mark.parametrize(("demand", "expected"), [("identical", "fail"), ("equivalent", "pass")])
 def test_a_waiver_does_not_excuse_other_bits_than_its_baselines(demand, expected):
-    traces = {
-        "new/baseline": ROUNDED,
-        "new/reference": TracePair(expected=trace(), actual=trace(gradient_scale=1.5)),
-    }
+    traces = dict(zip(("reference", "new"), compared(Script(updates=2), Script(), 0)[1:], strict=True))
+    held = baseline_of(Script(rounding=2e-7), 0).traces
     old, baseline, new = (record(LOSSES, weights=name) for name in "abc")
     waiver = Waiver(reason="meant", from_digest="old", to_digest="0")
-    assert against_revision(baseline, [waiver], old, new, traces, numerics=demand).outcome == expected
+    assert against_revision(baseline, [waiver], old, new, traces, held, numerics=demand).outcome == expected
 
 
 def test_a_difference_from_a_revision_takes_a_reason_that_was_meant_for_its_suite():

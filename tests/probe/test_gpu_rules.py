@@ -12,7 +12,8 @@ from jobs import run as run_afresh
 from sides import GRAPHED, take_turn, taking_turns
 
 from samestep.run import nodes
-from samestep.run.job import Job, OpenLoop, Topology, Watch
+from samestep.run.job import Job, Topology
+from samestep.run.spec import Spec
 
 
 def run(*args, **settings):
@@ -45,8 +46,8 @@ assert torch.is_deterministic_algorithms_warn_only_enabled() == {warns_only}
 
 def bits(folder, script):
     """As the ordinary run and open loop read them."""
-    ordinary = result(run(folder, script, steps=2))["rounding"]["bits"]
-    return ordinary, result(run(folder, script, steps=2, open_loop=OpenLoop()))["trace"]["bits"]
+    runs = (run(folder, script, steps=2, spec=spec) for spec in (Spec(), Spec(driven=True)))
+    return tuple(result(each)["sketches"]["bits"] for each in runs)
 
 
 FSDP2 = """
@@ -104,9 +105,9 @@ def test_each_replay_of_a_graph_is_a_step_with_its_own_loss(tmp_path, part):
     assert len(set(graphed["losses"])) == 6
 
 
-@pytest.mark.parametrize("how", [{"watch": Watch()}, {"open_loop": OpenLoop()}])
-def test_a_run_that_must_see_inside_each_step_names_the_graph(tmp_path, how):
-    assert run(tmp_path, argv=GRAPHED, steps=6, **how)["gave_up"] == "it replays its steps from a CUDA graph"
+@pytest.mark.parametrize("spec", [Spec(wide=True), Spec(driven=True)])
+def test_a_run_that_must_see_inside_each_step_names_the_graph(tmp_path, spec):
+    assert run(tmp_path, argv=GRAPHED, steps=6, spec=spec)["gave_up"] == "it replays its steps from a CUDA graph"
 
 
 def test_a_graph_that_ends_the_following_of_a_run_is_no_divergence(compare):
@@ -309,7 +310,7 @@ def test_tf32_is_read_from_a_frozen_model_beside_the_trained_one(tmp_path):
     ],
 )
 def test_the_precision_of_a_model_that_only_infers(tmp_path, how, expected):
-    asks = "from _samestep_probe.openloop.precision import model_bits\n"
+    asks = "from _samestep_probe.precision import model_bits\n"
     check = f"{how}\n{asks}assert (found := model_bits(model)) == {expected}, found\n"
     check += "model = torch.nn.Linear(4, 4)\n"
     assert result(run(tmp_path, SETUP + LIKE_CUDNN + check + LOOP))["stopped"]

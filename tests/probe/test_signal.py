@@ -1,14 +1,16 @@
 """The sketch, the signal and the jitter."""
 
 import math
+from unittest import mock
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samestep.probe.openloop import signal
-from samestep.probe.openloop.jitter import Jitter
-from samestep.probe.openloop.sketch import sketch
+from samestep.probe import taps
+from samestep.probe.modes import signal
+from samestep.probe.modes.jitter import Jitter
+from samestep.probe.summaries import sketch
 
 SIZES = st.sampled_from([1, 7, 4093, 4094, 70_000, 300_000])
 DTYPES = st.sampled_from([torch.float64, torch.float32, torch.float16, torch.bfloat16])
@@ -45,7 +47,7 @@ def test_the_signal_is_the_same_in_any_dtype_and_layout(dtype, channels_last):
 
 
 def test_the_signal_and_the_sketch_are_those_that_baselines_were_made_with():
-    """If this fails, raise TRACE_VERSION."""
+    """If this fails, stored baselines need a migration."""
     before = torch.get_rng_state()
     values = signal.write(torch.empty(100_000), "layer.weight", 2, 1)
     assert sketch(values)[:2] == [-0.23702922358643264, 0.26533192105125636]
@@ -54,14 +56,13 @@ def test_the_signal_and_the_sketch_are_those_that_baselines_were_made_with():
 
 
 @settings(max_examples=40)
-@given(DTYPES, st.sampled_from([7, 10, 23]), st.sampled_from([500, 70_000]))
-def test_jitter_is_about_a_rounding_unit_and_is_undone_exactly(dtype, bits, size):
-    weight = noise(size, 0).to(dtype).view(-1, 2).T
-    weight[0, 0] = 0
-    before, jitter = weight.clone(), Jitter(bits)
-    jitter.apply([weight])
-    moved = (weight.double() - before.double()).norm() / before.double().norm()
-    assert 0.1 < moved / max(2.0**-bits, torch.finfo(dtype).eps) < 4
-    assert weight[0, 0] == 0
-    jitter.undo()
-    assert torch.equal(weight, before)
+@given(st.sampled_from([7, 10, 20]), st.sampled_from([500, 70_000]))
+def test_jitter_is_about_a_rounding_unit(bits, size):
+    model = torch.nn.Linear(2, size // 2, bias=False)
+    model.weight.data = noise(size, 0).float().view(2, -1).T
+    model.weight.data[0, 0] = 0
+    before = model.weight.detach().clone()
+    with mock.patch.object(taps, "watch_construction"):
+        Jitter(bits).before_model(model)
+    assert 0.3 < (model.weight.double() - before).norm() / before.norm() / 2.0**-bits < 1.1
+    assert model.weight[0, 0] == 0

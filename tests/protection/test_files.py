@@ -13,7 +13,8 @@ from machines import on_machine
 from protected import METHODS, contents, launch_on, write
 
 from samestep.protection import calls
-from samestep.run.job import Job, OpenLoop, Topology
+from samestep.run.job import Job, Topology
+from samestep.run.spec import Spec
 from samestep.run.launcher import launch
 
 on_each_machine = pytest.mark.parametrize("kind", METHODS)
@@ -258,9 +259,8 @@ def test_an_open_loop_run_leaves_no_checkpoint(folder):
 """
     write(project, {"train.py": TRAIN + saving})
     before = contents(folder)
-    assert result(launch(Job(["python", "train.py"], 3, open_loop=OpenLoop()), project, folder / "log"))[
-        "trace"
-    ]
+    job = Job(["python", "train.py"], 3, spec=Spec(driven=True))
+    assert result(launch(job, project, folder / "log"))["sketches"]
     assert contents(folder) == before
 
 

@@ -15,7 +15,7 @@ Wanted = list[tuple[str, Spec]]
 """Runs to make, each with its side's name."""
 
 # The seconds that a run may spend on computing steps, where no time for following is set.
-_BUDGET = 90
+BUDGET = 90
 
 
 class MissingError(Exception):
@@ -144,7 +144,7 @@ class Traces:
 
     def _own_plan(self) -> Plan:
         seconds = self.follow_seconds if math.isfinite(self.follow_seconds) else 0
-        return Plan(seconds=seconds, budget=0 if self.computes_all else seconds or _BUDGET)
+        return Plan(seconds=seconds, budget=0 if self.computes_all else seconds or BUDGET)
 
     def _stored_course(self, side: Source, spec: Spec) -> Trace:
         fitting = [

@@ -21,8 +21,8 @@ COMPARISONS = [
     (LM, "--steps 100"),
     (LM, "--fused"),
     (LM, "--lr 0.003003"),
-    (CLASSIFIER, "accumulate"),
-    (CLASSIFIER, "shuffled-once"),
+    (CLASSIFIER, "fused"),
+    (CLASSIFIER, "no-set-epoch"),
     (GPT, "--no_flash"),
     (GPT, "--dropout 0.3"),
 ]

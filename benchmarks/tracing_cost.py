@@ -20,7 +20,11 @@ MODELS = {
 
 def model(name: str) -> None:
     ordinary = Job(["python", *MODELS[name].split()], DEFAULT_STEPS, threads=2)
-    for kind, spec in {"ordinary": Spec(), "float64": Spec(wide=True), "open loop": Spec(driven=True)}.items():
+    for kind, spec in {
+        "ordinary": Spec(),
+        "float64": Spec(wide=True),
+        "open loop": Spec(driven=True),
+    }.items():
         with tempfile.TemporaryDirectory() as logs:
             run = launch(dataclasses.replace(ordinary, spec=spec), ROOT, Path(logs, "log"))
         assert run["status"] == "completed", run["log_tail"]

@@ -43,7 +43,9 @@ for step in range(9):
     assert min(result(run(tmp_path, ON_GPU + loop, steps=6, device="cuda"))["seconds"][2:]) > 0.2
 
 
-@pytest.mark.parametrize("spec", [Spec(driven=True), Spec(driven=True, jitter=20), Spec(driven=True, wide=True)])
+@pytest.mark.parametrize(
+    "spec", [Spec(driven=True), Spec(driven=True, jitter=20), Spec(driven=True, wide=True)]
+)
 def test_a_driven_run_on_the_gpu_gets_the_signal_that_it_gets_on_the_cpu(tmp_path, spec):
     on_cpu = result(run(tmp_path, SETUP + LOOP, spec=Spec(driven=True)))["sketches"]["weights"]["weight"]
     on_gpu = result(run(tmp_path, ON_GPU + LOOP, device="cuda", spec=spec))["sketches"]["weights"]["weight"]

@@ -74,7 +74,9 @@ class Script:
     def trace(self, spec):
         if spec.wide and self.in_float64 is None:
             return Trace(spec=spec, failure="no kernel")
-        own = dataclasses.replace(self, **(self.in_float64 if spec.wide else self.again if spec.again else {}))
+        own = dataclasses.replace(
+            self, **(self.in_float64 if spec.wide else self.again if spec.again else {})
+        )
         return Trace(
             spec=spec,
             sketches=own.sketches(spec),
@@ -189,5 +191,5 @@ def compared(old, new, follow_seconds=np.inf, from_baseline=False):
     return until_known(find, {"old": old, "new": new}, made), made["old"], made["new"]
 
 
-def judged(new, old=Script(), **how):  # noqa: B008
+def judged(new, old=Script(), **how):
     return compared(old, new, **how)[0]

@@ -214,7 +214,9 @@ def part(name, harm):
 
 def cut(course, end):
     edges, series = course.edges, {name: each[:8] for name, each in course.series.items()}
-    return changed(course, end=end, steps=8, series=series, pauses=[], edges=edges if edges is None else edges[:8])
+    return changed(
+        course, end=end, steps=8, series=series, pauses=[], edges=edges if edges is None else edges[:8]
+    )
 
 
 def unseen(errors):
@@ -266,7 +268,9 @@ def harmed_evidence(evidence, harm):
         [baseline] = held.current.versions
         for own in harmed_lists(baseline.traces, harm):
             current = Baselines(versions=[changed(baseline, traces=own)])
-            yield dataclasses.replace(evidence, baselines={**evidence.baselines, name: changed(held, current=current)})
+            yield dataclasses.replace(
+                evidence, baselines={**evidence.baselines, name: changed(held, current=current)}
+            )
 
 
 @pytest.mark.parametrize("how", OF_A_TRACE)

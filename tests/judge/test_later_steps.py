@@ -82,7 +82,9 @@ def test_what_differs_from_the_first_step_on_is_put_in_another_way():
 def test_a_difference_counts_only_if_a_side_repeats_itself():
     wrong = {"later": {"integers pattern": LATE}}
     assert found_for(**wrong).verdict == "diverged"
-    assert found_for({"again": {"later": {"integers pattern": LATE**2}}}, **wrong).reason == "nondeterministic"
+    assert (
+        found_for({"again": {"later": {"integers pattern": LATE**2}}}, **wrong).reason == "nondeterministic"
+    )
     assert found_for({"again": {"steps": 20, "end": "timeout"}}, **wrong).reason == "no_evidence"
 
 
@@ -105,5 +107,9 @@ def test_a_side_that_ends_within_the_first_steps_has_diverged():
 )
 def test_the_checkpoint_is_the_first_whole_one_or_the_one_that_is_named(command, step):
     files = {10: ["/run1/best.pt"], 20: ["/run1/ckpt-20/state.pt"], 40: ["/run1/ckpt-40/state.pt"]}
-    scout = Script().course().model_copy(update={"restart": Restart(starts={}, files=files, loaded={}, restored=[])})
+    scout = (
+        Script()
+        .course()
+        .model_copy(update={"restart": Restart(starts={}, files=files, loaded={}, restored=[])})
+    )
     assert checkpoint_to_resume(scout, [], command.split()) == step

@@ -107,7 +107,9 @@ def test_each_replay_of_a_graph_is_a_step_with_its_own_loss(tmp_path, part):
 
 @pytest.mark.parametrize("spec", [Spec(wide=True), Spec(driven=True)])
 def test_a_run_that_must_see_inside_each_step_names_the_graph(tmp_path, spec):
-    assert run(tmp_path, argv=GRAPHED, steps=6, spec=spec)["gave_up"] == "it replays its steps from a CUDA graph"
+    assert (
+        run(tmp_path, argv=GRAPHED, steps=6, spec=spec)["gave_up"] == "it replays its steps from a CUDA graph"
+    )
 
 
 def test_a_graph_that_ends_the_following_of_a_run_is_no_divergence(compare):

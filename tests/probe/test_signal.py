@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from samestep.probe import taps
 from samestep.probe.modes import signal
 from samestep.probe.modes.jitter import Jitter

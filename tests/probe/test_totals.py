@@ -5,10 +5,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from samestep.probe.modes.missing_kernels import KERNELS
-from samestep.probe.summaries import totals
-from samestep.probe.modes.widening import Widening
 
+from samestep.probe.modes.missing_kernels import KERNELS
+from samestep.probe.modes.widening import Widening
+from samestep.probe.summaries import totals
 from samestep.verify.double.differences import relative
 
 

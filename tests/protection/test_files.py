@@ -14,8 +14,8 @@ from protected import METHODS, contents, launch_on, write
 
 from samestep.protection import calls
 from samestep.run.job import Job, Topology
-from samestep.run.spec import Spec
 from samestep.run.launcher import launch
+from samestep.run.spec import Spec
 
 on_each_machine = pytest.mark.parametrize("kind", METHODS)
 REAL = {

@@ -7,22 +7,21 @@ import numpy as np
 
 from samestep.records.double import Array
 from samestep.records.sketches import COPY, SMALLEST_STATE, Distance, Errors, Sketched, Sketches, changes
-from samestep.verify.double.findings import MIN_STEPS
 from samestep.verify.models import Finding, Phase, diverged, equivalent, unknown
 from samestep.verify.profiles import phase_profile
+from samestep.verify.thresholds import (
+    CONTROL,
+    LARGEST_FLIP,
+    LEAST_NOISE,
+    LEAST_ROOM,
+    MIN_STEPS,
+    MOST_ROOM,
+    MUST_SEE,
+    ROOM_SCALE,
+    UPDATE_NOISE,
+    UPDATE_ROOM,
+)
 
-# How many times the noise an error may be. Large noise grows slower than its cause, and so gets less room.
-_MOST_ROOM, _LEAST_ROOM, _ROOM_SCALE = 30.0, 3.0, 0.1
-# An update is the difference of two rounded weights. Adam's bias correction in float32 adds this share of it.
-_UPDATE_ROOM, _UPDATE_NOISE = 6.0, 2.0**-16
-# Initialisers and norms round differently between machines and kernels.
-_LEAST_NOISE = 2.0**-18
-# A flipped ReLU or max-pool moves one step's gradient by less than this share.
-_LARGEST_FLIP = 0.25
-# A pass must have been able to see a gradient that is this far off.
-_MUST_SEE = 0.01
-# Ordinary losses may part by this much, however little jitter moves them.
-_OF_A_LOSS = 1e-4
 _PHASES: list[Phase] = ["init", "forward", "backward", "optimizer"]
 
 
@@ -104,12 +103,12 @@ def in_real_training(
     `first_step` is how far those are apart, and `drift` how far jitter moves one of them.
     """
     errors = np.abs(losses[1] - losses[0]) / (np.abs(losses[0]).max() or 1)
-    limits = np.fmax(max(_OF_A_LOSS, 8 * 2.0**-drift.bits), 100 * np.maximum.accumulate(drift.losses))
+    limits = np.fmax(max(CONTROL, 8 * 2.0**-drift.bits), 100 * np.maximum.accumulate(drift.losses))
     steps = np.flatnonzero(errors > limits) if errors[0] <= limits[0] and not drift.has_scaler else []
     found = [(int(step), "next loss", float(errors[step])) for step in steps]
-    if first_step and (apart := first_step.gradients.overall[0]) < _MUST_SEE:
+    if first_step and (apart := first_step.gradients.overall[0]) < MUST_SEE:
         noise = drift.updates.overall[0] * max(1, apart / (drift.gradients.overall[0] or np.inf))
-        limit = max(_MUST_SEE / 10, _UPDATE_ROOM * max(noise, first_step.update_unit or 0))
+        limit = max(MUST_SEE / 10, UPDATE_ROOM * max(noise, first_step.update_unit or 0))
         found[:0] = [(1, "update", error) for error in first_step.updates.overall[:1] if error > limit]
     if not found:
         return None
@@ -157,8 +156,8 @@ def _measured(errors: Errors | None, name: str, least: float, steps: int) -> Arr
 
 def _with_room(noise: Array) -> Array:
     # What is mostly noise, such as the gradient of a bias before a norm, has no natural size.
-    room = np.clip(np.sqrt(_ROOM_SCALE / noise), _LEAST_ROOM, _MOST_ROOM)
-    return np.asarray(noise * np.where(noise > 0.5, _MOST_ROOM, room))
+    room = np.clip(np.sqrt(ROOM_SCALE / noise), LEAST_ROOM, MOST_ROOM)
+    return np.asarray(noise * np.where(noise > 0.5, MOST_ROOM, room))
 
 
 def _loss(expected: Sketches, actual: Sketches, jitter: Distance) -> _Gauge:
@@ -168,7 +167,7 @@ def _loss(expected: Sketches, actual: Sketches, jitter: Distance) -> _Gauge:
     new = new / scale if scale > 0 and not 1 / 1.5 < scale < 1.5 else new
     errors = np.where(np.isfinite(new), np.abs(new - old) / (np.abs(old).max() or 1), np.inf)
     unit = 2.0 ** -min(expected.bits, actual.bits)
-    noise = np.full(len(old), np.nanmax([unit / 4, _LEAST_NOISE / 8, jitter.losses.max()]))
+    noise = np.full(len(old), np.nanmax([unit / 4, LEAST_NOISE / 8, jitter.losses.max()]))
     return _Gauge("forward", "loss", "loss", errors, noise, 2 * _with_room(noise))
 
 
@@ -195,12 +194,12 @@ def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance) -> Itera
     # A gradient that should be zero holds the rounding of larger ones.
     floor = 1e-3 * np.sqrt(np.square(np.nan_to_num(sizes[:, 0], posinf=0)).sum(axis=0))
     # After a forward with the same bits, nothing can have flipped.
-    flips = np.where(expected.losses == actual.losses, 0.01 + 2.0 ** (3 - bits), _LARGEST_FLIP)
+    flips = np.where(expected.losses == actual.losses, 0.01 + 2.0 ** (3 - bits), LARGEST_FLIP)
     for name, rank, old, new in pairs:
-        noise = np.full(1, max(_LEAST_NOISE, held / 2, stored / 2))
+        noise = np.full(1, max(LEAST_NOISE, held / 2, stored / 2))
         errors = _norm(new.initial - old.initial) / (_norm(old.initial) + 1e-30)
-        yield _Gauge("init", name + rank, "initial value", errors, noise, _UPDATE_ROOM * noise)
-        noise = _measured(jitter.gradients, name, max(_LEAST_NOISE, 2.0**-bits / 4), steps)
+        yield _Gauge("init", name + rank, "initial value", errors, noise, UPDATE_ROOM * noise)
+        noise = _measured(jitter.gradients, name, max(LEAST_NOISE, 2.0**-bits / 4), steps)
         errors = np.where(
             overflowed, np.nan, _norm(new.gradients - old.gradients) / (_norm(old.gradients) + floor)
         )
@@ -209,14 +208,14 @@ def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance) -> Itera
         after = old.initial + np.cumsum(np.nan_to_num(old.updates, posinf=0), axis=0)
         rounding = stored / 2 * np.fmax(_norm(after), _norm(after - old.updates))
         size = np.fmax(_norm(old.updates), rounding) + 1e-30
-        noise = np.fmax(max(_UPDATE_NOISE, stored), rounding / size)
+        noise = np.fmax(max(UPDATE_NOISE, stored), rounding / size)
         errors = _norm(new.updates - old.updates) / size
-        yield _Gauge("optimizer", name + rank, "update", errors, noise, _UPDATE_ROOM * noise, 12 * noise)
+        yield _Gauge("optimizer", name + rank, "update", errors, noise, UPDATE_ROOM * noise, 12 * noise)
 
 
 def _of_state(expected: Sketches, actual: Sketches, jitter: Distance) -> Iterator[_Gauge]:
     old, new = expected.ranks[0].state, actual.ranks[0].state
-    unit = max(_LEAST_NOISE / 8, 2.0 ** -min(expected.bits, actual.bits))
+    unit = max(LEAST_NOISE / 8, 2.0 ** -min(expected.bits, actual.bits))
     for name in (each for each in old if each in new and (changes(old[each]) or changes(new[each]))):
         is_copy = name.startswith(COPY)
         noise = _measured(jitter.copies if is_copy else jitter.state, name, unit, len(expected.losses))
@@ -246,7 +245,7 @@ def _agreement(gauges: list[_Gauge], resolutions: list[float], other: str) -> Fi
         *resolutions
     )
     detail = f"The smallest errors that would have shown: {smallest}."
-    if resolutions[1] > _MUST_SEE:
-        summary = f"shows no difference from {other}, but a gradient error of {_MUST_SEE:.0%} would not show"
+    if resolutions[1] > MUST_SEE:
+        summary = f"shows no difference from {other}, but a gradient error of {MUST_SEE:.0%} would not show"
         return unknown("too_noisy", summary, detail, "Compare both sides in float32.")
     return equivalent("within_rounding", f"is equivalent to {other}: the differences are rounding", detail)

@@ -6,7 +6,9 @@ from samestep.records.work import COUNTERS, Work
 from samestep.verify.models import Finding, diverged, equivalent, identical, unknown
 from samestep.verify.speed.work_phrases import change, name_of
 
-_NEEDS = "That needs a script of at least 4 steps, and a baseline that this release has made."
+_NEEDS = (
+    "That needs a script of at least 4 steps, and `snakemake update_baselines` adds the counts to a baseline."
+)
 
 
 def compare_work(old: Work | None, new: Work | None, gated: Iterable[str], other: str) -> Finding:

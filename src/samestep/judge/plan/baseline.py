@@ -15,10 +15,8 @@ from samestep.verify.controls import jitter_for
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import Mathematics
 from samestep.verify.models import Finding, identical
+from samestep.verify.thresholds import CALM
 from samestep.verify.whole_run.search import Search
-
-# An ordinary run whose losses stay this close to float64's does not amplify rounding.
-_CALM = 1e-4
 
 
 class Calibrated(Stored):
@@ -107,10 +105,10 @@ class _Baseline:
                 controls.unrepeatable(runs, "it", "a second run in float64 gave other numbers", True)
         found = runs.distance(side, WIDE)
         assert found
-        is_calm = found.losses.max() < max(_CALM, 2.0**-found.bits)
+        is_calm = found.losses.max() < max(CALM, 2.0**-found.bits)
         if runs.follow_seconds:
             search = Search(course_of(ordinary), course_of(wide), self.record.steps, Spec())
-            is_calm &= search.drift() < max(_CALM, 2.0**-found.bits)
+            is_calm &= search.drift() < max(CALM, 2.0**-found.bits)
             if search.has_jumped() or course_of(wide).end != course_of(ordinary).end:
                 self._require_whole_repeat(ordinary)
         # One run serves for other masks, and for training that amplifies another machine's rounding.

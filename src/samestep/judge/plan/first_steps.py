@@ -18,7 +18,7 @@ from samestep.verify.double import findings, rounding
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import Mathematics
 from samestep.verify.models import Finding, diverged, unknown
-from samestep.verify.whole_run.differences import OTHER_SAMPLES
+from samestep.verify.thresholds import OTHER_SAMPLES, STAYS_SMALL
 from samestep.verify.whole_run.tracks import tracks
 
 _WITHOUT_DROPOUT = (
@@ -152,7 +152,7 @@ class FirstSteps:
                 )
             if cause := findings.cause_of(mathematics):
                 return findings.divergence(mathematics, cause, operators, self.other)
-            is_close = mathematics.is_exact or mathematics.errors.max(initial=0) <= findings.STAYS_SMALL
+            is_close = mathematics.is_exact or mathematics.errors.max(initial=0) <= STAYS_SMALL
             if mathematics.steps < len(noise) or not is_close:
                 return self._damped(spec, mathematics.steps if is_close else 0)
         return findings.lacking(differences, self.other) or findings.agreement(mathematics, self.other)

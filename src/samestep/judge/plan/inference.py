@@ -8,17 +8,11 @@ from samestep.judge.plan.traces import Traces, course_of, replay
 from samestep.records.course import Course, Validation
 from samestep.records.trace import Trace
 from samestep.run.spec import Spec
-from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.models import Coverage, Finding, Reason, diverged, equivalent, identical, unknown
+from samestep.verify.thresholds import CLEAR, CONTROL_OF_TABLE, HARMLESS, INFERENCE_ROOM, INFERENCE_UNITS
 from samestep.verify.whole_run.coverage import covering
 from samestep.verify.whole_run.differences import apart
 from samestep.verify.whole_run.tracks import Track, tracks
-
-# The sums estimate an error only roughly, so the candidate's may be this many times the reference's.
-_ROOM = 30
-_HARMLESS = 3e-5
-# A run in float64 is void if its ordinary run's outputs are further off than this, and than so many units.
-_CONTROL, _UNITS = 1e-3, 32
 
 
 def judge_inference(traces: Traces, other: str) -> Finding:
@@ -40,7 +34,7 @@ def judge_inference(traces: Traces, other: str) -> Finding:
         wide = traces.followed(WIDE)
         errors = [_error(narrow, course_of(exact)) for narrow, exact in zip(own, wide, strict=True)]
         void = [
-            not error <= max(_CONTROL, _UNITS * 2.0**-each.bits)
+            not error <= max(CONTROL_OF_TABLE, INFERENCE_UNITS * 2.0**-each.bits)
             for error, each in zip(errors, own, strict=True)
         ]
         doubt = unknown(
@@ -99,7 +93,7 @@ def _by_rounding(own: list[Course], errors: list[float], other: str) -> Finding:
     coarser = 2.0 ** max(0, own[0].bits - own[1].bits)
     explained = max(errors[0] * coarser, 2.0 ** -(own[1].bits + 2))
     detail = f"Its outputs are {errors[1]:.0e} from float64's, and those of {other} are {errors[0]:.0e}."
-    if errors[1] > max(_HARMLESS, min(_ROOM * explained, max(0.25, 3 * errors[0]))):
+    if errors[1] > max(HARMLESS, min(INFERENCE_ROOM * explained, max(0.25, 3 * errors[0]))):
         return _diverged(
             "rounds_worse", other, "In float64 the sides agree, but this one loses precision.", detail
         )

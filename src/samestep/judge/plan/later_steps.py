@@ -11,8 +11,8 @@ from samestep.judge.plan.traces import DecidedError, Source, Traces, course_of, 
 from samestep.records.course import Course
 from samestep.records.trace import Trace
 from samestep.run.spec import MOST_STEPS, Spec
-from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.models import Finding, diverged, unknown
+from samestep.verify.thresholds import CLEAR
 from samestep.verify.whole_run import coverage
 from samestep.verify.whole_run.coverage import ASK_FOR_LESS
 from samestep.verify.whole_run.search import Search, Suspect

@@ -8,12 +8,10 @@ import numpy as np
 
 from samestep.records.double import Array, Operator, Stage
 from samestep.verify.double.differences import Differences, relative, scaled
-from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.double.pairing import Pair
 from samestep.verify.models import Phase
+from samestep.verify.thresholds import CLEAR, SAME_LOSS
 
-# The loss of a bug can be this close, since errors cancel in a mean.
-_SAME_LOSS = 1e-13
 _NAMED_SETTINGS = 3
 
 
@@ -125,7 +123,7 @@ class Blame:
                 self._new.loss is not None and self._old.loss is not None and self._new.loss != self._old.loss
             )
         plain = Fraction(ratio).limit_denominator(64) or 1
-        return abs(ratio / plain - 1) > max(_SAME_LOSS, self._rounding * 1e-4)
+        return abs(ratio / plain - 1) > max(SAME_LOSS, self._rounding * 1e-4)
 
     def _loss_ratio(self) -> float:
         return (self._new.loss or math.nan) / (self._old.loss or math.nan)

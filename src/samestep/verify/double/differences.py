@@ -9,13 +9,7 @@ from numpy.typing import NDArray
 
 from samestep.records.double import Array, Double, Stage
 from samestep.verify.double.pairing import Pair, pair_untrained, pair_weights
-
-# A tensor that is smaller than this share of the others is judged by that share.
-_LEAST_SHARE = 1e-5
-# A change is the difference of two values, and holds their rounding.
-_LEAST_CHANGE = 1e-6
-# A loss that is off by less than this factor is wrong, and not merely scaled.
-_LEAST_SCALE = 1.5
+from samestep.verify.thresholds import LEAST_CHANGE, LEAST_SCALE, LEAST_SHARE
 
 
 def relative(old: Array, new: Array, floor: Array | float = 0.0) -> Array:
@@ -57,7 +51,7 @@ class Differences:
 
     def floor(self, key: str) -> Array:
         old = self.both(key)[0]
-        return np.asarray(_LEAST_SHARE * np.sqrt(np.nan_to_num(old[..., -1], posinf=0).sum(axis=0)))
+        return np.asarray(LEAST_SHARE * np.sqrt(np.nan_to_num(old[..., -1], posinf=0).sum(axis=0)))
 
     @cached_property
     def initial(self) -> Array:
@@ -71,7 +65,7 @@ class Differences:
     def raw(self) -> Array:
         """Of the gradients' norms when backward ended."""
         old, new = (np.where(each > 0, each, np.nan)[..., None] for each in self.both("raw"))
-        return relative(old, new, _LEAST_SHARE * np.sqrt(np.nansum(old[..., 0], axis=0)))
+        return relative(old, new, LEAST_SHARE * np.sqrt(np.nansum(old[..., 0], axis=0)))
 
     def factor_before_clipping(self, step: int) -> float:
         """The ratio of the norms that clipping found, or 1 if the sides do not both show them."""
@@ -84,7 +78,7 @@ class Differences:
     @cached_property
     def updates(self) -> Array:
         weights = np.sqrt(self.both("initial")[0][..., -1])
-        return relative(*self.both("updates"), self.floor("updates") + _LEAST_CHANGE * weights)
+        return relative(*self.both("updates"), self.floor("updates") + LEAST_CHANGE * weights)
 
     @cached_property
     def untrained(self) -> dict[str, Array]:
@@ -116,13 +110,13 @@ class Differences:
     @cached_property
     def is_loss_scaled(self) -> bool:
         ratios = self.loss_ratios
-        return bool(np.all(ratios >= _LEAST_SCALE) or np.all((ratios > 0) & (ratios <= 1 / _LEAST_SCALE)))
+        return bool(np.all(ratios >= LEAST_SCALE) or np.all((ratios > 0) & (ratios <= 1 / LEAST_SCALE)))
 
     @cached_property
     def losses(self) -> Array:
         old, new = self.both_losses
         # A loss whose terms cancel, as with normalised advantages, holds the rounding of those terms.
-        size = np.abs(old) + self.floor("gradients") / _LEAST_SHARE * 1e-3
+        size = np.abs(old) + self.floor("gradients") / LEAST_SHARE * 1e-3
         with np.errstate(all="ignore"):
             errors = np.nan_to_num(np.abs(new - old) / size, posinf=np.inf)
         return np.where(np.isfinite(old) & ~np.isfinite(new) & _has_losses(self.actual), np.inf, errors)

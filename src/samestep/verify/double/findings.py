@@ -9,13 +9,11 @@ from samestep.records.sketches import Distance
 from samestep.verify.double import rounding
 from samestep.verify.double.blame import Blame, Cause, first_operator
 from samestep.verify.double.differences import Differences
-from samestep.verify.double.mathematics import CLEAR, Mathematics
+from samestep.verify.double.mathematics import Mathematics
 from samestep.verify.models import Finding, Phase, PhaseProfile, diverged, unknown
 from samestep.verify.profiles import phase_profile
+from samestep.verify.thresholds import CLEAR, MIN_STEPS, STAYS_SMALL
 
-MIN_STEPS = 4
-STAYS_SMALL = 2e-5
-"""Differences that stay this small through all the first steps are those of a constant in float32."""
 _FORMATS = {7: "bf16", 10: "fp16 or TF32", 23: "float32"}
 
 

@@ -7,21 +7,16 @@ import numpy as np
 
 from samestep.records.double import Array
 from samestep.verify.double.differences import Differences
-
-# Rounding in float64 stays far below this.
-EXACT = 1e-9
-# A constant that one side holds in float32 stays below this. So do no bugs that we know of.
-CLEAR = 2e-6
-_FLOAT32_CONSTANT = 3e-7
-# How many times the error of a jittered run still counts as rounding.
-_NOISE_ROOM = 1e3
-# A small difference can grow this much in one step, as when it flips a ReLU.
-_GROWTH = 1e6
-# Beyond this, rounding has grown so far that later steps say nothing.
-_SAYS_NOTHING = 1e-5
-# torch adds 1e-6 to the norm that it clips by, and code written by hand may not.
-_CLIPPING_EPSILON = 1e-4
-_WRONG_SCALE = 1e-3
+from samestep.verify.thresholds import (
+    CLEAR,
+    CLIPPING_EPSILON,
+    EXACT,
+    FLIP_GROWTH,
+    FLOAT32_CONSTANT,
+    NOISE_ROOM,
+    SAYS_NOTHING,
+    WRONG_SCALE,
+)
 
 
 @dataclass(frozen=True)
@@ -34,12 +29,12 @@ class Mathematics:
     def rounding(self) -> Array:
         """At each step, the largest error that is float64's own."""
         noise = np.zeros(len(self.differences.expected.steps)) if self.noise is None else self.noise
-        return np.fmax(EXACT, _NOISE_ROOM * np.maximum.accumulate(noise))
+        return np.fmax(EXACT, NOISE_ROOM * np.maximum.accumulate(noise))
 
     @cached_property
     def steps(self) -> int:
         """How many come before training has amplified rounding so far that it could hide a bug."""
-        return int(np.sum(self.rounding <= _SAYS_NOTHING))
+        return int(np.sum(self.rounding <= SAYS_NOTHING))
 
     @cached_property
     def errors(self) -> Array:
@@ -65,16 +60,16 @@ class Mathematics:
         for step in (step for step, error in enumerate(self.errors) if error > self.rounding[step]):
             first = next((error for error in d.places(step, 0).values() if error > self.rounding[step]), 0.0)
             level, gradients = max(level, _if_float32(first)), float(d.gradients[:, step].max())
-            if self.rounding[step] < gradients < _CLIPPING_EPSILON and self._is_only_clipped_otherwise(step):
+            if self.rounding[step] < gradients < CLIPPING_EPSILON and self._is_only_clipped_otherwise(step):
                 scale = max(d.raw[:, step].max(), abs(d.factor_before_clipping(step) - 1))
                 if scale > CLEAR:  # Clipping has all but hidden a wrong scale.
                     return step, float(self.rounding[step])
                 level = max(level, gradients)
             # Training does not amplify a small difference into one factor for all gradients.
-            if gradients > _WRONG_SCALE and d.common_factor("gradients", step, gradients * _WRONG_SCALE):
-                return step, gradients * _WRONG_SCALE
+            if gradients > WRONG_SCALE and d.common_factor("gradients", step, gradients * WRONG_SCALE):
+                return step, gradients * WRONG_SCALE
             for error in (gradients, float(self.errors[step])):
-                if error > (limit := max(CLEAR, _GROWTH * level, self.rounding[step])):
+                if error > (limit := max(CLEAR, FLIP_GROWTH * level, self.rounding[step])):
                     return step, limit
                 level = max(level, error if error > self.rounding[step] else 0)
         return None
@@ -86,4 +81,4 @@ class Mathematics:
 
 def _if_float32(error: float, room: float = 1) -> float:
     """The error, if it looks like one rounding to float32."""
-    return error if EXACT < error < room * _FLOAT32_CONSTANT else 0.0
+    return error if EXACT < error < room * FLOAT32_CONSTANT else 0.0

@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samestep.records.double import Double, Untrained, Weight
-
-# Loose enough for initial values that were rounded to float32 on one side.
-_SAME_START = 1e-4
+from samestep.verify.thresholds import SAME_START
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ def pair_weights(expected: Double, actual: Double) -> list[Pair]:
     starts = [np.array([each.initial[0] for each in side]).reshape(-1, 3) for side in (old, new)]
     sizes = [np.array([each.size for each in side]) for side in (old, new)]
     scale = np.sqrt(starts[0][:, 2:]) + np.abs(starts[0])
-    alike = (np.abs(starts[0][:, None] - starts[1]) <= _SAME_START * scale[:, None]).all(axis=2)
+    alike = (np.abs(starts[0][:, None] - starts[1]) <= SAME_START * scale[:, None]).all(axis=2)
     alike &= sizes[0][:, None] == sizes[1]
     unique = alike & (alike.sum(axis=0) == 1) & (alike.sum(axis=1) == 1)[:, None]
     partners = {int(j): int(i) for i, j in zip(*np.nonzero(unique), strict=True)}

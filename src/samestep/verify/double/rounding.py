@@ -9,17 +9,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from samestep.records.double import Array
 from samestep.records.sketches import Distance, Errors
-
-_FP32 = 23
-# Another order of summation can make an error in float32 this large, however small the reference's is.
-_HARMLESS = 3e-5
-# How many times the reference's error the candidate's may be: of all tensors together, and of one.
-_ROOM_IN_HALF, _ROOM_IN_FP32, _ROOM_TO_PASS_AT_ONCE = (2.0, 3.0), (10.0, 20.0), (1.5, 2.5)
-# Rounding can flip a ReLU in any step, so an error counts only if it lasts this long.
-_LASTING = 4
-_FOR_A_MEDIAN = 8
-# A run that is further from float64 than this shows nothing of another's rounding.
-BLIND = 0.5
+from samestep.verify.thresholds import (
+    CONTROL_IN_HALF,
+    FP32_BITS,
+    HARMLESS,
+    MIN_STEPS,
+    ROOM_IN_FP32,
+    ROOM_IN_HALF,
+    ROOM_TO_PASS_AT_ONCE,
+    STEPS_FOR_A_MEDIAN,
+)
 
 Measured = Literal["gradient", "update", "value"]
 
@@ -44,14 +43,12 @@ def passes_at_once(expected: Distance, actual: Distance) -> bool:
     factor = _coarser_gradients(expected, actual)
     drift = np.maximum.accumulate(expected.losses)
     # In half precision a first step that is this far off has drawn other dropout masks, or overflowed.
-    is_seen = all(typical(each.gradients) < 0.1 for each in (expected, actual))
+    is_seen = all(typical(each.gradients) < CONTROL_IN_HALF for each in (expected, actual))
     return (
         is_seen
         and bool(np.all(actual.losses <= 30 * factor * np.fmax(drift, 2.0**-expected.bits)))
-        and not any(
-            _excesses("gradient", expected.gradients, actual.gradients, factor, _ROOM_TO_PASS_AT_ONCE)
-        )
-        and not any(_excesses("update", expected.updates, actual.updates, factor, _ROOM_TO_PASS_AT_ONCE))
+        and not any(_excesses("gradient", expected.gradients, actual.gradients, factor, ROOM_TO_PASS_AT_ONCE))
+        and not any(_excesses("update", expected.updates, actual.updates, factor, ROOM_TO_PASS_AT_ONCE))
     )
 
 
@@ -66,7 +63,7 @@ def excess(expected: Distance, actual: Distance) -> Excess | None:
         ("value", expected.copies, actual.copies, expected.weight_bits, weights),
     ]
     for what, old, new, old_bits, factor in kinds:
-        room = _ROOM_IN_HALF if old_bits < _FP32 else _ROOM_IN_FP32
+        room = ROOM_IN_HALF if old_bits < FP32_BITS else ROOM_IN_FP32
         if old and new and (found := list(_excesses(what, old, new, factor, room))):
             return max(found, key=lambda each: (bool(each.tensor), each.error / each.explained))
     return None
@@ -86,7 +83,7 @@ def loss_rounds_worse(expected: Distance, actual: Distance) -> bool:
     """For driven runs. If it does, the gradients' error began in forward."""
     # A mean of many terms holds a small share of their rounding.
     coarser = 2.0**-actual.bits / 30 if actual.bits < expected.bits else 0
-    return bool(np.median(actual.losses) > 3 * max(np.median(expected.losses), coarser, 2.0**-_FP32))
+    return bool(np.median(actual.losses) > 3 * max(np.median(expected.losses), coarser, 2.0**-FP32_BITS))
 
 
 def _coarser(old_bits: int, new_bits: int) -> float:
@@ -95,33 +92,33 @@ def _coarser(old_bits: int, new_bits: int) -> float:
 
 def _coarser_gradients(old: Distance, new: Distance) -> float:
     # Autocast rounds only around matrix products. A model that is held in half rounds every result.
-    rounds_more_often = old.bits < old.layer_bits and new.layer_bits < old.layer_bits == _FP32
+    rounds_more_often = old.bits < old.layer_bits and new.layer_bits < old.layer_bits == FP32_BITS
     return _coarser(old.bits, new.bits) * (2 if rounds_more_often else 1)
 
 
 def _excesses(
     what: Measured, old: Errors, new: Errors, factor: float, room: tuple[float, float]
 ) -> Iterator[Excess]:
-    overall = max(_largest(old.overall), 2.0**-_FP32)
+    overall = max(_largest(old.overall), 2.0**-FP32_BITS)
     shared = [name for name in new.by_tensor if name in old.by_tensor]
     for name in (None, *shared):
         errors = new.by_tensor[name] if name else new.overall
         explained = np.full(len(errors), max(overall, _largest(old.by_tensor[name]) if name else 0))
-        if not name and room == _ROOM_IN_HALF:
+        if not name and room == ROOM_IN_HALF:
             # In half precision the error depends on the batch, and not on one flipped ReLU. So steps pair up.
             explained = np.fmax(old.overall, typical(old))
         steps = np.flatnonzero(~np.isnan(errors))
         if not steps.size or (name and np.isnan(old.by_tensor[name]).all()):
             continue
-        is_over = errors > np.fmax(_HARMLESS, room[bool(name)] * factor * explained)
-        lasts = sliding_window_view(is_over[steps], min(_LASTING, steps.size)).all(axis=1)
+        is_over = errors > np.fmax(HARMLESS, room[bool(name)] * factor * explained)
+        lasts = sliding_window_view(is_over[steps], min(MIN_STEPS, steps.size)).all(axis=1)
         if lasts.any():
             step = int(steps[lasts.argmax()])
             yield Excess(what, name, step, float(errors[step]), factor * float(explained[step]))
-        elif name and room == _ROOM_IN_HALF and steps.size >= _FOR_A_MEDIAN:
+        elif name and room == ROOM_IN_HALF and steps.size >= STEPS_FOR_A_MEDIAN:
             # The reference's worst step can hide an error that is there in every step.
             usual, own = factor * max(typical(old), float(np.nanmedian(old.by_tensor[name]))), errors[steps]
-            if np.median(own) > max(_HARMLESS, room[1] * usual) and own.min() > room[0] * usual:
+            if np.median(own) > max(HARMLESS, room[1] * usual) and own.min() > room[0] * usual:
                 yield Excess(what, name, int(steps[0]), float(np.median(own)), usual)
 
 

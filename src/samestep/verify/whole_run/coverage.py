@@ -3,8 +3,8 @@
 import numpy as np
 
 from samestep.records.course import Course, Pause
-from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.models import Coverage, Finding, Schedule, unknown
+from samestep.verify.thresholds import CLEAR
 from samestep.verify.whole_run.pauses import has_other_inputs
 from samestep.verify.whole_run.search import Search
 

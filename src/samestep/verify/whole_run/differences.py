@@ -10,8 +10,6 @@ from samestep.records.double import Array
 
 Kind = Literal["exact", "computed", "reported"]
 """What the script tells the arithmetic, what that computes, or what the script prints or saves of it."""
-OTHER_SAMPLES = 0.05
-"""Inputs this far apart are other samples, in any precision."""
 _MOST_NAMES = 3
 
 

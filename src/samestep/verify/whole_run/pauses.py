@@ -7,14 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from samestep.records.course import Figure, Pause, Validation
-from samestep.verify.double.mathematics import CLEAR
-from samestep.verify.whole_run.differences import OTHER_SAMPLES, Kind, apart, listed, relative
+from samestep.verify.thresholds import CLEAR, MISPLACED, OTHER_SAMPLES
+from samestep.verify.whole_run.differences import Kind, apart, listed, relative
 
 Difference = tuple[str, Kind, float, list[str]]
 """The track that it belongs to, the error, and the words for it."""
 
-# Outputs that are merely off move both of their sums about as far.
-_MISPLACED = 1e3
 _OTHER_WEIGHTS = "It uses other weights or buffers, as with another EMA."
 _OF_THE_PAST = re.compile(r"(?<![a-z])(best|min|max|lowest|highest|previous|prev|last|smoothed)(?![a-z])")
 
@@ -81,7 +79,7 @@ def _outputs(old: Validation, new: Validation, is_cut_alike: bool) -> Iterator[D
     has_rows = is_cut_alike or old.sample_shapes == new.sample_shapes
     if has_rows and old.paired is not None and new.paired is not None and old.outputs[0]:
         error = abs(new.paired - old.paired) / (math.sqrt(max(old.outputs[2], new.outputs[2])) or 1)
-        if error > max(CLEAR, _MISPLACED * max(errors)):
+        if error > max(CLEAR, MISPLACED * max(errors)):
             errors, words = [error], ["The model's outputs are the same, but belong to other samples."]
     if len(old.weights) == len(new.weights) and not np.allclose(old.weights, new.weights, 1e-11, 0):
         words.append(_OTHER_WEIGHTS)

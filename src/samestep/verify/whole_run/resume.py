@@ -6,14 +6,13 @@ import numpy as np
 
 from samestep.records.course import Course, Restart, Start
 from samestep.run.spec import Spec
-from samestep.verify.double.mathematics import CLEAR
 from samestep.verify.models import Finding, Lost, diverged, equivalent, identical, unknown
+from samestep.verify.thresholds import CLEAR, SAME_STATE
 from samestep.verify.whole_run import coverage
 from samestep.verify.whole_run.search import Search, Suspect
 from samestep.verify.whole_run.tracks import LENGTH
 
 _OTHER = "the run that went through"
-_SAME_STATE = 1e-12
 
 
 def compare_resumed(through: Course, resumed: Course, step: int, spec: Spec) -> tuple[Finding, bool]:
@@ -74,9 +73,9 @@ def _lost(
         )
     if not suspect:
         return
-    if old and new and not np.allclose(old.weights, new.weights, _SAME_STATE, 0):
+    if old and new and not np.allclose(old.weights, new.weights, SAME_STATE, 0):
         yield "weights", "The first forward uses other weights or buffers."
-    if old and new and not np.allclose(old.optimizer, new.optimizer, _SAME_STATE, 0):
+    if old and new and not np.allclose(old.optimizer, new.optimizer, SAME_STATE, 0):
         yield "optimizer state", f"The optimizer starts with {'other' if any(new.optimizer) else 'no'} state."
     if suspect.is_clear and suspect.track.name.startswith("saved"):
         [saved] = suspect.finding("").details

@@ -8,20 +8,21 @@ import numpy as np
 
 from samestep.records.course import Course
 from samestep.run.spec import Spec
-from samestep.verify.double.mathematics import CLEAR, EXACT
 from samestep.verify.models import Finding, diverged
-from samestep.verify.whole_run.differences import OTHER_SAMPLES
+from samestep.verify.thresholds import (
+    AFTER_A_SMALL_JUMP,
+    AFTER_SAME_BITS,
+    AMID_ROUNDING,
+    CLEAR,
+    DRIVEN_ROUNDING,
+    EXACT,
+    JUMP,
+    OTHER_SAMPLES,
+    SUDDEN,
+    SUDDEN_UNITS,
+)
 from samestep.verify.whole_run.tracks import LENGTH, Track, common_steps, tracks
 
-# An error that is this many times all before it was not amplified from them.
-_JUMP = 1e4
-# In a run's own precision that takes less. The error must also be this large, after steps with the same bits
-# and after others, and this many rounding units.
-_SUDDEN, _AT_ONCE, _AMID_ROUNDING, _UNITS = 100, 1e-3, 0.02, 64
-# Rounding adds up to this in driven runs.
-_DRIVEN = 1e-3
-# What a constant in float32 stays below, while training is damped.
-_AFTER_A_SMALL_JUMP = 1e-3
 # These matter only through the numbers. Where those were computed and agree, they made no difference.
 _MODES = ("evaluating", "frozen", "dropout")
 _DEPENDS_ON = {
@@ -83,7 +84,13 @@ class Search:
         edges = common_steps(expected, actual)
         self._computed = actual.values("computed", edges) > 0
         self.is_damped = bool(spec.damped and actual.values("damped", edges).any())
-        self._rounding = CLEAR if spec.wide else max(_DRIVEN, _UNITS * 2.0**-self._bits) if spec.driven else 0
+        self._rounding = (
+            CLEAR
+            if spec.wide
+            else max(DRIVEN_ROUNDING, SUDDEN_UNITS * 2.0**-self._bits)
+            if spec.driven
+            else 0
+        )
         self._all = tracks(expected, actual, proven)
         self.tracks = self._comparable(self._all)
 
@@ -100,8 +107,8 @@ class Search:
             errors = track.before(self._proven + 0.5).errors
             if track.kind == "exact" or not self._spec.wide:
                 return not np.any(errors > (CLEAR if track.kind == "exact" else self._rounding))
-            earlier = np.maximum.accumulate(np.concatenate([[EXACT / _JUMP], errors[:-1]]))[: len(errors)]
-            return not np.any((errors > CLEAR) & (errors > _JUMP * earlier))
+            earlier = np.maximum.accumulate(np.concatenate([[EXACT / JUMP], errors[:-1]]))[: len(errors)]
+            return not np.any((errors > CLEAR) & (errors > JUMP * earlier))
 
         lost = {each.name for each in found if not agrees(each)}
         lost |= {name.replace("squares", "pattern") for name in lost}
@@ -142,14 +149,14 @@ class Search:
     def _in_own_precision(self) -> list[Suspect]:
         numbers = [each for each in self.tracks if each.kind != "exact"]
         found = [Suspect(each, each.first_over(OTHER_SAMPLES)) for each in numbers if each.phase == "data"]
-        found += self._jumps(numbers, _AT_ONCE)
+        found += self._jumps(numbers, AFTER_SAME_BITS)
         return found + [Suspect(each, each.first_over(self._rounding), False) for each in numbers]
 
     def first_jump(self) -> Suspect | None:
         """For ordinary runs that round differently: where their results part at once, on the same data."""
         other_data = (each.first_over(OTHER_SAMPLES / 100) for each in self._all if each.phase == "data")
         end = min(other_data, default=math.inf)
-        jumps = self._jumps([each for each in self._all if each.kind == "computed"], _AMID_ROUNDING)
+        jumps = self._jumps([each for each in self._all if each.kind == "computed"], AMID_ROUNDING)
         return min(
             (each for each in jumps if self._proven < each.place < end),
             key=lambda each: each.place,
@@ -173,12 +180,12 @@ class Search:
         """Rounding grows step by step. Forward is continuous, so not even a flipped ReLU makes it jump."""
         forward = [each for each in numbers if each.name in ("loss", "validation outputs")]
         history = [each for each in numbers if each.name in ("loss", "outputs pattern", "update")]
-        least = max(least, _UNITS * 2.0**-self._bits)
+        least = max(least, SUDDEN_UNITS * 2.0**-self._bits)
         for track in forward:
             limits = np.full(len(track.places), least)
             for each in (*history, track):
                 earlier = np.concatenate([[0], np.maximum.accumulate(each.errors)])
-                limits = np.fmax(limits, _SUDDEN * earlier[np.searchsorted(each.places, track.places)])
+                limits = np.fmax(limits, SUDDEN * earlier[np.searchsorted(each.places, track.places)])
             yield Suspect(track, float(track.places[track.errors > limits].min(initial=math.inf)))
 
     def _in_float64(self) -> list[Suspect]:
@@ -190,10 +197,10 @@ class Search:
             max((each.before(place).errors.max(initial=0) for each in training), default=0)
             for place in (onset, onset + 0.1)
         )
-        is_jump = at > _JUMP * before
+        is_jump = at > JUMP * before
         found = [Suspect(each, each.first_over(CLEAR)) for each in numbers]
         if clear := [each for each in found if each.place < onset or (each.place == onset and is_jump)]:
             return clear
         if is_jump and self.is_damped:
-            return [Suspect(each, each.first_over(_AFTER_A_SMALL_JUMP)) for each in numbers]
+            return [Suspect(each, each.first_over(AFTER_A_SMALL_JUMP)) for each in numbers]
         return [Suspect(each.track, each.place, False) for each in found]

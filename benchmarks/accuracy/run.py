@@ -100,10 +100,8 @@ def attempt(trial: Trial, runs: Runs, device: str) -> Check:
     jobs = [job(case.model, both), job(case.model, both + case.change.split())]
     check = judge(*traced(jobs, runs.loop(), follow_seconds=0)).sides[1].against_reference
     evidence = f"{check.tensor} {check.error:.1e}/{check.noise:.1e}" if check.error else ""
-    print(
-        f"{trial!s:<50} {case.phase or 'harmless':<10} {check.summary} ({check.method}, {check.starts} starts)  {evidence}",
-        flush=True,
-    )
+    how = f"({check.method}, {check.starts} starts)  {evidence}"
+    print(f"{trial!s:<50} {case.phase or 'harmless':<10} {check.summary} {how}", flush=True)
     return check
 
 

@@ -64,7 +64,7 @@ def test_another_fingerprints_baseline_passes_on_the_same_bits_and_otherwise_nee
     assert verdict(record(), baselines=stored(record(torch="2.0"))).outcome == "pass"
     check = verdict(record(weights="other"), baselines=stored(record(torch="2.0"))).sides[0].against_baseline
     assert (check.outcome, check.reason, check.remedy) == ("inconclusive", "not_traceable", "accept-it")
-    assert "torch 2.0 (here 2.14.1)" in check.details[0]
+    assert "torch 2.0 (here 2.14.1)" in check.details[-1]
 
 
 def test_the_baseline_of_this_fingerprint_decides():

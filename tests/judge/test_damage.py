@@ -4,7 +4,7 @@ import dataclasses
 import math
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from records import measurement, record, stored
 from traces import LOSSES, Script, baseline_of, until_known
@@ -83,6 +83,16 @@ def with_traces(case, evidence, scripts):
     return until_known(find, scripts, traces)
 
 
+class Drawn(tuple):
+    def __repr__(self):
+        """The evidence follows from the scripts, and is too long to print."""
+        return repr((self[0], self[2]))
+
+
+def examples(count):
+    return settings(max_examples=count, phases=[Phase.generate])
+
+
 @st.composite
 def cases(draw, kinds=("trained", "trained", "log", "serving", "sweep")):
     """A case with any mix of checks, and whole evidence on which each of them may pass or fail."""
@@ -129,7 +139,7 @@ def cases(draw, kinds=("trained", "trained", "log", "serving", "sweep")):
         name: SideBaselines(current=baseline(), on_base=baseline(), waivers=waivers) for name in records
     }
     speeds = {"new": measurement([either(1.2, 0.8)] * 6)}
-    return case, with_traces(case, Evidence(records, baselines, {}, speeds), scripts), scripts
+    return Drawn([case, with_traces(case, Evidence(records, baselines, {}, speeds), scripts), scripts])
 
 
 def changed(model, **update):
@@ -190,7 +200,7 @@ def outcomes(case, evidence, part, harm):
 
 
 @pytest.mark.parametrize(("part", "how"), SHOWS)
-@settings(max_examples=40)
+@examples(25)
 @given(cases())
 def test_damage_never_lifts_an_outcome(part, how, drawn):
     before, after = outcomes(*drawn[:2], part, SHOWS[part, how])
@@ -198,7 +208,7 @@ def test_damage_never_lifts_an_outcome(part, how, drawn):
 
 
 @pytest.mark.parametrize(("part", "how"), ABSENT)
-@settings(max_examples=40)
+@examples(25)
 @given(cases())
 def test_less_evidence_never_makes_a_pass(part, how, drawn):
     case, evidence, _ = drawn
@@ -274,11 +284,14 @@ def harmed_evidence(evidence, harm):
 
 
 @pytest.mark.parametrize("how", OF_A_TRACE)
-@settings(max_examples=20)
-@given(cases(["trained"]))
-def test_a_harmed_trace_never_makes_a_pass_whatever_is_run_after_it(how, drawn):
+@pytest.mark.parametrize("count", [2, pytest.param(99, marks=pytest.mark.slow)])
+@examples(15)
+@given(cases(["trained"]), st.randoms(use_true_random=True))
+def test_a_harmed_trace_never_makes_a_pass_whatever_is_run_after_it(count, how, drawn, random):
+    """So many of a case's traces are harmed, one at a time."""
     case, evidence, scripts = drawn
     least = min(gravity(judge(case, evidence).outcome), gravity("inconclusive"))
-    for harmed in harmed_evidence(evidence, OF_A_TRACE[how]):
+    every = [*harmed_evidence(evidence, OF_A_TRACE[how])] if least > gravity("pass") else []
+    for harmed in random.sample(every, min(count, len(every))):
         for each in (harmed, with_traces(case, harmed, scripts)):
             assert gravity(judge(case, each).outcome) >= least

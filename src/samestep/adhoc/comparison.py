@@ -22,10 +22,10 @@ from samestep.report.progress import Progress
 from samestep.report.text import say
 from samestep.run.job import Job, StepKind
 from samestep.run.result import Run
-from samestep.verify.double.findings import MIN_STEPS
 from samestep.verify.models import Check
 from samestep.verify.outcome import Outcome, worst
 from samestep.verify.speed.models import SpeedCheck
+from samestep.verify.thresholds import MIN_STEPS
 
 
 class Comparison(Stored):

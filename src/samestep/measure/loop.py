@@ -91,7 +91,7 @@ class Loop:
         for (name, spec), run in zip(wanted, self._launch_all(altered), strict=True):
             trace = extract_trace(run, spec, jobs[name].steps)
             self.traces(name, jobs[name]).append(trace)
-            if dataclasses.replace(spec, plan=None) == Spec():
+            if spec.is_ordinary:
                 self._ordinary[id(trace)] = {**first_steps_of(run, jobs[name].steps), "journals": []}
 
     def _altered(self, job: Job, spec: Spec) -> Job:

@@ -58,6 +58,9 @@ class Sketches(Precision):
     masks: int = 0
     """Stands for the first masks."""
 
+    def is_whole(self, steps: int) -> bool:
+        return len(self.losses) == steps and any(each.weights for each in self.ranks)
+
 
 class Errors(Stored):
     """A relative error for each step. NaN stands for not observed."""
@@ -99,11 +102,12 @@ def distance(own: Sketches, altered: Sketches) -> Distance:
             yield name, getattr(old, kind) if old else np.zeros_like(rows), rows
 
     copies = [each for each in state if each[0].startswith(COPY) and changes(each[2])]
-    sizes = [
-        np.linalg.norm([getattr(each, kind)[0] for *_, each in weights]) for kind in ("initial", "updates")
-    ]
-    steps = min(len(own.losses), len(altered.losses))
+    initial, update = (
+        np.fmax(*(np.linalg.norm([each[side][0] for each in pairs(kind)]) for side in (1, 2)))
+        for kind in ("initial", "updates")
+    )
     with np.errstate(all="ignore"):
+        losses = np.abs(own.losses - altered.losses) / (np.abs(altered.losses).max() or 1)
         return Distance(
             **{name: getattr(own, name) for name in Precision.model_fields},
             gradients=_errors([*pairs("gradients")]),
@@ -111,8 +115,8 @@ def distance(own: Sketches, altered: Sketches) -> Distance:
             initial=_errors([*pairs("initial")]),
             state=_errors([each for each in state if not each[0].startswith(COPY)], SMALLEST_STATE),
             copies=_errors(copies) if copies else None,
-            losses=np.abs(own.losses[:steps] - altered.losses[:steps]) / (np.abs(altered.losses).max() or 1),
-            update_unit=2.0**-own.weight_bits * sizes[0] / sizes[1],
+            losses=np.where(np.isfinite(own.losses) & np.isnan(losses), np.inf, losses),
+            update_unit=2.0**-own.weight_bits * initial / update,
         )
 
 

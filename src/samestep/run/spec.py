@@ -1,6 +1,6 @@
 """How a side is run for a verdict on its numbers. The ordinary run is `Spec()`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 MOST_STEPS = 200_000
 ALL_CALLS = 10**9
@@ -59,6 +59,11 @@ class Spec:
     """Tells a repeat from the run that it repeats."""
     plan: Plan | None = None
     """Without one, it is stopped after its first steps."""
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether its first steps are those of the user's own program."""
+        return replace(self, plan=None) == Spec()
 
     def words(self) -> list[str]:
         """What tells the run from the ordinary one."""

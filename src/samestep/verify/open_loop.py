@@ -104,7 +104,7 @@ def in_real_training(
     """
     errors = np.abs(losses[1] - losses[0]) / (np.abs(losses[0]).max() or 1)
     limits = np.fmax(max(CONTROL, 8 * 2.0**-drift.bits), 100 * np.maximum.accumulate(drift.losses))
-    steps = np.flatnonzero(errors > limits) if errors[0] <= limits[0] and not drift.has_scaler else []
+    steps = np.flatnonzero((errors > limits) & (errors[0] <= limits[0]) & (not drift.has_scaler))
     found = [(int(step), "next loss", float(errors[step])) for step in steps]
     if first_step and (apart := first_step.gradients.overall[0]) < MUST_SEE:
         noise = drift.updates.overall[0] * max(1, apart / (drift.gradients.overall[0] or np.inf))

@@ -71,7 +71,8 @@ def require_repeats(traces: Traces, side: Source, who: str) -> None:
     # After a forward with the same bits, no ReLU has flipped.
     if fault := first_fault(found, 10**9 * bool(found.losses[0]), found.update_unit or 0):
         if fault.what == "initial value":
-            summary = f"cannot be judged: {who} does not repeat itself: a second run began with other values of {fault.tensor}"
+            how = f"a second run began with other values of {fault.tensor}"
+            summary = f"cannot be judged: {who} does not repeat itself: {how}"
             raise DecidedError(unknown("unseeded", summary, SEED_IT))
         unrepeatable(traces, who, f"in a second run {fault}", may_be_kernels=not found.losses[0])
 

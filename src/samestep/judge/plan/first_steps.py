@@ -28,6 +28,7 @@ _DROPOUT_OFF = (
     "To compare the rest, turn dropout off on both sides: --no-dropout, or `dropout: false` in a config. "
     "Other random numbers in forward need a generator of their own."
 )
+_USE_THE_COMMIT = "Compare it with the commit that made the baseline: set `reference: {rev: baseline}`."
 # Ordinary losses that part by a share between these are hardly rounding, nor a loss that is scaled.
 _FAR_APART = (0.02, 0.3)
 
@@ -41,14 +42,17 @@ class FirstSteps:
 
     def judge(self) -> tuple[Finding, Spec]:
         """The finding, and the spec by which the later steps can be compared."""
+        expected = self.traces.sides[0]
         try:
             return self._in_float64()
         except VoidError as void:
             why, seen = void.why, void.seen
         except LackingError:
             why, seen = f"{self.other} holds no such run in float64", None
-        if not self.traces.sides[0].is_stored:
-            controls.require_repeats(self.traces, self.traces.sides[0], self.other)
+        lacking = unknown("not_traceable", f"has other bits than {self.other}, and {why}", _USE_THE_COMMIT)
+        if not (seen or self.traces.has(expected, Spec(driven=True))):
+            return lacking, WIDE
+        controls.require_repeats(self.traces, expected, self.other)
         try:
             controls.require_repeats(self.traces, self.traces.sides[1], "it")
         except DecidedError:
@@ -58,18 +62,14 @@ class FirstSteps:
         try:
             found, spec = self._in_open_loop()
         except LackingError:
-            summary = f"has other bits than {self.other}, and {why}"
-            remedy = (
-                "To add what a baseline lacks, run `snakemake update_baselines` on the commit that made it."
-            )
-            return unknown("not_traceable", summary, remedy), WIDE
+            return lacking, WIDE
         found = found.model_copy(update={"method": "open_loop"})
         return found.with_details(f"Open loop was used, because {why}."), spec
 
     def _follow(self, spec: Spec) -> None:
         """Has a run go on to the end at once, so that it need not be started a second time."""
         old, new = (np.array(each.losses[:2]) for each in self.records)
-        apart = float(np.abs(new / old - 1).max()) if len(old) == len(new) and old.all() else 0
+        apart = float(np.abs(new / old - 1).max(initial=0)) if len(old) == len(new) and old.all() else 0
         if self.traces.follow_seconds and not (spec == WIDE and _FAR_APART[0] < apart < _FAR_APART[1]):
             try:
                 self.traces.followed(spec)
@@ -255,7 +255,7 @@ class FirstSteps:
             self._follow(spec)
         runs = traces.each(spec)
         for who, run in zip((self.other, "it"), runs, strict=True):
-            if not run.sketches or len(run.sketches.losses) != self.records[0].steps:
+            if not (run.sketches and run.sketches.is_whole(self.records[0].steps)):
                 cause = run.failure or "it ended early"
                 return (
                     unknown("not_traceable", f"cannot be judged: {who} failed in open loop: {cause}"),

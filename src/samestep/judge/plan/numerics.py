@@ -121,7 +121,10 @@ def _must_be_identical(
 ) -> Finding:
     if found.verdict == "diverged" or found.reason in UNREPEATABLE:
         return found
-    own = traces.one(traces.live, Spec()).sketches if not traces.live.is_stored else None
+    try:
+        own = traces.one(traces.live, Spec()).sketches if not traces.live.is_stored else None
+    except MissingError as missing:
+        raise MissingError(missing.wanted, bits) from None
     if own and own.losses.tolist() != records[traces.sides.index(traces.live)].losses:
         summary = f"must be identical to {other}, and one command is not even identical to itself"
         return unknown("nondeterministic", summary, _MAKE_IT_DETERMINISTIC)

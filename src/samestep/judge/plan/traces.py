@@ -120,9 +120,11 @@ class Traces:
 
     @staticmethod
     def between(own: Trace, altered: Trace) -> Distance | None:
-        if not (own.sketches and altered.sketches and own.sketches.ranks):
+        if not (own.sketches and altered.sketches):
             return None
-        return distance(own.sketches, altered.sketches)
+        steps = len(own.sketches.losses)
+        is_whole = own.sketches.is_whole(steps) and altered.sketches.is_whole(steps)
+        return distance(own.sketches, altered.sketches) if is_whole else None
 
     def followed(self, spec: Spec) -> list[Trace]:
         """Each side's whole run. A baseline's may be damped or without dropout although the spec is not."""

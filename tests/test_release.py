@@ -70,6 +70,12 @@ def on_another_machine(repository):
 
 
 def test_the_report_gives_the_same_verdicts_and_notices_an_edit(repository, released):
+    if "report after a harmless edit" not in released["answers"]:  # Its baselines hold only the first steps.
+        repository.snakemake("report", code=1)
+        assert repository.report()["outcome"] == "inconclusive"
+        assert repository.sides()["flags/foreach"]["against_baseline"]["reason"] == "baseline_incomplete"
+        repository.snakemake("update_baselines")
+        repository.commit()
     repository.snakemake("report")
     then = released["answers"]["report"]
     assert_same(then, answer(0, repository.report()), on_another_machine(repository))

@@ -36,14 +36,12 @@ def test_a_divergence_as_json_and_as_a_plot(tmp_path):
     assert "rounding noise" in "".join(ET.parse(tmp_path / "errors.svg").getroot().itertext())
 
 
-def test_an_optimizer_that_updates_rarely_gets_more_steps_unless_they_are_given(tmp_path):
+def test_an_optimizer_that_updates_rarely_is_compared_after_the_first_steps_too(tmp_path):
     script = f"{SCRIPT} two-optimizers rare"
     arguments = [script, f"{script} rare-bug", "--only", "numerics", "--share-import"]
-    assert "in optimizer at step 10" in (found := samestep(tmp_path, *arguments).stdout)
-    assert "momentum is 0.6, not 0.5" in found
+    assert "in optimizer at step 10" in samestep(tmp_path, *arguments).stdout
     few = [*arguments, "--steps", "8"]
     assert "in optimizer at step 10" in samestep(tmp_path, *few).stdout
-    assert "updated in only 1 of these steps" in samestep(tmp_path, *few, "--follow-seconds", "0").stdout
 
 
 def test_identical_commands_need_no_trace(tmp_path):

@@ -60,7 +60,7 @@ def test_branches_that_update_different_cases_merge(project, ask):
         {"step_seconds": 0.2, "peak_bytes": 0, "final_loss": -0.5}
     )
     assert history["versions"][1]["commit"] == project.git("rev-parse", "n-1").strip()
-    assert "The newest cannot be judged: the oldest has other bits" in ask("history")  # These have no traces.
+    assert "The newest has other bits than the oldest" in ask("history")  # These have no traces.
 
 
 def test_merges_add_no_versions_also_in_a_subfolder(tmp_path, monkeypatch, ask):

@@ -62,8 +62,8 @@ def test_a_dry_run_changes_nothing_and_lists_exactly_what_then_runs(project):
     assert all(rule in graph for rule in chain)
     assert "results/records/s/default/current.json" in summary
 
-    assert set(chain) <= dry_then_real(project).keys()
-    assert dry_then_real(project) == {"report": 1}
+    assert set(chain) <= dry_then_real(project, code=1).keys()  # The logs have no baselines.
+    assert dry_then_real(project, code=1) == {"report": 1}
     project.edit("settings.py", "0.1", "0.2")
     once = ["run_side", "extract_record", "trace_case", "verify_case", "render_report", "report"]
     assert dry_then_real(project, code=1) == dict.fromkeys(once, 1)

@@ -128,8 +128,14 @@ def test_other_losses_on_another_machine_are_inconclusive_without_a_baseline():
 @pytest.mark.parametrize("file", sorted(STORED.glob("baseline-*.json")), ids=lambda file: file.name)
 def test_a_baseline_of_each_format_version_opens_whole(file):
     fields = json.loads(file.read_bytes())
+    opened = decode(file.read_bytes())
     del fields["seal"]
-    assert holds(json.loads(to_json(decode(file.read_bytes()).model_dump())), fields)
+    if fields.pop("format_version") == 1:
+        trace, driven = fields.pop("trace"), opened.traces[0].sketches
+        assert driven.losses.tolist() == [step["loss"] for step in trace["steps"]]
+        assert driven.ranks[0].weights.keys() == trace["parameters"].keys()
+        assert opened.traces[1].distance.gradients.by_tensor.keys() == trace["noise"]["gradients"].keys()
+    assert holds(json.loads(to_json(opened.model_dump())), fields)
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("published-*.zip")), ids=lambda file: file.name)

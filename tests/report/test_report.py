@@ -24,8 +24,6 @@ def test_the_terminal_tells_the_failures_then_the_suites_and_the_reports_path():
     assert terminal.summary(report(verdict(record(), record([3.0, 2.5, 1.0])))) == (
         "FAIL  s / new diverged from the reference at step 2\n"
         "      Loss is 2.5, not 2.0 (off by 2.0e-01).\n"
-        "      Whether that is rounding is not known. It cannot be judged: the reference "
-        "has other bits, and could not be traced when it was made.\n"
         "      Repeat: snakemake --cores 8 report --config suite=s\n"
         "      If that is intended, make it the reference or give it a tolerance in config.yaml.\n"
         "\n"

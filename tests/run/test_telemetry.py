@@ -101,7 +101,7 @@ def test_jobs_get_gpus_of_their_own_and_free_ones_first(state):
     state["a"] = [-1]
 
     def claim():
-        with gpus.claimed(job, lambda: waits.append(1)) as cards:
+        with gpus.claimed(job, waits.append) as cards:
             return gpus.given(job, cards).visible_devices
 
     with ThreadPoolExecutor() as pool, gpus.claimed(job, pytest.fail) as first:

@@ -99,7 +99,7 @@ for step in range(1, 0 if on("only-infers") else STEPS + 1):
         optimizer.step()
     if step == 25 and on("hangs"):
         threading.Event().wait()
-    if step == 25 and on("crashes"):
+    if step == (3 if on("early") else 25) and on("crashes"):
         raise OSError("the tracker is down")
 
 if not on("no-validation"):

@@ -53,11 +53,14 @@ def _followed(course: Json) -> Json:
         re.sub(r"^(whole|real)\b", lambda old: _RENAMED[old[0]], name): each
         for name, each in course["series"].items()
     }
+    # A script that updates by hand has no settings, and its pauses were put before their updates.
+    is_by_hand = course["steps"] and not any(name.startswith("setting") for name in series)
     pauses = [
         each
         | {
+            "after": each["after"] + bool(is_by_hand and 0 < each["after"] < course["steps"]),
             "validation": each["validation"]
-            and {_RENAMED.get(key, key): value for key, value in each["validation"].items()}
+            and {_RENAMED.get(key, key): value for key, value in each["validation"].items()},
         }
         for each in course["pauses"]
     ]

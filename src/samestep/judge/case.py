@@ -70,7 +70,7 @@ def _judge_side(case: Case, side: Side, evidence: Evidence, remedies: Remedies) 
 def _matches(side: Side, against_baseline: Check) -> bool:
     """A side that must be identical matches its baseline only bit for bit, on the same fingerprint."""
     may_round = side.numerics == "equivalent" or against_baseline.other_fingerprint
-    return against_baseline.outcome == "pass" and (may_round or against_baseline.verdict == "identical")
+    return against_baseline.passes_so_far and (may_round or against_baseline.verdict != "equivalent")
 
 
 def _check(obligation: Obligation, found: Finding, waivers: list[Waiver], remedies: Remedies) -> Check:

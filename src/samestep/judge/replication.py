@@ -96,7 +96,11 @@ def _of_side(old: SideVerdict, new: SideVerdict | None) -> Iterator[_Row]:
 def _outcomes(side: SideVerdict) -> dict[str, Outcome]:
     """The outcomes of the checks against baselines and of the speed gates, by name."""
     checks = {"baseline": side.against_baseline, **side.other_checks}
-    found = {f"{name} check": check.outcome for name, check in checks.items() if check}
+    found: dict[str, Outcome] = {
+        f"{name} check": "pass" if check.passes_so_far else check.outcome
+        for name, check in checks.items()
+        if check
+    }
     if side.speed and side.speed.failed_side:
         found["timing"] = side.speed.outcome
     return found | {f"{gate.name} gate": gate.outcome for gate in (side.speed.gates if side.speed else [])}
@@ -117,7 +121,7 @@ def _losses(old: SideVerdict, new: SideVerdict) -> tuple[Standing, str]:
         return _STANDINGS[check.outcome], f"it {check.summary}"
     checks = [side.against_baseline for side in (old, new)]
     baselines = [side.baseline.record if side.baseline else None for side in (old, new)]
-    if all(check and check.outcome == "pass" for check in checks) and baselines[0] == baselines[1]:
+    if all(check and check.passes_so_far for check in checks) and baselines[0] == baselines[1]:
         return "holds", "to rounding: both runs pass against one baseline"
     if checks[0] and checks[0].outcome == "pass" and checks[1] and checks[1].verdict == "diverged":
         return "differs", "it diverges from the baseline that the published run met"

@@ -19,7 +19,7 @@ def first_steps_of(run: Run, steps: int) -> Run:
     """The run as it was after its first steps. How it ended later is for its course to say."""
     results = [each["result"] for each in run["trainers"]]
     is_past = bool(results) and all(each and len(each["losses"]) == steps for each in results)
-    has_ended_badly = run["status"] in ("crashed", "timeout", "out_of_memory")
+    has_ended_badly = run["status"] in ("crashed", "timeout", "out_of_memory", "refused")
     return {**run, "status": "completed", "cause": ""} if is_past and has_ended_badly else run
 
 

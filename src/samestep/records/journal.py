@@ -28,6 +28,15 @@ class Between:
     files: list[str] | None = None
 
 
+def _in_order(events: list[tuple[str, Event]]) -> list[tuple[str, Event]]:
+    """An update by hand is found only at the next backward. It came before the validation in between."""
+    found, after_backward = list[tuple[str, Event]](), 0
+    for each in events:
+        found.insert(after_backward if each[1].get("by_hand") else len(found), each)
+        after_backward = len(found) if each[0] == "backward" else after_backward
+    return found
+
+
 class Journal:
     def __init__(self, text: str) -> None:
         events = json.loads(f"[{text.replace(chr(10), ',')}]")
@@ -40,7 +49,7 @@ class Journal:
         self.loaded: dict[str, bool] = {}
         self.restored: set[str] = set()
         self._trained = {n for event, fields in events if event == "backward" for n in fields["forwards"]}
-        self._sort(events)
+        self._sort(_in_order(events))
         self._drop_routine()
 
     def _sort(self, events: list[tuple[str, Event]]) -> None:

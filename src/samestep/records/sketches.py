@@ -103,11 +103,12 @@ def distance(own: Sketches, altered: Sketches) -> Distance:
 
     copies = [each for each in state if each[0].startswith(COPY) and changes(each[2])]
     initial, update = (
-        np.fmax(*(np.linalg.norm([each[side][0] for each in pairs(kind)]) for side in (1, 2)))
+        np.fmax.reduce([np.linalg.norm([each[1:][side][0] for each in pairs(kind)]) for side in (0, 1)])
         for kind in ("initial", "updates")
     )
+    size = np.abs(altered.losses[np.isfinite(altered.losses)]).max(initial=0) or 1
     with np.errstate(all="ignore"):
-        losses = np.abs(own.losses - altered.losses) / (np.abs(altered.losses).max() or 1)
+        losses = np.abs(own.losses - altered.losses) / size
         return Distance(
             **{name: getattr(own, name) for name in Precision.model_fields},
             gradients=_errors([*pairs("gradients")]),

@@ -186,6 +186,11 @@ class Check(Finding):
     remedy: str | None = None
     """A command that resolves it."""
 
+    @property
+    def passes_so_far(self) -> bool:
+        """Also if it agrees with all that a baseline holds, and that is only a part of the run."""
+        return self.outcome == "pass" or self.reason == "baseline_incomplete"
+
 
 class UsedBaseline(Stored):
     path: str

@@ -143,9 +143,7 @@ class LaterSteps:
             summary = f"diverged from {self.other} at step {step}: its weights are not finite"
             raise DecidedError(diverged("not_finite", summary, step=step, method="followed"))
         if new.end == "crashed" and not (is_past or new.gave_up):
-            summary = f"diverged from {self.other} in its length after step {new.steps}"
-            detail = f"It fails there: {new.cause}."
-            raise DecidedError(diverged("length_differs", summary, detail, step=new.steps, method="followed"))
+            raise DecidedError(crashed(new, self.other))
         if not is_past or (old.end == "finished" != new.end):
             agreed = f"agrees with {self.other} for {min(new.steps, old.steps):,} steps"
             raise DecidedError(_unfinished(f"{agreed}, but it", new, old.steps))
@@ -188,6 +186,13 @@ class LaterSteps:
             names = [name for name in before if now.get(name, before[name]) != before[name]]
             notes += [f"The random generator of {name} is in another state there." for name in names[:1]]
         return found.with_details(*notes)
+
+
+def crashed(course: Course, other: str) -> Finding:
+    summary = f"diverged from {other} in its length after step {course.steps}"
+    return diverged(
+        "length_differs", summary, f"It fails there: {course.cause}.", step=course.steps, method="followed"
+    )
 
 
 def require_sound(traces: Traces, course: Course, who: str) -> None:

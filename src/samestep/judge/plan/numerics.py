@@ -10,7 +10,7 @@ import math
 
 from samestep.config.cases import Numerics
 from samestep.judge.plan.first_steps import FirstSteps
-from samestep.judge.plan.later_steps import ADD_THE_REST, LaterSteps, OtherBitsError
+from samestep.judge.plan.later_steps import ADD_THE_REST, LaterSteps, OtherBitsError, crashed
 from samestep.judge.plan.traces import LackingError, MissingError, Traces
 from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
@@ -45,13 +45,8 @@ def compare_runs(
     is_log, records = bool(expected.log or actual.log), (expected, actual)
     if actual.status in _TRAINED_WRONGLY:
         return _trained_wrongly(expected, actual, other, None if is_log or tolerance else traces)
-    if actual.status == "empty" and not is_log and _never_updates(traces):
-        return diverged(
-            "length_differs",
-            f"diverged from {other}: it never updates its weights",
-            step=1,
-            phase="optimizer",
-        )
+    if actual.status in ("empty", "crashed") and not is_log and (ended := _stopped_training(traces, other)):
+        return ended
     if actual.status != "ok":
         return unknown("run_failed", f"{STATUS_WORDS[actual.status]}: {actual.cause}")
     if is_log:
@@ -97,9 +92,7 @@ def _by_traces(records: tuple[Record, Record], other: str, demand: Numerics, tra
         elif found.reason == "too_noisy" and traces.follow_seconds:  # A plain fault may still come.
             found = gravest([found, later.judge(found, spec)])
     except LackingError:
-        found = (
-            _incomplete(other, f"lacks the later steps {' '.join(spec.words())}") if found.agrees else found
-        )
+        found = _incomplete(other, "lacks the runs that compare later steps") if found.agrees else found
     hints = losses.setting_hints(*records) if found.verdict == "diverged" else []
     found = found.with_details(*hints).model_copy(update={"largest_difference": bits.largest_difference})
     if found.agrees and not bits.largest_difference and bits.step:
@@ -133,10 +126,15 @@ def _must_be_identical(
     return found.model_copy(update={"step": bits.step})
 
 
-def _never_updates(traces: Traces) -> bool:
-    """Whether the probe saw it run a model, and end by itself. Otherwise it may not have been loaded."""
-    courses = [each.course for each in traces.sides[1].traces if each.course]
-    return any(each.end == "finished" and each.pauses and not each.steps for each in courses)
+def _stopped_training(traces: Traces, other: str) -> Finding | None:
+    """For a side that the probe saw at work. A command that fails before any step may just be mistyped."""
+    for course in (each.course for each in traces.sides[1].traces if each.course and each.spec.is_ordinary):
+        if course.end == "crashed" and course.steps and not course.gave_up:
+            return crashed(course, other)
+        if course.end == "finished" and course.pauses and not course.steps:
+            summary = f"diverged from {other}: it never updates its weights"
+            return diverged("length_differs", summary, step=1, phase="optimizer")
+    return None
 
 
 def _ended_sooner(expected: Record, actual: Record, other: str) -> Finding | None:

@@ -7,15 +7,13 @@ each kind of event, and others at growing distances, so its cost grows with the 
 from __future__ import annotations
 
 import collections
-import gc
 import math
 import os
-import re
-import sys
 import time
 from typing import Any
 
 from .. import process
+from ..whole_run.early_stops import may_stop_early
 from ..whole_run.journal import Journal
 
 # The shares of the budget for the leading steps, for the later ones while their number grows e-fold, for
@@ -24,9 +22,6 @@ _LEADING, _E_FOLD, _EVENTS, _VALIDATIONS, _ONE_VALIDATION = 1 / 3, 1 / 8, 1 / 6,
 _FEWEST_EVENTS, _FEWEST_CALLS = 4, 8
 _MOST_OVERFLOWS = 32
 _ALL = 10**9
-_MAY_STOP = re.compile(
-    rb"patience|early.?stop|should_stop|\bbreak\b|\bwhile\b.*(loss|acc|best|done)|exit\(", re.I
-)
 
 
 class Chooser:
@@ -91,7 +86,7 @@ class Chooser:
             if self._agreed(f"step-{step}", self._has_leading_time()):
                 return
             self._leading, self._step_seconds = step - 1, (time.monotonic() - self._began) / max(1, step - 2)
-            self._journal.write("plan", leading=self._leading, may_stop_early=_may_stop_early())
+            self._journal.write("plan", leading=self._leading, may_stop_early=may_stop_early())
         elif self._agreed(f"step-{step}", step >= self._next or step <= self._wished_until):
             self._chosen.add(step)
             self._journal.write("plan", chosen=step)
@@ -133,23 +128,3 @@ class Chooser:
 
 def _is_power_of_two(number: int) -> bool:
     return not number & (number - 1)
-
-
-def _may_stop_early() -> bool:
-    """Whether the script shows any sign of ending by its results, which are made up in skipped steps."""
-    if any("EarlyStop" in type(each).__name__ for each in gc.get_objects()):
-        return True
-    ours = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(os.path.dirname(__file__))))
-    files = {
-        vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")
-    }
-    own = {
-        each
-        for each in files
-        if isinstance(each, str) and "-packages" not in each and not each.startswith(ours)
-    }
-    for name in filter(os.path.isfile, {sys.argv[0], *(each for each in own if each.endswith(".py"))}):
-        with open(name, "rb") as file:
-            if _MAY_STOP.search(file.read()):
-                return True
-    return False

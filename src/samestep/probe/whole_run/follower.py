@@ -116,8 +116,8 @@ class Follower(Observer):
 
         @replaces(scaler_class, "step")
         def noted_step(scaler: Any, *args: Any, **kwargs: Any) -> Any:
-            if self.computes() and (state := scaler.state_dict()):
-                self._noted["scaler"] = [state["scale"], state["_growth_tracker"]]
+            if self.computes() and scaler.is_enabled():
+                self._noted["scaler"] = [scaler.get_scale(), scaler._get_growth_tracker()]
             return step(scaler, *args, **kwargs)
 
         @replaces(scaler_class, "_unscale_grads_")
@@ -175,6 +175,7 @@ class Follower(Observer):
         # An optimizer that only holds others has no settings of its own.
         inner = [group for each in self._inner.get(id(optimizer), {}).values() for group in each.param_groups]
         fields |= {"settings": _settings(optimizer.param_groups) or _settings(inner), **process.rank()}
+        fields |= {"by_hand": True} if isinstance(optimizer, ByHand) else {}
         self._journal.write("update", step=step + 1, optimizer=number, loss=total_of(losses), **fields)
         # As in the recorder, a step is over when those optimizers have updated that did in the one before.
         self._rounds = {each: self._rounds.get(each, set()) for each in (step - 1, step)}

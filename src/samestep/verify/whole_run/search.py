@@ -104,7 +104,8 @@ class Search:
         def agrees(track: Track) -> bool:
             if not track.is_of_steps:
                 return True
-            errors = track.before(self._proven + 0.5).errors
+            # An optimizer that updates rarely may do so in the last of them, after it was recorded.
+            errors = track.before(self._proven).errors
             if track.kind == "exact" or not self._spec.wide:
                 return not np.any(errors > (CLEAR if track.kind == "exact" else self._rounding))
             earlier = np.maximum.accumulate(np.concatenate([[EXACT / JUMP], errors[:-1]]))[: len(errors)]

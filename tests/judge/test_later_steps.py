@@ -85,6 +85,8 @@ def test_a_difference_counts_only_if_a_side_repeats_itself():
     assert (
         found_for({"again": {"later": {"integers pattern": LATE**2}}}, **wrong).reason == "nondeterministic"
     )
+    by_chance = {"again": {"later": {"integers pattern": np.where(np.arange(len(LATE)) > 24, 3, 1)}}}
+    assert found_for(by_chance, **wrong).reason == "nondeterministic"
     assert found_for({"again": {"steps": 20, "end": "timeout"}}, **wrong).reason == "no_evidence"
 
 

@@ -37,7 +37,7 @@ class Fault:
     def __str__(self) -> str:
         subject = f"the {self.what} of {self.tensor}" if self.tensor else f"the {self.what}"
         subject = f"the buffer {self.tensor}" if self.what == "buffer" else subject
-        how = f"off by {self.error:.1e}" if np.isfinite(self.error) else "not finite"
+        how = f"off by {self.error:.1e}" if np.isfinite(self.error) else "zero or not finite"
         return f"{subject} is {how} at step {self.step}"
 
 

@@ -12,7 +12,7 @@ from samestep.records.course import Course
 from samestep.records.trace import Trace
 from samestep.run.spec import MOST_STEPS, Spec
 from samestep.verify.models import Finding, diverged, unknown
-from samestep.verify.thresholds import CLEAR
+from samestep.verify.thresholds import CLEAR, SUDDEN
 from samestep.verify.whole_run import coverage
 from samestep.verify.whole_run.coverage import ASK_FOR_LESS
 from samestep.verify.whole_run.search import Search, Suspect
@@ -98,8 +98,9 @@ class LaterSteps:
         original = (old, new)[index]
         # Sides that cut their batches otherwise get other answers in skipped steps.
         varied = new.has_skipped and old.shapes != new.shapes
-        plan = replace(replay(original), varied=varied)
-        plan = plan if track.name == LENGTH else replace(plan, last=min(plan.last, int(suspect.place) + 2))
+        # What is drawn anew in each run may agree at that one place by chance. So the repeat goes further.
+        plan, until = replace(replay(original), varied=varied), 2 * int(suspect.place) + 10
+        plan = plan if track.name == LENGTH else replace(plan, last=min(plan.last, until))
         again = course_of(self.traces.one(self.traces.live, replace(runs[index].spec, again=True, plan=plan)))
         needed = original.steps if track.name == LENGTH else min(original.steps, math.ceil(suspect.place))
         if again.end != "finished" and again.steps < needed:
@@ -107,11 +108,13 @@ class LaterSteps:
             raise DecidedError(unknown("no_evidence", summary, *suspect.finding(self.other).details))
         own = next((each for each in tracks(original, again) if each.name == track.name), None)
         limit = CLEAR if suspect.is_clear else 0
-        limit = (
-            max(limit, suspect.error / 10) if track.kind == "computed" and not runs[0].spec.wide else limit
-        )
-        place = own.first_over(limit) if own else 0
-        if place > suspect.place and not (own and track.name == LENGTH and own.errors.any()):
+        if track.kind == "computed" and not runs[0].spec.wide:
+            limit = max(limit, suspect.error / SUDDEN)
+        if (
+            own
+            and own.first_over(limit) > (suspect.place if varied else until)
+            and not (track.name == LENGTH and own.errors.any())
+        ):
             return True
         if track.name.startswith("figure") or (varied and track.kind == "reported"):
             return False

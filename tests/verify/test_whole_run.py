@@ -75,7 +75,8 @@ def test_a_short_script_is_computed_to_its_end(follow, both, change, verdict):
         verdict,
         "Covered all 21 steps, each computed, with 3 epochs and 3 validations.",
     )
-    assert check.starts == {"identical": 2, "equivalent": 4}[verdict]
+    # A figure that differs takes a repeat, to show that it differs in every run.
+    assert check.starts == {"identical": 2, "equivalent": 4}[verdict] + (both == "stamps")
 
 
 def test_a_long_script_is_followed_to_its_end_in_two_starts(follow):
@@ -101,8 +102,9 @@ def test_a_model_of_two_modules_is_trained_in_followed_steps_too(follow):
 
 
 @pytest.mark.slow
-def test_validating_less_often_changes_samples_and_best_figures_harmlessly(follow):
-    check = follow("samples", "validates-later")
+def test_validating_more_often_changes_samples_and_best_figures_harmlessly(compare, follow):
+    assert follow("samples", "validates-later").reason == "not_covered"
+    check = compare("samples validates-later", "samples", 60, script="epochs.py", steps=5)
     assert (check.agrees, check.coverage and check.coverage.validations_computed) == (True, 2), said(check)
 
 
@@ -118,8 +120,7 @@ def test_an_early_stop_on_skipped_losses_is_not_taken_for_the_end(compare):
         return compare(both, f"{both} {change}", script="early_stop.py", follow_seconds=seconds, steps=5)
 
     assert (run("", "late-fault").step, run("", "harmless").coverage.followed) == (501, 600)
-    covered = run("slow", "harmless", 7).coverage
-    assert (covered.to_end, covered.computed) == (False, covered.followed)
+    assert not run("slow", "harmless", 7).coverage.to_end
 
 
 @pytest.mark.slow

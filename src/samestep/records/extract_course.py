@@ -116,7 +116,7 @@ def _of_step(ranks: list[Step], words: dict[str, list[str]]) -> Iterator[tuple[s
     for name in ("gradients", "update", "weights") if is_computed else ():
         yield name, math.sqrt(_sum([each.get(name, 0) for each in updates]) / len(ranks))
     if is_computed:
-        sizes = math.prod(_sum([each.get(name, 0) for each in updates]) for name in ("gradients", "weights"))
+        sizes = math.prod(_sum([each.get(name, 0) for each in updates]) for name in ("gradients", "start"))
         yield "gradients pattern", _sum([each.get("slope", 0) for each in updates]) / (math.sqrt(sizes) or 1)
     yield "edits", sum(each.get("edits", 0) for each in first.updates)
     yield "used weights", math.sqrt(_sum([each.get("weights", 0) for each in first.forwards]))

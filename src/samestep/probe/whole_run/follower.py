@@ -159,7 +159,7 @@ class Follower(Observer):
             each for state in optimizer.state.values() if isinstance(state, dict) for each in state.values()
         )
         self._noted["gradients"] = squares_of(gradient for gradient, _ in pairs)
-        self._noted["slope"] = product_of(pairs)
+        self._noted["slope"], self._noted["start"] = product_of(pairs), squares_of(map(local, weights))
         self._noted["state"] = squares_of(each for each in held if isinstance(each, torch.Tensor))
         self._starts = [local(weight).to("cpu", copy=True) for weight in weights]
 

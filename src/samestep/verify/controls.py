@@ -83,7 +83,8 @@ def _faults(found: Distance, kinks: int, update_unit: float, sensitivity: Distan
     yield from beyond("gradient", "gradients", gradients, CONTROL_OF_ONE_TENSOR * gradients)
     # Adam takes the sign of each element of its first gradient, and so turns a small error into its root.
     updates = 0.05 + 4 * np.sqrt(np.nan_to_num(found.gradients.overall[0])) + 4 * update_unit
-    yield from beyond("update", "updates", updates, np.inf)
+    if not (found.has_scaler and np.isnan(found.gradients.overall[0])):
+        yield from beyond("update", "updates", updates, np.inf)
     yield from losses
 
 

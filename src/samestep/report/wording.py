@@ -30,6 +30,7 @@ _BRIEF = {
     "no_room": "out of memory",
     "reference_failed": "not compared",
     "baseline_missing": "missing",
+    "baseline_incomplete": "incomplete",
     "baseline_damaged": "not readable",
     "outputs_unchecked": "outputs not checked",
     "same_work": "no more",
@@ -106,8 +107,8 @@ def with_leads(*commands: tuple[str, str | None] | None) -> list[tuple[str, str]
 
 def remedy(check: Check) -> tuple[str, str] | None:
     """The command that resolves it, after the words that lead to it."""
-    lead = "To make one here" if check.reason == "baseline_missing" else "If that is intended"
-    return (lead, check.remedy) if check.remedy else None
+    leads = {"baseline_missing": "To make one here", "baseline_incomplete": "To add the rest"}
+    return (leads.get(check.reason, "If that is intended"), check.remedy) if check.remedy else None
 
 
 def changed_files(change: CodeChange) -> str:

@@ -18,8 +18,6 @@ from samestep.verify.whole_run.coverage import ASK_FOR_LESS
 from samestep.verify.whole_run.search import Search, Suspect
 from samestep.verify.whole_run.tracks import LENGTH, tracks
 
-ADD_THE_REST = "`snakemake update_baselines` adds the rest."
-
 
 class OtherBitsError(Exception):
     """The ordinary runs part by so little that it may be rounding."""
@@ -225,7 +223,7 @@ def require_end(traces: Traces, side: Source, trace: Trace, lead: str) -> None:
         return
     if side.is_stored and plan:
         summary = f"{lead} has only the first {course.steps:,} steps"
-        raise DecidedError(unknown("baseline_incomplete", summary, ADD_THE_REST))
+        raise DecidedError(unknown("baseline_incomplete", summary))
     raise DecidedError(_unfinished(lead, course, 0))
 
 

@@ -10,7 +10,7 @@ import math
 
 from samestep.config.cases import Numerics
 from samestep.judge.plan.first_steps import FirstSteps
-from samestep.judge.plan.later_steps import ADD_THE_REST, LaterSteps, OtherBitsError, crashed
+from samestep.judge.plan.later_steps import LaterSteps, OtherBitsError, crashed
 from samestep.judge.plan.traces import LackingError, MissingError, Traces
 from samestep.records.models import Record
 from samestep.records.status import STATUS_WORDS
@@ -106,7 +106,7 @@ def _by_traces(records: tuple[Record, Record], other: str, demand: Numerics, tra
 
 
 def _incomplete(other: str, what: str) -> Finding:
-    return unknown("baseline_incomplete", f"agrees with {other}, but that {what}", ADD_THE_REST)
+    return unknown("baseline_incomplete", f"agrees with {other}, but that {what}")
 
 
 def _must_be_identical(

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from .. import taps
-from ..gradients import Backward
+from ..gradients import Backward, unwrapped
 from ..observer import Observer
 from ..tensors import is_readable, parameters_of
 
@@ -26,11 +26,11 @@ class Jitter(Observer):
     def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
         if not self._has_trained:
             weights = [*by_hand, *(each for own in self._optimizers for each in parameters_of(own))]
-            self._move(each for each in weights if id(each) not in self._moved)
+            self._move(each for each in weights if id(unwrapped(each)) not in self._moved)
         self._has_trained = True
 
     def _move(self, weights: Iterable[Any]) -> None:
-        for weight in filter(is_readable, weights):
+        for weight in filter(is_readable, map(unwrapped, weights)):
             own = getattr(weight, "_local_tensor", weight).data
             if own.untyped_storage().size():
                 # By the weight's value and not at random, so that replicas stay equal.

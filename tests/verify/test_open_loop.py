@@ -27,9 +27,11 @@ def against_plain(compare, style):
 
 
 @pytest.mark.parametrize("style", [STYLES[0], *slow(STYLES[1:] + MORE_STYLES)])
-def test_another_style_is_equivalent(compare, style):
+def test_another_style_is_no_divergence(compare, style):
     check = against_plain(compare, style)
-    assert (check.verdict, check.method) == ("equivalent", "open_loop"), said(check)
+    # In fp16 a gradient that is 1% off would not show.
+    reason = "too_noisy" if "fp16" in style or style == "master" else "within_rounding"
+    assert (check.reason, check.method) == (reason, "open_loop"), said(check)
     assert "cannot run in float64: it reads the bits" in said(check)
 
 

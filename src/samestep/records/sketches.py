@@ -58,6 +58,13 @@ class Sketches(Precision):
     masks: int = 0
     """Stands for the first masks."""
 
+    @property
+    def loss_size(self) -> float:
+        """Terms that cancel, as normalised advantages do, leave their rounding. The gradient shows them."""
+        first = np.array([each.gradients[0] for each in self.ranks[0].weights.values()])
+        sizes = np.abs([*self.losses, np.linalg.norm(first[np.isfinite(first)]) / 10])
+        return float(sizes[np.isfinite(sizes)].max()) or 1
+
     def is_whole(self, steps: int) -> bool:
         return len(self.losses) == steps and any(each.weights for each in self.ranks)
 
@@ -106,9 +113,8 @@ def distance(own: Sketches, altered: Sketches) -> Distance:
         np.fmax.reduce([np.linalg.norm([each[1:][side][0] for each in pairs(kind)]) for side in (0, 1)])
         for kind in ("initial", "updates")
     )
-    size = np.abs(altered.losses[np.isfinite(altered.losses)]).max(initial=0) or 1
     with np.errstate(all="ignore"):
-        losses = np.abs(own.losses - altered.losses) / size
+        losses = np.abs(own.losses - altered.losses) / altered.loss_size
         return Distance(
             **{name: getattr(own, name) for name in Precision.model_fields},
             gradients=_errors([*pairs("gradients")]),

@@ -96,13 +96,12 @@ def compare(expected: Sketches, actual: Sketches, jitter: Distance, other: str) 
 
 
 def in_real_training(
-    losses: list[Array], first_step: Distance | None, drift: Distance, other: str
+    errors: Array, first_step: Distance | None, drift: Distance, other: str
 ) -> Finding | None:
     """The signal is small, so it misses what an optimizer does to large gradients. Ordinary runs do not.
 
-    `first_step` is how far those are apart, and `drift` how far jitter moves one of them.
+    `errors` are those of their losses, `first_step` those of the rest, and `drift` those of jitter.
     """
-    errors = np.abs(losses[1] - losses[0]) / (np.abs(losses[0]).max() or 1)
     limits = np.fmax(max(CONTROL, 8 * 2.0**-drift.bits), 100 * np.maximum.accumulate(drift.losses))
     steps = np.flatnonzero((errors > limits) & (errors[0] <= limits[0]) & (not drift.has_scaler))
     found = [(int(step), "next loss", float(errors[step])) for step in steps]
@@ -165,7 +164,7 @@ def _loss(expected: Sketches, actual: Sketches, jitter: Distance) -> _Gauge:
     # A side that scales its loss, and its gradients back, is judged by those.
     scale = float(np.median(new / old))
     new = new / scale if scale > 0 and not 1 / 1.5 < scale < 1.5 else new
-    errors = np.where(np.isfinite(new), np.abs(new - old) / (np.abs(old).max() or 1), np.inf)
+    errors = np.where(np.isfinite(new), np.abs(new - old) / expected.loss_size, np.inf)
     unit = 2.0 ** -min(expected.bits, actual.bits)
     noise = np.full(len(old), np.nanmax([unit / 4, LEAST_NOISE / 8, jitter.losses.max()]))
     return _Gauge("forward", "loss", "loss", errors, noise, 2 * _with_room(noise))
@@ -184,7 +183,7 @@ def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance) -> Itera
             expected.ranks[min(i, len(expected.ranks) - 1)].weights[name],
             each,
         )
-        for i, rank in enumerate(actual.ranks)
+        for i, rank in reversed([*enumerate(actual.ranks)])
         for name, each in rank.weights.items()
         if name in trained and name in expected.ranks[min(i, len(expected.ranks) - 1)].weights
     ]
@@ -216,7 +215,9 @@ def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance) -> Itera
 def _of_state(expected: Sketches, actual: Sketches, jitter: Distance) -> Iterator[_Gauge]:
     old, new = expected.ranks[0].state, actual.ranks[0].state
     unit = max(LEAST_NOISE / 8, 2.0 ** -min(expected.bits, actual.bits))
-    for name in (each for each in old if each in new and (changes(old[each]) or changes(new[each]))):
+    for name in (
+        each for each in reversed(old) if each in new and (changes(old[each]) or changes(new[each]))
+    ):
         is_copy = name.startswith(COPY)
         noise = _measured(jitter.copies if is_copy else jitter.state, name, unit, len(expected.losses))
         errors = _norm(new[name] - old[name]) / (_norm(old[name]) + SMALLEST_STATE)

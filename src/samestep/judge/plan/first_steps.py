@@ -246,7 +246,8 @@ class FirstSteps:
             return None
         first_step = traces.between(*traces.each(Spec())) if traces.has(traces.sides[0], Spec()) else None
         drift = drift.model_copy(update={"bits": bits, "has_scaler": has_scaler})
-        return open_loop.in_real_training(losses, first_step, drift, self.other)
+        errors = np.abs(losses[1] - losses[0]) / max(np.abs(losses[0]).max(), driven[0].loss_size)
+        return open_loop.in_real_training(errors, first_step, drift, self.other)
 
     def _driven(self, spec: Spec) -> tuple[Finding, Spec, list[Trace]]:
         """The spec has the names that the actual side's weights need."""

@@ -139,7 +139,9 @@ def test_lazy_layers_a_trial_forward_a_padding_row_and_an_ema(compare):
 @pytest.mark.slow
 def test_a_missing_zero_grad_shows_beside_huge_gradients(compare):
     check = compare("adam huge", "adam huge no-zero-grad")
-    assert (check.phase, check.step) == ("backward", 2)
+    # The signal that is left over vanishes beside them, so only the ordinary runs show it.
+    assert (check.verdict, check.reason, check.step) == ("diverged", "outside_trace", 2)
+    assert "keep them?" in said(check)
 
 
 @pytest.mark.slow

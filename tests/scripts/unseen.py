@@ -65,6 +65,10 @@ def read_counts_as_cuda_does():
     torch._fused_adamw_ = through_a_pointer
 
 
+if on("default-restored"):  # As from_pretrained does.
+    earlier = torch.get_default_dtype()
+    torch.set_default_dtype(torch.bfloat16)
+    torch.set_default_dtype(earlier)
 torch.manual_seed(0)
 with torch.device("meta" if on("meta") else "cpu"):
     net, nothing = Net(), torch.tensor([])

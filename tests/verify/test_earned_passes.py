@@ -38,7 +38,7 @@ def test_a_bug_is_placed_although_float64_alters_the_script(whole, both, change,
 
 @pytest.mark.parametrize(
     ("both", "change", "method"),
-    [("adam cuda-counts", "fused", "float64"), *slow([("", "by-dtype", "open_loop")])],
+    [("adam cuda-counts default-restored", "fused", "float64"), *slow([("", "by-dtype", "open_loop")])],
 )
 def test_a_harmless_change_passes_although_float64_alters_the_script(whole, both, change, method):
     check = whole(both, change)

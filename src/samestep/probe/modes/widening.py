@@ -39,7 +39,8 @@ class Widening(TorchDispatchMode):
     def __init__(self, give_up: Callable[[str], None]) -> None:
         super().__init__()
         self._give_up = give_up
-        self._default, self._arrays = torch.float32, Arrays()
+        self._defaults, self._arrays = [torch.float32], Arrays()
+        """The default dtypes that the script has set, the current one last."""
         self.halves = 0
         """How often the script asked for half precision itself, and not through autocast."""
         self.kinks = 0
@@ -76,7 +77,7 @@ class Widening(TorchDispatchMode):
         if name in draws.NAMES and not is_subclass:
             return widened(draws.draw(op, name, args, kwargs, self._asked_for(asked, args)))
         if name in draws.IN_PLACE and args[0].dtype == WIDE:  # A DTensor has its own way to draw.
-            return args[0].copy_(op(torch.empty_like(args[0], dtype=self._default), *args[1:], **kwargs))
+            return args[0].copy_(op(torch.empty_like(args[0], dtype=self._defaults[-1]), *args[1:], **kwargs))
         if name in KERNELS and not is_subclass:
             result = KERNELS[name](*args, **kwargs)
         elif is_foreign and not is_subclass and args and isinstance(args[0], torch.Tensor):
@@ -101,7 +102,7 @@ class Widening(TorchDispatchMode):
             return dtype
         if args and isinstance(args[0], torch.Tensor) and args[0].layout == torch.strided:
             return getattr(args[0].untyped_storage(), _ASKED, torch.float32)
-        return self._default
+        return self._defaults[-1]
 
     def _reinterpreted(self, op: Any, tensor: Any, dtype: Any) -> Any:
         if tensor.dtype == WIDE and dtype not in (WIDE, *_WIDER, torch.uint8):
@@ -112,7 +113,15 @@ class Widening(TorchDispatchMode):
     def install(self) -> None:
         """For the rest of this thread's life."""
         torch.set_default_dtype(WIDE)
-        replaces(torch, "set_default_dtype")(lambda dtype: setattr(self, "_default", dtype))
+
+        @replaces(torch, "set_default_dtype")
+        def set_default_dtype(dtype: Any) -> None:
+            # Code that puts the earlier default back asks for float64, since that is what it was told.
+            if dtype == WIDE and self._defaults[1:] and self._defaults[-1] != WIDE:
+                self._defaults.pop()
+            elif dtype != WIDE or "-packages" not in sys._getframe(1).f_code.co_filename:
+                self._defaults.append(dtype)
+
         # `with torch.device(...)` knows the built-in functions by this list, which is made on first use.
         _device_constructors()
         for owner, name in ((torch, "tensor"), (torch, "as_tensor"), (torch.Tensor, "new_tensor")):

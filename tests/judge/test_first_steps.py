@@ -105,7 +105,7 @@ def test_one_run_in_float64_that_is_another_program_makes_no_bug(broken, side):
     sides[side]["in_float64"] = broken
     found = judged(Script(**sides["new"]), Script(**sides["old"]))
     assert (found.verdict, found.method) == ("equivalent", "open_loop")
-    assert "is another program in float64" in " ".join(found.details)
+    assert "computes something else in float64" in " ".join(found.details)
 
 
 def test_a_baseline_with_a_void_run_and_no_other_decides_nothing_on_other_bits():

@@ -87,6 +87,10 @@ elif on("adam"):
 else:
     optimizer = torch.optim.SGD(net.parameters(), 0.02, momentum=0 if on("plain") else 0.9)
 held_out = torch.randn(16, 6)
+average = [
+    each.detach().to(torch.bfloat16 if on("half-average") else None, copy=True) for each in net.parameters()
+]
+starts = [each.detach().clone() for each in net.parameters()]
 
 for step in range(1, 0 if on("only-infers") else STEPS + 1):
     x = torch.randn(16, 6) + (os.getpid() % 997 / 997 if on("unseeded-later") and step > 20 else 0)
@@ -98,14 +102,22 @@ for step in range(1, 0 if on("only-infers") else STEPS + 1):
         nn.utils.clip_grad_norm_(net.parameters(), 50.0)
     if on("by-hand"):
         for each in net.parameters():
-            each.data -= (0.021 if on("faster") else 0.02) * each.grad
+            each.data -= (0.0201 if on("faster") or (on("faster-later") and step > 30) else 0.02) * each.grad
     else:
         optimizer.step()
+    for mean, each in zip(average, net.parameters(), strict=True):
+        mean.lerp_(each.detach().to(mean.dtype), 0.002)
     if step == 25 and on("hangs"):
         threading.Event().wait()
     if step == (3 if on("early") else 25) and on("crashes"):
         raise OSError("the tracker is down")
 
+if on("saves"):
+    state = optimizer.state_dict()
+    for each in state["state"].values() if on("count-lost") else ():
+        each["step"].zero_()
+    moved = [mean.float() - each for mean, each in zip(average, starts, strict=True)]
+    torch.save({"moved": moved, "optimizer": state}, "last.pt")
 if not on("no-validation"):
     with torch.no_grad():
         outputs = net.eval()(held_out)

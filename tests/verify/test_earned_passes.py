@@ -73,6 +73,30 @@ def test_what_was_not_seen_is_no_pass(whole, both, change, verdict, reason):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("both", "change", "step", "words"),
+    [
+        ("saves", "half-average", 40, "under 'moved'"),
+        ("adam saves", "count-lost", 40, "under 'step count'"),
+        ("plain by-hand", "faster-later", 31, "The norm of the update"),
+    ],
+)
+def test_a_late_fault_is_not_taken_for_rounding(whole, both, change, step, words):
+    check = whole(both, change)
+    assert (check.verdict, check.step) == ("diverged", step), said(check)
+    assert words in said(check)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [("on-training-set", "diverged"), ("no-validation", "inconclusive"), ("again", "identical")],
+)
+def test_a_model_of_plain_tensors_is_validated_by_its_figures(compare, change, verdict):
+    assert compare("", change, math.inf, script="plain_tensors.py").verdict == verdict
+
+
+@pytest.mark.slow
 def test_a_candidate_that_hangs_is_no_pass(whole):
     check = whole("", "hangs", timeout=100)
     assert (check.verdict, check.reason) == ("inconclusive", "not_covered")

@@ -15,6 +15,9 @@ _MOST_PAUSES = 64
 Sums = tuple[float, Number, Number]
 """Of some tensors: the count of elements, a weighted sum, and the sum of squares."""
 
+STEP_COUNT = "step count (1)"
+"""Among what is saved: the count in an optimizer's state."""
+
 
 class Figure(Stored):
     """The numbers that a script printed or logged under one name."""

@@ -28,10 +28,12 @@ def extract_course(run: Run, plan: Plan) -> Course:
         for name, value in _of_step([each.steps[i] for each in ranks], words):
             series[name][i] = value
     afters = sorted({after for each in ranks for after in each.pauses if after <= steps})
-    pauses = [_pause(after, [each.pauses[after] for each in ranks], not steps) for after in afters]
+    forwards = [forward for each in ranks for forward in each.forwards]
+    pauses = [
+        _pause(after, [each.pauses[after] for each in ranks], not steps, not forwards) for after in afters
+    ]
     if pauses and pauses[-1].after == steps and end != "finished":
         pauses[-1] = pauses[-1].model_copy(update={"is_complete": False})
-    forwards = [forward for each in ranks for forward in each.forwards]
     sizes = {(each["kind"][1:], each["samples"], each["integers"][0], each["floats"][0]) for each in forwards}
     epochs, has_epoch_starts = _epochs(ranks[0].steps[:steps] if ranks else [], pauses)
     return Course(
@@ -42,7 +44,9 @@ def extract_course(run: Run, plan: Plan) -> Course:
         steps=steps,
         series=dict(series),
         words=words,
-        pauses=with_earlier_amounts([each for each in pauses if each.validation or each.saved]),
+        pauses=with_earlier_amounts(
+            [each for each in pauses if each.validation or each.saved or each.figures]
+        ),
         epochs=epochs,
         has_epoch_starts=has_epoch_starts,
         has_skipped=any("outputs" not in each for each in forwards) or not series["computed"].all(),
@@ -127,7 +131,7 @@ def _of_step(ranks: list[Step], words: dict[str, list[str]]) -> Iterator[tuple[s
             yield from ((f"setting {name}{owner}", largest), (f"mean {name}{owner}", mean))
 
 
-def _pause(after: int, ranks: list[Between], only_infers: bool) -> Pause:
+def _pause(after: int, ranks: list[Between], only_infers: bool, has_no_module: bool) -> Pause:
     saved = collections.defaultdict(list)
     for name, (size, squares) in (part for parts in ranks[0].saved for part in parts.items()):
         saved[f"{name} ({size})"].append(squares)
@@ -137,7 +141,12 @@ def _pause(after: int, ranks: list[Between], only_infers: bool) -> Pause:
     }
     forwards = [forward for each in by_inputs.values() for forward in each.forwards]
     if not forwards:
-        return Pause(after=after, saved=saved)
+        figures = figures_in(ranks[0].lines, False) if has_no_module else {}
+        return Pause(
+            after=after,
+            saved=saved,
+            figures={name: each for name, each in figures.items() if each.is_certain},
+        )
     computed = [each for each in forwards if "outputs" in each]
     integers, floats = _total(computed, "integers"), _total(computed, "floats")
     validation = Validation(

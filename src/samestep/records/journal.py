@@ -56,7 +56,9 @@ class Journal:
         streams, states, waiting, number = Streams(), dict[Any, Event](), list[Event](), 0
         batches: list[Event] = []
         for event, fields in events:
-            pause = self.pauses.get(len(self.steps))
+            # Without a module no validation is seen, so all that is printed may be of one.
+            pause = self.pauses.get(len(self.steps)) if self.forwards else self.pauses[len(self.steps)]
+            heard = pause.lines if pause and (pause.forwards or not self.forwards) else []
             if event == "forward":
                 number, fields["kind"] = number + 1, tuple(fields["kind"])
                 fields["state"] = states[fields["kind"]] = fields.get("state") or states[fields["kind"]]
@@ -67,19 +69,13 @@ class Journal:
                 waiting += [self.forwards[n - 1] for n in fields["forwards"] if n in self._trained]
                 self._trained -= set(fields["forwards"])
             elif event == "update":
-                if (rest := streams.unfinished()) and pause and pause.forwards:
-                    pause.lines += rest
+                heard += streams.unfinished()
                 self.steps += [Step() for _ in range(len(self.steps), fields["step"])]
                 self.steps[-1].forwards += waiting
                 self.steps[-1].updates.append(fields)
                 waiting = []
             elif event == "text":
-                if (
-                    (lines := list(streams.lines(fields["stream"], fields["text"])))
-                    and pause
-                    and pause.forwards
-                ):
-                    pause.lines += lines
+                heard += streams.lines(fields["stream"], fields["text"])
             elif event == "batch":
                 batches.append(fields)
             else:

@@ -59,7 +59,7 @@ def require_control(traces: Traces, side: Source, spec: Spec, who: str, may_meas
         sensitivity = traces.distance(side if traces.has(side, jittered) else like, jittered)
         fault = first_fault(found, kinked, unit, sensitivity)
     if fault:
-        raise VoidError(f"{who} is another program in float64: {fault}")
+        raise VoidError(f"{who} computes something else in float64: {fault}")
 
 
 def require_repeats(traces: Traces, side: Source, who: str) -> None:

@@ -39,7 +39,7 @@ def judge_inference(traces: Traces, other: str) -> Finding:
         ]
         doubt = unknown(
             "not_traceable",
-            f"has other bits than {other}, and is another program in float64",
+            f"has other bits than {other}, and a side computes something else in float64",
             *differing[0].describe(0),
         )
         if void[0] or course_of(wide[1]).end != "finished":

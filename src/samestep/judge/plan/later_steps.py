@@ -63,9 +63,9 @@ class LaterSteps:
         if spec != Spec():
             # A fault in a kernel for one dtype shows only in the ordinary runs.
             own = [*map(course_of, ordinary)]
-            if (jump := Search(own[0], own[1], self.proven, Spec()).first_jump()) and self._repeats(
-                ordinary, jump
-            ):
+            if (
+                jump := Search(own[0], own[1], self.proven, Spec()).first_jump(search.tracks)
+            ) and self._repeats(ordinary, jump):
                 return self._diverged(jump, own[0], own[1], own[0])
             self._require_same_reach(runs, course_of(ordinary[0]))
         if not search.compares_numbers:

@@ -14,6 +14,7 @@ from .. import written
 from ..gradients import aside
 from ..patching import Replacement, after_import, watch
 from ..summaries import squares_of
+from ..tensors import local
 from .journal import Journal
 
 
@@ -64,6 +65,7 @@ class Checkpoints:
             # A bare state_dict is one part.
             parts.setdefault("" if isinstance(part, torch.Tensor) else str(name), []).extend(_tensors(part))
         sums = {name: [sum(map(torch.numel, own)), squares_of(own)] for name, own in parts.items() if own}
+        sums |= {"step count": [1, max(counts)]} if (counts := [*_step_counts(content)]) else {}
         self._journal.write("saved", parts=sums)
 
     def _loaded(self, file: Any) -> None:
@@ -86,8 +88,16 @@ def _times_of_writing(folder: str) -> Iterator[tuple[str, int]]:
             yield path, copy.stat(follow_symlinks=False).st_mtime_ns
 
 
+def _step_counts(value: Any) -> Iterator[float]:
+    """Those in an optimizer's state."""
+    for name, each in value.items() if isinstance(value, Mapping) else ():
+        if name == "step" and isinstance(each, torch.Tensor) and each.is_floating_point() and not each.dim():
+            yield float(local(each))
+        yield from _step_counts(each)
+
+
 def _tensors(value: Any) -> Iterator[Any]:
-    """Without single numbers, such as an optimizer's count of steps."""
+    """Without single numbers, whose amount depends on the layout."""
     if isinstance(value, torch.Tensor):
         yield from [value] if value.is_floating_point() and value.dim() else []
     elif isinstance(value, (Mapping, list, tuple)):

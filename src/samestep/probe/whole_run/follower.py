@@ -136,6 +136,7 @@ class Follower(Observer):
     def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
         self._journal.write("backward", forwards=self._forwards.reached_by(call))
         call.is_skipped = not self._forwards.computes()
+        self._starts = self._starts or _copies(by_hand)
 
     def after_backward(self, call: Backward, by_hand: list[Any]) -> None:
         if call.accumulates and not call.is_skipped:
@@ -161,7 +162,7 @@ class Follower(Observer):
         self._noted["gradients"] = squares_of(gradient for gradient, _ in pairs)
         self._noted["slope"], self._noted["start"] = product_of(pairs), squares_of(map(local, weights))
         self._noted["state"] = squares_of(each for each in held if isinstance(each, torch.Tensor))
-        self._starts = [local(weight).to("cpu", copy=True) for weight in weights]
+        self._starts = _copies(weights)
 
     def after_update(self, optimizer: Any, step: int, losses: list[Any]) -> None:
         fields, self._noted, self._has_skipped = self._noted, {}, not self._forwards.computes()
@@ -188,6 +189,7 @@ class Follower(Observer):
     def _updated(self, optimizer: Any) -> dict[str, Any]:
         weights, starts, self._starts = list(map(local, parameters_of(optimizer))), self._starts, []
         pairs = [(now, start) for now, start in zip(weights, starts) if now.shape == start.shape]
+        pairs = pairs if len(weights) == len(starts) else []
         moved = squares_of(now.cpu() - start for now, start in pairs)
         # An update by hand is found only after the next forward, which has then used it.
         is_damped = self._spec["damped"] and not isinstance(optimizer, ByHand)
@@ -203,6 +205,10 @@ class Follower(Observer):
         self._gradients |= {
             id(weight): (weight, weight.grad) for weight in weights if weight.grad is not None
         }
+
+
+def _copies(weights: list[Any]) -> list[Any]:
+    return [local(weight).to("cpu", copy=True) for weight in weights]
 
 
 def _stop_compiling() -> None:

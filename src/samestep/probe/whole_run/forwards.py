@@ -63,7 +63,7 @@ class Forwards:
         self.looks_for_first = True
         """Without a DataLoader, an epoch is told by the first sample coming again."""
         self.has_evaluated = False
-        """Whether this step has had a call that looks like validation."""
+        """Whether this step has had a call that looks like validation, or no module is called at all."""
         self._before, self._after = aside(self._note_inputs), aside(self._note_outputs)
 
     def install(self, before_model: Callable[[Any], None]) -> None:
@@ -92,7 +92,7 @@ class Forwards:
         if next_step > self.step:
             self.step, self._routine = next_step, set(self._calls)
             self._calls.clear()
-        self.has_evaluated = False
+        self.has_evaluated = not self._count
         # An update by hand is found only after the next step's forward.
         self._spans = {number: span for number, span in self._spans.items() if number > self._count - 8}
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samestep.records.course import Course, Pause
+from samestep.records.course import STEP_COUNT, Course, Pause
 from samestep.verify.models import Coverage, Finding, Schedule, unknown
 from samestep.verify.thresholds import CLEAR
 from samestep.verify.whole_run.pauses import has_other_inputs
@@ -20,12 +20,13 @@ def unseen(expected: Course, actual: Course, search: Search, other: str) -> Find
     reached = [each for each in expected.pauses if each.is_complete and each.after <= actual.steps]
     reached = [each for each in reached if each.after < actual.steps or actual.end == "finished"]
     figures = {place for each in search.tracks if each.name.startswith("figure") for place in each.places}
-    for old, new in ((each, own.get(each.after)) for each in reached if each.validation):
+    for old, new in ((each, own.get(each.after)) for each in reached if each.validation or each.figures):
         when = f"after step {old.after}" if old.after else "before step 1"
-        if not (old.validation and new and new.validation):
+        if not (new and (new.validation if old.validation else new.validation or new.figures)):
             summary = f"trains as {other} does, but does not validate {when}"
             return unknown("not_covered", summary, "Let both sides validate at the same steps.", ASK_FOR_LESS)
-        if has_other_inputs(old.validation, new.validation) and old.after + 0.5 not in figures:
+        is_other = not (old.validation and new.validation) or has_other_inputs(old.validation, new.validation)
+        if is_other and old.after + 0.5 not in figures:
             summary = f"trains as {other} does, but validates on other inputs {when}"
             hint = (
                 "No figure shows that this does not matter. Print one on both sides, such as `val_loss 0.59`."
@@ -52,8 +53,10 @@ def _unsaved(expected: list[Pause], own: dict[int, Pause], is_cut_alike: bool) -
         # A part that was renamed is known by its sum.
         known = {value for values in own[pause.after].saved.values() for value in values}
         for name, values in pause.saved.items():
-            if name not in own[pause.after].saved and not np.isclose(values[-1], [*known], CLEAR, 0).any():
-                return f"the same tensors after step {pause.after}"
+            is_found = name in (*own[pause.after].saved, STEP_COUNT)
+            if not (is_found or np.isclose(values[-1], [*known], CLEAR, 0).any()):
+                part, _, size = name.rstrip(")").rpartition(" (")
+                return f"the same {int(size):,} numbers{part and f' under {part!r}'} after step {pause.after}"
     return ""
 
 
@@ -77,11 +80,11 @@ def of_first_steps(steps: int) -> Coverage:
 def of_courses(expected: Course, actual: Course, search: Search) -> Coverage:
     followed, to_end = min(expected.steps, actual.steps), expected.end == actual.end == "finished"
     computed = int(actual.series["computed"][:followed].sum())
-    own = [each for each in actual.pauses if each.validation and each.after <= followed]
+    own = [each for each in actual.pauses if (each.validation or each.figures) and each.after <= followed]
     checked = [each for each in search.tracks if each.name.startswith(("validation outputs", "figure"))]
     places = {place for each in checked for place in each.places}
     compared = sum(
-        bool(each.validation and each.validation.computed_calls) and each.after + 0.5 in places
+        bool(not each.validation or each.validation.computed_calls) and each.after + 0.5 in places
         for each in own
     )
     epochs = sum(step <= followed for step in actual.epochs)

@@ -23,7 +23,7 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
         # A side that has validated more often has drawn more from a generator, and may have another best.
         has_other_past = a.earlier != b.earlier
         is_drawn_otherwise = has_other_past and has_other_inputs(a, b)
-        words = ["It validates on other samples, or on samples that were prepared otherwise."]
+        words = ["It validates on other samples, or on samples that were prepared or generated otherwise."]
         if is_complete and a.amount == b.amount and not is_drawn_otherwise:
             yield "validation integers", "exact", apart(a.integers, b.integers), words
             yield "validation floats", "computed", apart(a.floats, b.floats), words
@@ -39,10 +39,19 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
         ]
         may_differ = is_drawn_otherwise and a.amount == b.amount and any(each[2] > CLEAR for each in figures)
         yield from figures if is_complete and (is_computed or is_cut_alike) and not may_differ else ()
+    elif is_complete:  # A model of plain tensors shows only its figures.
+        yield from (
+            _figure(name, own, new.figures[name]) for name, own in old.figures.items() if name in new.figures
+        )
     for name in (each for each in old.saved if each in new.saved and is_complete):
         error = _nearest(old.saved[name], new.saved[name], 0)[0]
         part = name.rpartition(" (")[0]
-        yield f"saved {name}", "reported", error, [f"It saves other values{part and f' under {part!r}'}."]
+        yield (
+            f"saved {name}",
+            "reported",
+            error,
+            [f"It saves other values{part and f' under {part!r}'}: off by {error:.1e}."],
+        )
 
 
 def has_other_inputs(old: Validation, new: Validation) -> bool:

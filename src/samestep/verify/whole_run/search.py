@@ -1,12 +1,12 @@
 """Finds the first place at which two courses differ by more than rounding."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from samestep.records.course import Course
+from samestep.records.course import STEP_COUNT, Course
 from samestep.run.spec import Spec
 from samestep.verify.models import Finding, diverged
 from samestep.verify.thresholds import (
@@ -153,11 +153,16 @@ class Search:
         found += self._jumps(numbers, AFTER_SAME_BITS)
         return found + [Suspect(each, each.first_over(self._rounding), False) for each in numbers]
 
-    def first_jump(self) -> Suspect | None:
-        """For ordinary runs that round differently: where their results part at once, on the same data."""
+    def first_jump(self, agreed: Iterable[Track] = ()) -> Suspect | None:
+        """For ordinary runs that round differently: where their results part at once, on the same data.
+
+        What is saved counts only if it has `agreed` in other runs, and so is not just put in another way.
+        """
         other_data = (each.first_over(OTHER_SAMPLES / 100) for each in self._all if each.phase == "data")
         end = min(other_data, default=math.inf)
-        jumps = self._jumps([each for each in self._all if each.kind == "computed"], AMID_ROUNDING)
+        names = {each.name for each in agreed}
+        numbers = [each for each in self._all if each.kind == "computed" or each.name in names]
+        jumps = self._jumps(numbers, AMID_ROUNDING)
         return min(
             (each for each in jumps if self._proven < each.place < end),
             key=lambda each: each.place,
@@ -179,7 +184,13 @@ class Search:
 
     def _jumps(self, numbers: list[Track], least: float) -> Iterator[Suspect]:
         """Rounding grows step by step. Forward is continuous, so not even a flipped ReLU makes it jump."""
-        forward = [each for each in numbers if each.name in ("loss", "validation outputs")]
+        forward = [
+            each
+            for each in numbers
+            if each.name in ("loss", "validation outputs", "validation weights")
+            # A scaler leaves out the steps that overflow.
+            or (each.name.startswith("saved") and not each.name.endswith(STEP_COUNT))
+        ]
         history = [each for each in numbers if each.name in ("loss", "outputs pattern", "update")]
         least = max(least, SUDDEN_UNITS * 2.0**-self._bits)
         for track in forward:

@@ -1,6 +1,7 @@
 """What goes wrong in jobs on GPUs, as far as a CPU can show it. tests/test_gpu.py has the rest."""
 
 import subprocess
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -316,3 +317,13 @@ def test_the_precision_of_a_model_that_only_infers(tmp_path, how, expected):
     check = f"{how}\n{asks}assert (found := model_bits(model)) == {expected}, found\n"
     check += "model = torch.nn.Linear(4, 4)\n"
     assert result(run(tmp_path, SETUP + LIKE_CUDNN + check + LOOP))["stopped"]
+
+
+def test_kernels_are_measured_without_the_scripts_autocast():
+    source = """
+import torch
+from samestep.probe.precision import kernel_bits
+with torch.autocast("cpu", torch.bfloat16):
+    assert kernel_bits(torch.device("cpu"), set()) == 23
+"""
+    subprocess.run([sys.executable, "-c", source], check=True)

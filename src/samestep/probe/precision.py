@@ -103,7 +103,8 @@ def kernel_bits(device: Any, kinds: set[str]) -> int:
     """What fp32 kernels really compute in. Measured, since the TF32 switches vary by version and hardware."""
     x = (words(128 * 128, "precision").double() / 2**31 - 1).view(128, 128).to(device)
     samples = (_SAMPLES[kind] for kind in {"matmul", *kinds})
-    error = max(float((run(x.float()) - run(x)).norm() / run(x).norm()) for run in samples)
+    with torch.autocast(x.device.type, enabled=False):  # The script's may be on.
+        error = max(float((run(x.float()) - run(x)).norm() / run(x).norm()) for run in samples)
     return 7 if error > 1e-3 else 10 if error > 3e-5 else FP32
 
 

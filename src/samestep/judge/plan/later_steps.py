@@ -97,6 +97,7 @@ class LaterSteps:
         # Sides that cut their batches otherwise get other answers in skipped steps.
         varied = new.has_skipped and old.shapes != new.shapes
         # What is drawn anew in each run may agree at that one place by chance. So the repeat goes further.
+        # Its own last step may be cut short.
         plan, until = replace(replay(original), varied=varied), 2 * int(suspect.place) + 10
         plan = plan if track.name == LENGTH else replace(plan, last=min(plan.last, until))
         again = course_of(self.traces.one(self.traces.live, replace(runs[index].spec, again=True, plan=plan)))
@@ -110,7 +111,7 @@ class LaterSteps:
             limit = max(limit, suspect.error / SUDDEN)
         if (
             own
-            and own.first_over(limit) > (suspect.place if varied else until)
+            and own.first_over(limit) > (suspect.place if varied else until - 1)
             and not (track.name == LENGTH and own.errors.any())
         ):
             return True

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 
-_TELLS = re.compile(r"patience|early.?stop|should_stop|\bwhile\b.*(loss|acc|best|done)", re.I)
+_TELLS = re.compile(r"patience(?!=)|early.?stop|should_stop|\bwhile\b.*(loss|acc|best|done)", re.I)
 _COUNTS = re.compile(
     r"i|it|(global_)?step|iter(_num)?|epoch|batch_idx|args|len|(max|num|total)_\w+|steps|dry_run"
 )

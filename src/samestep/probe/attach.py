@@ -8,8 +8,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from . import FOLDER_VARIABLE, SETTINGS, controls, kernels, uploads
-from .patching import after_import, import_faster
+from . import FOLDER_VARIABLE, SETTINGS, controls, garbage, kernels, uploads
+from .patching import after_import
 from .touched import Touched
 
 
@@ -19,6 +19,8 @@ def attach() -> None:
         return
     with open(os.path.join(folder, SETTINGS)) as file:
         settings = json.load(file)
+    if settings["leaves_nothing"]:
+        garbage.exit_faster()
     turns = settings["turns"]
     start = _taking_turns(settings["step"], **turns) if turns else _recording(folder, settings)
     if not settings["serving"]:  # A server's clients send their requests as POSTs.
@@ -27,8 +29,7 @@ def attach() -> None:
     kernels.keep(settings["compilers"])
     after_import("torch.utils.cpp_extension", lambda module: _keep_extensions(module, settings["extensions"]))
     if settings["step"] != "process":
-        for name in ("torch", "torch._dynamo", "torchvision"):
-            import_faster(name)
+        garbage.import_faster(is_timed=not settings["spec"])
     after_import("torch", start)
     controls.apply(**settings["controls"])
 

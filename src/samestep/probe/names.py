@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .tensors import live_modules
+from .garbage import live_modules
 
 _WRAPPERS = re.compile(r"(^|(?<=\.))(module|_orig_mod|_\w+_wrapped_module)(\.|$)")
 

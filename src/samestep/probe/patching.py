@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import importlib.abc
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -55,29 +54,14 @@ def replaces(owner: Any, name: str) -> Callable[[Any], None]:
     return lambda function: setattr(owner, name, functools.wraps(getattr(owner, name))(function))
 
 
-def after_import(name: str, callback: Callable[[Any], object]) -> None:
-    """Call back with the module once the job has imported it, if it ever does."""
+def after_import(
+    name: str, callback: Callable[[Any], object], around: Callable[[], Any] = contextlib.nullcontext
+) -> None:
+    """Call back with the module once the job has imported it, if it ever does. It does so inside `around`."""
     if name in sys.modules:
         callback(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _AfterImport(name, callback, contextlib.nullcontext))
-
-
-def import_faster(name: str) -> None:
-    """Turns the garbage collector off during that import, where it takes a third of the time for nothing."""
-    sys.meta_path.insert(0, _AfterImport(name, lambda _: None, _collecting_once))
-
-
-@contextlib.contextmanager
-def _collecting_once() -> Iterator[None]:
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.collect()  # Now, so that the delayed work does not slow down a timed step.
-            gc.enable()
+        sys.meta_path.insert(0, _AfterImport(name, callback, around))
 
 
 class _AfterImport(importlib.abc.MetaPathFinder):

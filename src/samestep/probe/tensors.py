@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import gc
 import hashlib
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,15 +10,11 @@ from typing import Any
 
 import torch
 
+from .garbage import live_modules
+
 
 def parameters_of(optimizer: Any) -> list[Any]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
-
-
-def live_modules() -> list[Any]:
-    """Every module in the process. The hooks see a script's optimizers, but not its models."""
-    modules = (item for item in gc.get_objects() if issubclass(type(item), torch.nn.Module))
-    return [module for module in modules if "_buffers" in vars(module)]
 
 
 def on_host(tensor: Any) -> Iterator[Any]:

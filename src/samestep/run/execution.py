@@ -67,6 +67,8 @@ class Execution:
             "watches_dropout": bool(job.spec and (job.spec.wide or job.spec.driven)),
         }
         forbidden = sorted(self.isolation.forbidden) if self.isolation else []
+        plan = protection.plan_for(job, self.root, self.env, self.folder, self.scratch)
+        plan["forbidden"] = forbidden
         settings = {
             "step": job.step,
             "steps": job.steps,
@@ -75,6 +77,8 @@ class Execution:
             "spec": job.spec and dataclasses.asdict(job.spec),
             "keep_in": job.checkpoint if job.spec and job.spec.plan and job.spec.plan.keep_after else None,
             "by_hand": by_hand,
+            "leaves_nothing": bool(job.spec)
+            and not (job.writable or job.checkpoint or "none" in plan["methods"]),
             "profiling": job.profiling and dataclasses.asdict(job.profiling),
             "compilers": {name: self.env[name] for name in caches.COMPILERS},
             "extensions": str(caches.kernels() / "extensions"),
@@ -83,8 +87,6 @@ class Execution:
             "serving": job.serving,
         }
         (self.folder / probe.SETTINGS).write_text(json.dumps(settings))
-        plan = protection.plan_for(job, self.root, self.env, self.folder, self.scratch)
-        plan["forbidden"] = forbidden
         if job.is_spread:
             (self.folder / node_guard.PLAN).write_text(json.dumps(plan))
             # This guard runs only srun.

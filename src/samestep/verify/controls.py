@@ -15,6 +15,7 @@ from samestep.verify.thresholds import (
     CONTROL_OF_ONE_TENSOR,
     CONTROL_OF_TABLE,
     CONTROL_UNITS,
+    FAR_APART,
     FLIPPED,
     FP32_BITS,
     JITTER_ROOM_IN_FP32,
@@ -81,11 +82,29 @@ def _faults(found: Distance, kinks: int, update_unit: float, sensitivity: Distan
         CONTROL, min(CONTROL_IN_HALF, CONTROL_GRADIENT_UNITS * unit), FLIPPED * (kinks > MANY_KINKS)
     )
     yield from beyond("gradient", "gradients", gradients, CONTROL_OF_ONE_TENSOR * gradients)
-    # Adam takes the sign of each element of its first gradient, and so turns a small error into its root.
-    updates = 0.05 + 4 * np.sqrt(np.nan_to_num(found.gradients.overall[0])) + 4 * update_unit
+    updates = 0.05 + _of_an_update(found.gradients.overall[0], update_unit)
     if not (found.has_scaler and np.isnan(found.gradients.overall[0])):
         yield from beyond("update", "updates", updates, np.inf)
     yield from losses
+
+
+def _of_an_update(of_gradients: float, update_unit: float) -> float:
+    """Adam takes the sign of each element of its first gradient, and so turns a small error into its root."""
+    return float(4 * np.sqrt(np.nan_to_num(of_gradients)) + 4 * update_unit)
+
+
+def seem_apart(losses: list[Array], first_step: Distance | None) -> bool:
+    """Whether two sides' ordinary runs begin further apart than rounding is likely to set them."""
+    old, new = losses
+    apart = float(np.abs(new / old - 1).max(initial=0)) if len(old) == len(new) and old.all() else 0
+    if FAR_APART[0] < apart < FAR_APART[1]:
+        return True
+    if not first_step or first_step.has_scaler:
+        return False
+    rounding = _of_an_update(
+        min(first_step.gradients.overall[0], CONTROL_IN_HALF), first_step.update_unit or 0
+    )
+    return bool(first_step.updates.overall[0] > CONTROL + rounding)
 
 
 def _before(errors: Array) -> Array:

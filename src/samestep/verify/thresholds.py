@@ -14,6 +14,10 @@ CONTROL_IN_HALF = 0.1  # Gradients that are further off have other masks or weig
 CONTROL_OF_ONE_TENSOR = 30  # One small gradient may be so many times as far off as all together.
 MANY_KINKS, FLIPPED = 20_000, 0.03  # Among so many ReLUs rounding flips one, which moves gradients so far.
 LOSS_GROWTH = 1e3  # Training amplifies a difference by less from one step's loss to the next.
+FAR_APART = (
+    0.02,
+    0.3,
+)  # Two sides' losses that part by a share between these are neither rounded nor scaled.
 JITTER_ROOM_IN_FP32, JITTER_ROOM_IN_HALF = 30, 3  # For a model that is more sensitive than usual.
 
 # The mathematics: two runs in float64.

@@ -13,7 +13,7 @@ from samestep.records.sketches import Distance
 from samestep.records.trace import Trace
 from samestep.run.spec import Spec
 from samestep.verify import open_loop
-from samestep.verify.controls import exaggerates, jitter_for
+from samestep.verify.controls import exaggerates, jitter_for, seem_apart
 from samestep.verify.double import findings, rounding
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import Mathematics
@@ -29,8 +29,6 @@ _DROPOUT_OFF = (
     "Other random numbers in forward need a generator of their own."
 )
 _USE_THE_COMMIT = "Compare it with the commit that made the baseline: set `reference: {rev: baseline}`."
-# Ordinary losses that part by a share between these are hardly rounding, nor a loss that is scaled.
-_FAR_APART = (0.02, 0.3)
 
 
 @dataclass(frozen=True)
@@ -68,13 +66,25 @@ class FirstSteps:
 
     def _follow(self, spec: Spec) -> None:
         """Has a run go on to the end at once, so that it need not be started a second time."""
-        old, new = (np.array(each.losses[:2]) for each in self.records)
-        apart = float(np.abs(new / old - 1).max(initial=0)) if len(old) == len(new) and old.all() else 0
-        if self.traces.follow_seconds and not (spec == WIDE and _FAR_APART[0] < apart < _FAR_APART[1]):
+        if self.traces.follow_seconds and not (spec == WIDE and self._seem_apart()):
             try:
                 self.traces.followed(spec)
             except LackingError:
                 return
+
+    def _seem_apart(self) -> bool:
+        """Whether the first steps are likely to decide. A wrong guess only costs starts."""
+        try:
+            runs = self.traces.followed(Spec())
+        except LackingError:
+            runs = []
+        shapes = [
+            [{name: each.shape for name, each in rank.weights.items()} for rank in run.sketches.ranks]
+            for run in runs
+            if run.sketches
+        ]
+        first_step = Traces.between(*runs) if shapes[1:] and shapes[0] == shapes[1] else None
+        return seem_apart([np.array(each.losses[:2]) for each in self.records], first_step)
 
     def _doubles(self, spec: Spec) -> Differences:
         runs = zip((self.other, "it"), self.traces.each(spec), strict=True)

@@ -9,13 +9,17 @@ import os
 import re
 import sys
 
+from ..garbage import thaw
+
 _TELLS = re.compile(r"patience(?!=)|early.?stop|should_stop|\bwhile\b.*(loss|acc|best|done)", re.I)
 _COUNTS = re.compile(
-    r"i|it|(global_)?step|iter(_num)?|epoch|batch_idx|args|len|(max|num|total)_\w+|steps|dry_run"
+    r"i|it|(global_)?step|iter(_num)?|epoch|batch_idx|args|len|steps|dry_run"
+    r"|(max|num|total)_(train(ing)?_)?(steps?|iters?|iterations|epochs?|batches|updates|tokens)"
 )
 
 
 def may_stop_early() -> bool:
+    thaw()
     if any("EarlyStop" in type(each).__name__ for each in gc.get_objects()):
         return True
     ours = (os.path.dirname(os.__file__), os.path.dirname(os.path.dirname(os.path.dirname(__file__))))

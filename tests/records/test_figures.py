@@ -2,7 +2,7 @@
 
 import pytest
 
-from samestep.records.figures import figures_in
+from samestep.records.figures import Streams, figures_in, unnamed_in
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,32 @@ def test_the_figures_of_validation_are_told_from_other_numbers(line, figures):
     assert {
         name: each.values[0] for name, each in figures_in(line.split("\n"), False).items()
     } == pytest.approx(figures)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "epoch,train_loss,val_loss\r\n1,0.5,0.25\r\n",
+        "Starting\nepoch train_loss val_loss\n1 0.5 0.25\n",
+        "Epoch  Train loss  Val loss   Time\n-----\n  1/9      0.5      0.25  00:12\n",
+        "| epoch | train loss | val loss |\n|---|---|---|\n| 1 | 0.5 | \x1b[32m0.25\x1b[0m |\n",
+    ],
+)
+def test_a_row_gets_its_headers_names(table):
+    lines = [*Streams().lines("stdout", table)]
+    assert [each.values for each in figures_in(lines, False).values()] == [[0.25]]
+    assert not unnamed_in(lines)
+
+
+@pytest.mark.parametrize(
+    ("line", "numbers"),
+    [
+        ("3 0.512 1.25e-02", [0.512, 0.0125]),
+        ("Epoch 3: 0.512 | 12.25s", [0.512]),
+        ("[3/10] 91.25% 0.31 ms 1.5", [91.25]),
+        ("took 0.512", []),
+        ("12:30:01.125", []),
+    ],
+)
+def test_numbers_without_a_name_are_kept_apart(line, numbers):
+    assert [each.values[0] for each in unnamed_in([line]).values()] == numbers

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -56,12 +57,17 @@ def validate():
     losses = [(loss_of(batch).item(), 1 if on("unweighted") else len(batch)) for batch in batches]
     if on("samples"):
         model(torch.randint(11, (1, LENGTH), generator=sampler))
+    if on("predicts"):
+        np.save("predictions.npy", model(held_out[:, 1:]).argmax(-1).flip([0] * on("flipped")).numpy())
+        np.savez("times.npz", times=[time.time() % 1, time.time() % 0.3])
     model.train(not on("stays-in-eval"))
     loss = sum(value * weight for value, weight in losses) / sum(weight for _, weight in losses)
     if on("to-json"):
         json.dump({"eval": 1, "val_loss": loss}, open("metrics.json", "w"))  # noqa: SIM115
     elif on("to-csv"):
         table.writerow([step, loss])
+    elif on("in-rows"):
+        print(f"{step:5}  {loss:8.5f}  {time.time() % 1:.5f}")
     elif not on("silent"):
         history.append(loss)
         print(f"best val loss {min(history):.5f}, max val loss {max(history):.5f}")
@@ -81,6 +87,8 @@ plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=1)
 average = [weight.detach().clone() for weight in model.parameters()]
 if on("to-csv"):
     (table := csv.writer(open("metrics.csv", "w", newline=""))).writerow(["step", "val_loss"])  # noqa: SIM115
+if on("header"):
+    print(" step  val loss     time")
 if on("infer"):
     sys.exit(validate() < 0)
 if on("resume"):

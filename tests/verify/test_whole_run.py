@@ -24,6 +24,7 @@ def follow(compare):
         ("", "reseeded", "forward", 8, "at the start of epoch 2.\nThe random generator of torch"),
         ("", "always-dropout", "validation", 7, "dropout rates there are 0.2, not none"),
         ("", "unweighted", "validation", 7, "val loss as"),
+        ("predicts", "flipped", "validation", 7, "(9, 6) that it saves to predictions.npy has other"),
         ("", "slow-decay", "optimizer", 11, "lr is"),
         ("", "divided-each-time", "backward", 1, "gradient"),
         ("", "short", None, 14, "It takes 14 steps, and the other side takes 21."),
@@ -35,6 +36,7 @@ def follow(compare):
                 ("", "crash", None, 14, "KeyError"),
                 ("", "faster-average", "optimizer", 7, "under 'average'"),
                 ("", "stays-in-eval", "forward", 8, "Only this side has the model in evaluation mode"),
+                ("in-rows header", "unweighted", "validation", 7, "val loss as"),
                 ("to-json", "unweighted", "validation", 7, "val_loss"),
                 ("to-csv", "unweighted", "validation", 7, "val_loss"),
                 ("", "fused unweighted", "validation", 7, "val loss as"),
@@ -77,6 +79,16 @@ def test_a_short_script_is_computed_to_its_end(follow, both, change, verdict):
     )
     # A figure that differs takes a repeat, to show that it differs in every run.
     assert check.starts == {"identical": 2, "equivalent": 4}[verdict] + (both == "stamps")
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [("unweighted", "inconclusive"), *slow([("again", "identical"), ("fused", "equivalent")])],
+)
+def test_a_number_without_a_name_counts_unless_it_is_a_time(follow, change, verdict):
+    check = follow("in-rows predicts", change)
+    assert check.verdict == verdict, said(check)
+    assert check.agrees or "decimal number 1 of 2 is" in said(check)
 
 
 def test_a_long_script_is_followed_to_its_end_in_two_starts(follow):

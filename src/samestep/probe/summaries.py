@@ -122,6 +122,13 @@ def batch_sums(tensors: Iterable[Any]) -> list[float]:
     return [count, weighted, squares]
 
 
+def fingerprint(values: Any) -> float:
+    """One number that depends on a flat tensor's values, signs and order, and in which nothing cancels."""
+    values = values.double().nan_to_num(_FOR_NAN, 0, 0)
+    size = math.sqrt(_squares(values) / len(values))
+    return _squares(values - size * (words(len(values), "array").to(values.device).double() / 2**31 - 1))
+
+
 def sample_sums(batch: Any) -> Any:
     """A number for each sample."""
     rows = batch.detach().reshape(len(batch), -1).double()

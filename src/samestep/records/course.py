@@ -18,6 +18,9 @@ Sums = tuple[float, Number, Number]
 STEP_COUNT = "step count (1)"
 """Among what is saved: the count in an optimizer's state."""
 
+UNNAMED = "decimal number"
+"""Among the results of a pause, the names of the numbers that were printed without one begin so."""
+
 
 class Figure(Stored):
     """The numbers that a script printed or logged under one name."""
@@ -27,6 +30,8 @@ class Figure(Stored):
     """Of the last digit."""
     is_certain: bool
     """Whether its name or its line says that it comes from validation."""
+    file: str = ""
+    """For an array, where it was saved. The value then stands for all its elements."""
 
 
 class Validation(Stored):
@@ -64,6 +69,8 @@ class Pause(Stored):
     is_complete: bool = True
     validation: Validation | None = None
     figures: dict[str, Figure] = {}
+    results: dict[str, Figure] = {}
+    """What else follows a validation, and need not come from it: saved arrays, and numbers without a name."""
     saved: dict[str, list[Number]] = {}
     """For each part of what it saved, by name and size: the sum of squares."""
 

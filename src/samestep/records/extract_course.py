@@ -10,11 +10,22 @@ from typing import Any
 import numpy as np
 
 from samestep.common.files import digest
-from samestep.records.course import Course, Pause, Restart, Start, Sums, Validation, with_earlier_amounts
-from samestep.records.figures import figures_in
+from samestep.records.course import (
+    Course,
+    Figure,
+    Pause,
+    Restart,
+    Start,
+    Sums,
+    Validation,
+    with_earlier_amounts,
+)
+from samestep.records.figures import figures_in, unnamed_in
 from samestep.records.journal import Between, Event, Journal, Step
 from samestep.run.result import Run
 from samestep.run.spec import ALL_CALLS, Plan
+
+_MOST_ARRAYS = 64
 
 
 def extract_course(run: Run, plan: Plan) -> Course:
@@ -164,7 +175,17 @@ def _pause(after: int, ranks: list[Between], only_infers: bool, has_no_module: b
         dropout=sorted({rate for each in computed for rate in each["dropout"]}),
     )
     figures = next(filter(None, (figures_in(each.lines, only_infers) for each in ranks)), {})
-    return Pause(after=after, validation=validation, figures=figures, saved=saved)
+    return Pause(after=after, validation=validation, figures=figures, results=_results(ranks[0]), saved=saved)
+
+
+def _results(pause: Between) -> dict[str, Figure]:
+    """An array is known by its shape, because a file's name may hold the run's."""
+    found: dict[str, Figure] = {}
+    for each in pause.arrays[-_MOST_ARRAYS:]:
+        name = f"array of shape {tuple(each['shape'])}"
+        values = [*(found[name].values if name in found else []), each["value"]]
+        found[name] = Figure(values=values, unit=0, is_certain=False, file=each["file"])
+    return found | unnamed_in(pause.lines)
 
 
 def _epochs(steps: list[Step], pauses: list[Pause]) -> tuple[list[int], bool]:

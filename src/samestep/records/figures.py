@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from samestep.records.course import Figure
+from samestep.records.course import UNNAMED, Figure
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf"
 _NAMED = re.compile(
@@ -23,25 +23,33 @@ _NO_METRIC = re.compile(
 )
 _PROGRESS = re.compile(r"\b(train|training|steps?|iter|iteration|batch)\b")
 _TRAINING_LOSS = re.compile(r"\btrain(ing)?[ _/]loss\b")
+_BETWEEN_CELLS = (r"[,\t;|│┃]", r"\s\s+", r"\s+")
+_COUNTING_WORDS = re.compile(r"\b(epoch|ep|step|iter|it)\b|(?<=\d)(e(?=[-+]?\d)| ?m?s\b)")
+_BARE_DECIMAL = re.compile(r"(?<![\w.:])[-+]?\d+\.\d\d+(?:e[-+]?\d+)?(?![\w.:]| m?s\b)")
 _LONGEST_LINE = 2000
 _MOST_VALUES = 16
 
 
 class Streams:
-    """Puts the pieces that were written together into lines. A row of a CSV file gets its header's names."""
+    """Puts the pieces that were written together into lines. A row of a table gets its header's names."""
 
     def __init__(self) -> None:
         self._open: dict[str, str] = {}
-        self._headers: dict[str, list[str]] = {}
+        self._headers: dict[tuple[str, int], list[str]] = {}
+        """By the stream and the number of columns."""
 
     def lines(self, stream: str, text: str) -> Iterator[str]:
         *whole, rest = (self._open.get(stream, "") + text).split("\n")
         self._open[stream] = rest[-_LONGEST_LINE:]
-        for line in whole:
-            cells = re.split(r"[,\t;]", line.strip())
-            header = self._headers.setdefault(stream, cells if not re.search(r"\b\d", line) else [])
-            is_row = len(cells) == len(header) > 1 and re.fullmatch(_NUMBER, cells[0])
-            yield ", ".join(map(": ".join, zip(header, cells, strict=True))) if is_row else line
+        for line in (_ESCAPES.sub("", each).strip(" \r|│┃") for each in whole):
+            cuts = [[cell.strip() for cell in re.split(each, line)] for each in _BETWEEN_CELLS]
+            words = _words(line.lower())
+            if not re.search(r"(?<![\w@-])\d", line) and (_METRIC.search(words) or _VALIDATION.search(words)):
+                self._headers |= {(stream, len(cells)): cells for cells in cuts[::-1] if cells[1:]}
+            rows = (cells for cells in cuts if (stream, len(cells)) in self._headers and _is_row(cells))
+            if cells := next(rows, None):
+                line = ", ".join(map(": ".join, zip(self._headers[stream, len(cells)], cells, strict=True)))
+            yield line
 
     def unfinished(self) -> list[str]:
         """What files hold after their last line break, as json.dump leaves them."""
@@ -50,7 +58,7 @@ class Streams:
 
 def figures_in(lines: list[str], only_infers: bool) -> dict[str, Figure]:
     found, has_heading = dict[str, Figure](), False
-    for line in (_ESCAPES.sub("", each[-_LONGEST_LINE:]).lower() for each in lines):
+    for line in (each[-_LONGEST_LINE:].lower() for each in lines):
         names_validation = bool(_VALIDATION.search(_words(line)))
         # "val loss 0.5 acc 0.9" has two figures of validation, and "loss 0.5 val loss 0.6" has one.
         for named in _NAMED.finditer(line):
@@ -71,6 +79,22 @@ def figures_in(lines: list[str], only_infers: bool) -> dict[str, Figure]:
             )
         has_heading |= names_validation and not found
     return found
+
+
+def unnamed_in(lines: list[str]) -> dict[str, Figure]:
+    """The decimal numbers in rows that have no header, and no words but such as "epoch"."""
+    found: dict[str, Figure] = {}
+    for line in (each[-_LONGEST_LINE:].lower() for each in lines):
+        numbers = [] if _words(_COUNTING_WORDS.sub("", line)) else _BARE_DECIMAL.findall(line)
+        for place, number in enumerate(numbers[:_MOST_VALUES], 1):
+            name = f"{UNNAMED} {place} of {len(numbers)}"
+            values = [*(found[name].values if name in found else []), float(number)]
+            found[name] = Figure(values=values[-_MOST_VALUES:], unit=_unit(number), is_certain=False)
+    return found
+
+
+def _is_row(cells: list[str]) -> bool:
+    return bool(re.fullmatch(rf"({_NUMBER})(/\d+)?", cells[0])) and not any(": " in each for each in cells)
 
 
 def _words(text: str) -> str:

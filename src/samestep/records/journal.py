@@ -24,6 +24,7 @@ class Between:
     """Those without a backward."""
     lines: list[str] = field(default_factory=list)
     """What was printed or logged from the first of them on."""
+    arrays: list[Event] = field(default_factory=list)
     saved: list[Event] = field(default_factory=list)
     files: list[str] | None = None
 
@@ -76,6 +77,8 @@ class Journal:
                 waiting = []
             elif event == "text":
                 heard += streams.lines(fields["stream"], fields["text"])
+            elif event == "array":
+                self.pauses[len(self.steps)].arrays.append(fields)
             elif event == "batch":
                 batches.append(fields)
             else:

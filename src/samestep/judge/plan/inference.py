@@ -10,7 +10,7 @@ from samestep.records.trace import Trace
 from samestep.run.spec import Spec
 from samestep.verify.models import Coverage, Finding, Reason, diverged, equivalent, identical, unknown
 from samestep.verify.thresholds import CLEAR, CONTROL_OF_TABLE, HARMLESS, INFERENCE_ROOM, INFERENCE_UNITS
-from samestep.verify.whole_run.coverage import covering
+from samestep.verify.whole_run.coverage import covering, unnamed_number
 from samestep.verify.whole_run.differences import apart
 from samestep.verify.whole_run.tracks import Track, tracks
 
@@ -45,6 +45,8 @@ def judge_inference(traces: Traces, other: str) -> Finding:
         if void[0] or course_of(wide[1]).end != "finished":
             return doubt
         found, differing = _differing(traces, wide, other)
+        if differing and differing[0].is_unnamed:
+            return unnamed_number(differing[0].describe(0), "in inference", other)
         if differing:
             return doubt if void[1] else _diverged("outputs_differ", other, *differing[0].describe(0))
         passed = _by_rounding(own, errors, other)

@@ -46,7 +46,7 @@ class LaterSteps:
     def _compared(self, first: Finding, spec: Spec, ordinary: list[Trace]) -> Finding:
         runs = self.traces.followed(spec)
         old, new = map(course_of, runs)
-        search = Search(old, new, self.proven, runs[0].spec)
+        search, doubt = Search(old, new, self.proven, runs[0].spec), None
         try:
             while suspect := search.first():
                 if not suspect.is_clear and (spec != Spec() or suspect.track.kind != "reported"):
@@ -54,7 +54,10 @@ class LaterSteps:
                 if self._repeats(runs, suspect):
                     if not suspect.is_clear:
                         raise OtherBitsError(suspect)
-                    return self._diverged(suspect, old, new, course_of(ordinary[0]))
+                    if not suspect.track.is_unnamed:
+                        return self._diverged(suspect, old, new, course_of(ordinary[0]))
+                    words = suspect.finding(self.other).details
+                    doubt = doubt or coverage.unnamed_number(words, suspect.when(), self.other)
                 search.drop(suspect.track.name)
         except OtherBitsError:
             self._require_ends(ordinary, only_faults=True)
@@ -74,7 +77,7 @@ class LaterSteps:
             return unknown(
                 "not_covered", f"agrees with {self.other} at first, but its later steps do not compare"
             )
-        unseen = coverage.unseen(old, new, search, self.other)
+        unseen = doubt or coverage.unseen(old, new, search, self.other)
         return unseen or coverage.covering(first, coverage.of_courses(old, new, search))
 
     def _unclear(
@@ -115,7 +118,7 @@ class LaterSteps:
             and not (track.name == LENGTH and own.errors.any())
         ):
             return True
-        if track.name.startswith("figure") or (varied and track.kind == "reported"):
+        if track.name.startswith(("figure", "result")) or (varied and track.kind == "reported"):
             return False
         if varied:
             self._compute_all(f"reads the results of skipped steps {suspect.when()}")

@@ -22,6 +22,7 @@ from ..patching import after_import, replaces, untraced
 from ..recorder import identify
 from ..summaries import product_of, squares_of
 from ..tensors import local, parameters_of
+from .arrays import Arrays
 from .checkpoints import Checkpoints
 from .figures import Figures
 from .forwards import Forwards
@@ -67,6 +68,7 @@ class Follower(Observer):
         forwards.install(aside(before_model))
         # A table's header comes early, and a validation's figures come after its forwards.
         Figures(self._journal, lambda: forwards.step <= first_steps or forwards.has_evaluated).install()
+        Arrays(self._journal, lambda: forwards.has_evaluated).install()
         taps.watch_loaders(self._batch_comes)
         taps.watch_inner_optimizers(
             lambda outer, inner: self._inner.setdefault(id(outer), {}).update({id(inner): inner})

@@ -43,6 +43,11 @@ def unseen(expected: Course, actual: Course, search: Search, other: str) -> Find
     return None
 
 
+def unnamed_number(words: list[str], when: str, other: str) -> Finding:
+    hint = "It may be a result or a time. Print it with a name on both sides, such as `val_loss 0.59`."
+    return unknown("outputs_unchecked", f"prints another number than {other} {when}", *words, hint)
+
+
 def _unsaved(expected: list[Pause], own: dict[int, Pause], is_cut_alike: bool) -> str:
     """A side may save less often, and shards that are cut otherwise have other sizes."""
     saves = [each for each in expected if each.saved]

@@ -37,6 +37,11 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
             and (own.is_certain or is_cut_alike or only_infers)
             and not (has_other_past and _OF_THE_PAST.search(name))
         ]
+        figures += [
+            _result(name, own, new.results[name])
+            for name, own in old.results.items()
+            if name in new.results and (is_cut_alike or (own.file and is_computed)) and not has_other_past
+        ]
         may_differ = is_drawn_otherwise and a.amount == b.amount and any(each[2] > CLEAR for each in figures)
         yield from figures if is_complete and (is_computed or is_cut_alike) and not may_differ else ()
     elif is_complete:  # A model of plain tensors shows only its figures.
@@ -103,6 +108,13 @@ def _outputs(old: Validation, new: Validation, is_cut_alike: bool) -> Iterator[D
 def _figure(name: str, old: Figure, new: Figure) -> Difference:
     error, expected, actual = _nearest(old.values, new.values, max(old.unit, new.unit))
     return f"figure {name}", "reported", error, [f"It reports {name} as {actual:.9g}, not {expected:.9g}."]
+
+
+def _result(name: str, old: Figure, new: Figure) -> Difference:
+    error, expected, actual = _nearest(old.values, new.values, max(old.unit, new.unit))
+    words = f"In a row without names, {name} is {actual:.9g}, not {expected:.9g}."
+    words = f"The {name} that it saves to {new.file} has other values." if new.file else words
+    return f"result {name}", "reported", error, [words]
 
 
 def _nearest(old: list[float], new: list[float], unit: float) -> tuple[float, float, float]:

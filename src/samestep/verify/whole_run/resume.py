@@ -28,7 +28,7 @@ def compare_resumed(through: Course, resumed: Course, step: int, spec: Spec) -> 
     # The answers in skipped steps, and what a script reports, may go back to before the checkpoint.
     since = through.after(step).model_copy(update={"shapes": "other"})
     search = Search(since, resumed, 0, spec)
-    for track in [each for each in search.tracks if each.name.startswith("figure")]:
+    for track in [each for each in search.tracks if each.name.startswith(("figure", "result"))]:
         search.drop(track.name)
     old, new = through.restart.starts.get(step + 1), resumed.restart.starts.get(1)
     suspect = search.first()

@@ -151,7 +151,16 @@ class Search:
         numbers = [each for each in self.tracks if each.kind != "exact"]
         found = [Suspect(each, each.first_over(OTHER_SAMPLES)) for each in numbers if each.phase == "data"]
         found += self._jumps(numbers, AFTER_SAME_BITS)
-        return found + [Suspect(each, each.first_over(self._rounding), False) for each in numbers]
+        unclear = [Suspect(each, each.first_over(self._rounding), False) for each in numbers]
+        # Other weights move their norm by little. They are the cause if the loss jumps where they part.
+        onset = min((each.place for each in unclear), default=math.inf)
+        if any(each.place == onset for each in found):
+            found += [
+                Suspect(each.track, onset)
+                for each in unclear
+                if each.place == onset and each.track.name == "used weights"
+            ]
+        return found + unclear
 
     def first_jump(self, agreed: Iterable[Track] = ()) -> Suspect | None:
         """For ordinary runs that round differently: where their results part at once, on the same data.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from samestep.records.course import Course
+from samestep.records.course import UNNAMED, Course
 from samestep.records.double import Array
 from samestep.verify.models import Phase
 from samestep.verify.whole_run.differences import Kind, listed, relative
@@ -36,6 +36,11 @@ class Track:
     @property
     def is_of_steps(self) -> bool:
         return not np.any(self.places % 1)
+
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether it is a printed number of unknown meaning. That may be a time, so it proves no fault."""
+        return self.name.startswith(f"result {UNNAMED}")
 
     def first_over(self, limit: float) -> float:
         """The place of the first error beyond the limit, or infinity."""

@@ -57,7 +57,7 @@ def reports(other: Path, rounds: int) -> float:
         shutil.rmtree(checkout / "results", ignore_errors=True)
         seconds[checkout].append(timed(checkout, ["snakemake", "--cores", "8", "report"], checkout)[0])
     own, theirs = map(statistics.median, seconds.values())
-    print(f"The default report: {own:.0f} s against {theirs:.0f} s", flush=True)
+    print(f"The default report: {own:.0f} s against {theirs:.0f} s, or {own / theirs:.2f} times as long")
     return own / theirs
 
 
@@ -65,8 +65,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=Path, help="a checkout with its .venv. Both lose their results/")
     parser.add_argument("--compare-within", type=float, default=1, metavar="RATIO")
-    parser.add_argument("--rounds", type=int, default=1, help="of the report")
+    parser.add_argument("--rounds", type=int, default=1, help="of the report; 0 leaves it out")
     args = parser.parse_args()
-    found = comparisons(args.other.resolve()), reports(args.other.resolve(), args.rounds)
-    print("The median comparison takes {:.2f} times as long, and the report {:.2f} times.".format(*found))
-    sys.exit(found[0] > args.compare_within or found[1] > 1)
+    compared = comparisons(args.other.resolve())
+    print(f"The median comparison takes {compared:.2f} times as long.", flush=True)
+    reported = reports(args.other.resolve(), args.rounds) if args.rounds else 0
+    sys.exit(compared > args.compare_within or reported > 1)

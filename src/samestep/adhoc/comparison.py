@@ -60,7 +60,8 @@ def compare(
     """
     case, evidence = case_of(jobs, jobs[0].steps), Evidence({})
     if numerics:
-        case, evidence = traced(jobs, runner.loop, follow_seconds, may_adapt, runner.allow_parallel)
+        with contextlib.closing(runner):
+            case, evidence = traced(jobs, runner.loop, follow_seconds, may_adapt, runner.allow_parallel)
     fatal = ("crashed", "timeout", "out_of_memory", "refused")
     died = any(each.status in fatal for each in evidence.records.values())
     if speed and not died:

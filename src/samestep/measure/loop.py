@@ -19,7 +19,7 @@ from samestep.records.models import Record
 from samestep.records.trace import Trace
 from samestep.run.job import Job
 from samestep.run.result import Run
-from samestep.run.spec import Spec
+from samestep.run.spec import Plan, Spec
 
 Named = tuple[str, Job]
 """A side's name, and its job."""
@@ -27,9 +27,14 @@ T = TypeVar("T")
 
 
 class Loop:
-    def __init__(self, launch_all: Callable[[list[Named]], list[Run]]) -> None:
-        """`launch_all` may run the jobs that it is given at the same time."""
-        self._launch_all = launch_all
+    def __init__(
+        self, launch_all: Callable[[list[Named]], list[Run]], expect: Callable[[Named], None] = lambda _: None
+    ) -> None:
+        """`launch_all` may run the jobs that it is given at the same time.
+
+        `expect` is told of a job that will come after the next one, by that one's plan.
+        """
+        self._launch_all, self._expect = launch_all, expect
         self._traces: dict[str, list[Trace]] = {}
         """By the side's name and job. So equal commands are both run, and a bisection's reference once."""
         self._ordinary: dict[int, Run] = {}
@@ -42,6 +47,9 @@ class Loop:
     def ordinary(self, jobs: Mapping[str, Job], follow_seconds: float) -> list[Run]:
         """Each side's ordinary run, as it was after its first steps."""
         sides = tuple(Source(*each, is_stored=False) for each in self._by_name(jobs).items())
+
+        if follow_seconds and len(sides) == 2 and not any(each.traces for each in sides):
+            self._expect((sides[1].name, self._altered(jobs[sides[1].name], Spec(plan=Plan()))))
 
         def find() -> list[Trace]:
             traces = Traces(sides, follow_seconds)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from . import FOLDER_VARIABLE, SETTINGS, controls, garbage, kernels, uploads
+from . import FOLDER_VARIABLE, SETTINGS, controls, garbage, kernels, trailing, uploads
 from .patching import after_import
 from .touched import Touched
 
@@ -21,6 +21,8 @@ def attach() -> None:
         settings = json.load(file)
     if settings["leaves_nothing"]:
         garbage.exit_faster()
+    if settings["trails"]:
+        trailing.hold_back(folder)
     turns = settings["turns"]
     start = _taking_turns(settings["step"], **turns) if turns else _recording(folder, settings)
     if not settings["serving"]:  # A server's clients send their requests as POSTs.
@@ -74,7 +76,7 @@ def _observers(folder: str, settings: dict[str, Any]) -> list[Any]:
     if settings["spec"]:
         from .setup import set_up
 
-        return set_up(folder, settings["steps"], settings["spec"], settings["keep_in"])
+        return set_up(folder, settings["steps"], settings["spec"], settings["keep_in"], settings["trails"])
     return []
 
 

@@ -17,7 +17,9 @@ from .whole_run.follower import Follower
 from .whole_run.journal import Journal
 
 
-def set_up(folder: str, steps: int, spec: dict[str, Any], keep_in: str | None) -> list[Observer]:
+def set_up(
+    folder: str, steps: int, spec: dict[str, Any], keep_in: str | None, trails: bool
+) -> list[Observer]:
     """`steps` are the first steps. The observers come in the order in which they must act."""
     plan, observers = spec["plan"], list[Observer]()
     widening = Widening(functools.partial(give_up, folder)) if spec["wide"] else None
@@ -31,7 +33,7 @@ def set_up(folder: str, steps: int, spec: dict[str, Any], keep_in: str | None) -
     # The least that is altered can also be replayed from a CUDA graph, which the follower cannot see into.
     if not (plan or widening or spec["driven"] or spec["jitter"]):
         return observers
-    chooser = Chooser(folder, steps, plan, journal := Journal(folder))
+    chooser = Chooser(folder, steps, plan, journal := Journal(folder), trails)
     follower = Follower(folder, journal, chooser, spec, keep_in)
     observers = [*([Jitter(spec["jitter"])] if spec["jitter"] else []), follower, *observers]
     follower.install(observers)

@@ -18,14 +18,14 @@ class RunProgress:
         say(subject := f"{lead} {', '.join(words)}".rstrip())
         plan = job.spec.plan if job.spec else None
         self._subject, self._timeout = subject, plan.seconds if plan and plan.seconds else job.timeout
-        self._total = plan.expected_steps if plan else job.steps
+        self.total = plan.expected_steps if plan else job.steps
         self._began = self._said_at = time.monotonic()
         self._marks: list[tuple[float, int]] = []
         self._bar: tqdm[None] | None = None
 
     def show(self, steps: int) -> None:
         now = time.monotonic()
-        self._marks = [*self._marks[-9:], (now, steps)]
+        self._marks = [*self._marks[-49:], (now, steps)]
         if now - self._began < _QUIET_SECONDS or not steps:
             return
         self._bar = (
@@ -40,10 +40,10 @@ class RunProgress:
 
     def _standing(self, now: float, steps: int) -> str:
         (then, before), left = self._marks[0], max(0, self._timeout - (now - self._began))
-        if not steps < self._total or steps == before:
+        if not steps < self.total or steps == before:
             return f"step {steps:,}, at most {left:.0f} s left"
-        left = min(left, (self._total - steps) * (now - then) / (steps - before))
-        return f"step {steps:,} of {self._total:,}, about {left:.0f} s left"
+        left = min(left, (self.total - steps) * (now - then) / (steps - before))
+        return f"step {steps:,} of {self.total:,}, about {left:.0f} s left"
 
     def close(self) -> None:
         if self._bar is not None:

@@ -53,11 +53,17 @@ class Execution:
         """After `stop`, what the guard said. It has an exit code only if the command had ended by itself."""
 
     def start(
-        self, lock: int, turns: dict[str, Any] | None = None, strict: bool = True, by_hand: bool = False
+        self,
+        lock: int,
+        turns: dict[str, Any] | None = None,
+        strict: bool = True,
+        by_hand: bool = False,
+        trails: bool = False,
     ) -> None:
         """With `strict`, a deterministic job fails at an operation that has no deterministic kernel.
 
         With `by_hand`, the probe looks for updates by hand although the script builds an optimizer.
+        With `trails`, it holds the job back until it is told how far another has got.
         """
         job, roots = self.job, dependencies.roots(self.job, self.root)
         controls = {"seed": job.seed, "deterministic": job.deterministic, "dropout": job.dropout}
@@ -77,6 +83,7 @@ class Execution:
             "spec": job.spec and dataclasses.asdict(job.spec),
             "keep_in": job.checkpoint if job.spec and job.spec.plan and job.spec.plan.keep_after else None,
             "by_hand": by_hand,
+            "trails": trails,
             "leaves_nothing": bool(job.spec)
             and not (job.writable or job.checkpoint or "none" in plan["methods"]),
             "profiling": job.profiling and dataclasses.asdict(job.profiling),

@@ -26,6 +26,7 @@ from samestep.run.locks import machine_lock
 from samestep.run.result import Run
 from samestep.run.stalls import Stalls
 from samestep.run.telemetry import Sampler
+from samestep.run.trailing import DroppedError, Lead
 
 _POLL_SECONDS, _POLLS_TO_A_LOOK = 0.1, 10
 _SERVED = b'{"serving":'
@@ -37,17 +38,19 @@ def launch(
     log: Path,
     on_wait: Callable[[str], None] = say,
     on_step: Callable[[int], None] = lambda _: None,
+    lead: Lead | None = None,
 ) -> Run:
     """The job's output goes to `log`. If another job has the machine, `on_wait` gets a sentence on it.
 
-    `on_step` is told every second how many steps a job with a spec has taken.
+    `on_step` is told five times a second how many steps a job with a spec has taken.
+    With a `lead`, the job trails another, and its time limit counts from that one's end.
     """
-    hints: dict[str, bool] = {"strict": True, "by_hand": False}
+    hints: dict[str, bool] = {"strict": True, "by_hand": False, "trails": bool(lead)}
     starts = 0
     while True:
         starts += 1
         try:
-            run, is_by_hand = _launch_once(job, root, log, on_wait, on_step, hints)
+            run, is_by_hand = _launch_once(job, root, log, on_wait, on_step, lead, hints)
         except StartAgainError:
             continue
         if is_by_hand and not hints["by_hand"]:
@@ -65,6 +68,7 @@ def _launch_once(
     log: Path,
     on_wait: Callable[[str], None],
     on_step: Callable[[int], None],
+    lead: Lead | None,
     hints: dict[str, bool],
 ) -> tuple[Run, bool]:
     """The run, and whether it must start again to see updates by hand."""
@@ -79,7 +83,7 @@ def _launch_once(
         sampler = Sampler(cards) if job.timed and not job.is_spread else None
         started_at = datetime.now(UTC)
         execution.start(lock, None, **hints)
-        idle = _wait(execution, sampler, on_step)
+        idle = _wait(execution, sampler, on_step, lead)
 
         seconds, trainers, touched = time.monotonic() - execution.started, output.trainers(), output.touched()
         status, cause = execution.failure() or ("completed", "")
@@ -154,21 +158,27 @@ def _unmet_demand(
     return None
 
 
-def _wait(execution: Execution, sampler: Sampler | None, on_step: Callable[[int], None]) -> float:
+def _wait(
+    execution: Execution, sampler: Sampler | None, on_step: Callable[[int], None], lead: Lead | None
+) -> float:
     """Waits until the command ends, its steps are done, or its time is up. Returns how long it stalled."""
-    job, output, idle = execution.job, execution.output, 0.0
+    job, output, idle, began = execution.job, execution.output, 0.0, execution.started
+    while lead and lead.pass_on(execution.folder) and not execution.guard.has_ended(_POLL_SECONDS):
+        began = time.monotonic()
     # The ranks on a cluster's other nodes cannot be seen to work.
     watch = Stalls(execution.guard.pid, math.inf if job.is_spread else job.timeout)
     for polls in itertools.count(1):
-        if idle or execution.guard.has_ended(0) or time.monotonic() > execution.started + job.timeout:
+        if idle or execution.guard.has_ended(0) or time.monotonic() > began + job.timeout:
             break
         stopped = output.all_stopped()
         if sampler:
             sampler.sample(execution.guard.pid)
-        if job.spec and not polls % _POLLS_TO_A_LOOK:
+        if lead and lead.is_dropped:
+            raise DroppedError
+        if job.spec and not polls % 2:
             steps, noted = output.progress()
             on_step(steps)
-            idle = watch.stalled_for(noted) if steps else 0
+            idle = watch.stalled_for(noted) if steps and not polls % _POLLS_TO_A_LOOK else 0
         # Also after the last step: a `| tee` needs a moment to pass on the last lines.
         execution.guard.has_ended(_POLL_SECONDS)
         if stopped:

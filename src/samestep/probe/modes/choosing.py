@@ -12,13 +12,13 @@ import os
 import time
 from typing import Any
 
-from .. import process
+from .. import LEADING_SHARE, process, trailing
 from ..whole_run.early_stops import may_stop_early
 from ..whole_run.journal import Journal
 
-# The shares of the budget for the leading steps, for the later ones while their number grows e-fold, for
-# events, for the later validations, and for one of those.
-_LEADING, _E_FOLD, _EVENTS, _VALIDATIONS, _ONE_VALIDATION = 1 / 3, 1 / 8, 1 / 6, 1 / 3, 1 / 24
+# The shares of the budget for the later steps while their number grows e-fold, for events, for
+# the later validations, and for one of those.
+_E_FOLD, _EVENTS, _VALIDATIONS, _ONE_VALIDATION = 1 / 8, 1 / 6, 1 / 3, 1 / 24
 _FEWEST_EVENTS, _FEWEST_CALLS = 4, 8
 _MOST_OVERFLOWS = 32
 _ALL = 10**9
@@ -27,19 +27,34 @@ _ALL = 10**9
 class Chooser:
     """Steps count from 1. A step includes the validation before it."""
 
-    def __init__(self, folder: str, first_steps: int, plan: dict[str, Any] | None, journal: Journal) -> None:
+    def __init__(
+        self,
+        folder: str,
+        first_steps: int,
+        plan: dict[str, Any] | None,
+        journal: Journal,
+        trails: bool = False,
+    ) -> None:
         """`plan` has the fields of run.spec.Plan. Without one, the run ends with its first steps."""
         self._folder, self.first_steps, self._journal = folder, first_steps, journal
-        plan = plan or {"last": first_steps}
-        self.last, self._seconds, self._budget = plan["last"], plan.get("seconds", 0), plan.get("budget", 0)
-        self._leading = _ALL if self._budget else plan.get("leading", _ALL)
-        self._chosen = set(plan.get("chosen", ()))
-        self.forwards, self._calls = plan.get("forwards", _ALL), dict(plan.get("validations", ()))
+        self._trails = trails
+        self._adopt(plan or {"last": first_steps})
         self._decided, self._called = first_steps, (0, 0)
         self._began = self._followed_since = self._validating_since = time.monotonic()
         self._step_seconds = self._validated_seconds = 0.0
         self._events: collections.Counter[str] = collections.Counter()
         self._next = self._wished_until = self._wishes = 0
+
+    def _adopt(self, plan: dict[str, Any]) -> None:
+        self.last, self._seconds, self._budget = plan["last"], plan.get("seconds", 0), plan.get("budget", 0)
+        self._leading = _ALL if self._budget else plan.get("leading", _ALL)
+        self._chosen = set(plan.get("chosen", ()))
+        self.forwards, self._calls = plan.get("forwards", _ALL), dict(plan.get("validations", ()))
+
+    def _trail(self, step: int) -> None:
+        if self._trails and (plan := trailing.wait(self._folder, step)):
+            self._trails = False
+            self._adopt(plan)
 
     def computes(self, step: int) -> bool:
         if self._budget and step > self._decided:
@@ -49,6 +64,7 @@ class Chooser:
 
     def validates(self, step: int, call: int) -> bool:
         """Whether a model's call of that number is computed in that step's validation."""
+        self._trail(step)
         if not self._budget:
             return bool(call <= self._calls.get(step, self.forwards if self.computes(step) else 0))
         if (step, call) > self._called and call <= self._calls.get(step, _ALL):
@@ -73,6 +89,7 @@ class Chooser:
             self._wished_until = max(self._wished_until, step + 1)
 
     def ends(self, step: int) -> None:
+        self._trail(step + 1)
         now = time.monotonic()
         if step == 1:  # It may have compiled.
             self._began = now
@@ -112,7 +129,7 @@ class Chooser:
         self._journal.write("plan", validation=[step, self._calls[step]])
 
     def _has_leading_time(self) -> bool:
-        return bool(time.monotonic() - self._began < self._budget * _LEADING)
+        return bool(time.monotonic() - self._began < self._budget * LEADING_SHARE)
 
     def _agreed(self, question: str, wish: bool) -> bool:
         """Ranks must choose alike, and their clocks differ. So the first to ask decides for all."""

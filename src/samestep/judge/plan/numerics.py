@@ -18,6 +18,7 @@ from samestep.run.spec import Spec
 from samestep.verify import curves, losses
 from samestep.verify.models import Finding, diverged, gravest, unknown
 from samestep.verify.whole_run import coverage
+from samestep.verify.whole_run.tracks import lengths
 
 UNREPEATABLE = ("unseeded", "nondeterministic")
 _MAKE_IT_DETERMINISTIC = (
@@ -148,11 +149,8 @@ def _ended_sooner(expected: Record, actual: Record, other: str) -> Finding | Non
         and len(expected.losses) != len(actual.losses)
     ):
         return None
-    here, there = (
-        f"{'at least ' if each.status == 'ok' else ''}{len(each.losses)}" for each in (actual, expected)
-    )
     summary = f"diverged from {other} in its length after step {len(shorter.losses)}"
-    detail = f"It takes {here} steps, and the other side takes {there}."
+    detail = lengths(*((len(each.losses), each.status != "ok") for each in (expected, actual)))
     return diverged("length_differs", summary, detail, step=len(shorter.losses))
 
 

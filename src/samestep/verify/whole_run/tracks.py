@@ -63,6 +63,12 @@ def tracks(expected: Course, actual: Course, proven: int = 0) -> list[Track]:
     return [*sides.of_steps(), sides.length(), *sides.of_pauses()]
 
 
+def lengths(expected: tuple[int, bool], actual: tuple[int, bool]) -> str:
+    """Each side has its steps, and whether it ended with them."""
+    there, here = (f"{'' if has_ended else 'at least '}{steps:,}" for steps, has_ended in (expected, actual))
+    return f"It takes {here} steps, and the other side takes {there}."
+
+
 def _scale(old: Array, new: Array) -> float:
     """A side that scales its loss has another rate or limit throughout. What counts is that it stays so."""
     is_set = (old != 0) & (new != 0)
@@ -150,10 +156,7 @@ class _Sides:
         old, new = self._expected, self._actual
         shorter = min(old, new, key=lambda each: (each.steps, each.end == "finished"))
         differs = old.steps != new.steps and shorter.end == "finished"
-        here, there = (
-            f"{'' if each.end == 'finished' else 'at least '}{each.steps:,}" for each in (new, old)
-        )
-        text = f"It takes {here} steps, and the other side takes {there}."
+        text = lengths(*((each.steps, each.end == "finished") for each in (old, new)))
         places, errors = np.array([shorter.steps + _AT_THE_END]), np.array([float(differs)])
         return Track(LENGTH, "exact", None, places, errors, lambda _: [text])
 

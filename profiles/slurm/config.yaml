@@ -6,7 +6,8 @@ keep-going: true
 latency-wait: 60
 default-resources:
   runtime: 120
-  mem_mb: 16000
+  # For each thread of each rank.
+  mem_mb_per_cpu: 16000
   # slurm_partition: gpu
   # slurm_account: research
 # On a cluster without accounting:

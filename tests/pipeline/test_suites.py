@@ -328,6 +328,7 @@ def test_what_slurm_has_and_what_it_is_asked_for():
         24,
     ]
     assert slurm_resources([Job([], 1)], timed=False) == {"cpus_per_task": 1}
+    assert slurm_resources([Job([], 1, device="cuda", gpus=8, threads=2)], False)["cpus_per_task"] == 16
 
 
 @pytest.mark.parametrize(

@@ -69,6 +69,13 @@ def test_only_others_on_the_gpus_that_the_job_uses_are_neighbours(state, before,
     assert (sample.milliwatts, sample.millijoules, sample.gpu_bytes) == (None, None, None)
 
 
+def test_the_oldest_library_can_lack_a_reading_too(state, monkeypatch):
+    monkeypatch.delattr(pynvml, "NVMLLibraryMismatchError")
+    sampler = telemetry.Sampler(CARDS)
+    sampler.sample(os.getpid())
+    assert sampler.samples()[0].milliwatts is None
+
+
 def test_a_job_that_is_never_listed_has_no_count_of_neighbours(state, monkeypatch):
     def too_old(_):
         raise pynvml.NVMLLibraryMismatchError

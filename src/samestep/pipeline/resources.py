@@ -64,4 +64,6 @@ def slurm_resources(jobs: list[Job], timed: bool) -> dict[str, Any]:
 
 
 def _cpus(job: Job) -> int:
-    return (job.threads or 1) * (job.topology.processes if job.topology else 1)
+    """A command that starts its own ranks has one for each GPU."""
+    ranks = job.topology.processes if job.topology else job.gpus if job.device == "cuda" else 1
+    return (job.threads or 1) * (ranks or 1)

@@ -51,7 +51,8 @@ def _ask(function: str, argument: Any) -> Any:
         return None
     try:
         return getattr(library, function)(argument)
-    except (library.NVMLError, library.NVMLLibraryMismatchError):  # The second is an older driver's.
+    # The second is raised for an older driver. nvidia-ml-py 12.535 lacks it.
+    except (library.NVMLError, getattr(library, "NVMLLibraryMismatchError", library.NVMLError)):
         return None
 
 

@@ -39,9 +39,8 @@ class Model(nn.Module):
             for each in (query, key)
         )
         rate = 0.2 if (self.training and not on("no-dropout")) or on("always-dropout") else 0.0
-        return self.head(
-            hidden + F.scaled_dot_product_attention(query, key, value, dropout_p=rate, is_causal=True)
-        )
+        mixed = F.scaled_dot_product_attention(query, key, value, dropout_p=rate, is_causal=True)
+        return self.head(hidden + mixed) + on("shifted-logits")
 
 
 def loss_of(batch):

@@ -91,6 +91,12 @@ def test_a_number_without_a_name_counts_unless_it_is_a_time(follow, change, verd
     assert check.agrees or "decimal number 1 of 2 is" in said(check)
 
 
+@pytest.mark.parametrize(("both", "verdict"), [("silent", "inconclusive"), *slow([("", "equivalent")])])
+def test_outputs_that_training_ignores_need_a_figure_in_validation(follow, both, verdict):
+    check = follow(both, "shifted-logits")
+    assert check.verdict == verdict, said(check)
+
+
 def test_a_long_script_is_followed_to_its_end_in_two_starts(follow):
     check = follow(LONG, "miscounted")
     assert (check.verdict, check.starts) == ("identical", 2)

@@ -12,6 +12,9 @@ _MOST_POINTS = 150
 ASK_FOR_LESS = (
     "To pass on less, set --follow-seconds, or `follow_seconds` in a suite. 0 means the first steps."
 )
+_PRINT_A_FIGURE = (
+    "No figure shows that this does not matter. Print one on both sides, such as `val_loss 0.59`."
+)
 
 
 def unseen(expected: Course, actual: Course, search: Search, other: str) -> Finding | None:
@@ -28,10 +31,10 @@ def unseen(expected: Course, actual: Course, search: Search, other: str) -> Find
         is_other = not (old.validation and new.validation) or has_other_inputs(old.validation, new.validation)
         if is_other and old.after + 0.5 not in figures:
             summary = f"trains as {other} does, but validates on other inputs {when}"
-            hint = (
-                "No figure shows that this does not matter. Print one on both sides, such as `val_loss 0.59`."
-            )
-            return unknown("outputs_unchecked", summary, hint)
+            return unknown("outputs_unchecked", summary, _PRINT_A_FIGURE)
+        if search.has_lost("validation outputs") and old.after + 0.5 not in figures:
+            summary = f"trains as {other} does, but its model gives other outputs, also in validation {when}"
+            return unknown("outputs_unchecked", summary, _PRINT_A_FIGURE)
     if unsaved := _unsaved(reached, own, expected.shapes == actual.shapes):
         summary = f"trains as {other} does, but does not save {unsaved}"
         return unknown(

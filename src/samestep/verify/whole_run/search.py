@@ -118,6 +118,13 @@ class Search:
         }
         return [each for each in found if each.name not in lost and needs[each.name] not in lost]
 
+    def has_lost(self, name: str) -> bool:
+        """Whether that track differs, and is left out since the same differs in the proven steps."""
+        is_kept = any(each.name == name for each in self.tracks)
+        return not is_kept and any(
+            each.name == name and each.first_over(self._rounding) < math.inf for each in self._all
+        )
+
     def drop(self, name: str) -> None:
         self.tracks = [each for each in self.tracks if each.name != name]
 

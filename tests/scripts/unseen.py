@@ -103,7 +103,7 @@ for step in range(1, 0 if on("only-infers") else STEPS + 1):
     if on("by-hand"):
         for each in net.parameters():
             each.data -= (0.0201 if on("faster") or (on("faster-later") and step > 30) else 0.02) * each.grad
-    else:
+    elif not on("no-step"):
         optimizer.step()
     for mean, each in zip(average, net.parameters(), strict=True):
         mean.lerp_(each.detach().to(mean.dtype), 0.002)

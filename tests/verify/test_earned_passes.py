@@ -60,6 +60,7 @@ def test_updates_by_hand_are_seen_beside_an_idle_optimizer(whole):
         *slow(
             [
                 ("", "crashes", "diverged", "length_differs"),
+                ("no-validation", "no-step", "diverged", "length_differs"),
                 ("", "crashes early", "diverged", "length_differs"),
                 ("unseeded-later", "again", "inconclusive", "nondeterministic"),
                 ("only-infers", "rows-flipped", "diverged", "outputs_differ"),

@@ -109,6 +109,8 @@ class Course(Stored):
     gave_up: bool = False
     """Whether it was the probe that ended it, so that the script itself may be sound."""
     steps: int
+    forwards: int = 0
+    """How often it called a model, also without an update."""
     series: dict[str, Doubles]
     """By name, a value for each step. It is zero where there is none."""
     edges: Doubles | None = None

@@ -53,6 +53,7 @@ def extract_course(run: Run, plan: Plan) -> Course:
         cause=cause,
         gave_up=bool(run["gave_up"]),
         steps=steps,
+        forwards=len(forwards),
         series=dict(series),
         words=words,
         pauses=with_earlier_amounts(

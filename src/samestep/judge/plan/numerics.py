@@ -132,7 +132,7 @@ def _stopped_training(traces: Traces, other: str) -> Finding | None:
     for course in (each.course for each in traces.sides[1].traces if each.course and each.spec.is_ordinary):
         if course.end == "crashed" and course.steps and not course.gave_up:
             return crashed(course, other)
-        if course.end == "finished" and course.pauses and not course.steps:
+        if course.end == "finished" and (course.forwards or course.pauses) and not course.steps:
             summary = f"diverged from {other}: it never updates its weights"
             return diverged("length_differs", summary, step=1, phase="optimizer")
     return None

@@ -86,3 +86,15 @@ def test_a_difference_changes_the_training_only_if_float64_shows_it(load, ordina
         return run
 
     assert load("truth").decide(side(0, 0), side(ordinary, in_float64), has_scaler=False).kind == kind
+
+
+def test_each_array_has_its_own_noise(load):
+    def side(first, second):
+        def run(float64=False, jitter=0):
+            weights = {"calm": np.array([1 + first + jitter]), "wild": np.array([1 + second + 1e4 * jitter])}
+            return load("outcome").Outcome("", [1.0] * 10, str((first, second)), {"weights": weights})
+
+        return run
+
+    kinds = [load("truth").decide(side(0, 0), side(*each), False).kind for each in [(0, 3e-3), (1e-4, 3e-3)]]
+    assert kinds == ["left out", "changes"]

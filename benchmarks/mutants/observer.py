@@ -21,6 +21,8 @@ from targets import is_library
 from torch import Tensor, nn
 from torch.utils._pytree import keystr, tree_flatten_with_path, tree_leaves
 
+_REMAINDER = 1e-12
+
 
 class _Hang(BaseException):
     pass
@@ -96,7 +98,12 @@ class Observer:
     def _jitter_gradients(self) -> None:
         for model in self.models.values():
             for gradient in (each.grad for each in model.parameters() if each.grad is not None):
-                gradient.mul_(1 + self.request.jitter * torch.randn(gradient.shape, generator=self.generator))
+                # Where terms cancel, as for the bias of attention's keys, rounding is all that is left.
+                is_remainder = (gradient != 0) & (gradient.abs() < _REMAINDER * gradient.abs().max())
+                sizes = gradient.where(~is_remainder, gradient.abs().max())
+                gradient.add_(
+                    sizes * self.request.jitter * torch.randn(gradient.shape, generator=self.generator)
+                )
 
     def _trace_call(self, frame: FrameType, event: str, _: object) -> Any:
         file = frame.f_code.co_filename

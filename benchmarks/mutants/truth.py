@@ -54,12 +54,12 @@ def decide(reference: Side, mutant: Side, has_scaler: bool) -> Truth:
         return Truth(LEFT_OUT, "differs only in last bits, printed text or the files' names and counters")
     wide, their_wide = reference(float64=True), mutant(float64=True)
     if not wide.failure and not their_wide.failure:
-        in_float64 = distances(wide, their_wide)
-        noise = distances(wide, reference(float64=True, jitter=_FLOAT32_ROUNDING))
-        for part in found:
-            if in_float64[part] > max(_LEAST, _MARGIN * noise[part]):
-                sizes = f"by {found[part]:.1e}, in float64 by {in_float64[part]:.1e}, noise {noise[part]:.1e}"
-                return Truth(CHANGES, f"other {part}", sizes)
+        noises = _by_array(wide, reference(float64=True, jitter=_FLOAT32_ROUNDING))
+        for part, arrays in _by_array(wide, their_wide).items():
+            for name, size in arrays.items() if part in found else ():
+                if size > max(_LEAST, _MARGIN * (noise := noises[part].get(name, 0))):
+                    sizes = f"by {found[part]:.1e}, in float64 by {size:.1e}, noise {noise:.1e}"
+                    return Truth(CHANGES, f"other {part}", sizes)
     return Truth(LEFT_OUT, "may be rounding")
 
 
@@ -75,19 +75,19 @@ def is_subtle(reference: Outcome, mutant: Outcome) -> bool:
 
 def distances(first: Outcome, second: Outcome) -> dict[str, float]:
     """The largest relative difference of an array, in each part of the outcomes."""
-    if second.failure:
-        return dict.fromkeys(first.values, math.inf)
-    found = {}
+    return {part: max(own.values(), default=0) for part, own in _by_array(first, second).items()}
+
+
+def _by_array(first: Outcome, second: Outcome) -> dict[str, dict[str, float]]:
+    found: dict[str, dict[str, float]] = {}
     for part, ours in first.values.items():
-        theirs = second.values[part]
-        if part == "weights" and _shapes(ours) != _shapes(theirs):
-            found[part] = 0.0  # They cannot be paired. If that matters, the losses show it.
-        elif ours and not theirs:
-            found[part] = math.inf
+        theirs = {} if second.failure else second.values[part]
+        if not second.failure and part == "weights" and _shapes(ours) != _shapes(theirs):
+            found[part] = {}  # They cannot be paired. If that matters, the losses show it.
+        elif second.failure or (ours and not theirs):
+            found[part] = dict.fromkeys([*ours] or [""], math.inf)
         else:
-            found[part] = max(
-                (_distance(ours[name], theirs[name]) for name in ours.keys() & theirs), default=0
-            )
+            found[part] = {name: _distance(ours[name], theirs[name]) for name in ours if name in theirs}
     return found
 
 

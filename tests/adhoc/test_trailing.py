@@ -1,9 +1,12 @@
 """The candidate starts beside the reference, and still makes the run that it would have made afterwards."""
 
 import contextlib
+import http.server
 import math
 import os
+import re
 import socket
+import threading
 
 import pytest
 
@@ -46,10 +49,8 @@ def both(folder, pauses, code="pass", seconds=math.inf, **settings):
     }
     with contextlib.closing(Runner(folder, folder / "logs")) as runner:
         runner.loop.ordinary(jobs, seconds)
-    logs = (path.read_text().splitlines() for path in sorted(folder.glob("logs/*.log")))
-    marks = [
-        {words[0]: float(words[1]) for words in map(str.split, lines) if len(words) == 2} for lines in logs
-    ]
+    logs = (path.read_text() for path in sorted(folder.glob("logs/*.log")))
+    marks = [{word: float(at) for word, at in re.findall(r"(?m)^(\w+) ([\d.]+)$", log)} for log in logs]
     return [runner.loop.traces(*each) for each in jobs.items()], marks
 
 
@@ -78,6 +79,30 @@ def test_what_the_sides_would_share_waits_for_the_references_end(tmp_path, code)
     ([old], [new]), marks = both(tmp_path, (0.03, 0), code.format(port=port))
     assert old.course.end == new.course.end == "finished"
     assert marks[1]["began"] < marks[0]["ended"] < marks[1]["shares"]
+
+
+def test_a_port_that_compiled_code_takes_fails_neither_side(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    code = f"import _socket; held = _socket.socket(); held.bind(('127.0.0.1', {port}))"
+    ([old], [new]), _ = both(tmp_path, (0.03, 0), code)
+    assert old.course.end == new.course.end == "finished"
+
+
+def test_a_file_is_downloaded_once(tmp_path):
+    asked = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: 4\r\n\r\ndata")
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        code = f"import urllib.request as r; r.urlretrieve('http://127.0.0.1:{server.server_port}/a', 'a')"
+        (_, [new]), _ = both(tmp_path, (0.03, 0), code)
+        server.shutdown()
+    assert (asked, new.course.end) == (["/a"], "finished")
 
 
 def test_sides_with_a_writable_path_run_one_after_the_other(tmp_path):

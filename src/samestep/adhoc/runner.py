@@ -17,7 +17,7 @@ from samestep.run.job import Job
 from samestep.run.launcher import launch
 from samestep.run.result import Run
 from samestep.run.spec import Plan
-from samestep.run.trailing import DroppedError, Lead, can_run_together, can_trail
+from samestep.run.trailing import DroppedError, Lead, can_run_together, can_trail, may_be_crowded_out
 
 
 class Runner:
@@ -76,7 +76,13 @@ class Runner:
             if time.monotonic() < computes_until:
                 lead.steps = max(lead.steps, steps)
 
-        return self._launch(name, job, on_step)
+        run = self._launch(name, job, on_step)
+        # A job that starts anew finds the download.
+        lead.is_dropped = may_be_crowded_out(run) or run.get("has_downloaded", False)
+        if self._trailing and may_be_crowded_out(run):
+            self._trailing[2].exception()
+            return self._again(name, job)
+        return run
 
     def _catch_up(self, name: str, job: Job) -> Run:
         """The trailing job's run, if that can become this job's."""
@@ -84,13 +90,16 @@ class Runner:
         started, lead, future = self._trailing
         plan = job.spec.plan if job.spec else None
         unplanned = dataclasses.replace(job, spec=job.spec and dataclasses.replace(job.spec, plan=Plan()))
-        if plan and (name, unplanned) == started and lead.allows(plan):
+        if plan and (name, unplanned) == started and lead.allows(plan) and not lead.is_dropped:
             lead.plan = plan
             with contextlib.suppress(DroppedError):
-                if (run := future.result())["status"] != "out_of_memory":
+                if not may_be_crowded_out(run := future.result()):
                     self._trailing = None
                     return run
         self.close()
+        return self._again(name, job)
+
+    def _again(self, name: str, job: Job) -> Run:
         run = self._launch(name, job)
         return {**run, "starts": run.get("starts", 1) + 1}
 

@@ -121,6 +121,7 @@ def _launch_once(
             "samples": list(map(dataclasses.asdict, sampler.samples())) if sampler else [],
             "gave_up": execution.quote(output.gave_up()),
             "ports": execution.ended.get("ports", []),
+            "has_downloaded": bool(output.downloads() or execution.ended.get("completed")),
             "journals": output.journals(),
             "fingerprint": fingerprint(described[0]["software"], execution.env, git) if described else None,
             "dependencies": dependencies.snapshot(job, root, touched, began),

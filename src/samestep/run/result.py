@@ -43,6 +43,7 @@ class Run(TypedDict):
     """See records/journal.py."""
     ports: NotRequired[list[int]]
     """Those that it chose to listen at."""
+    has_downloaded: NotRequired[bool]
     repeats: NotRequired[list["Run"]]
 
 

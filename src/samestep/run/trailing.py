@@ -13,6 +13,7 @@ from samestep import probe
 from samestep.protection.plan import UNPROTECTED_VARIABLE
 from samestep.run import memory
 from samestep.run.job import Job
+from samestep.run.result import Run
 from samestep.run.spec import Plan
 
 _PLAN = "plan.json"
@@ -36,6 +37,11 @@ def can_run_together(*jobs: Job) -> bool:
 def can_trail(leader: Job, job: Job) -> bool:
     """Only Python can be held back."""
     return can_run_together(leader, job) and Path(job.argv[0]).name.startswith(("python", "torchrun"))
+
+
+def may_be_crowded_out(run: Run) -> bool:
+    """Whether it may have failed for the other job's memory, or for a port that compiled code took."""
+    return run["status"] == "out_of_memory" or (run["status"] == "crashed" and bool(run.get("ports")))
 
 
 class Lead:

@@ -56,6 +56,13 @@ def test_a_reference_that_does_not_repeat_itself_in_float64_decides_nothing():
     assert (found.verdict, found.reason) == ("inconclusive", "nondeterministic")
 
 
+@pytest.mark.parametrize(("last", "method"), [(1e-6, "float64"), (1e-3, "open_loop")])
+def test_sides_that_stay_close_agree_although_damped_training_amplifies_rounding(last, method):
+    growing = np.array([1e-15, 1e-15, 1e-10, 1e-8, 1e-7, last])
+    found = judged(Script(gradients=1 + growing, updates=1 + growing), Script(noise=growing[:, None]))
+    assert found.method == method
+
+
 def test_a_hyperparameter_is_named_with_both_values():
     assert "Its lr is 0.2, not 0.1." in judged(Script(updates=2, rate="0.2")).details
 

@@ -164,7 +164,10 @@ class FirstSteps:
                 return findings.divergence(mathematics, cause, operators, self.other)
             is_close = mathematics.is_exact or mathematics.errors.max(initial=0) <= STAYS_SMALL
             if mathematics.steps < len(noise) or not is_close:
-                return self._damped(spec, mathematics.steps if is_close else 0)
+                # Rounding that could hide a bug hides none if the sides stay close all the same.
+                if not (spec.damped and Mathematics(differences).errors.max() <= STAYS_SMALL):
+                    return self._damped(spec, mathematics.steps if is_close else 0)
+                mathematics = Mathematics(differences)
         return findings.lacking(differences, self.other) or findings.agreement(mathematics, self.other)
 
     def _damped(self, spec: Spec, agreed: int) -> Finding:

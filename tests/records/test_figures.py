@@ -43,6 +43,8 @@ def test_the_figures_of_validation_are_told_from_other_numbers(line, figures):
     "table",
     [
         "epoch,train_loss,val_loss\r\n1,0.5,0.25\r\n",
+        "          precision  support\n   cat      0.25       12\n",
+        "+---+\n| Class | IoU | Time |\n+---+\n| big cat | 25.00% | 0.123 |\n",
         "Starting\nepoch train_loss val_loss\n1 0.5 0.25\n",
         "Epoch  Train loss  Val loss   Time\n-----\n  1/9      0.5      0.25  00:12\n",
         "| epoch | train loss | val loss |\n|---|---|---|\n| 1 | 0.5 | \x1b[32m0.25\x1b[0m |\n",
@@ -60,6 +62,8 @@ def test_a_row_gets_its_headers_names(table):
         ("3 0.512 1.25e-02", [0.512, 0.0125]),
         ("Epoch 3: 0.512 | 12.25s", [0.512]),
         ("[3/10] 91.25% 0.31 ms 1.5", [91.25]),
+        ("  cat  0.594  0.380", [0.594, 0.38]),
+        ("elapsed 0.594 0.380", []),
         ("took 0.512", []),
         ("12:30:01.125", []),
     ],

@@ -46,9 +46,12 @@ class Streams:
             words = _words(line.lower())
             if not re.search(r"(?<![\w@-])\d", line) and (_METRIC.search(words) or _VALIDATION.search(words)):
                 self._headers |= {(stream, len(cells)): cells for cells in cuts[::-1] if cells[1:]}
-            rows = (cells for cells in cuts if (stream, len(cells)) in self._headers and _is_row(cells))
-            if cells := next(rows, None):
-                line = ", ".join(map(": ".join, zip(self._headers[stream, len(cells)], cells, strict=True)))
+            for cells in filter(_is_row, cuts):
+                # The column of a row's label may have no heading.
+                cells = cells if (stream, len(cells)) in self._headers else cells[not _is_number(cells[0]) :]
+                if header := self._headers.get((stream, len(cells))):
+                    line = ", ".join(map(": ".join, zip(header, cells, strict=True)))
+                    break
             yield line
 
     def unfinished(self) -> list[str]:
@@ -82,10 +85,12 @@ def figures_in(lines: list[str], only_infers: bool) -> dict[str, Figure]:
 
 
 def unnamed_in(lines: list[str]) -> dict[str, Figure]:
-    """The decimal numbers in rows that have no header, and no words but such as "epoch"."""
+    """The decimal numbers in rows that have no header, and no words but a label or such as "epoch"."""
     found: dict[str, Figure] = {}
     for line in (each[-_LONGEST_LINE:].lower() for each in lines):
-        numbers = [] if _words(_COUNTING_WORDS.sub("", line)) else _BARE_DECIMAL.findall(line)
+        numbers, words = _BARE_DECIMAL.findall(line), _words(_COUNTING_WORDS.sub("", line))
+        is_labelled = numbers[1:] and _is_row(line.replace("|", " ").split()) and not _NO_METRIC.search(words)
+        numbers = numbers if is_labelled or not words else []
         for place, number in enumerate(numbers[:_MOST_VALUES], 1):
             name = f"{UNNAMED} {place} of {len(numbers)}"
             values = [*(found[name].values if name in found else []), float(number)]
@@ -94,7 +99,13 @@ def unnamed_in(lines: list[str]) -> dict[str, Figure]:
 
 
 def _is_row(cells: list[str]) -> bool:
-    return bool(re.fullmatch(rf"({_NUMBER})(/\d+)?", cells[0])) and not any(": " in each for each in cells)
+    """It begins with a number, or has only numbers after its label."""
+    is_labelled = len(cells) > 2 and all(map(_is_number, cells[1:]))
+    return (_is_number(cells[0]) or is_labelled) and not any(": " in each for each in cells)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(rf"({_NUMBER})(/\d+| ?%|m?s)?", cell))
 
 
 def _words(text: str) -> str:

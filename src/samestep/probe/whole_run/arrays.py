@@ -30,8 +30,10 @@ class Arrays:
         def several(file: Any = None, *args: Any, **kwargs: Any) -> None:
             self._note(file, [*args, *kwargs.values()])
 
-        def image(tensor: Any = None, fp: Any = None, *_: Any, **__: Any) -> None:
-            self._note(fp, tensor if isinstance(tensor, list) else [tensor])
+        def image(tensor: Any = None, fp: Any = None, format: Any = None, **layout: Any) -> None:
+            make_grid = sys.modules["torchvision.utils"].make_grid
+            if self._is_wanted():
+                self._note(fp, [aside(lambda: make_grid(tensor, **layout))()])
 
         def in_numpy(module: Any) -> None:
             for name in ("save", "savetxt", "savez", "savez_compressed"):
@@ -51,4 +53,14 @@ class Arrays:
                     shape, values = plain.shape, torch.tensor(plain.flat[:_MOST_ELEMENTS])
                 if math.prod(shape) > 1:
                     name = os.path.basename(str(path))
-                    self._journal.write("array", file=name, shape=[*shape], value=fingerprint(values))
+                    self._journal.write("array", file=name, shape=[*shape], value=_value_of(values, shape))
+
+
+def _value_of(values: Any, shape: Any) -> float:
+    """A table's columns of whole numbers count apart. They may be ids, which are far larger than the rest."""
+    if len(shape) != 2 or len(values) != math.prod(shape) or not values.is_floating_point():
+        return fingerprint(values)
+    table = values.view(*shape)
+    is_whole = (table == table.round()).all(0) & (table.abs() > 1).any(0)
+    parts = (table[:, columns].reshape(-1) for columns in (is_whole, ~is_whole) if columns.any())
+    return math.prod(fingerprint(part) or 1 for part in parts)

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from traces import NAMES, Script, baseline_of, judged
 
+from samestep.records.sketches import distance
 from samestep.run.spec import Spec
 from samestep.verify import open_loop
 
@@ -97,3 +98,15 @@ def test_an_error_is_found_at_the_step_and_in_the_tensor_where_it_starts(name, s
     found = found_for(only=name, **{kind: [1] * start + [1 + error] * (6 - start)})
     assert place(found) == ("diverged", "backward" if kind == "gradients" else "optimizer", start + 1, name)
     assert found.error == pytest.approx(error, rel=0.01)
+
+
+def test_a_gradient_that_is_too_small_to_measure_is_as_noisy_as_the_rest():
+    def shrunk(factor, spec):
+        own = narrow(bits=7, rounding=0.5 * bool(spec.jitter)).sketches(spec)
+        weights = own.ranks[0].weights
+        weights[LAST] = weights[LAST].model_copy(update={"gradients": weights[LAST].gradients * factor})
+        return own
+
+    old, new = (shrunk(factor, Spec(driven=True)) for factor in (3e-5, 9e-5))
+    jitter = distance(old, shrunk(3e-5, Spec(driven=True, jitter=7)))
+    assert open_loop.compare(old, new, jitter, "the reference").reason == "too_noisy"

@@ -150,6 +150,9 @@ def _unpaired(expected: Sketches, actual: Sketches, loss: _Gauge, other: str) ->
 def _measured(errors: Errors | None, name: str, least: float, steps: int) -> Array:
     """The typical step's, since one step's can be near zero by chance, or hold a flipped ReLU."""
     rows = errors.by_tensor.get(name, np.empty(0)) if errors else np.empty(0)
+    if errors and rows.size and np.isnan(rows).all():
+        # Too small a gradient to be measured is as noisy as the rest, and under a tenth of its error's floor.
+        rows = errors.overall / 10
     return np.full(steps, max(least, np.median(rows[np.isfinite(rows)]) if np.isfinite(rows).any() else 0))
 
 

@@ -36,6 +36,19 @@ def on_replay(function: Callable[..., Any], ahead: bool = False) -> Callable[...
     return call
 
 
+def turn_off() -> None:
+    """For an altered run, whose hooks a replay would pass by. A script's own capture cannot be undone."""
+    torch.cuda.make_graphed_callables = torch.cuda.graphs.make_graphed_callables = (
+        lambda callables, *_, **__: callables
+    )
+    compiler = torch._TorchCompileInductorWrapper
+    apply_options = compiler.apply_options
+
+    @replaces(compiler, "apply_options")
+    def without_graphs(self: Any, options: Any) -> None:
+        apply_options(self, {**(options or {}), "triton.cudagraphs": False})
+
+
 def watch() -> None:
     watch_class(torch.cuda.CUDAGraph)
     if generic := getattr(getattr(torch, "accelerator", None), "Graph", None):

@@ -98,3 +98,9 @@ def untraced(function: Any) -> Any:
     """Keep torch.compile from tracing the probe. torch.compiler.disable would import dynamo at once."""
     # A lambda, because torch caches on the callable and a bound method takes no attributes.
     return sys.modules["torch"]._disable_dynamo(lambda *args: function(*args))
+
+
+def uncompiled(function: Any) -> Any:
+    """Keeps torch.compile from beginning at this function. What that calls is compiled as before."""
+    after_import("torch._dynamo.eval_frame", lambda module: module.skip_code(function.__code__))
+    return function

@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from . import taps
+from . import graphs, taps
 from .first_steps.sketches import Sketches
 from .first_steps.totals import Totals
+from .islands.survey import Survey
 from .modes import signal
 from .modes.choosing import Chooser
 from .modes.jitter import Jitter
 from .modes.widening import Widening
 from .observer import Observer, give_up
+from .stash import stash_saved_tensors
 from .whole_run.follower import Follower
 from .whole_run.journal import Journal
 
@@ -21,19 +23,26 @@ def set_up(
     folder: str, steps: int, spec: dict[str, Any], keep_in: str | None, trails: bool
 ) -> list[Observer]:
     """`steps` are the first steps. The observers come in the order in which they must act."""
-    plan, observers = spec["plan"], list[Observer]()
-    widening = Widening(functools.partial(give_up, folder)) if spec["wide"] else None
+    plan, observers, journal = spec["plan"], list[Observer](), Journal(folder)
+    floor = lambda bits: journal.write("floor", bits=bits)  # noqa: E731
+    widening = Widening(functools.partial(give_up, folder), spec, floor) if spec["wide"] else None
+    is_altered = bool(widening or spec["driven"] or spec["jitter"])
     if not plan or plan["leading"] >= steps:
         observers += [Totals(folder, widening, spec["focus"])] if widening else []
         observers.append(Sketches(spec["driven"], dict(spec["names"])))
+        observers += [] if is_altered else [Survey()]
+    if is_altered:
+        graphs.turn_off()
+    if spec["lean"]:
+        stash_saved_tensors()
     if spec["driven"]:
         signal.install()
     if widening:
         widening.install()
     # The least that is altered can also be replayed from a CUDA graph, which the follower cannot see into.
-    if not (plan or widening or spec["driven"] or spec["jitter"]):
+    if not (plan or is_altered):
         return observers
-    chooser = Chooser(folder, steps, plan, journal := Journal(folder), trails)
+    chooser = Chooser(folder, steps, plan, journal, trails)
     follower = Follower(folder, journal, chooser, spec, keep_in)
     observers = [*([Jitter(spec["jitter"])] if spec["jitter"] else []), follower, *observers]
     follower.install(observers)

@@ -23,6 +23,7 @@ _WIDTH = 4093  # A prime, so that a pattern lines up with no tensor's rows.
 # Weights that differ by a few hundredths get unrelated factors.
 _FREQUENCY = 100.0
 _CHUNK = 1 << 18
+_PART = 1 << 21  # A larger tensor is widened in parts, since the script may fill its device.
 _HUGE, _FOR_NAN = 1e30, 1e6
 _MASK = (1 << 32) - 1
 
@@ -91,7 +92,9 @@ def totals(tensor: Any, weight: Any, less_weight: bool = False) -> list[float]:
 
 def moments(tensor: Any) -> list[float]:
     """The sum and the sum of squares. Infinities, as in a mask, are left out."""
-    values = local(tensor).reshape(-1).double()
+    if len(parts := _parts(local(tensor))) > 1:
+        return [*map(math.fsum, zip(*map(moments, parts)))]
+    values = parts[0].double()
     if not math.isfinite(squares := float(values @ values)):
         values = values.where(values.abs() < 1e30, 0.0)
         squares = float(values @ values)
@@ -110,16 +113,25 @@ def input_moments(tensor: Any) -> list[float]:
 def batch_sums(tensors: Iterable[Any]) -> list[float]:
     """The count of elements, a weighted sum, and the sum of squares. All add up over batches and ranks."""
     count, weighted, squares = 0, 0.0, 0.0
-    for tensor in (each for each in tensors if is_plain(each) and each.numel() and not each.is_meta):
-        values = tensor.detach().double()
+    readable = (each for each in tensors if is_plain(each) and each.numel() and not each.is_meta)
+    for part in (part for tensor in readable for part in _rows(tensor.detach())):
+        values = part.double()
         if not (own := _squares(values)) < _HUGE**2:  # Masks hold infinities, or the lowest number.
             values = values.nan_to_num(_FOR_NAN, 0, 0)
             own = _squares(values := values.where(values.abs() < _HUGE, 0.0))
-        # A row is one image. For a sequence it is the last dimension, as any of the others may be the batch.
-        width = values[0].numel() if values.dim() > 3 else values.shape[-1] if values.dim() > 1 else 1
-        weighted += float(values.reshape(-1, width).sum(0) @ _pattern(width, values.device))
+        weighted += float(values.sum(0) @ _pattern(values.shape[1], values.device))
         count, squares = count + values.numel(), squares + own
     return [count, weighted, squares]
+
+
+def _rows(tensor: Any) -> Any:
+    """A row is one image. For a sequence it is the last dimension, as any of the others may be the batch."""
+    width = tensor[0].numel() if tensor.dim() > 3 else tensor.shape[-1] if tensor.dim() > 1 else 1
+    return tensor.reshape(-1, width).split(max(1, _PART // width))
+
+
+def _parts(tensor: Any) -> Any:
+    return tensor.reshape(-1).split(_PART)
 
 
 def fingerprint(values: Any) -> float:
@@ -148,15 +160,18 @@ def paired_sum(inputs: list[Any], outputs: list[Any]) -> float:
 
 def product_of(pairs: Iterable[tuple[Any, Any]]) -> float:
     """The inner product of this rank's parts. Unlike a norm, it shows a wrong sign."""
-    flat = ([local(each).reshape(-1).double() for each in pair] for pair in pairs)
-    return sum(
-        float(first @ second.to(first.device)) for first, second in flat if first.shape == second.shape
-    )
+    own = ([local(each) for each in pair] for pair in pairs)
+    parts = (part for pair in own if pair[0].numel() == pair[1].numel() for part in zip(*map(_parts, pair)))
+    return sum(float(first.double() @ second.to(first.device).double()) for first, second in parts)
 
 
 def squares_of(tensors: Iterable[Any], skip_masks: bool = True) -> float:
     """Of this rank's part of those that hold floating-point numbers. NaN if that is not finite."""
-    each = (_squares(local(tensor).double()) for tensor in tensors if is_readable(tensor))
+    each = (
+        sum(_squares(part.double()) for part in _parts(local(tensor)))
+        for tensor in tensors
+        if is_readable(tensor)
+    )
     values = [value for value in each if not (skip_masks and value >= _HUGE**2)]
     return math.fsum(values) if math.isfinite(sum(values)) else math.nan
 

@@ -129,6 +129,8 @@ class Course(Stored):
     """A digest of the sizes of its batches. Runs with the same one get the same answers in skipped steps."""
     bits: int = 23
     """Of the mantissa of the coarsest precision that it computes in."""
+    kernel_bits: int | None = None
+    """In a wide run, the same of the kernels whose own results were used."""
     restart: Restart | None = None
 
     @property

@@ -84,8 +84,44 @@ class Stage(Stored):
     operators: list[Operator] = []
 
 
+class KernelError(Stored):
+    """How far one of a kernel's results is from float64, in the ordinary dtypes and on the inputs it got."""
+
+    tensor: str
+    error: Number
+    plain: Number
+    """The same for plain torch in those dtypes."""
+    is_sure: bool
+    """Whether a wider dtype has shown that the mathematics is the kernel's, and not just like it."""
+
+
+class Kernel(Stored):
+    """The forward or the backward of code that the wide run could not see into."""
+
+    name: str
+    bits: int
+    """Of the mantissa of the coarsest dtype that it computed in there."""
+    own_bits: int
+    """The same in the ordinary run."""
+    has_floor: bool
+    """Whether its own results were used, with their rounding. Otherwise its mathematics replaced it."""
+    is_quantized: bool
+    resembles: str | None
+    errors: list[KernelError]
+
+
+class KernelCall(Stored):
+    name: str
+    is_forward: bool
+    is_replaced: bool
+    after: str | None
+    """In forward, the last layer that had ended."""
+    inputs: Moments
+    outputs: Moments
+
+
 class Double(Stored):
-    """One run in float64."""
+    """One wide run."""
 
     ranks: int
     halves: int
@@ -100,3 +136,24 @@ class Double(Stored):
     """The modules' own, such as a norm's epsilon."""
     kinks: int | None = None
     """How many numbers went through a ReLU or the like in the first step."""
+    width: int = 64
+    quantized: list[str] = []
+    """The dtypes of 8 bits that it casts numbers to."""
+    kernels: list[Kernel] = []
+    calls: list[KernelCall] = []
+    """Those of the first step."""
+
+    @property
+    def dtype(self) -> str:
+        return f"float{self.width}"
+
+    @property
+    def coarsest_bits(self) -> int:
+        return min(
+            (each.bits for each in self.kernels if each.has_floor), default=52 if self.width == 64 else 23
+        )
+
+    @property
+    def is_rounded(self) -> bool:
+        """Whether another run of the same mathematics may differ by more than float64's rounding."""
+        return self.width < 64 or any(each.has_floor for each in self.kernels)

@@ -65,6 +65,7 @@ def extract_course(run: Run, plan: Plan) -> Course:
         may_stop_early=any(choice.get("may_stop_early") for each in ranks for choice in each.choices),
         shapes=digest(len(ranks), sorted(sizes))[:16],
         bits=min((each["bits"] for each in forwards if "bits" in each), default=23),
+        kernel_bits=min((bits for each in ranks for bits in each.floors), default=None),
         restart=_restart(ranks, steps),
     )
 

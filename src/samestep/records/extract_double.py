@@ -11,13 +11,17 @@ from samestep.records.extract import mean
 Json = dict[str, Any]
 
 
-def extract_double(ranks: list[Json]) -> Double:
+def extract_double(ranks: list[Json], width: int) -> Double:
     untrained = defaultdict(list)
     for name, fields in (each for rank in ranks for each in rank["buffers"].items()):
         untrained[name].append(fields)
     return Double(
         kinks=sum(rank["kinks"] for rank in ranks),
         ranks=len(ranks),
+        width=width,
+        quantized=sorted({name for rank in ranks for name in rank["quantized"]}),
+        kernels=[*{str(each): each for rank in ranks for each in rank["kernels"]}.values()],
+        calls=[each for rank in ranks for each in rank["calls"]],
         halves=sum(rank["halves"] for rank in ranks),
         steps=[
             [_stage(stages) for stages in zip(*step, strict=False)]

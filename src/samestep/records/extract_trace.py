@@ -27,6 +27,7 @@ def extract_trace(run: Run, spec: Spec, steps: int) -> Trace:
     """`steps` are the first steps, of which a script that ends sooner has fewer."""
     has_asserted = run["status"] == "crashed" and any("AssertionError" in line for line in run["log_tail"])
     fields: dict[str, Any] = {"spec": spec, "starts": run.get("starts", 1), "has_asserted": has_asserted}
+    fields["lacked_memory"] = run["status"] == "out_of_memory"
     if run["status"] == "refused":
         return Trace(**fields, refusal=run["cause"])
     if spec.counted:
@@ -42,11 +43,12 @@ def extract_trace(run: Run, spec: Spec, steps: int) -> Trace:
     if status not in ("ok", "nonfinite", "untrained"):
         return Trace(**fields, failure=run["gave_up"] or cause)
     results = [each["result"] for each in first["trainers"]]
+    fields["dtypes"] = {name: own for each in results for name, own in each.get("dtypes", {}).items()}
     if spec.wide and "double" in results[0]:
         ranks = [each["double"] for each in results]
         if any(len(rank["steps"]) != taken or not all(rank["steps"]) for rank in ranks):
             return Trace(**fields, failure="some of its steps have no update")
-        fields["double"] = extract_double(ranks)
+        fields["double"] = extract_double(ranks, spec.width)
     if "sketches" in results[0]:
         losses = extract(first, taken, timed=False, warmup=0, samples_per_step=None).losses
         fields["sketches"] = _sketches([each["sketches"] for each in results], losses)

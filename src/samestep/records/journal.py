@@ -43,6 +43,7 @@ class Journal:
         events = json.loads(f"[{text.replace(chr(10), ',')}]")
         self.forwards: list[Event] = [fields for event, fields in events if event == "forward"]
         self.choices: list[Event] = [fields for event, fields in events if event == "plan"]
+        self.floors: list[int] = [fields["bits"] for event, fields in events if event == "floor"]
         self.rank: int = next((fields["rank"] for _, fields in reversed(events) if "rank" in fields), 0)
         self.steps: list[Step] = []
         self.pauses: dict[int, Between] = collections.defaultdict(Between)

@@ -18,6 +18,9 @@ class Trace(Stored):
     """Why it shows nothing of the first steps."""
     has_asserted: bool = False
     """Whether the script's own assertion failed, as a check of a dtype does in float64."""
+    lacked_memory: bool = False
+    dtypes: dict[str, tuple[str, ...]] = {}
+    """In an ordinary run, those that each kernel got."""
     refusal: str = ""
     """Why protection stopped it. What it showed, or failed to show, must then decide nothing."""
     sketches: Sketches | None = None

@@ -37,7 +37,12 @@ class Plan:
 @dataclass(frozen=True)
 class Spec:
     wide: bool = False
-    """Whether it computes in float64."""
+    """Whether it computes in float64, or in float32 if that is the next."""
+    width: int = 64
+    lean: bool = False
+    """Whether what autograd saves is kept off the device, or on the CPU in a file."""
+    dtypes: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """Those that each kernel gets in the ordinary run."""
     driven: bool = False
     """Whether the optimizer gets a seeded signal in place of the gradients."""
     damped: bool = False
@@ -45,7 +50,10 @@ class Spec:
     dropout: bool = True
     deterministic: bool = False
     jitter: int = 0
-    """If not zero, the initial weights are moved so that only this many bits of each stay."""
+    """If not zero, the initial weights are moved so that only this many bits of each stay.
+
+    In a wide run the inputs of kernels are moved too, by a unit of the dtype that each computes in.
+    """
     names: tuple[tuple[str, str], ...] = ()
     """The other side's names for its weights. The signal goes by name."""
     focus: int | None = None
@@ -70,7 +78,8 @@ class Spec:
         plan = self.plan or Plan(budget=1)
         words = {
             "from its checkpoint": plan.resumes,
-            "in float64": self.wide,
+            f"in float{self.width}": self.wide,
+            "with little memory": self.lean,
             "driven": self.driven,
             "damped": self.damped,
             "without dropout": not self.dropout,

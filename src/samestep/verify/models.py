@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from samestep.common.stored import Number, Stored
+from samestep.records.double import Kernel
 from samestep.records.models import Record
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed.models import SpeedCheck
@@ -25,6 +26,7 @@ Reason = Literal[
     "within_rounding",
     "beyond_rounding",
     "rounds_worse",
+    "lossy",
     "not_identical",
     "accepted",
     "unseeded",
@@ -117,8 +119,14 @@ class Finding(Stored):
 
     verdict: Verdict
     reason: Reason
-    method: Literal["float64", "open_loop", "followed"] | None = None
+    method: Literal["float64", "float32", "open_loop", "followed"] | None = None
     """The runs that decided, if the ordinary ones did not."""
+    width: int | None = None
+    """The bits of the dtype that those were widened to."""
+    kernel: str | None = None
+    """The kernel that is at fault."""
+    kernels: list[Kernel] = []
+    """All that the side calls, with their errors."""
     step: int | None = None
     """The first step that diverges, or that differs where the same bits are demanded. Steps count from 1."""
     phase: Phase | None = None

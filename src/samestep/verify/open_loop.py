@@ -1,4 +1,4 @@
-"""Compares two driven runs in their own precision, where float64 is not to be had. See docs/numerics.md."""
+"""Compares two driven runs that hold rounding, also if they are wide. See docs/numerics.md."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -60,13 +60,15 @@ def other_names(expected: Sketches, actual: Sketches) -> tuple[tuple[str, str], 
     return tuple((name, key) for name, key in found.items() if name != key)
 
 
-def compare(expected: Sketches, actual: Sketches, jitter: Distance, other: str) -> Finding:
+def compare(
+    expected: Sketches, actual: Sketches, jitter: Distance, other: str, is_wide: bool = False
+) -> Finding:
     """`jitter` says how far a rounding unit moves the coarser side."""
     with np.errstate(all="ignore"):
-        loss = _loss(expected, actual, jitter)
+        loss = _loss(expected, actual, jitter, is_wide)
         if found := _unpaired(expected, actual, loss, other):
             return found
-        gauges = [loss, *_of_weights(expected, actual, jitter), *_of_state(expected, actual, jitter)]
+        gauges = [loss, *_of_weights(expected, actual, jitter, is_wide), *_of_state(expected, actual, jitter)]
         excesses = [(step, each) for each in gauges if (step := each.first_excess()) is not None]
     # An error in backward travels towards the input, so the last weight that has it is nearest its cause.
     step, worst = min(
@@ -89,9 +91,8 @@ def compare(expected: Sketches, actual: Sketches, jitter: Distance, other: str) 
     if worst:
         found = _divergence(worst, step, other)
     else:
-        found = _agreement(
-            gauges, [each.resolution.typical for each in shown.values() if each.resolution], other
-        )
+        resolutions = [each.resolution.typical for each in shown.values() if each.resolution]
+        found = _agreement(gauges, resolutions, other, is_wide)
     return found.model_copy(update={"phases": shown})
 
 
@@ -156,13 +157,15 @@ def _measured(errors: Errors | None, name: str, least: float, steps: int) -> Arr
     return np.full(steps, max(least, np.median(rows[np.isfinite(rows)]) if np.isfinite(rows).any() else 0))
 
 
-def _with_room(noise: Array) -> Array:
+def _with_room(noise: Array, is_wide: bool = False) -> Array:
+    """In a wide run the noise comes from the very roundings that the sides differ by, so it needs less."""
     # What is mostly noise, such as the gradient of a bias before a norm, has no natural size.
     room = np.clip(np.sqrt(ROOM_SCALE / noise), LEAST_ROOM, MOST_ROOM)
+    room = np.fmin(room, np.fmax(LEAST_ROOM, CONTROL / noise)) if is_wide else room
     return np.asarray(noise * np.where(noise > 0.5, MOST_ROOM, room))
 
 
-def _loss(expected: Sketches, actual: Sketches, jitter: Distance) -> _Gauge:
+def _loss(expected: Sketches, actual: Sketches, jitter: Distance, is_wide: bool) -> _Gauge:
     old, new = expected.losses, actual.losses
     # A side that scales its loss, and its gradients back, is judged by those.
     scale = float(np.median(new / old))
@@ -170,10 +173,10 @@ def _loss(expected: Sketches, actual: Sketches, jitter: Distance) -> _Gauge:
     errors = np.where(np.isfinite(new), np.abs(new - old) / expected.loss_size, np.inf)
     unit = 2.0 ** -min(expected.bits, actual.bits)
     noise = np.full(len(old), np.nanmax([unit / 4, LEAST_NOISE / 8, jitter.losses.max()]))
-    return _Gauge("forward", "loss", "loss", errors, noise, 2 * _with_room(noise))
+    return _Gauge("forward", "loss", "loss", errors, noise, 2 * _with_room(noise, is_wide))
 
 
-def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance) -> Iterator[_Gauge]:
+def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance, is_wide: bool) -> Iterator[_Gauge]:
     steps, bits = len(expected.losses), min(expected.bits, actual.bits)
     held, stored = (
         2.0 ** -min(getattr(run, key) for run in (expected, actual)) for key in ("layer_bits", "weight_bits")
@@ -205,12 +208,13 @@ def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance) -> Itera
         errors = np.where(
             overflowed, np.nan, _norm(new.gradients - old.gradients) / (_norm(old.gradients) + floor)
         )
-        limits = _with_room(noise)
+        limits = _with_room(noise, is_wide)
         yield _Gauge("backward", name + rank, "gradient", errors, noise, limits, np.fmax(flips, 3 * limits))
         after = old.initial + np.cumsum(np.nan_to_num(old.updates, posinf=0), axis=0)
         rounding = stored / 2 * np.fmax(_norm(after), _norm(after - old.updates))
         size = np.fmax(_norm(old.updates), rounding) + 1e-30
         noise = np.fmax(max(UPDATE_NOISE, stored), rounding / size)
+        noise = np.fmax(noise, _measured(jitter.updates, name, 0, steps)) if is_wide else noise
         errors = _norm(new.updates - old.updates) / size
         yield _Gauge("optimizer", name + rank, "update", errors, noise, UPDATE_ROOM * noise, 12 * noise)
 
@@ -238,7 +242,7 @@ def _divergence(gauge: _Gauge, step: int, other: str) -> Finding:
     return diverged("beyond_rounding", summary, f"{subject} {how}", **place)
 
 
-def _agreement(gauges: list[_Gauge], resolutions: list[float], other: str) -> Finding:
+def _agreement(gauges: list[_Gauge], resolutions: list[float], other: str, is_wide: bool) -> Finding:
     seen = np.isfinite([each.errors for each in gauges if each.what == "gradient"]).any(axis=0)
     if seen.sum() < MIN_STEPS:
         summary = (
@@ -249,7 +253,13 @@ def _agreement(gauges: list[_Gauge], resolutions: list[float], other: str) -> Fi
         *resolutions
     )
     detail = f"The smallest errors that would have shown: {smallest}."
-    if resolutions[1] > MUST_SEE:
-        summary = f"shows no difference from {other}, but a gradient error of {MUST_SEE:.0%} would not show"
-        return unknown("too_noisy", summary, detail, "Compare both sides in float32.")
+    if resolutions[1] > MUST_SEE or (is_wide and resolutions[2] > MUST_SEE):
+        what = "a gradient" if resolutions[1] > MUST_SEE else "an update"
+        summary = f"shows no difference from {other}, but {what} error of {MUST_SEE:.0%} would not show"
+        hint = (
+            "Let the kernels take float32, or give both sides the same."
+            if is_wide
+            else "Compare both sides in float32."
+        )
+        return unknown("too_noisy", summary, detail, hint)
     return equivalent("within_rounding", f"is equivalent to {other}: the differences are rounding", detail)

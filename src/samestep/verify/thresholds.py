@@ -36,6 +36,14 @@ LEAST_CHANGE = 1e-6  # A change is the difference of two values, and holds their
 SAME_START = 1e-4  # Pairs initial values, although one side has rounded them to float32.
 SAME_LOSS = 1e-13  # The loss of a bug can be this close, since errors cancel in a mean.
 
+# Kernels, and wide runs in float32. The floor is how far a run moves when its rounding falls otherwise.
+FLOOR_ROOM = 4  # The floor holds two runs' rounding, and a harmless difference at most as much.
+FLOOR_SHARE = 1e-2  # A tensor that is smaller than this share of the others holds their rounding.
+LIKELY_FLIP = 0.01  # The chance that rounding flips a ReLU, beyond which one step's gradients say little.
+KERNEL_ROOM = 3  # A kernel may round a few times where plain torch rounds once.
+NOT_WORSE = 1.5  # A kernel that is about as far off on the other side is no change.
+KERNEL_UNITS = 8  # In later steps, a value that falls on a kernel's other side of a tie moves results less.
+
 # Rounding: a side's distance from float64, beside the other's. Rooms are for all tensors, and for one.
 HARMLESS = 3e-5  # Another order of summation can do this in float32, however small the reference's error.
 ROOM_IN_HALF, ROOM_IN_FP32 = (2.0, 3.0), (10.0, 20.0)  # In float32 the error depends more on the kernel.

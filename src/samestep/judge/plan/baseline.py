@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from samestep.common.stored import Stored
 from samestep.judge.plan import controls, later_steps
 from samestep.judge.plan.controls import DAMPED, DRIVEN, UNDROPPED, WIDE, VoidError
-from samestep.judge.plan.traces import LackingError, Source, Traces, base_of, course_of, replay
+from samestep.judge.plan.traces import LackingError, Source, Traces, base_of, course_of, kind_of, replay
 from samestep.records.models import Record
 from samestep.records.trace import Trace
 from samestep.run.spec import Spec
@@ -78,10 +78,10 @@ class _Baseline:
             self._require_whole_repeat(ordinary)
             driven = self._run(spec := Spec(driven=True)).sketches
             specs = [WIDE, spec, *([replace(spec, jitter=jitter_for(driven.bits))] if driven else [])]
-        return [self._to_store(spec, Spec(driven=True) in specs) for spec in (Spec(), *specs)]
+        return [self._to_store(spec, specs) for spec in (Spec(), *specs)]
 
     def _run(self, spec: Spec) -> Trace:
-        goes_on = self.runs.follow_seconds and not (spec.jitter or (spec.driven and spec.wide))
+        goes_on = self.runs.follow_seconds and not (spec.jitter or spec == replace(DRIVEN, wide=True))
         return self.runs.followed(spec)[0] if goes_on else self.runs.one(self.runs.live, spec)
 
     def _in_float64(self, ordinary: Trace) -> list[Spec]:
@@ -98,6 +98,8 @@ class _Baseline:
             self._run(UNDROPPED)
             controls.require_control(runs, side, UNDROPPED, "it")
             specs.append(UNDROPPED)
+        if double.is_rounded:
+            return self._with_floor(specs, ordinary)
         if ordinary.sketches and ordinary.sketches.losses.tolist() != self.record.losses:
             jittered = runs.one(side, replace(WIDE, jitter=controls.FLOAT64_JITTER))
             differences = Differences(double, controls.double_of(jittered, "it", self.record.steps))
@@ -115,10 +117,23 @@ class _Baseline:
         specs += [DAMPED] if UNDROPPED not in specs and (has_dropout or not is_calm) else []
         if math.isnan(found.gradients.overall[0]):  # Its first step has overflowed.
             specs.append(replace(DRIVEN, wide=True))
-        sensitivities = [
-            each.spec for _, each in runs.used.values() if 0 < each.spec.jitter < controls.FLOAT64_JITTER
+        return [*specs, *self._sensitivities()]
+
+    def _sensitivities(self) -> list[Spec]:
+        used = (each.spec for _, each in self.runs.used.values())
+        return [kind_of(each) for each in used if 0 < each.jitter < controls.FLOAT64_JITTER]
+
+    def _with_floor(self, specs: list[Spec], ordinary: Trace) -> list[Spec]:
+        """Where the wide run holds rounding, a later comparison needs its floor, and open loop."""
+        controls.require_repeats(self.runs, self.runs.live, "it")
+        self._require_whole_repeat(ordinary)
+        driven = replace(WIDE, driven=True)
+        return [
+            *specs,
+            driven,
+            *(controls.dithered(self.runs, each) for each in (WIDE, driven)),
+            *self._sensitivities(),
         ]
-        return [*specs, *(replace(each, assertions=True) for each in sensitivities)]
 
     def _require_whole_repeat(self, ordinary: Trace) -> None:
         if not self.runs.follow_seconds or (course := course_of(ordinary)).steps <= self.record.steps:
@@ -129,13 +144,19 @@ class _Baseline:
         if suspect := next((each for each in suspects if each and each.is_clear), None):
             controls.unrepeatable(self.runs, "it", f"a second run differs {suspect.when()}", False)
 
-    def _to_store(self, spec: Spec, in_open_loop: bool) -> Trace:
+    def _to_store(self, spec: Spec, specs: list[Spec]) -> Trace:
         """Without the sketches that only its own control reads, and with a course that does not grow."""
-        trace, is_altered = self._run(spec), base_of(spec) != spec and not spec.damped
+        trace, is_altered = (
+            self._run(spec),
+            base_of(spec) != spec and not spec.damped and spec != replace(WIDE, driven=True),
+        )
+        driven = [each for each in specs if each.driven and each.dropout and not each.jitter]
+        needs_sketches = any(spec in (each, replace(each, driven=False)) for each in driven)
+        is_floor = spec == controls.dithered(self.runs, WIDE)
         update = {
             "course": trace.course and trace.course.for_baseline(),
             "distance": self.runs.distance(self.runs.live, spec) if is_altered else None,
-            "sketches": trace.sketches if in_open_loop and spec in (Spec(), Spec(driven=True)) else None,
-            "double": trace.double if not (spec.jitter or spec.driven) else None,
+            "sketches": trace.sketches if needs_sketches else None,
+            "double": trace.double if is_floor or not (spec.jitter or spec.driven) else None,
         }
         return trace.model_copy(update=update)

@@ -11,6 +11,7 @@ from samestep.records.trace import Trace
 from samestep.run.spec import Spec
 from samestep.verify.controls import first_fault, jitter_for
 from samestep.verify.models import Finding, unknown
+from samestep.verify.thresholds import FP32_BITS
 
 WIDE = Spec(wide=True)
 UNDROPPED = Spec(wide=True, dropout=False)
@@ -22,10 +23,17 @@ FLOAT64_JITTER = 49
 SEED_IT = (
     "Look for an unseeded generator (--seed 0), the clock, or nondeterministic kernels (--deterministic)."
 )
+WITHOUT_DROPOUT = (
+    "The sides draw other dropout masks, so dropout was turned off, and its rates were compared."
+)
+_DROPOUT_OFF = (
+    "To compare the rest, turn dropout off on both sides: --no-dropout, or `dropout: false` in a config. "
+    "Other random numbers in forward need a generator of their own."
+)
 
 
 class VoidError(Exception):
-    """The runs in float64 prove neither a divergence nor an agreement."""
+    """The wide runs prove neither a divergence nor an agreement."""
 
     def __init__(self, why: str, seen: Finding | None = None) -> None:
         """`why` continues "Open loop was used, because". `seen` is a divergence that they showed."""
@@ -34,10 +42,28 @@ class VoidError(Exception):
 
 def double_of(trace: Trace, who: str, steps: int) -> Double:
     if not (double := trace.double):
-        raise VoidError(f"{who} cannot run in float64: {trace.failure or 'it left nothing'}")
+        raise VoidError(f"{who} cannot run in float{trace.spec.width}: {trace.failure or 'it left nothing'}")
     if len(double.steps) != steps or not double.weights:
-        raise VoidError(f"{who} does not take the same steps in float64")
+        raise VoidError(f"{who} does not take the same steps in {double.dtype}")
     return double
+
+
+def other_masks(other: str) -> Finding:
+    return unknown("dropout_differs", f"draws other dropout masks than {other}", _DROPOUT_OFF)
+
+
+def dithered(traces: Traces, spec: Spec) -> Spec:
+    """The wide run whose rounding falls otherwise."""
+    return replace(spec, jitter=FLOAT64_JITTER if traces.width == 64 else jitter_for(FP32_BITS))
+
+
+def coarsest(traces: Traces) -> Source:
+    """The side whose wide run rounds most. Of equal ones, that with more kernels, or else the first."""
+    doubles = [each.double for each in traces.each(WIDE)]
+    ranks = [
+        (each.coarsest_bits, -sum(x.has_floor for x in each.kernels)) if each else (0, 0) for each in doubles
+    ]
+    return traces.sides[ranks.index(min(ranks))]
 
 
 def has_dropout(double: Double) -> bool:
@@ -47,7 +73,7 @@ def has_dropout(double: Double) -> bool:
 def require_control(traces: Traces, side: Source, spec: Spec, who: str, may_measure: bool = True) -> None:
     """With `may_measure`, a run that is further off than usual is judged by how sensitive its model is."""
     if not (found := traces.distance(side, spec)):
-        raise VoidError(f"the run of {who} in float64 has no ordinary run to be checked against")
+        raise VoidError(f"the run of {who} in float{traces.width} has no ordinary run to be checked against")
     # These are facts of the model. Where a baseline does not hold them, the other side has them too.
     like = traces.sides[-1]
     kinks = [each.double.kinks for each in (traces.one(side, WIDE), traces.one(like, WIDE)) if each.double]
@@ -59,7 +85,7 @@ def require_control(traces: Traces, side: Source, spec: Spec, who: str, may_meas
         sensitivity = traces.distance(side if traces.has(side, jittered) else like, jittered)
         fault = first_fault(found, kinked, unit, sensitivity)
     if fault:
-        raise VoidError(f"{who} computes something else in float64: {fault}")
+        raise VoidError(f"{who} computes something else in float{traces.width}: {fault}")
 
 
 def require_repeats(traces: Traces, side: Source, who: str) -> None:

@@ -1,4 +1,4 @@
-"""Decides the first steps of two sides whose bits differ: in float64, or else in open loop."""
+"""Decides the first steps of two sides whose bits differ: by wide runs, or else in open loop."""
 
 from dataclasses import dataclass, replace
 
@@ -6,29 +6,29 @@ import numpy as np
 
 from samestep.judge.plan import controls
 from samestep.judge.plan.controls import DAMPED, DRIVEN, UNDROPPED, WIDE, VoidError
+from samestep.judge.plan.open_loop import OpenLoop
 from samestep.judge.plan.traces import DecidedError, LackingError, Traces
 from samestep.records.double import Array, Double, Operator
 from samestep.records.models import Record
 from samestep.records.sketches import Distance
 from samestep.records.trace import Trace
 from samestep.run.spec import Spec
-from samestep.verify import open_loop
-from samestep.verify.controls import exaggerates, jitter_for, seem_apart
-from samestep.verify.double import findings, rounding
+from samestep.verify.controls import exaggerates, seem_apart
+from samestep.verify.double import findings, floor, kernels, rounding
+from samestep.verify.double.blame import Cause
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import Mathematics
-from samestep.verify.models import Finding, diverged, unknown
-from samestep.verify.thresholds import OTHER_SAMPLES, STAYS_SMALL
-from samestep.verify.whole_run.tracks import tracks
+from samestep.verify.models import Finding, unknown
+from samestep.verify.thresholds import STAYS_SMALL
 
-_WITHOUT_DROPOUT = (
-    "The sides draw other dropout masks, so dropout was turned off, and its rates were compared."
-)
-_DROPOUT_OFF = (
-    "To compare the rest, turn dropout off on both sides: --no-dropout, or `dropout: false` in a config. "
-    "Other random numbers in forward need a generator of their own."
-)
 _USE_THE_COMMIT = "Compare it with the commit that made the baseline: set `reference: {rev: baseline}`."
+
+
+class _RoundedError(Exception):
+    """The wide runs of this spec hold rounding, and step 1 shows no difference above it."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,17 @@ class FirstSteps:
 
     def judge(self) -> tuple[Finding, Spec]:
         """The finding, and the spec by which the later steps can be compared."""
+        found, spec = self._judge()
+        doubles = [each.double for each in self.traces.made(WIDE) if each.double and each.double.weights]
+        if doubles[1:] and len(doubles[0].steps) == len(doubles[1].steps):
+            found = kernels.explained(found, Differences(*doubles), self.other)
+        return found, spec
+
+    def _judge(self) -> tuple[Finding, Spec]:
         expected = self.traces.sides[0]
         try:
-            return self._in_float64()
+            found, spec = self._in_wide_runs()
+            return self._with_width(found), spec
         except VoidError as void:
             why, seen = void.why, void.seen
         except LackingError:
@@ -58,19 +66,24 @@ class FirstSteps:
                 raise
             return seen.with_details(f"It does not repeat itself, and {self.other} does."), WIDE
         try:
-            found, spec = self._in_open_loop()
+            found, spec = OpenLoop(self.traces, self.records, self.other, Spec()).judge()
         except LackingError:
             return lacking, WIDE
-        found = found.model_copy(update={"method": "open_loop"})
         return found.with_details(f"Open loop was used, because {why}."), spec
 
     def _follow(self, spec: Spec) -> None:
-        """Has a run go on to the end at once, so that it need not be started a second time."""
-        if self.traces.follow_seconds and not (spec == WIDE and self._seem_apart()):
-            try:
-                self.traces.followed(spec)
-            except LackingError:
-                return
+        if self.traces.follow_seconds and not (
+            spec == WIDE and (self.traces.width < 64 or self._seem_apart())
+        ):
+            self.traces.follow(spec)
+
+    def _with_width(self, found: Finding) -> Finding:
+        width = self.traces.width
+        method = found.method if found.method == "open_loop" else f"float{width}"
+        found = found.model_copy(update={"width": width, "method": method})
+        return (
+            found.with_details("float64 did not fit in memory, so float32 decided.") if width < 64 else found
+        )
 
     def _seem_apart(self) -> bool:
         """Whether the first steps are likely to decide. A wrong guess only costs starts."""
@@ -90,7 +103,7 @@ class FirstSteps:
         runs = zip((self.other, "it"), self.traces.each(spec), strict=True)
         return Differences(*(controls.double_of(trace, who, self.records[0].steps) for who, trace in runs))
 
-    def _in_float64(self) -> tuple[Finding, Spec]:
+    def _in_wide_runs(self) -> tuple[Finding, Spec]:
         if not self.traces.has(self.traces.sides[0], WIDE):
             raise LackingError
         if not self.traces.sides[0].is_stored or self.traces.one(self.traces.sides[0], WIDE).double:
@@ -106,17 +119,46 @@ class FirstSteps:
                 raise
             # Masks can depend on the dtype and on compilation.
             self._require_controls(controlled := UNDROPPED, Mathematics(self._doubles(UNDROPPED)), True)
+        if worse := kernels.rounds_worse(differences.expected, differences.actual, self.other):
+            return worse, WIDE
+        try:
+            found, spec = self._with_any_masks()
+        except _RoundedError as rounded:
+            found, spec = self._in_wide_open_loop(rounded.spec)
+        return self._rounding(found, controlled), spec
+
+    def _with_any_masks(self) -> tuple[Finding, Spec]:
         found, spec = self._mathematics(WIDE), WIDE
         if not found:
             if not self.traces.remedies:
-                return self._other_masks(), WIDE
+                return controls.other_masks(self.other), WIDE
             spec = UNDROPPED if self.traces.has(self.traces.sides[0], UNDROPPED) else DAMPED
             self._follow(spec)
-            found = (self._mathematics(spec) or self._other_masks()).with_details(_WITHOUT_DROPOUT)
-        return self._rounding(found, controlled), spec
+            found = (self._mathematics(spec) or controls.other_masks(self.other)).with_details(
+                controls.WITHOUT_DROPOUT
+            )
+        return found, spec
 
-    def _other_masks(self) -> Finding:
-        return unknown("dropout_differs", f"draws other dropout masks than {self.other}", _DROPOUT_OFF)
+    def _in_wide_open_loop(self, spec: Spec) -> tuple[Finding, Spec]:
+        try:
+            found, driven = OpenLoop(
+                self.traces, self.records, self.other, replace(spec, damped=False)
+            ).judge()
+        except LackingError:
+            summary = f"differs from {self.other} by what may be rounding, and that lacks the runs to tell"
+            found, driven = unknown("baseline_incomplete", summary, _USE_THE_COMMIT), spec
+        # Other layouts cannot share a signal. Sides that stay close all the same hide no bug.
+        mathematics = Mathematics(self._doubles(spec))
+        if (
+            found.reason in ("parameters_differ", "baseline_incomplete")
+            and mathematics.errors.max() <= STAYS_SMALL
+        ):
+            found, driven = findings.agreement(mathematics, self.other), spec
+        elif found.agrees:
+            found = findings.lacking(mathematics.differences, self.other) or found
+        if found.method == "open_loop" and self.traces.width == 64:
+            found = found.with_details("Open loop was used in float64, because kernels round there too.")
+        return found if spec.dropout else found.with_details(controls.WITHOUT_DROPOUT), driven
 
     def _require_control(self, spec: Spec, side: int, may_measure: bool = True) -> None:
         controls.require_control(
@@ -125,15 +167,18 @@ class FirstSteps:
 
     def _require_controls(self, spec: Spec, mathematics: Mathematics, may_measure: bool) -> None:
         self._require_control(spec, 0, may_measure)
+        d = mathematics.differences
         try:
             self._require_control(spec, 1, may_measure)
         except VoidError as void:
             # Both runs in float64 agree with the other ordinary run. So this one may be at fault itself.
             if mathematics.is_exact and may_measure:
+                if worse := kernels.rounds_worse(d.expected, d.actual, self.other):
+                    raise DecidedError(worse) from None
                 agreed = findings.agreement(mathematics, self.other)
                 if (found := self._rounding(agreed, spec)).verdict == "diverged":
                     raise DecidedError(found) from None
-            cause = findings.cause_of(mathematics)
+            cause = None if d.is_rounded else findings.cause_of(mathematics)
             seen = findings.divergence(mathematics, cause, [], self.other) if cause else None
             raise VoidError(void.why, seen) from None
         own = [self.traces.distance(side, spec) for side in self.traces.sides]
@@ -145,15 +190,19 @@ class FirstSteps:
         ):
             bits = min(each.bits for each in own if each)
             if step := exaggerates(ordinary, mathematics.differences.both_losses, bits):
-                raise VoidError(f"float64 sets the sides further apart at step {step} than they are")
+                raise VoidError(f"{d.actual.dtype} sets the sides further apart at step {step} than they are")
 
     def _mathematics(self, spec: Spec) -> Finding | None:
         """None if other dropout masks may be all that differs."""
         mathematics = Mathematics(differences := self._doubles(spec))
         if not mathematics.is_exact:
             cause = findings.cause_of(mathematics)
-            if spec.dropout and findings.masks_may_explain(differences, cause):
+            # Rounding in an earlier layer can hide where other masks act.
+            seeming = cause or (Cause(0, "forward", "", "", 0) if differences.is_rounded else None)
+            if spec.dropout and findings.masks_may_explain(differences, seeming):
                 return None
+            if differences.is_rounded:
+                return self._above_floor(spec, mathematics, cause)
             noise, operators = self._repeated(spec, cause.step if cause else None)
             mathematics = Mathematics(differences, noise)
             if not mathematics.steps:
@@ -170,11 +219,30 @@ class FirstSteps:
                 mathematics = Mathematics(differences)
         return findings.lacking(differences, self.other) or findings.agreement(mathematics, self.other)
 
+    def _above_floor(self, spec: Spec, mathematics: Mathematics, cause: Cause | None) -> Finding:
+        differences, traces = mathematics.differences, self.traces
+        side, again = controls.coarsest(traces), controls.dithered(traces, spec)
+        if not traces.has(side, again):
+            raise _RoundedError(spec)
+        # If the side does not repeat itself, that shows here too.
+        own = [
+            controls.double_of(traces.one(side, each), "a second run", self.records[0].steps)
+            for each in (spec, again)
+        ]
+        noise = Differences(*own)
+        if floor.is_unsound(noise):
+            controls.require_repeats(traces, side, self.other if side is traces.sides[0] else "it")
+        if not (cause and floor.begins_outside_kernels(differences, cause)):
+            cause = floor.above_floor(differences, noise)
+        if not cause:
+            raise _RoundedError(spec)
+        return findings.divergence(mathematics, cause, [], self.other)
+
     def _damped(self, spec: Spec, agreed: int) -> Finding:
         """For training that amplifies a small difference, after `agreed` steps that were the same."""
         if spec.damped:
             raise VoidError("training amplifies rounding in float64, even if it is damped")
-        found = self._mathematics(DAMPED) or self._other_masks()
+        found = self._mathematics(DAMPED) or controls.other_masks(self.other)
         # An optimizer that keeps a copy of the weights undoes the damping. That shows by the second step.
         if found.verdict == "diverged" and (found.step or 0) <= max(agreed, 2):
             raise VoidError("training amplifies rounding in float64, and cannot be damped")
@@ -222,110 +290,11 @@ class FirstSteps:
                 raise VoidError("how the sides round could not be measured")
             if is_known and np.isnan(self._distance(0, controlled).gradients.overall[0]):
                 self._require_control(driven, 0)  # Its first step has overflowed, so no gradient was checked.
-            if worse := findings.worse_rounding(old, new, self.other):
+            if worse := findings.worse_rounding(old, new, self.other, doubles.actual.dtype):
                 return worse
-        return found.with_details(findings.how_it_rounds(old, new, self.other))
+        return found.with_details(findings.how_it_rounds(old, new, self.other, doubles.actual.dtype))
 
     def _distance(self, side: int, spec: Spec) -> Distance:
         if not (found := self.traces.distance(self.traces.sides[side], spec)):
             raise VoidError("how the sides round could not be measured")
         return found
-
-    def _in_open_loop(self) -> tuple[Finding, Spec]:
-        found, spec, runs = self._driven(Spec(driven=True))
-        if (
-            found.verdict == "diverged"
-            and (found.step, found.phase) == (1, "forward")
-            and _may_be_masks(*runs)
-        ):
-            if not self.traces.remedies:
-                return self._other_masks(), spec
-            found, spec, runs = self._driven(DRIVEN)
-            return found.with_details(_WITHOUT_DROPOUT), spec
-        if found.phase == "forward" and (step := _other_data(runs)) <= (found.step or 0):
-            summary = f"diverged from {self.other} in data at step {step:.0f}"
-            found = found.model_copy(update={"phase": "data", "step": int(step), "summary": summary})
-        return (found.agrees and self._in_real_training(runs)) or found, spec
-
-    def _in_real_training(self, runs: list[Trace]) -> Finding | None:
-        traces, driven = self.traces, [each.sketches for each in runs if each.sketches]
-        if traces.live.is_stored:
-            return None
-        bits, has_scaler = min(each.bits for each in driven), any(each.has_scaler for each in driven)
-        if not (drift := traces.distance(traces.live, Spec(jitter=jitter_for(bits)))):
-            return unknown("not_traceable", "cannot be judged: a second run failed")
-        losses = [np.array(each.losses) for each in self.records]
-        if not runs[0].spec.dropout or len(drift.losses) != len(losses[0]):
-            return None
-        first_step = traces.between(*traces.each(Spec())) if traces.has(traces.sides[0], Spec()) else None
-        drift = drift.model_copy(update={"bits": bits, "has_scaler": has_scaler})
-        errors = np.abs(losses[1] - losses[0]) / max(np.abs(losses[0]).max(), driven[0].loss_size)
-        return open_loop.in_real_training(errors, first_step, drift, self.other)
-
-    def _driven(self, spec: Spec) -> tuple[Finding, Spec, list[Trace]]:
-        """The spec has the names that the actual side's weights need."""
-        traces, (expected, actual) = self.traces, self.traces.sides
-        if traces.has(expected, spec):
-            self._follow(spec)
-        runs = traces.each(spec)
-        for who, run in zip((self.other, "it"), runs, strict=True):
-            if not (run.sketches and run.sketches.is_whole(self.records[0].steps)):
-                cause = run.failure or "it ended early"
-                return (
-                    unknown("not_traceable", f"cannot be judged: {who} failed in open loop: {cause}"),
-                    spec,
-                    [],
-                )
-        old, new = runs[0].sketches, runs[1].sketches
-        assert old
-        assert new
-        if not np.isfinite(old.losses).all():
-            summary = f"cannot be judged: {self.other} overflows in open loop"
-            return (
-                unknown("not_traceable", summary, "The signal drove its weights too far. Try fewer steps."),
-                spec,
-                [],
-            )
-        own = spec
-        if names := open_loop.other_names(old, new):
-            runs[1] = traces.one(actual, own := replace(spec, names=names))
-        # The noise is the coarser side's. A baseline's is used where it holds it.
-        jittered = replace(spec, jitter=jitter_for(old.bits))
-        wanted = [(expected, jittered)] if traces.has(expected, jittered) and old.bits <= new.bits else []
-        noises = [
-            traces.distance(*each) for each in wanted or [(actual, replace(own, jitter=jitter_for(new.bits)))]
-        ]
-        if not (runs[1].sketches and noises[0]):
-            return unknown("not_traceable", "cannot be judged: a second run in open loop failed"), spec, []
-        found = open_loop.compare(old, runs[1].sketches, noises[0], self.other)
-        return (found.agrees and _other_rates(runs, self.other)) or found, own, runs
-
-
-def _other_data(runs: list[Trace]) -> float:
-    """The first step at which the models got other inputs, or infinity."""
-    old, new = (each.course for each in runs) if runs else (None, None)
-    found = tracks(old, new) if old and new and old.shapes == new.shapes else []
-    return min((each.first_over(OTHER_SAMPLES) for each in found if each.phase == "data"), default=np.inf)
-
-
-def _rates(trace: Trace) -> list[str]:
-    return trace.sketches.dropout if trace.sketches else []
-
-
-def _may_be_masks(*runs: Trace) -> bool:
-    known = [each.sketches for each in runs if each.sketches]
-    return (
-        len(known) == len(runs) > 0
-        and all(each.dropout for each in known)
-        and known[0].masks != known[1].masks
-    )
-
-
-def _other_rates(runs: list[Trace], other: str) -> Finding | None:
-    old, new = map(_rates, runs)
-    if old == new or runs[0].spec.dropout:
-        return None
-    detail = f"Its dropout rates are {', '.join(new)}, not {', '.join(old)}."
-    return diverged(
-        "beyond_rounding", f"diverged from {other} in forward at step 1", detail, step=1, phase="forward"
-    )

@@ -12,6 +12,7 @@ from samestep.verify.models import Coverage, Finding, Reason, diverged, equivale
 from samestep.verify.thresholds import CLEAR, CONTROL_OF_TABLE, HARMLESS, INFERENCE_ROOM, INFERENCE_UNITS
 from samestep.verify.whole_run.coverage import covering, unnamed_number
 from samestep.verify.whole_run.differences import apart
+from samestep.verify.whole_run.search import floor_of
 from samestep.verify.whole_run.tracks import Track, tracks
 
 
@@ -47,6 +48,14 @@ def judge_inference(traces: Traces, other: str) -> Finding:
         found, differing = _differing(traces, wide, other)
         if differing and differing[0].is_unnamed:
             return unnamed_number(differing[0].describe(0), "in inference", other)
+        floor = floor_of(course_of(wide[0]), course_of(wide[1]), wide[0].spec)
+        if differing and all(each.kind != "exact" and each.errors[0] <= floor for each in differing):
+            if floor > HARMLESS:
+                summary = f"differs from {other} by what may be the rounding of a kernel in half precision"
+                return unknown(
+                    "too_noisy", summary, *differing[0].describe(0), "Give both sides that kernel."
+                )
+            differing = []
         if differing:
             return doubt if void[1] else _diverged("outputs_differ", other, *differing[0].describe(0))
         passed = _by_rounding(own, errors, other)

@@ -85,7 +85,7 @@ class LaterSteps:
     ) -> Finding:
         if spec == Spec():
             raise OtherBitsError(suspect)
-        if spec.wide and not used.damped:
+        if spec.wide and not (used.damped or used.driven):
             return self._compared(first, replace(spec, damped=True), ordinary)
         self._repeats(self.traces.followed(spec), suspect)
         self._require_ends(ordinary, only_faults=True)
@@ -110,7 +110,7 @@ class LaterSteps:
             raise DecidedError(unknown("no_evidence", summary, *suspect.finding(self.other).details))
         own = next((each for each in tracks(original, again) if each.name == track.name), None)
         limit = CLEAR if suspect.is_clear else 0
-        if track.kind == "computed" and not runs[0].spec.wide:
+        if track.kind == "computed" and (runs[0].spec.driven or not runs[0].spec.wide):
             limit = max(limit, suspect.error / SUDDEN)
         if (
             own

@@ -27,7 +27,7 @@ def judge_resuming(traces: Traces, resumed: Source, commands: tuple[list[str], l
         through, own = _runs(traces, resumed, spec, replay(scout), step)
         if through.steps > step and (written := last_written(through, own, step)) < step:
             through, own = _runs(traces, resumed, spec, replay(scout), step := written)
-        found, may_be_rounding = compare_resumed(through, own, step, spec)
+        found, may_be_rounding = compare_resumed(through, own, step, replace(spec, width=traces.width))
         if not may_be_rounding:
             break
     if found.agrees:

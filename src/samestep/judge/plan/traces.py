@@ -1,5 +1,6 @@
 """Looks up the runs that a verdict needs, and says which are still to be made."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -66,6 +67,17 @@ class Traces:
         """The side that is run where either would do."""
         return next((each for each in self.sides if not each.is_stored), self.sides[0])
 
+    @property
+    def width(self) -> int:
+        """A baseline's, or else 64 until a run lacks the memory for it even though it is lean."""
+        stored = [
+            each.spec.width for side in self.sides if side.is_stored for each in side.traces if each.spec.wide
+        ]
+        return min(stored or [32 if each.spec.lean else 64 for each in self._too_large()] or [64])
+
+    def _too_large(self) -> list[Trace]:
+        return [each for side in self.sides for each in side.traces if each.spec.wide and each.lacked_memory]
+
     def decide(self, judge: Callable[["Traces"], Finding]) -> Finding:
         """What `judge` finds, after any retries, with the starts that it took."""
         try:
@@ -79,7 +91,13 @@ class Traces:
             found = found.with_details(
                 "It does not repeat itself, so deterministic algorithms were turned on."
             )
-        starts = sum(trace.starts for side, trace in self.used.values() if not side.is_stored)
+        given_up = {
+            id(each): (side, each)
+            for side in self.sides
+            for each in side.traces
+            if each.spec.wide and (each.lacked_memory or each.spec.width != self.width)
+        }
+        starts = sum(trace.starts for side, trace in (given_up | self.used).values() if not side.is_stored)
         return found.model_copy(update={"starts": starts})
 
     def retry(self, setting: str, otherwise: Finding) -> NoReturn:
@@ -91,6 +109,10 @@ class Traces:
     def has(self, side: Source, spec: Spec) -> bool:
         return not side.is_stored or bool(self._find(side, spec))
 
+    def made(self, spec: Spec) -> list[Trace]:
+        """Of the sides that have that run already."""
+        return [*filter(None, (self._find(side, spec) for side in self.sides))]
+
     def one(self, side: Source, spec: Spec) -> Trace:
         return self.get([(side, spec)])[0]
 
@@ -101,6 +123,9 @@ class Traces:
         found = [(side, spec, self._find(side, spec)) for side, spec in wanted]
         if any(side.is_stored and not trace for side, _, trace in found):
             raise LackingError
+        # A wide run must know the dtypes that the ordinary one gives its kernels.
+        if unseen := [side for side, spec, trace in found if spec.wide and not trace and not side.traces]:
+            raise MissingError([(side.name, self._to_run(side, Spec())) for side in unseen])
         if missing := [(side.name, self._to_run(side, spec)) for side, spec, trace in found if not trace]:
             raise MissingError(missing)
         for side, spec, trace in found:
@@ -116,7 +141,12 @@ class Traces:
         """How far the run is from the one that it alters. None if either of them failed."""
         if (altered := self.one(side, spec)).distance or altered.failure:
             return altered.distance
-        return self.between(self.one(side, base_of(spec)), altered)
+        found = self.between(self.one(side, base_of(spec)), altered)
+        if not (found and altered.double):
+            return found
+        # A kernel in half makes a side coarser, although its products and weights do not show that.
+        bits = min([found.bits, *(each.own_bits for each in altered.double.kernels)])
+        return found.model_copy(update={"bits": bits})
 
     @staticmethod
     def between(own: Trace, altered: Trace) -> Distance | None:
@@ -125,6 +155,12 @@ class Traces:
         steps = len(own.sketches.losses)
         is_whole = own.sketches.is_whole(steps) and altered.sketches.is_whole(steps)
         return distance(own.sketches, altered.sketches) if is_whole else None
+
+    def follow(self, spec: Spec) -> None:
+        """Has the runs go on to the end at once, so that they need not be started a second time."""
+        if self.follow_seconds:
+            with contextlib.suppress(LackingError):
+                self.followed(spec)
 
     def followed(self, spec: Spec) -> list[Trace]:
         """Each side's whole run. A baseline's may be damped or without dropout although the spec is not."""
@@ -162,21 +198,29 @@ class Traces:
         return min(fitting, key=lambda each: (each.spec.damped, not each.spec.dropout))
 
     def _find(self, side: Source, spec: Spec) -> Trace | None:
-        wanted = _kind(replace(spec, deterministic=spec.deterministic or self.deterministic))
+        wanted = kind_of(self._as_needed(spec))
         for trace in side.traces:
-            kind = _kind(trace.spec)
+            kind = kind_of(trace.spec)
             if (replace(kind, deterministic=wanted.deterministic) if side.is_stored else kind) != wanted:
                 continue
             if _serves(trace, spec.plan):
                 self.used[id(trace)] = side, trace
-                if not _has_asserted(trace):
+                can_be_leaner = trace.spec.wide and not (trace.spec.lean or side.is_stored)
+                if not (_has_asserted(trace) or (trace.lacked_memory and can_be_leaner)):
                     return trace
         return None
 
     def _to_run(self, side: Source, spec: Spec) -> Spec:
         # Scripts assert their dtypes. The ordinary run has passed those assertions.
         asserts = spec.wide and any(map(_has_asserted, side.traces))
-        return replace(spec, assertions=not asserts, deterministic=spec.deterministic or self.deterministic)
+        dtypes = next((each.dtypes for each in side.traces if each.dtypes), {}) if spec.wide else {}
+        is_lean = spec.wide and (self.width < 64 or bool(self._too_large()))
+        own = replace(self._as_needed(spec), assertions=not asserts, lean=is_lean)
+        return replace(own, dtypes=tuple(sorted(dtypes.items())))
+
+    def _as_needed(self, spec: Spec) -> Spec:
+        width = self.width if spec.wide else Spec.width
+        return replace(spec, deterministic=spec.deterministic or self.deterministic, width=width)
 
 
 def base_of(spec: Spec) -> Spec:
@@ -206,8 +250,8 @@ def replay(course: Course) -> Plan:
     )
 
 
-def _kind(spec: Spec) -> Spec:
-    return replace(spec, plan=None, assertions=True)
+def kind_of(spec: Spec) -> Spec:
+    return replace(spec, plan=None, assertions=True, lean=False, dtypes=())
 
 
 def _has_asserted(trace: Trace) -> bool:

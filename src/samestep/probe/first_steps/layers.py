@@ -21,7 +21,9 @@ Place = tuple[Any, str]
 
 
 class Layers:
-    def __init__(self, on_start: Callable[[Any], None], on_output: Callable[[list[float]], None]) -> None:
+    def __init__(
+        self, on_start: Callable[[Any], None], on_output: Callable[[Any, list[float]], None]
+    ) -> None:
         """`on_start` gets each outermost module before it runs with gradients."""
         self._on_start, self._on_output = on_start, on_output
         self._depth, self.is_on = 0, True
@@ -66,7 +68,7 @@ class Layers:
         tensor = next((unwrapped(each) for _, each in tensors_in(output) if each.is_floating_point()), None)
         if tensor is not None and is_plain(getattr(tensor, "_local_tensor", tensor)):
             add_to(self._seen, (module, ""), own := moments(tensor))
-            self._on_output(own)
+            self._on_output(module, own)
 
     def _note_dropout(self, tensor: Any, shape: tuple[int, ...], rate: float) -> None:
         if self.is_on and not is_in_backward():

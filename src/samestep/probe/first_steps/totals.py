@@ -18,6 +18,7 @@ from ..gradients import Backward, aside
 from ..losses import total_of
 from ..modes.widening import Widening, flush_to_zero
 from ..observer import Observer, guarded
+from ..stash import Stashed
 from ..summaries import moments, totals
 from ..tensors import local, parameters_of
 from .layers import Layers, add_to
@@ -31,7 +32,7 @@ ZERO, UNKNOWN = [0.0] * 3, [math.nan] * 3
 class _Weight:
     tensor: Any
     start: Any = None
-    """A copy from before the update that is under way."""
+    """A stashed copy from before the update that is under way."""
     initial: list[float] = field(default_factory=list)
     unread: int | None = None
     """The step whose update is not yet final, since the script may go on to clamp or gather the weight."""
@@ -59,6 +60,8 @@ class Totals(Observer):
         self._layers.install(functools.partial(guarded, folder))
         taps.watch_construction(lambda optimizer: self._optimizers.append(optimizer))
         self._list_operators(-1)
+        self._last_layer: Any = None
+        widening.islands.last_layer = lambda: False if self._is_searching else self._last_layer
 
     def clipped(self, norm: Any, limit: float) -> None:
         if self._layers.is_on:
@@ -113,6 +116,7 @@ class Totals(Observer):
 
     def after_update(self, optimizer: Any, step: int, losses: list[Any]) -> None:
         self._steps += [[] for _ in range(len(self._steps), step + 1)]
+        self._widening.islands.last_layer = None
         stages, stage = self._steps[step], self._stage
         self._kinks = self._kinks if step else self._widening.kinks
         if stage["backwards"] or not stages:
@@ -140,7 +144,7 @@ class Totals(Observer):
         for stage in (stage for stages in self._steps for stage in stages):
             seen: dict[str, list[float]] = {}
             for (module, argument), values in stage["seen"].items():
-                path = paths.get(module, type(module).__name__) or "the model"
+                path = _place(module, paths)
                 # A wrapper such as DDP has the path of the module in it, whose output it hands on.
                 if argument or module not in paths or path not in seen:
                     add_to(seen, f"input {argument} of {path}" if argument else path, values)
@@ -153,6 +157,12 @@ class Totals(Observer):
             "kinks": self._kinks,
             "steps": self._steps,
             "halves": self._widening.halves,
+            "quantized": sorted(self._widening.quantized),
+            "kernels": self._widening.islands.describe(),
+            "calls": [
+                {**each, "after": None if each["after"] is None else _place(each["after"], paths)}
+                for each in self._widening.islands.calls
+            ],
             "parameters": [self._describe(weight, name) for name, weight in named],
             "buffers": {name: each for name, each in untrained.items() if each},
             "unchanged": [name for name, each in untrained.items() if not each],
@@ -168,7 +178,7 @@ class Totals(Observer):
             rows[weight.unread] = {**rows[weight.unread], "update": UNKNOWN}
         return {
             "name": name,
-            "size": weight.start.numel(),
+            "size": weight.start.shape.numel(),
             "initial": weight.initial,
             **{key: [row[key] for row in rows] for key in absent},
         }
@@ -203,10 +213,9 @@ class Totals(Observer):
                 if moments(tensor) != weight.updated:
                     weight.rows[weight.unread]["update"], weight.is_edited = _moved(weight), True
                 weight.unread = None
-                _restart(weight)
+                weight.start = Stashed(local(tensor))
             elif weight.start is None or (anew and weight.start.shape == local(tensor).shape):
-                _restart(weight)
-                weight.initial = totals(weight.start, weight.start)
+                weight.start, weight.initial = Stashed(local(tensor)), totals(tensor, tensor)
 
     def _optimized(self) -> list[Any]:
         self._optimizers = self._optimizers[-64:]  # Some scripts build one for each epoch.
@@ -221,9 +230,14 @@ class Totals(Observer):
         if self._optimizers:
             self._operators.take()  # Those of the update.
 
-    def _layer_ends(self, output: list[float]) -> None:
+    def _layer_ends(self, module: Any, output: list[float]) -> None:
+        self._last_layer = module
         if self._widening.on_result:
             self._operators.layer_ends(output)
+
+
+def _place(module: Any, paths: dict[Any, str]) -> str:
+    return paths.get(module, type(module).__name__) or "the model"
 
 
 def _new_stage() -> dict[str, Any]:
@@ -244,18 +258,9 @@ def _totals(gradient: Any, weight: _Weight) -> list[float]:
     if gradient is None:
         return ZERO
     flush_to_zero(gradient)
-    return totals(gradient, weight.start)
+    return totals(gradient, weight.start.get())
 
 
 def _moved(weight: _Weight) -> list[float]:
     now = local(weight.tensor)
-    return totals(now, weight.start, less_weight=True) if now.shape == weight.start.shape else UNKNOWN
-
-
-def _restart(weight: _Weight) -> None:
-    now = local(weight.tensor)
-    is_reusable = weight.start is not None and (now.shape, now.dtype) == (
-        weight.start.shape,
-        weight.start.dtype,
-    )
-    weight.start = weight.start.copy_(now) if is_reusable else now.to("cpu", copy=True)
+    return totals(now, weight.start.get(), less_weight=True) if now.shape == weight.start.shape else UNKNOWN

@@ -1,4 +1,4 @@
-"""Random numbers for float64 tensors that are those of the ordinary run, to its rounding.
+"""Random numbers for wide tensors that are those of the ordinary run, to its rounding.
 
 torch draws other numbers for float64 than for float32, so each draw is made in the dtype that was asked for.
 """
@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-WIDE = torch.float64
+from .width import WIDE
+
 _FACTORIES = {"rand": "uniform_", "rand_like": "uniform_", "randn": "normal_", "randn_like": "normal_"}
 _IN_PLACE = ("cauchy_", "exponential_", "log_normal_", "random_")
 _FROM_PARAMETERS = ("bernoulli", "multinomial", "poisson", "_sample_dirichlet", "_standard_gamma")
@@ -20,7 +21,7 @@ _BLOCK = 16
 
 
 def draw(op: Any, name: str, args: Any, kwargs: dict[str, Any], asked: Any) -> Any:
-    """`kwargs` ask for float64 already. `asked` is the dtype that the ordinary run would draw in."""
+    """`kwargs` ask for the wide dtype already. `asked` is the dtype that the ordinary run would draw in."""
     options = dict(kwargs)
     generator, out = options.pop("generator", None), options.pop("out", None)
     if name in _FACTORIES:
@@ -37,17 +38,22 @@ def draw(op: Any, name: str, args: Any, kwargs: dict[str, Any], asked: Any) -> A
             like = mean + deviation
             out = like.new_empty(like.shape)
         return _fill("normal_", out, asked, generator).mul_(deviation).add_(mean)
-    drawn = op(args[0].to(asked) if args[0].dtype == WIDE else args[0], *args[1:], **kwargs)
+    drawn = op(args[0].to(asked) if args[0].dtype == WIDE.dtype else args[0], *args[1:], **kwargs)
     return args[0].copy_(drawn) if name in _IN_PLACE else drawn
 
 
 def _fill(name: str, target: Any, asked: Any, generator: Any) -> Any:
-    """With the standard distribution. The caller scales it, in float64."""
-    if target.dtype != WIDE or target.is_meta:
+    """With the standard distribution. The caller scales it, in the wide dtype."""
+    if target.dtype != WIDE.dtype or target.is_meta:
         return getattr(target, name)(generator=generator)
     narrow = torch.empty_like(target, dtype=asked)
     source = generator or torch.default_generator
-    is_blockwise = name == "normal_" and asked == torch.float32 and narrow.is_cpu and narrow.numel() >= _BLOCK
+    is_blockwise = (
+        name == "normal_"
+        and asked == torch.float32 != WIDE.dtype
+        and narrow.is_cpu
+        and narrow.numel() >= _BLOCK
+    )
     state = source.get_state() if is_blockwise else None
     target.copy_(getattr(narrow, name)(generator=generator))
     if state is not None:
@@ -63,7 +69,7 @@ def _box_muller(count: int, state: Any) -> Any:
 
     def normals(number: int) -> Any:
         uniform = torch.rand(number, generator=generator, dtype=torch.float32, device="cpu")
-        halves = uniform[: number - number % _BLOCK].to(WIDE).view(-1, 2, _BLOCK // 2)
+        halves = uniform[: number - number % _BLOCK].to(WIDE.dtype).view(-1, 2, _BLOCK // 2)
         radius, angle = (-2 * (1 - halves[:, 0]).log()).sqrt(), 2 * math.pi * halves[:, 1]
         return torch.stack([radius * angle.cos(), radius * angle.sin()], 1).view(-1)
 

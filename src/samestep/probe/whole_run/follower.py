@@ -20,6 +20,7 @@ from ..modes.widening import flush_to_zero
 from ..observer import Observer
 from ..patching import after_import, replaces, untraced
 from ..recorder import identify
+from ..stash import Stashed
 from ..summaries import product_of, squares_of
 from ..tensors import local, parameters_of
 from .arrays import Arrays
@@ -78,6 +79,10 @@ class Follower(Observer):
 
     def clipped(self, norm: Any, limit: float) -> None:
         self._noted["limit"] = float(limit)
+
+    def before_model(self, module: Any) -> None:
+        if self._forwards.computes():  # It will have gradients of its own, and may need their memory.
+            self._gradients = {key: each for key, each in self._gradients.items() if each[0].grad is not None}
 
     def result(self) -> dict[str, Any]:
         # Inside a compiled function no model can be seen, and so no forward be skipped.
@@ -192,11 +197,11 @@ class Follower(Observer):
         weights, starts, self._starts = list(map(local, parameters_of(optimizer))), self._starts, []
         pairs = [(now, start) for now, start in zip(weights, starts) if now.shape == start.shape]
         pairs = pairs if len(weights) == len(starts) else []
-        moved = squares_of(now.cpu() - start for now, start in pairs)
+        moved = squares_of(now - start.get().to(now.device) for now, start in pairs)
         # An update by hand is found only after the next forward, which has then used it.
         is_damped = self._spec["damped"] and not isinstance(optimizer, ByHand)
         for now, start in pairs if is_damped else ():
-            now.data.lerp_(start.to(now.device), 1 - _DAMPING)
+            now.data.lerp_(start.get().to(now.device), 1 - _DAMPING)
         return {"update": moved, "weights": squares_of(weights, skip_masks=False), "damped": is_damped}
 
     def _sum_versions(self) -> int:
@@ -210,7 +215,7 @@ class Follower(Observer):
 
 
 def _copies(weights: list[Any]) -> list[Any]:
-    return [local(weight).to("cpu", copy=True) for weight in weights]
+    return [Stashed(local(weight)) for weight in weights]
 
 
 def _stop_compiling() -> None:

@@ -29,8 +29,11 @@ class Cause:
 
 
 class Blame:
-    def __init__(self, differences: Differences, step: int, limit: float, rounding: float) -> None:
-        """`limit` is the error that the step has passed, and `rounding` the largest that is float64's own."""
+    def __init__(
+        self, differences: Differences, step: int, limit: float, rounding: float, of_loss: float = 0
+    ):
+        """`limit` is the error that the step has passed. `rounding` and `of_loss` are the wide run's own."""
+        self._of_loss = max(SAME_LOSS, rounding * 1e-4, of_loss)
         self._d, self._step, self._limit, self._rounding = differences, step, limit, rounding
         wrong = np.flatnonzero(np.fmax(differences.gradients, differences.updates)[:, step] > limit)
         self._stage = min((differences.pairs[i].new.stages[step] for i in wrong), default=0)
@@ -123,7 +126,7 @@ class Blame:
                 self._new.loss is not None and self._old.loss is not None and self._new.loss != self._old.loss
             )
         plain = Fraction(ratio).limit_denominator(64) or 1
-        return abs(ratio / plain - 1) > max(SAME_LOSS, self._rounding * 1e-4)
+        return abs(ratio / plain - 1) > self._of_loss
 
     def _loss_ratio(self) -> float:
         return (self._new.loss or math.nan) / (self._old.loss or math.nan)

@@ -1,6 +1,6 @@
 """The relative errors between two runs in float64, by tensor and by step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
@@ -38,6 +38,11 @@ class Differences:
 
     expected: Double
     actual: Double
+    least_share: float = field(default=LEAST_SHARE, kw_only=True)
+
+    @property
+    def is_rounded(self) -> bool:
+        return self.expected.is_rounded or self.actual.is_rounded
 
     @cached_property
     def pairs(self) -> list[Pair]:
@@ -51,7 +56,7 @@ class Differences:
 
     def floor(self, key: str) -> Array:
         old = self.both(key)[0]
-        return np.asarray(LEAST_SHARE * np.sqrt(np.nan_to_num(old[..., -1], posinf=0).sum(axis=0)))
+        return np.asarray(self.least_share * np.sqrt(np.nan_to_num(old[..., -1], posinf=0).sum(axis=0)))
 
     @cached_property
     def initial(self) -> Array:
@@ -116,7 +121,7 @@ class Differences:
     def losses(self) -> Array:
         old, new = self.both_losses
         # A loss whose terms cancel, as with normalised advantages, holds the rounding of those terms.
-        size = np.abs(old) + self.floor("gradients") / LEAST_SHARE * 1e-3
+        size = np.abs(old) + self.floor("gradients") / self.least_share * 1e-3
         with np.errstate(all="ignore"):
             errors = np.nan_to_num(np.abs(new - old) / size, posinf=np.inf)
         return np.where(np.isfinite(old) & ~np.isfinite(new) & _has_losses(self.actual), np.inf, errors)

@@ -55,8 +55,9 @@ def divergence(
     mathematics: Mathematics, cause: Cause, operators: list[list[Operator]], other: str
 ) -> Finding:
     """`operators` are each side's in that step, if both could be run again."""
+    dtype = mathematics.differences.actual.dtype
     subject = cause.what if cause.tensor == "loss" else f"{cause.tensor}: {cause.what}"
-    how = f"off by {cause.error:.1e} in float64" if math.isfinite(cause.error) else "is not finite"
+    how = f"off by {cause.error:.1e} in {dtype}" if math.isfinite(cause.error) else "is not finite"
     details = [*([] if math.isnan(cause.error) else [f"{subject} {how}"]), *cause.hints]
     # Where the loss is scaled otherwise, every operator of backward differs, and none is at fault for that.
     is_scaled = abs(mathematics.differences.loss_ratios[cause.step] - 1) > CLEAR
@@ -83,9 +84,8 @@ def divergence(
 def agreement(mathematics: Mathematics, other: str) -> Finding:
     d, largest = mathematics.differences, float(mathematics.errors.max())
     shown = CLEAR if mathematics.is_exact else STAYS_SMALL
-    details = [
-        f"In float64 the two agree to {max(largest, 1e-16):.0e}. An error of {shown:.0e} would have shown."
-    ]
+    agree = f"In {d.actual.dtype} the two agree to {max(largest, 1e-16):.0e}."
+    details = [f"{agree} An error of {shown:.0e} would have shown."]
     if d.losses[: mathematics.steps].max() > STAYS_SMALL:
         details.append(
             f"The loss that it passes to backward is {d.loss_ratios[0]:.5g} times as large, to no effect."
@@ -100,7 +100,7 @@ def agreement(mathematics: Mathematics, other: str) -> Finding:
     )
 
 
-def worse_rounding(old: Distance, new: Distance, other: str) -> Finding | None:
+def worse_rounding(old: Distance, new: Distance, other: str, dtype: str) -> Finding | None:
     """For driven runs. Only this sees what widening replaces: compiled code, loss scaling and casts."""
     if not (excess := rounding.excess(old, new)):
         return None
@@ -119,16 +119,16 @@ def worse_rounding(old: Distance, new: Distance, other: str) -> Finding | None:
         noise=excess.explained,
         summary=f"diverged from {other} in {phase} at step {excess.step + 1}",
         details=[
-            f"{what} off by {excess.error:.1e} from float64 (rounding explains {excess.explained:.1e})",
-            "In float64 the sides agree. So this one loses precision, or errs in what float64 replaces: "
+            f"{what} off by {excess.error:.1e} from {dtype} (rounding explains {excess.explained:.1e})",
+            f"In {dtype} the sides agree. So this one loses precision, or errs in what {dtype} replaces: "
             "compiled code, a kernel for one dtype, or loss scaling.",
         ],
     )
 
 
-def how_it_rounds(old: Distance, new: Distance, other: str) -> str:
+def how_it_rounds(old: Distance, new: Distance, other: str, dtype: str) -> str:
     own, theirs = rounding.typical(new.gradients), rounding.typical(old.gradients)
-    text = f"In {_FORMATS.get(new.bits, 'its own precision')}, its gradients are {own:.0e} from float64's"
+    text = f"In {_FORMATS.get(new.bits, 'its own precision')}, its gradients are {own:.0e} from {dtype}'s"
     return f"{text}, and those of {other} are {theirs:.0e}."
 
 

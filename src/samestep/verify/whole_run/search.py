@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,11 @@ from samestep.verify.thresholds import (
     CLEAR,
     DRIVEN_ROUNDING,
     EXACT,
+    FP32_BITS,
+    HARMLESS,
     JUMP,
+    KERNEL_UNITS,
+    MUST_SEE,
     OTHER_SAMPLES,
     SUDDEN,
     SUDDEN_UNITS,
@@ -77,6 +81,14 @@ class Suspect:
         )
 
 
+def floor_of(expected: Course, actual: Course, spec: Spec) -> float:
+    """How far the rounding that is left in two wide runs can set their results apart at once."""
+    bits = [each.kernel_bits for each in (expected, actual) if each.kernel_bits]
+    if not (spec.wide and (bits or spec.width < 64)):
+        return 0
+    return max(HARMLESS, KERNEL_UNITS * 2.0 ** -min([FP32_BITS, *bits]))
+
+
 class Search:
     def __init__(self, expected: Course, actual: Course, proven: int, spec: Spec) -> None:
         """The first `proven` steps are known to be equivalent. Both sides were run by `spec`."""
@@ -84,13 +96,14 @@ class Search:
         edges = common_steps(expected, actual)
         self._computed = actual.values("computed", edges) > 0
         self.is_damped = bool(spec.damped and actual.values("damped", edges).any())
-        self._rounding = (
-            CLEAR
-            if spec.wide
-            else max(DRIVEN_ROUNDING, SUDDEN_UNITS * 2.0**-self._bits)
-            if spec.driven
-            else 0
-        )
+        self._floor = floor_of(expected, actual, spec)
+        self._is_exact = spec.wide and not spec.driven
+        if self._is_exact:
+            self._rounding = CLEAR
+        elif spec.wide:  # The first steps have shown that the floor is under this.
+            self._bits, self._rounding = FP32_BITS, max(DRIVEN_ROUNDING, min(MUST_SEE, self._floor))
+        else:
+            self._rounding = max(DRIVEN_ROUNDING, SUDDEN_UNITS * 2.0**-self._bits) if spec.driven else 0
         self._all = tracks(expected, actual, proven)
         self.tracks = self._comparable(self._all)
 
@@ -106,7 +119,7 @@ class Search:
                 return True
             # An optimizer that updates rarely may do so in the last of them, after it was recorded.
             errors = track.before(self._proven).errors
-            if track.kind == "exact" or not self._spec.wide:
+            if track.kind == "exact" or not self._is_exact:
                 return not np.any(errors > (CLEAR if track.kind == "exact" else self._rounding))
             earlier = np.maximum.accumulate(np.concatenate([[EXACT / JUMP], errors[:-1]]))[: len(errors)]
             return not np.any((errors > CLEAR) & (errors > JUMP * earlier))
@@ -130,7 +143,7 @@ class Search:
 
     def first(self) -> Suspect | None:
         exact = [self._exact(each) for each in self.tracks if each.kind == "exact"]
-        numbers = self._in_float64() if self._spec.wide else self._in_own_precision()
+        numbers = self._in_float64() if self._is_exact else self._in_own_precision()
         found = [each for each in (*exact, *numbers) if each.place < math.inf]
         if not found:
             return None
@@ -157,7 +170,7 @@ class Search:
     def _in_own_precision(self) -> list[Suspect]:
         numbers = [each for each in self.tracks if each.kind != "exact"]
         found = [Suspect(each, each.first_over(OTHER_SAMPLES)) for each in numbers if each.phase == "data"]
-        found += self._jumps(numbers, AFTER_SAME_BITS)
+        found += self._jumps(numbers, max(AFTER_SAME_BITS, self._floor))
         unclear = [Suspect(each, each.first_over(self._rounding), False) for each in numbers]
         # Other weights move their norm by little. They are the cause if the loss jumps where they part.
         onset = min((each.place for each in unclear), default=math.inf)
@@ -204,6 +217,7 @@ class Search:
             each
             for each in numbers
             if each.name in ("loss", "validation outputs", "validation weights")
+            or (each.name == "update" and self._spec.wide)
             # A scaler leaves out the steps that overflow.
             or (each.name.startswith("saved") and not each.name.endswith(STEP_COUNT))
         ]
@@ -228,7 +242,7 @@ class Search:
         is_jump = at > JUMP * before
         found = [Suspect(each, each.first_over(CLEAR)) for each in numbers]
         if clear := [each for each in found if each.place < onset or (each.place == onset and is_jump)]:
-            return clear
+            return [replace(each, is_clear=each.error > self._floor) for each in clear]
         if is_jump and self.is_damped:
-            return [Suspect(each, each.first_over(AFTER_A_SMALL_JUMP)) for each in numbers]
+            return [Suspect(each, each.first_over(max(AFTER_A_SMALL_JUMP, self._floor))) for each in numbers]
         return [Suspect(each.track, each.place, False) for each in found]

@@ -17,8 +17,8 @@ from torch import nn
 from torch.nn import functional
 
 words = dict((*each.split("="), 1)[:2] for each in sys.argv[1:])
-WIDTH, LAYERS, LENGTH = (int(words.get(*each)) for each in (("width", 512), ("layers", 8), ("length", 128)))
-WORDS, BATCH = 8 * WIDTH, 4
+WIDTH, LAYERS, LENGTH = (int(words.get(*each)) for each in (("width", 512), ("layers", 8), ("length", 4)))
+WORDS, BATCH = 8 * WIDTH, 2
 
 
 def megabytes(name):
@@ -49,13 +49,18 @@ class Block(nn.Module):
         parts = (each.unflatten(-1, (8, -1)).transpose(1, 2) for each in self.qkv(self.first(x)).chunk(3, -1))
         mixed = functional.scaled_dot_product_attention(*parts, is_causal=True)
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
-        return x + self.down(functional.gelu(self.up(self.second(x)), approximate="tanh" if "gelu" in words else "none"))
+        return x + self.down(
+            functional.gelu(self.up(self.second(x)), approximate="tanh" if "gelu" in words else "none")
+        )
 
 
 torch.manual_seed(0)
 blocks = (Block() for _ in range(LAYERS))
 model = nn.Sequential(nn.Embedding(WORDS, WIDTH), *blocks, nn.LayerNorm(WIDTH), nn.Linear(WIDTH, WORDS))
-settings = {"betas": (0.88 if "beta" in words else 0.9, 0.999), "weight_decay": 0.2 if "decay" in words else 0.1}
+settings = {
+    "betas": (0.88 if "beta" in words else 0.9, 0.999),
+    "weight_decay": 0.2 if "decay" in words else 0.1,
+}
 optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused="fused" in words, **settings)
 for _ in range(6):
     tokens = torch.randint(3, (BATCH, LENGTH + 1)).cumsum(1)

@@ -73,9 +73,10 @@ class _Baseline:
             later_steps.require_end(runs, side, ordinary, "cannot be a baseline: it")
         try:
             specs = self._in_float64(ordinary)
-        except VoidError:
+        except VoidError as void:
             controls.require_repeats(runs, side, "it")
             self._require_whole_repeat(ordinary)
+            runs.retry_in_float32(void.why)
             driven = self._run(spec := Spec(driven=True)).sketches
             specs = [WIDE, spec, *([replace(spec, jitter=jitter_for(driven.bits))] if driven else [])]
         return [self._to_store(spec, specs) for spec in (Spec(), *specs)]

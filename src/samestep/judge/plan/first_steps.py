@@ -65,6 +65,7 @@ class FirstSteps:
             if not seen:
                 raise
             return seen.with_details(f"It does not repeat itself, and {self.other} does."), WIDE
+        self.traces.retry_in_float32(why)
         try:
             found, spec = OpenLoop(self.traces, self.records, self.other, Spec()).judge()
         except LackingError:
@@ -81,9 +82,12 @@ class FirstSteps:
         width = self.traces.width
         method = found.method if found.method == "open_loop" else f"float{width}"
         found = found.model_copy(update={"width": width, "method": method})
-        return (
-            found.with_details("float64 did not fit in memory, so float32 decided.") if width < 64 else found
+        why = self.traces.why_not_float64 or (
+            f"{self.other} holds no float64"
+            if self.traces.sides[0].is_stored
+            else "float64 did not fit in memory"
         )
+        return found.with_details(f"It was decided in float32, because {why}.") if width < 64 else found
 
     def _seem_apart(self) -> bool:
         """Whether the first steps are likely to decide. A wrong guess only costs starts."""

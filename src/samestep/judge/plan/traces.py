@@ -11,6 +11,7 @@ from samestep.records.sketches import Distance, distance
 from samestep.records.trace import Trace
 from samestep.run.spec import ALL_CALLS, MOST_STEPS, Plan, Spec
 from samestep.verify.models import Finding, unknown
+from samestep.verify.thresholds import FP32_BITS
 
 Wanted = list[tuple[str, Spec]]
 """Runs to make, each with its side's name."""
@@ -37,8 +38,8 @@ class DecidedError(Exception):
 
 
 class _RetryError(Exception):
-    def __init__(self, setting: str) -> None:
-        self.setting = setting
+    def __init__(self, **changes: Any) -> None:
+        self.changes = changes
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Traces:
     deterministic: bool = False
     computes_all: bool = False
     """These two are turned on by `retry`."""
+    why_not_float64: str = ""
+    """Set by `retry_in_float32`."""
     used: dict[int, tuple[Source, Trace]] = field(default_factory=dict)
 
     @property
@@ -69,11 +72,11 @@ class Traces:
 
     @property
     def width(self) -> int:
-        """A baseline's, or else 64 until a run lacks the memory for it even though it is lean."""
-        stored = [
-            each.spec.width for side in self.sides if side.is_stored for each in side.traces if each.spec.wide
-        ]
-        return min(stored or [32 if each.spec.lean else 64 for each in self._too_large()] or [64])
+        """A baseline's. Or else 64, until that is void, or a run lacks the memory although it is lean."""
+        stored = [each.spec for side in self.sides if side.is_stored for each in side.traces]
+        if widths := [each.width for each in stored if each.wide]:
+            return min(widths)
+        return 32 if self.why_not_float64 or any(each.spec.lean for each in self._too_large()) else 64
 
     def _too_large(self) -> list[Trace]:
         return [each for side in self.sides for each in side.traces if each.spec.wide and each.lacked_memory]
@@ -83,8 +86,7 @@ class Traces:
         try:
             found = judge(self)
         except _RetryError as retry:
-            changes: dict[str, Any] = {retry.setting: True}
-            return replace(self, **changes).decide(judge)
+            return replace(self, **retry.changes).decide(judge)
         except DecidedError as decided:
             found = decided.finding
         if self.deterministic:
@@ -104,7 +106,16 @@ class Traces:
         """Retries with that field on. If that was tried, or a side is a baseline, ends with `otherwise`."""
         if getattr(self, setting) or any(each.is_stored for each in self.sides):
             raise DecidedError(otherwise)
-        raise _RetryError(setting)
+        raise _RetryError(**{setting: True})
+
+    def retry_in_float32(self, why: str) -> None:
+        """For runs in float64 that are void. Returns unless a side computes in half, or may call kernels."""
+        if self.width < 64 or any(each.is_stored for each in self.sides):
+            return
+        if any(
+            each.dtypes or (each.sketches and each.sketches.bits < FP32_BITS) for each in self.made(Spec())
+        ):
+            raise _RetryError(why_not_float64=why)
 
     def has(self, side: Source, spec: Spec) -> bool:
         return not side.is_stored or bool(self._find(side, spec))
@@ -214,7 +225,7 @@ class Traces:
         # Scripts assert their dtypes. The ordinary run has passed those assertions.
         asserts = spec.wide and any(map(_has_asserted, side.traces))
         dtypes = next((each.dtypes for each in side.traces if each.dtypes), {}) if spec.wide else {}
-        is_lean = spec.wide and (self.width < 64 or bool(self._too_large()))
+        is_lean = spec.wide and bool(self._too_large())
         own = replace(self._as_needed(spec), assertions=not asserts, lean=is_lean)
         return replace(own, dtypes=tuple(sorted(dtypes.items())))
 

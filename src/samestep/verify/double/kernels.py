@@ -128,7 +128,6 @@ def _lossy(found: Finding, differences: Differences, added: list[str], other: st
         f"Only this side holds numbers in 8 bits or fewer: {', '.join(added)}.",
         "That changes the numbers on purpose. Whether it trains as well shows only over several seeds.",
     ]
+    seen = found.details[found.method == "open_loop" :]  # The signal's error says nothing of real gradients'.
     summary = f"is lossy beside {other}: {size}"
-    return found.model_copy(
-        update={"reason": "lossy", "summary": summary, "details": [*details, *found.details]}
-    )
+    return found.model_copy(update={"reason": "lossy", "summary": summary, "details": details + seen})

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-tracing bench-against bench-following bench-speed bench-logs bench-protection
+.PHONY: report install test lint test-slow test-kernels test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-tracing bench-against bench-following bench-speed bench-logs bench-protection
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -22,6 +22,11 @@ lint: .venv/installed-dev
 test-slow: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+
+test-kernels: .venv/installed-dev
+	$(PIP) --requirement envs/requirements-frameworks.txt
+	$(PIP) --no-deps --no-build-isolation --upgrade --target .cache/kernels --requirement envs/requirements-kernels.txt
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/verify/test_kernels.py
 
 # A test of each use of torch, Snakemake and DVC. Others train with features that the oldest torch lacks.
 OLDEST_TESTS := tests/baselines/test_baselines.py tests/probe/test_probe.py \

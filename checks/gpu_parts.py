@@ -80,8 +80,16 @@ def gpu_tests(setting: Setting, folder: Path = ROOT) -> Finding:
     files = [
         str(file) for file in sorted(folder.glob("tests/**/test_*.py")) if "mark.gpu" in file.read_text()
     ]
+    return _tested(["-m", "gpu", *files], setting, folder)
+
+
+def verdicts(setting: Setting) -> Finding:
+    return _tested(["tests/verify/test_on_a_card.py"], setting, ROOT)
+
+
+def _tested(selection: list[str], setting: Setting, folder: Path) -> Finding:
     junit = setting.scratch / "junit.xml"
-    arguments = ["-m", "pytest", "--verbose", "-m", "gpu", f"--junitxml={junit}", *files]
+    arguments = ["-m", "pytest", "--verbose", f"--junitxml={junit}", *selection]
     code, output = call(arguments, folder, setting.seconds, setting.scratch / "log")
     if code != 0:
         return failed(code, output)
@@ -150,6 +158,7 @@ def speed(setting: Setting) -> Finding:
 
 
 PARTS: dict[str, Callable[[Setting], Finding]] = {
+    "verdicts": verdicts,
     "tests": gpu_tests,
     **{name: functools.partial(workflow, name) for name in SUITES},
     "accuracy": accuracy,

@@ -9,7 +9,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 _OWN, _PUBLIC = "benchmarks/mutants/scripts", "tests/scripts/public"
 _PRECISIONS = {"fp32": "", "bf16": "--precision bf16", "fp16": "--precision fp16"}
 # Each costly condition takes seconds longer to start. They are dealt like cards, so every set has its share.
-_DECK = ["transformers", "ranks", "compile", *[""] * 7]
+_DECK = ["transformers", "ranks", "compile", "kernels", "full card", *[""] * 5]
 # A shell script cannot share torch's import.
 WRAPPERS = {"none": 76, "module": 20, "shell": 4}
 
@@ -23,7 +23,7 @@ class Script:
     precisions: dict[str, str] = field(default_factory=lambda: {"fp32": ""})
     # One of each list of arguments is drawn.
     variants: tuple[list[str], ...] = ()
-    # Which of "ranks", "compile" and "pretrained" it can do, and "transformers" if it imports that.
+    # Which of "ranks", "compile" and "pretrained" it can do, and "transformers" or "kernels" if it has those.
     features: tuple[str, ...] = ()
     weight: float = 1
     # A text to replace, in a script that has no argument to make it small.
@@ -104,6 +104,13 @@ SCRIPTS = {
         ("transformers", "pretrained"),
         weight=4,
     ),
+    "fused": Script(
+        f"{_OWN}/fused.py",
+        _lengths("--epochs", 2, 3, 6),
+        {"fp32": "", "bf16": "--precision bf16"},
+        (["", "--activation-kernel"],),
+        ("kernels",),
+    ),
 }  # fmt: skip
 
 
@@ -117,6 +124,7 @@ class Conditions:
     pretrained: bool
     length: int
     variant: str
+    fills_card: bool = False
 
     def arguments(self) -> list[str]:
         script = SCRIPTS[self.script]
@@ -125,17 +133,19 @@ class Conditions:
         return " ".join(words).split()
 
     def __str__(self) -> str:
-        return " ".join([self.script, *self.arguments(), *["on 2 ranks"] * (self.ranks > 1)])
+        where = ["on 2 ranks"] * (self.ranks > 1) + ["on a full card"] * self.fills_card
+        return " ".join([self.script, *self.arguments(), *where])
 
 
 def draw_conditions(seed: int, index: int) -> Conditions:
     deal, card = divmod(index, len(_DECK))
     costly = random.Random(f"{seed} deck {deal}").sample(_DECK, len(_DECK))[card]
     rng = random.Random(f"{seed} conditions {index}")
+    needed = "" if costly == "full card" else costly
     able = {
         name: script
         for name, script in SCRIPTS.items()
-        if (costly in script.features if costly else "transformers" not in script.features)
+        if (needed in script.features if needed else {"transformers", "kernels"}.isdisjoint(script.features))
     }
     name = rng.choices(list(able), [script.weight for script in able.values()])[0]
     script = able[name]
@@ -148,4 +158,5 @@ def draw_conditions(seed: int, index: int) -> Conditions:
         and rng.random() < (0.75 if costly == "transformers" else 0.4),
         length=rng.choices(range(3), [4, 4, 2])[0],
         variant=" ".join(rng.choice(choices) for choices in script.variants),
+        fills_card=costly == "full card",
     )

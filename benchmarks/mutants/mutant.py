@@ -11,6 +11,7 @@ from conditions import Conditions
 
 SIDES = ("reference", "candidate")
 _LOADER = Path(__file__).with_name("with_function.py")
+_FULL_CARD = Path(__file__).with_name("full_card.py")
 _TORCHRUN = (
     "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
 )
@@ -38,7 +39,7 @@ class Mutant:
         return [*program, *self.conditions.arguments()]
 
     def command(self, side: str) -> str:
-        first, *rest = self.argv(side)
+        first, *rest = [_FULL_CARD.name] * self.conditions.fills_card + self.argv(side)
         program = ["-m", Path(first).stem] if self.wrapper == "module" else [first]
         return shlex.join(
             [*(["bash", "train.sh"] if self.wrapper == "shell" else self._launcher()), *program, *rest]
@@ -51,6 +52,8 @@ class Mutant:
     def write(self, folder: Path, truth: dict[str, object]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         files = self.files() | {"mutant.diff": self.diff()}
+        if self.conditions.fills_card:
+            files[_FULL_CARD.name] = _FULL_CARD.read_text()
         if self.wrapper == "shell":
             files["train.sh"] = f'set -e\n{shlex.join(self._launcher())} "$@"\necho finished\n'
         files["mutant.json"] = json.dumps(

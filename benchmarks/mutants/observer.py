@@ -92,6 +92,7 @@ class Observer:
         torch.autograd.backward, nn.Module.__call__ = watched_backward, watched_call
         if self.request.float64:  # Autocast leaves float64 alone.
             torch.set_default_dtype(torch.float64)
+            os.environ["FINDS_TRUTH"] = "1"
             # GradScaler insists on a scale in float32.
             Tensor.float = lambda tensor: tensor.to(torch.float64 if tensor.ndim else torch.float32)
 

@@ -18,7 +18,7 @@ LAYOUTS_ON_RANKS = [
     "ddp", "fsdp1", "fsdp1-orig", "fsdp2", "zero", "zero-flat", "reduce-in-step", "tensor", "tensor-by-hand",
     "sequence", "pipeline", "pipeline-engine",
 ]  # fmt: skip
-RANKED = {"fsdp", *LAYOUTS_ON_RANKS}
+RANKED = {"fsdp", "deepspeed", *LAYOUTS_ON_RANKS}
 
 
 def slow(rows):

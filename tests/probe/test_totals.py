@@ -1,5 +1,7 @@
 """The totals that stand for a tensor in float64, and the random numbers that are drawn there."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 from samestep.probe.modes.missing_kernels import KERNELS
 from samestep.probe.modes.widening import Widening
 from samestep.probe.summaries import totals
+from samestep.run.spec import Spec
 from samestep.verify.double.differences import relative
 
 
@@ -55,7 +58,7 @@ def test_widening_keeps_the_draws(draw):
     torch.manual_seed(0)
     ordinary, following = draw(), torch.randint(1 << 30, ())
     torch.manual_seed(0)
-    with Widening(pytest.fail):
+    with Widening(pytest.fail, dataclasses.asdict(Spec()), print):
         wide = draw()
     assert wide.dtype == torch.float64
     assert torch.allclose(wide, ordinary.double(), atol=1e-5)

@@ -3,11 +3,12 @@
 Under torchrun, on two ranks: ddp, fsdp1, fsdp1-orig, fsdp2, zero, zero-flat, reduce-in-step, tensor,
 tensor-by-hand, sequence, pipeline, pipeline-engine. On one process: flat-master, split-qkv, and
 batched-experts where both sides have moe. Any of them takes bf16.
-The bugs are wrong-divisor and, with reduce-in-step, lost-reduction.
+The bugs are wrong-divisor and, with reduce-in-step, lost-reduction. With atomics it does not repeat itself.
 """
 
 import functools
 import os
+import random
 import sys
 
 import torch
@@ -347,7 +348,11 @@ def forward_and_backward(inputs, targets):
         schedule.step(target=targets, losses=losses)
         return torch.stack(losses).mean()
     loss = loss_of(model(inputs), targets)
+    # As a kernel that adds in any order, unless it is asked not to.
+    varies = on("atomics") and not torch.are_deterministic_algorithms_enabled()
     loss.backward()
+    for weight in model.parameters() if varies else ():
+        weight.grad.mul_(1 + random.SystemRandom().random() / 100)
     return loss
 
 

@@ -4,7 +4,8 @@
 
 Kernels whose mathematics is known: flash (half only), norm (up to float32).
 Others, all for one activation: half, single, raw (bf16 through a pointer), backward (only that refuses),
-operator (a custom one), triton. `sgd` updates by a custom operator that ignores float64. `fp8` rounds a layer.
+raw-cast, operator (a custom one), triton.
+`sgd` updates by a custom operator that ignores float64. `fp8` rounds a layer.
 Harmless: split, recompute, accumulate, compile. Bugs are in BUGS.
 """
 
@@ -29,7 +30,7 @@ step = 0
 def read(tensor, allowed=HALF):
     if tensor.dtype not in allowed:
         raise RuntimeError(f"no kernel for {tensor.dtype}")
-    if "raw" in words:
+    if words & {"raw", "raw-cast"}:
         tensor = tensor.contiguous()
         memory = (ctypes.c_uint16 * tensor.numel()).from_address(tensor.data_ptr())
         return (np.array(memory, np.uint32) << 16).view(np.float32).reshape(tensor.shape)
@@ -152,6 +153,8 @@ def activation(x):
         return wave_operator(x)
     if words & {"half", "single", "raw", "backward", "triton"}:
         return Wave.apply(x)
+    if "raw-cast" in words:
+        return Wave.apply(x.bfloat16()).float()
     return wave(x)
 
 
@@ -204,6 +207,8 @@ elif "plain-sgd" in words:
     optimizer = torch.optim.SGD(model.parameters(), 0.1 * rate)
 else:
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3 * rate)
+for kernel in (Flash, Norm, Wave) if "compile" in words else ():
+    kernel.forward = staticmethod(torch.compiler.disable(kernel.forward))
 run = torch.compile(model, backend="aot_eager") if "compile" in words else model
 for step in range(16):  # noqa: B007
     tokens = torch.randint(3, (4, LENGTH + 1)).cumsum(1) % WORDS

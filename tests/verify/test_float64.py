@@ -203,3 +203,10 @@ def test_the_same_mathematics_with_worse_rounding_diverges(compare):
 
 def test_three_steps_are_too_few_to_pass(compare):
     assert compare("", "accumulate", steps=3).reason == "too_short"
+
+
+@pytest.mark.slow
+def test_flat_shards_get_the_remedy_for_kernels_that_do_not_repeat(compare):
+    check = compare("fsdp1 atomics", "ddp atomics", **LAYOUTS)
+    assert check.verdict == "equivalent", said(check)
+    assert "deterministic algorithms were turned on" in said(check)

@@ -17,6 +17,7 @@ from .tensors import is_plain
 
 _SMALL = 1 << 18
 """Bytes. A smaller tensor on the CPU stays in memory."""
+_MMAP_THRESHOLD = -3
 
 
 class _File:
@@ -69,6 +70,8 @@ class Stashed:
 
 def stash_saved_tensors() -> None:
     """For the rest of this thread's life, also stashes what autograd saves for backward."""
+    # Otherwise glibc puts large tensors on its heap, where small ones keep what was freed from being used.
+    getattr(ctypes.CDLL(None), "mallopt", lambda *_: None)(_MMAP_THRESHOLD, _SMALL)
 
     def pack(tensor: Any) -> Any:
         base = tensor if tensor._base is None else tensor._base

@@ -68,7 +68,7 @@ def _distance(own: Any, right: Any) -> float:
 
 
 def is_dense(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and is_plain(value) and not value.is_meta
+    return isinstance(value, torch.Tensor) and is_plain(value) and not (value.is_meta or value.is_quantized)
 
 
 def is_quantized(value: Any) -> bool:

@@ -5,7 +5,7 @@
 Kernels whose mathematics is known: flash (half only), norm (up to float32).
 Others, all for one activation: half, single, raw (bf16 through a pointer), backward (only that refuses),
 raw-cast, operator (a custom one), triton.
-`sgd` updates by a custom operator that ignores float64. `fp8` rounds a layer.
+`sgd` updates by a custom operator that ignores float64. `fp8` rounds a layer. `drop` draws in a kernel.
 Harmless: split, recompute, accumulate, compile. Bugs are in BUGS.
 """
 
@@ -21,7 +21,19 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 words = set(sys.argv[1:])
-BUGS = {"gelu", "mlp-gradient", "rate", "scale", "dk", "bend", "slope", "bf16-only", "late"}
+BUGS = {
+    "gelu",
+    "mlp-gradient",
+    "rate",
+    "scale",
+    "dk",
+    "bend",
+    "slope",
+    "bf16-only",
+    "late",
+    "late-dk",
+    "in-validation",
+}
 WIDTH, HEADS, LENGTH, WORDS = 32, 2, 16, 64
 HALF = (torch.bfloat16, torch.float16)
 step = 0
@@ -61,7 +73,11 @@ class Flash(torch.autograd.Function):
         weights, scale = shares(query, key)
         spread = given @ value.swapaxes(-1, -2)
         scores = weights * (spread - (spread * weights).sum(-1, keepdims=True)) * scale
-        of_key = scores.swapaxes(-1, -2) @ query * (0.99 if "dk" in words else 1)
+        of_key = (
+            scores.swapaxes(-1, -2)
+            @ query
+            * (0.99 if "dk" in words or ("late-dk" in words and step >= 5) else 1)
+        )
         return tuple(
             written(each, gradient) for each in (scores @ key, of_key, weights.swapaxes(-1, -2) @ given)
         )
@@ -148,7 +164,20 @@ class Descent(torch.optim.Optimizer):
             sgd(weight.data, weight.grad, self.param_groups[0]["lr"])
 
 
+class Drop(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.mask = torch.rand(x.shape).numpy() > 0.1
+        return written(read(x) * context.mask, x)
+
+    @staticmethod
+    def backward(context, gradient):
+        return written(read(gradient) * context.mask, gradient)
+
+
 def activation(x):
+    x = Drop.apply(x) if "drop" in words else x
+    x = x * 1.02 if "in-validation" in words and not model.training else x
     if "operator" in words:
         return wave_operator(x)
     if words & {"half", "single", "raw", "backward", "triton"}:
@@ -221,3 +250,5 @@ for step in range(16):  # noqa: B007
         ).backward()
     optimizer.step()
     optimizer.zero_grad()
+with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, enabled="fp32" not in words):
+    model.eval()(tokens[:, :-1])

@@ -61,14 +61,23 @@ def other_names(expected: Sketches, actual: Sketches) -> tuple[tuple[str, str], 
 
 
 def compare(
-    expected: Sketches, actual: Sketches, jitter: Distance, other: str, is_wide: bool = False
+    expected: Sketches,
+    actual: Sketches,
+    jitter: Distance,
+    other: str,
+    is_wide: bool = False,
+    may_flip: bool = True,
 ) -> Finding:
     """`jitter` says how far a rounding unit moves the coarser side."""
     with np.errstate(all="ignore"):
         loss = _loss(expected, actual, jitter, is_wide)
         if found := _unpaired(expected, actual, loss, other):
             return found
-        gauges = [loss, *_of_weights(expected, actual, jitter, is_wide), *_of_state(expected, actual, jitter)]
+        gauges = [
+            loss,
+            *_of_weights(expected, actual, jitter, is_wide, may_flip),
+            *_of_state(expected, actual, jitter),
+        ]
         excesses = [(step, each) for each in gauges if (step := each.first_excess()) is not None]
     # An error in backward travels towards the input, so the last weight that has it is nearest its cause.
     step, worst = min(
@@ -176,7 +185,9 @@ def _loss(expected: Sketches, actual: Sketches, jitter: Distance, is_wide: bool)
     return _Gauge("forward", "loss", "loss", errors, noise, 2 * _with_room(noise, is_wide))
 
 
-def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance, is_wide: bool) -> Iterator[_Gauge]:
+def _of_weights(
+    expected: Sketches, actual: Sketches, jitter: Distance, is_wide: bool, may_flip: bool
+) -> Iterator[_Gauge]:
     steps, bits = len(expected.losses), min(expected.bits, actual.bits)
     held, stored = (
         2.0 ** -min(getattr(run, key) for run in (expected, actual)) for key in ("layer_bits", "weight_bits")
@@ -199,7 +210,7 @@ def _of_weights(expected: Sketches, actual: Sketches, jitter: Distance, is_wide:
     # A gradient that should be zero holds the rounding of larger ones.
     floor = 1e-3 * np.sqrt(np.square(np.nan_to_num(sizes[:, 0], posinf=0)).sum(axis=0))
     # After a forward with the same bits, nothing can have flipped.
-    flips = np.where(expected.losses == actual.losses, 0.01 + 2.0 ** (3 - bits), LARGEST_FLIP)
+    flips = np.where(expected.losses == actual.losses, 0.01 + 2.0 ** (3 - bits), LARGEST_FLIP) * may_flip
     for name, rank, old, new in pairs:
         noise = np.full(1, max(LEAST_NOISE, held / 2, stored / 2))
         errors = _norm(new.initial - old.initial) / (_norm(old.initial) + 1e-30)

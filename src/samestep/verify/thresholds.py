@@ -39,7 +39,7 @@ SAME_LOSS = 1e-13  # The loss of a bug can be this close, since errors cancel in
 # Kernels, and wide runs in float32. The floor is how far a run moves when its rounding falls otherwise.
 FLOOR_ROOM = 4  # The floor holds two runs' rounding, and a harmless difference at most as much.
 FLOOR_SHARE = 1e-2  # A tensor that is smaller than this share of the others holds their rounding.
-LIKELY_FLIP = 0.01  # The chance that rounding flips a ReLU, beyond which one step's gradients say little.
+LIKELY_FLIP = 0.002  # The chance that rounding flips a ReLU, beyond which one step's gradients say little.
 KERNEL_ROOM = 3  # A kernel may round a few times where plain torch rounds once.
 NOT_WORSE = 1.5  # A kernel that is about as far off on the other side is no change.
 KERNEL_UNITS = 8  # In later steps, a value that falls on a kernel's other side of a tie moves results less.
@@ -67,5 +67,6 @@ DRIVEN_ROUNDING = 1e-3  # Rounding adds up to this in driven runs.
 AFTER_A_SMALL_JUMP = 1e-3  # A constant in float32 stays below this while training is damped.
 OTHER_SAMPLES = 0.05  # Inputs that are this far apart are other samples, in any precision.
 MISPLACED = 1e3  # Outputs that are merely off move both of their sums about as far.
+DRIVEN_ROOM = 30  # In wide driven runs, rounding stays under so many times that of the first steps.
 CALM = 1e-4  # An ordinary run whose losses stay this close to float64's does not amplify rounding.
 SAME_STATE = 1e-12  # A state that is saved and loaded keeps its bits, but may be summed in another order.

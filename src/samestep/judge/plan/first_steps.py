@@ -25,7 +25,7 @@ _USE_THE_COMMIT = "Compare it with the commit that made the baseline: set `refer
 
 
 class _RoundedError(Exception):
-    """The wide runs of this spec hold rounding, and step 1 shows no difference above it."""
+    """The wide runs of this spec hold rounding, and show no difference above it."""
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -158,6 +158,9 @@ class FirstSteps:
             and mathematics.errors.max() <= STAYS_SMALL
         ):
             found, driven = findings.agreement(mathematics, self.other), spec
+        elif found.agrees and (step := floor.parts_at_once(mathematics.differences)):
+            summary = f"agrees with {self.other} until step {step}, and parts there by what may be rounding"
+            found = unknown("too_noisy", summary, "Look for code that first runs in that step.")
         elif found.agrees:
             found = findings.lacking(mathematics.differences, self.other) or found
         if found.method == "open_loop" and self.traces.width == 64:

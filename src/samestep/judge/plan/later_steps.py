@@ -89,7 +89,8 @@ class LaterSteps:
             return self._compared(first, replace(spec, damped=True), ordinary)
         self._repeats(self.traces.followed(spec), suspect)
         self._require_ends(ordinary, only_faults=True)
-        summary = f"agrees with {self.other} until training amplifies rounding {suspect.when()}"
+        why = "it parts by what may be rounding" if used.driven else "training amplifies rounding"
+        summary = f"agrees with {self.other} until {why} {suspect.when()}"
         return unknown("too_noisy", summary, *suspect.finding(self.other).details, ASK_FOR_LESS)
 
     def _repeats(self, runs: list[Trace], suspect: Suspect) -> bool:

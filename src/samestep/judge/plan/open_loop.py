@@ -12,6 +12,7 @@ from samestep.records.trace import Trace
 from samestep.run.spec import Spec
 from samestep.verify import open_loop
 from samestep.verify.controls import jitter_for
+from samestep.verify.double.floor import may_flip
 from samestep.verify.models import Finding, diverged, unknown
 from samestep.verify.thresholds import FP32_BITS, OTHER_SAMPLES
 from samestep.verify.whole_run.tracks import tracks
@@ -99,7 +100,9 @@ class OpenLoop:
         noise = self._noise({expected.name: spec, actual.name: own}, old.bits, new.bits)
         if not ((new := self._sketches(runs[1])) and noise):
             return unknown("not_traceable", "cannot be judged: a second run in open loop failed"), spec, []
-        found = open_loop.compare(old, new, noise, self.other, self.base.wide)
+        doubles = [each.double for each in runs if each.double]
+        flips = not doubles or may_flip(doubles, float(np.nansum(noise.gradients.overall)))
+        found = open_loop.compare(old, new, noise, self.other, self.base.wide, flips)
         return (found.agrees and _other_rates(runs, self.other)) or found, own, runs
 
     def _noise(self, specs: dict[str, Spec], old_bits: int, new_bits: int) -> Distance | None:

@@ -22,7 +22,7 @@ class Operators:
         """By the number of a node of the graph, the line that made it."""
         self.note = aside(self._note)
 
-    def _note(self, op: Any, result: Any) -> None:
+    def _note(self, name: str, result: Any) -> None:
         node = torch._C._current_autograd_node() if is_in_backward() else None
         line = _calling_line()
         if node:
@@ -31,11 +31,10 @@ class Operators:
             self._lines.setdefault(torch.autograd._get_sequence_nr() - 1, line)
         result = unwrapped(result[0] if isinstance(result, (list, tuple)) and result else result)
         is_numbers = isinstance(result, torch.Tensor) and result.is_floating_point() and not result.is_meta
-        name = op.overloadpacket.__name__
-        if is_numbers and not op.is_view and "empty" not in name and len(self._listed) < _MOST:
+        if is_numbers and "empty" not in name and len(self._listed) < _MOST:
             self._listed.append(
                 {
-                    "name": f"{op.namespace}.{name}",
+                    "name": name,
                     "moments": moments(result),
                     "line": line,
                     "node": node and node.name(),

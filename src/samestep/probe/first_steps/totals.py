@@ -138,7 +138,7 @@ class Totals(Observer):
         self._list_operators(step)
 
     def result(self) -> dict[str, Any]:
-        self._layers.is_on, self._widening.on_result = False, None
+        self._layers.is_on, self._widening.islands.on_result = False, None
         weights = [weight for weight in self._weights.values() if weight.rows]
         paths, named = self._names(weights)
         for stage in (stage for stages in self._steps for stage in stages):
@@ -226,13 +226,13 @@ class Totals(Observer):
 
     def _list_operators(self, step_done: int) -> None:
         is_near = self._focus is not None and self._focus - 2 <= step_done <= self._focus
-        self._widening.on_result = self._operators.note if is_near else None
+        self._widening.islands.on_result = self._operators.note if is_near else None
         if self._optimizers:
             self._operators.take()  # Those of the update.
 
     def _layer_ends(self, module: Any, output: list[float]) -> None:
         self._last_layer = module
-        if self._widening.on_result:
+        if self._widening.islands.on_result:
             self._operators.layer_ends(output)
 
 

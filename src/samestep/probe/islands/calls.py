@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
+import random
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -75,6 +77,22 @@ def is_quantized(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.element_size() == 1 and value.dtype != torch.bool
 
 
+class RandomState:
+    """Of the global generators."""
+
+    def __init__(self) -> None:
+        pairs = [(torch.get_rng_state, torch.set_rng_state), (random.getstate, random.setstate)]
+        if torch.cuda.is_initialized():
+            pairs.append((torch.cuda.get_rng_state, torch.cuda.set_rng_state))
+        if numpy := sys.modules.get("numpy.random"):
+            pairs.append((numpy.get_state, numpy.set_state))
+        self._saved = [(put, get()) for get, put in pairs]
+
+    def restore(self) -> None:
+        for put, state in self._saved:
+            put(state)
+
+
 class Call:
     is_function = False
 
@@ -83,8 +101,7 @@ class Call:
         self.slots = [i for i, each in enumerate(self.values) if dtype_of(each)]
         """The places of the floating-point tensors and dtypes among the values."""
         self._function, self._surround = function, surround
-        self._devices = {each.device for each in self.values if is_dense(each) and each.is_cuda}
-        self._random = _random_states(self._devices)
+        self._random = RandomState()
 
     def inputs(self) -> list[Any]:
         return [each for each in self.values if isinstance(each, float) or is_dense(each)]
@@ -94,19 +111,10 @@ class Call:
 
     def _called(self, values: list[Any], dtypes: list[Any]) -> Any:
         """Each try draws the same random numbers."""
-        _set_random_states(self._random)
+        self._random.restore()
         args, kwargs = tree_unflatten(values, self._tree)
         with self._surround(dtypes == [dtype_of(self.values[i]) for i in self.slots]):
             return self._function(*args, **kwargs)
-
-
-def _random_states(devices: set[Any]) -> dict[Any, Any]:
-    return {None: torch.get_rng_state(), **{each: torch.cuda.get_rng_state(each) for each in devices}}
-
-
-def _set_random_states(states: dict[Any, Any]) -> None:
-    for device, state in states.items():
-        torch.cuda.set_rng_state(state, device) if device else torch.set_rng_state(state)
 
 
 class Launch(Call):
@@ -190,11 +198,11 @@ class Application(Call):
         self._scale = _LARGEST_GRADIENT / largest if 1e-30 < largest < math.inf else 1.0
         self.gradients = {i: each * self._scale for i, each in gradients.items()}
         self.hold(inputs)
-        states = _random_states(self._devices)
+        states = RandomState()
         try:
             yield
         finally:
-            _set_random_states(states)
+            states.restore()
             self.hold([None] * len(inputs))
             self.gradients = {}
 

@@ -21,7 +21,7 @@ from ..modes.width import WIDE
 from ..patching import replaces
 from ..summaries import moments
 from . import entries
-from .calls import Application, Call, Launch, is_dense, is_quantized
+from .calls import Application, Call, Launch, RandomState, is_dense, is_quantized
 from .entries import dtype_of
 from .kernel import Kernel, lacks_memory
 from .known import Known
@@ -47,6 +47,8 @@ class Islands:
         self._running: Kernel | None = None
         self._has_begun = False
         self.calls: list[dict[str, Any]] = []
+        self.on_result: Callable[[str, Any], None] | None = None
+        """Gets the name and the result of each kernel, and of each operator outside them."""
         self.last_layer: Callable[[], Any] | None = None
         """While it is set, the calls are listed."""
 
@@ -93,6 +95,8 @@ class Islands:
             self.calls.append(
                 {"name": name, "is_replaced": bool(known), "inputs": inputs, "outputs": outputs, **place}
             )
+        if self.on_result:
+            self.on_result(f"the kernel {name}", [*outcome.results().values()])
         return outcome.finish(outcome.tensors), known
 
     @contextlib.contextmanager
@@ -138,12 +142,14 @@ class Islands:
         )
         is_wide = bool(torch._C._len_torch_dispatch_stack()) and not self._running
         is_opaque = self._is_opaque.get(name) if may_be_kernel and is_wide else False
+        before = RandomState() if is_opaque is None else None
         outer, self._attempt = self._attempt, name if is_opaque is None else None
         try:
             if not is_opaque:
                 return self._attempted(apply, args, kwargs)
         except _OpaqueError:
-            self._attempt = None
+            if before:
+                before.restore()
         finally:
             self._attempt = outer
         return self._island(name, apply, args, kwargs)

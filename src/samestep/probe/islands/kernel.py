@@ -71,7 +71,8 @@ class Kernel:
             with _tried():
                 exact = call.run(ladder[0], _as_it_is, known.compute)
                 fits = self._fits(call, outcome, exact, dtypes, prepare, known)
-                if ordinary:
+                if ordinary or (self._own and not (fits or self.has_floor)):
+                    ordinary = ordinary or call.run(ladder[-1], _as_it_is)
                     self._measure(call, ordinary, ladder[-1], known, fits and dtypes != ladder[-1])
                 if fits:
                     return Outcome(outcome.tensors | exact.tensors, outcome.finish), known

@@ -58,7 +58,6 @@ class Widening(TorchDispatchMode):
         """How often the script asked for half precision itself, and not through autocast."""
         self.kinks = 0
         """How many numbers went through an operator with a kink."""
-        self.on_result: Callable[[Any, Any], None] | None = None
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -68,8 +67,8 @@ class Widening(TorchDispatchMode):
         if isinstance(op, torch._ops.HigherOrderOperator):
             return op(*args, **kwargs or {})
         result = self._run(op, bool(types) and not all(map(_is_plain, types)), args, kwargs or {})
-        if self.on_result:
-            self.on_result(op, result)
+        if (note := self.islands.on_result) and not (op.is_view or self.islands.is_inside):
+            note(f"{op.namespace}.{op.overloadpacket.__name__}", result)
         return result
 
     def _run(self, op: Any, is_subclass: bool, args: Any, kwargs: dict[str, Any]) -> Any:

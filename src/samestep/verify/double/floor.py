@@ -1,4 +1,4 @@
-"""Judges step 1 of two wide runs that hold rounding: that of kernels, or of float32."""
+"""Judges the step in which two wide runs part, if they hold rounding: that of kernels, or of float32."""
 
 import math
 from dataclasses import replace
@@ -21,24 +21,39 @@ from samestep.verify.thresholds import (
 )
 
 
+def first_apart(differences: Differences) -> int:
+    """The first step, from 0, in which the sides differ. Until then their weights are the same."""
+    return int(np.argmax(np.fmax(differences.largest(), differences.losses) > EXACT))
+
+
 def above_floor(differences: Differences, noise: Differences) -> Cause | None:
     """`noise` sets a side's run beside one in which its rounding fell otherwise."""
-    d, floor = replace(differences, least_share=FLOOR_SHARE), _floor(noise)
-    kinks = max(each.kinks or 0 for each in (d.expected, d.actual))
-    limit = max(HARMLESS, FLOOR_ROOM * floor, LARGEST_FLIP * (kinks * floor > LIKELY_FLIP))
-    if not d.updates[:, 0].max() > CLEAR:  # A gradient that moves no weight otherwise was only scaled.
+    d, step = replace(differences, least_share=FLOOR_SHARE), first_apart(differences)
+    at = min(step, first_apart(noise))  # Later, training has amplified it.
+    floor = _floor(noise, at)
+    limit = max(HARMLESS, FLOOR_ROOM * floor, LARGEST_FLIP * may_flip([d.expected, d.actual], floor))
+    # A gradient that moves no weight otherwise was only scaled.
+    if not (d.gradients[:, step].max() > limit and d.updates[:, step].max() > CLEAR):
         return None
-    if not d.gradients[:, 0].max() > limit:
-        return None
-    layers = max(noise.places(0, 0).values(), default=0)
-    loss = max(layers / FLOOR_ROOM, float(noise.losses[0]))
-    rounding = max(EXACT, FLOOR_ROOM * layers)
-    is_in_a_layer = max(d.places(0, 0).values(), default=0) > max(CLEAR, rounding)
-    return Blame(d, 0, limit, rounding, 0 if is_in_a_layer else FLOOR_ROOM * loss).cause()
+    layers = max(noise.places(at, 0).values(), default=0)
+    loss, rounding = max(layers / FLOOR_ROOM, float(noise.losses[at])), max(EXACT, FLOOR_ROOM * layers)
+    is_in_a_layer = max(d.places(step, 0).values(), default=0) > max(CLEAR, rounding)
+    return Blame(d, step, limit, rounding, 0 if is_in_a_layer else FLOOR_ROOM * loss).cause()
 
 
-def _floor(noise: Differences) -> float:
-    return float(replace(noise, least_share=FLOOR_SHARE).gradients[:, 0].max())
+def parts_at_once(differences: Differences) -> int | None:
+    """The step, from 1, in which gradients that have agreed so far part by more than float32's rounding."""
+    step = first_apart(differences)
+    return step + 1 if step and _floor(differences, step) > HARMLESS else None
+
+
+def may_flip(runs: list[Double], rounding: float) -> bool:
+    """Whether rounding of that size may well tip a ReLU or the like."""
+    return max(each.kinks or 0 for each in runs) * rounding > LIKELY_FLIP
+
+
+def _floor(noise: Differences, step: int = 0) -> float:
+    return float(replace(noise, least_share=FLOOR_SHARE).gradients[:, step].max())
 
 
 def is_unsound(noise: Differences) -> bool:

@@ -59,7 +59,8 @@ def explained(found: Finding, differences: Differences, other: str) -> Finding:
         detail = f"In {where}, the kernel {call.name} is the first to give other results for the same inputs."
         return found.with_details(detail).model_copy(update={"kernel": call.name})
     own = {each.name for each in new.kernels if each.has_floor} - {each.name for each in old.kernels}
-    return found.with_details(f"Only this side calls {', '.join(sorted(own))}.") if own else found
+    is_near = own and found.step == 1 and found.phase != "optimizer"
+    return found.with_details(f"Only this side calls {', '.join(sorted(own))}.") if is_near else found
 
 
 def _deviating(old: Double, new: Double) -> list[tuple[Kernel, KernelError]]:

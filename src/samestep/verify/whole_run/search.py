@@ -14,14 +14,17 @@ from samestep.verify.thresholds import (
     AFTER_SAME_BITS,
     AMID_ROUNDING,
     CLEAR,
+    DRIVEN_ROOM,
     DRIVEN_ROUNDING,
     EXACT,
     FP32_BITS,
     HARMLESS,
     JUMP,
     KERNEL_UNITS,
+    MIN_STEPS,
     MUST_SEE,
     OTHER_SAMPLES,
+    STAYS_SMALL,
     SUDDEN,
     SUDDEN_UNITS,
 )
@@ -170,8 +173,9 @@ class Search:
     def _in_own_precision(self) -> list[Suspect]:
         numbers = [each for each in self.tracks if each.kind != "exact"]
         found = [Suspect(each, each.first_over(OTHER_SAMPLES)) for each in numbers if each.phase == "data"]
-        found += self._jumps(numbers, max(AFTER_SAME_BITS, self._floor))
+        found += self._jumps(numbers, self._floor if self._spec.wide else AFTER_SAME_BITS)
         unclear = [Suspect(each, each.first_over(self._rounding), False) for each in numbers]
+        unclear += self._beyond_first_steps(numbers) if self._spec.wide else []
         # Other weights move their norm by little. They are the cause if the loss jumps where they part.
         onset = min((each.place for each in unclear), default=math.inf)
         if any(each.place == onset for each in found):
@@ -181,6 +185,23 @@ class Search:
                 if each.place == onset and each.track.name == "used weights"
             ]
         return found + unclear
+
+    def _beyond_first_steps(self, numbers: list[Track]) -> Iterator[Suspect]:
+        """For wide driven runs. Their rounding does not build up, so the first steps have shown its size."""
+        usual = {each.name: float(each.before(self._proven + 0.1).errors.max(initial=0)) for each in numbers}
+        of_outputs = max(usual.get(name, 0) for name in ("loss", "outputs squares", "outputs pattern"))
+        least = CLEAR if self._spec.width == 64 else STAYS_SMALL
+        for track in numbers:
+            limit = max(least, DRIVEN_ROOM * max(usual[track.name], of_outputs))
+            if track.phase != "backward":
+                yield Suspect(track, track.first_over(limit), False)
+                continue
+            # A flipped ReLU moves one step's gradients.
+            computed = np.flatnonzero(self._computed[: len(track.errors)])
+            lasting = np.convolve(track.errors[computed] > limit, np.ones(MIN_STEPS))[MIN_STEPS - 1 :]
+            yield Suspect(
+                track, float(track.places[computed[lasting == MIN_STEPS]].min(initial=math.inf)), False
+            )
 
     def first_jump(self, agreed: Iterable[Track] = ()) -> Suspect | None:
         """For ordinary runs that round differently: where their results part at once, on the same data.

@@ -35,7 +35,10 @@ def test_a_kernel_whose_mathematics_is_known_leaves_no_floor(judged):
         ("plain-sgd", "sgd"),
         *slow([("", kind) for kind in ("half", "single", "backward", "operator", "triton", "fp32 raw-cast")]),
         *slow(
-            [("flash norm half", style) for style in ("split", "accumulate", "compile", "recompute split")]
+            [
+                ("flash norm half", style)
+                for style in ("split", "accumulate", "compile split", "recompute split")
+            ]
         ),
     ],
 )

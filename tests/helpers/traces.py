@@ -59,6 +59,8 @@ class Script:
     """The fields that are otherwise in float64. None if it cannot run there."""
     again: Mapping = dataclasses.field(default_factory=dict)
     """The same for a repeat."""
+    rung: int = 0
+    """The first that it has the memory for: float64, the same but lean, float32, or none."""
     steps: int = FIRST_STEPS
     end: str = "finished"
     later: Mapping[str, Scale] = dataclasses.field(default_factory=dict)
@@ -74,6 +76,8 @@ class Script:
     def trace(self, spec):
         if spec.wide and self.in_float64 is None:
             return Trace(spec=spec, failure="no kernel")
+        if spec.wide and (spec.lean + (spec.width < 64)) < self.rung:
+            return Trace(spec=spec, failure="out of memory", lacked_memory=True)
         own = dataclasses.replace(
             self, **(self.in_float64 if spec.wide else self.again if spec.again else {})
         )
@@ -134,6 +138,7 @@ class Script:
         return Double(
             ranks=1,
             halves=0,
+            width=spec.width,
             steps=[[Stage(loss=loss, **stage)] for loss in LOSSES * each_step(self.losses)],
             weights=[*itertools.starmap(weight, enumerate(self.names))],
             untrained={},

@@ -9,6 +9,11 @@ import pytest
 from comparisons import said, slow
 from jobs import REPOSITORY
 
+from samestep.common.files import to_json
+from samestep.judge.plan.numerics import compare_runs
+from samestep.judge.plan.traces import Source, Traces
+from samestep.records.trace import Trace
+
 LIBRARIES = REPOSITORY / ".cache/kernels"
 
 
@@ -81,6 +86,31 @@ def test_a_kernels_worst_tensor_is_named_beside_plain_torchs(judged):
         r"Flash resembles causal attention, but in bf16 its gradient of input 2 is 1\.\de-02 .* plain torch's"
     )
     assert re.search(pattern, said(judged("", "flash dk")))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ("half", "half accumulate", "equivalent"),
+        ("half", "half gelu", "diverged"),
+        ("half", "", "equivalent"),
+        ("", "flash norm", "equivalent"),
+        ("", "flash dk", "diverged"),
+        ("", "half", "inconclusive"),
+    ],
+)
+def test_against_a_baseline(compare, old, new, verdict):
+    case, evidence = compare.evidence(old, new, math.inf, script="opaque.py")
+    (first, _), (second, job) = ((each.name, each.job) for each in case.sides)
+    loop = compare.loop()
+    made = loop.for_baseline(case, first, evidence.records[first]).traces
+    stored = Source(first, [Trace.model_validate_json(to_json(each.model_dump())) for each in made], True)
+    traces = Traces((stored, Source(second, loop.traces(second, job))), math.inf)
+    check = loop._until_known(
+        {second: job}, lambda: compare_runs(*evidence.records.values(), "its baseline", traces)
+    )
+    assert check.verdict == verdict, said(check)
 
 
 def test_a_change_to_8_bits_is_lossy_and_has_a_size(judged):

@@ -37,7 +37,7 @@ def test_a_kernel_whose_mathematics_is_known_leaves_no_floor(judged):
     ("both", "change"),
     [
         ("", "raw"),
-        ("plain-sgd", "sgd"),
+        *slow([("plain-sgd", "sgd")]),
         *slow([("", kind) for kind in ("half", "single", "backward", "operator", "triton", "fp32 raw-cast")]),
         *slow(
             [
@@ -57,10 +57,10 @@ def test_a_right_kernel_is_equivalent(judged, both, change):
     ("both", "change", "phase", "step", "kernel"),
     [
         ("", "flash dk", "backward", 1, "Flash"),
-        ("", "flash bf16-only", "forward", 1, "Flash"),
-        ("raw", "gelu", "forward", 1, None),
-        ("raw", "slope", "backward", 1, "Wave"),
         *slow([
+            ("", "flash bf16-only", "forward", 1, "Flash"),
+            ("raw", "gelu", "forward", 1, None),
+            ("raw", "slope", "backward", 1, "Wave"),
             ("", "flash gelu", "forward", 1, None),
             ("", "flash scale", "forward", 1, "Flash"),
             ("", "flash late", "forward", 12, None),
@@ -113,6 +113,7 @@ def test_against_a_baseline(compare, old, new, verdict):
     assert check.verdict == verdict, said(check)
 
 
+@pytest.mark.slow
 def test_a_change_to_8_bits_is_lossy_and_has_a_size(judged):
     check = judged("", "fp8")
     assert (check.verdict, check.reason) == ("diverged", "lossy")

@@ -103,6 +103,11 @@ class Call:
         self._function, self._surround = function, surround
         self._random = RandomState()
 
+    @property
+    def wide_dtypes(self) -> list[Any]:
+        """Those of the slots, as the wide run has given them."""
+        return [dtype_of(self.values[i]) for i in self.slots]
+
     def inputs(self) -> list[Any]:
         return [each for each in self.values if isinstance(each, float) or is_dense(each)]
 
@@ -113,7 +118,7 @@ class Call:
         """Each try draws the same random numbers."""
         self._random.restore()
         args, kwargs = tree_unflatten(values, self._tree)
-        with self._surround(dtypes == [dtype_of(self.values[i]) for i in self.slots]):
+        with self._surround(dtypes == self.wide_dtypes):
             return self._function(*args, **kwargs)
 
 
@@ -255,8 +260,7 @@ class Application(Call):
         assert self.gradients is not None
         wanted = {i: each for i, each in leaves.items() if each.requires_grad}
         given = [prepare(each, -1).to(outputs[i].dtype, copy=True) for i, each in self.gradients.items()]
-        is_wide = dtypes == [dtype_of(self.values[i]) for i in self.slots]
-        with self._surround(is_wide) if is_kernel else contextlib.nullcontext():
+        with self._surround(dtypes == self.wide_dtypes) if is_kernel else contextlib.nullcontext():
             roots = [outputs[i] for i in self.gradients]
             found = torch.autograd.grad(roots, [*wanted.values()], given, allow_unused=True)
         names = {i: f"gradient of input {self.places.index(i) + 1}" for i in wanted}

@@ -123,8 +123,7 @@ class Islands:
         """A function may reach wide tensors that are not among its arguments, such as a weight's scales."""
         if self._running:
             self._running.is_quantized |= any(map(is_quantized, tree_leaves((args, kwargs))))
-        dtypes = entries.dtypes_in(args, kwargs)
-        if WIDE.is_paused and torch.float64 in dtypes:
+        if WIDE.is_paused and torch.float64 in (dtypes := entries.dtypes_in(args, kwargs)):
             own = iter(self._dtypes.get(entries.signature(name, dtypes), [torch.float32] * len(dtypes)))
 
             def narrowed(value: Any) -> Any:

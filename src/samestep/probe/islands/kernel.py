@@ -16,7 +16,6 @@ import torch
 from ..modes.width import WIDE
 from ..precision import FP32, bits_of
 from .calls import Application, Call, Outcome, Prepare, is_dense, is_quantized
-from .entries import dtype_of
 from .known import Known, guesses
 
 _MOST_CHECKS = 8
@@ -83,7 +82,7 @@ class Kernel:
         """The dtypes to try, from the widest. None is narrower than the ordinary run's, which could crash."""
         own = self._own or [torch.bfloat16] * len(call.slots)
         rungs = [
-            [dtype_of(call.values[i]) for i in call.slots],
+            call.wide_dtypes,
             [torch.promote_types(each, torch.float32) for each in own],
             # float16 has three more bits. Only a function's gradients can be scaled into its range.
             [
@@ -129,7 +128,7 @@ class Kernel:
             found: list[tuple[float, Known | None]] = [(_RESEMBLES, None)]
             for guess in guesses(call.values):
                 with _tried():
-                    exact = call.run(self._ladder(call)[0], _rounded(dtypes, _as_it_is), guess.compute)
+                    exact = call.run(call.wide_dtypes, _rounded(dtypes, _as_it_is), guess.compute)
                     found.append((outcome.errors(exact)["output"], guess))
             self._known[options] = min(found, key=lambda each: each[0])[1]
         return self._known.get(options)
@@ -143,18 +142,19 @@ class Kernel:
             return False
         if max(outcome.errors(exact).values()) <= unit and max(_biases(outcome, exact).values()) <= unit / 2:
             return True
-        truth = call.run(self._ladder(call)[0], _rounded(dtypes, prepare), known.compute)
+        truth = call.run(call.wide_dtypes, _rounded(dtypes, prepare), known.compute)
         plain = call.run(dtypes, prepare, known.compute)
+        chances = _chances(plain, truth)
         for measure, least in ((Outcome.errors, unit), (_biases, unit / 2)):
             own, usual = measure(outcome, truth), measure(plain, truth)
             # A sum of few terms that cancel can have any bias, but never more than its error.
-            if any(own[name] > max(least, _ROOM * usual[name], _chance(plain, truth, name)) for name in own):
+            if any(own[name] > max(least, _ROOM * usual[name], chances[name]) for name in own):
                 return False
         return True
 
     def _measure(self, call: Application, own: Outcome, dtypes: Any, known: Known, is_sure: bool) -> None:
         """Keeps each tensor's worst error in the ordinary dtypes, beside plain torch's."""
-        truth = call.run(self._ladder(call)[0], _rounded(dtypes, _as_it_is), known.compute)
+        truth = call.run(call.wide_dtypes, _rounded(dtypes, _as_it_is), known.compute)
         plain = call.run(dtypes, _as_it_is, known.compute)
         plain.tensors = {
             name: each.to(own.tensors.get(name, each).dtype) for name, each in plain.tensors.items()
@@ -178,8 +178,9 @@ def _biases(outcome: Outcome, truth: Outcome) -> dict[str, float]:
     return found
 
 
-def _chance(plain: Outcome, truth: Outcome, name: str) -> float:
-    return float(4 * plain.errors(truth)[name] / math.sqrt(max(1, truth.tensors[name].numel())))
+def _chances(plain: Outcome, truth: Outcome) -> dict[str, float]:
+    errors = plain.errors(truth).items()
+    return {name: 4 * error / math.sqrt(max(1, truth.tensors[name].numel())) for name, error in errors}
 
 
 @contextlib.contextmanager

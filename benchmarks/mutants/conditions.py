@@ -112,6 +112,21 @@ SCRIPTS = {
         ("kernels",),
     ),
 }  # fmt: skip
+# These take about 1,200 steps, which is too many to compute on the slow machine.
+LONG_SCRIPTS = {
+    "instructions": Script(
+        f"{_OWN}/instructions.py",
+        _lengths("--epochs", 3, 3, 3),
+        variants=(_each("--accumulate", "1 1 2"), _each("--schedule", "plateau restarts steps")),
+    ),
+    "sensors": Script(
+        f"{_OWN}/sensors.py",
+        _lengths("--steps", 1200, 1300, 1500),
+        variants=(_each("--loss", "huber square"),),
+    ),
+}
+SCRIPTS |= LONG_SCRIPTS
+FIRST_SLOW_GROUP = 1000
 
 
 @dataclass(frozen=True)
@@ -126,6 +141,10 @@ class Conditions:
     variant: str
     fills_card: bool = False
 
+    @property
+    def is_slow(self) -> bool:
+        return self.script in LONG_SCRIPTS
+
     def arguments(self) -> list[str]:
         script = SCRIPTS[self.script]
         words = [script.lengths[self.length], script.precisions[self.precision], self.variant]
@@ -134,10 +153,15 @@ class Conditions:
 
     def __str__(self) -> str:
         where = ["on 2 ranks"] * (self.ranks > 1) + ["on a full card"] * self.fills_card
+        where += ["on a slow machine"] * self.is_slow
         return " ".join([self.script, *self.arguments(), *where])
 
 
 def draw_conditions(seed: int, index: int) -> Conditions:
+    if index >= FIRST_SLOW_GROUP:
+        rng, name = random.Random(f"{seed} conditions {index}"), [*LONG_SCRIPTS][index % len(LONG_SCRIPTS)]
+        variant = " ".join(map(rng.choice, SCRIPTS[name].variants))
+        return Conditions(name, "fp32", 1, "", False, rng.randrange(3), variant)
     deal, card = divmod(index, len(_DECK))
     costly = random.Random(f"{seed} deck {deal}").sample(_DECK, len(_DECK))[card]
     rng = random.Random(f"{seed} conditions {index}")
@@ -146,6 +170,7 @@ def draw_conditions(seed: int, index: int) -> Conditions:
         name: script
         for name, script in SCRIPTS.items()
         if (needed in script.features if needed else {"transformers", "kernels"}.isdisjoint(script.features))
+        and name not in LONG_SCRIPTS
     }
     name = rng.choices(list(able), [script.weight for script in able.values()])[0]
     script = able[name]

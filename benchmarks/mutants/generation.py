@@ -11,14 +11,14 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from conditions import SCRIPTS, WRAPPERS, Conditions, draw_conditions
+from conditions import FIRST_SLOW_GROUP, SCRIPTS, WRAPPERS, Conditions, draw_conditions
 from mutant import Mutant
 from mutations import MUTATIONS
 from outcome import Outcome, Request
 from plain_runs import import_libraries, run_plainly
 from rewrites import REWRITES
 from sites import edit
-from targets import draw_library_target, script_target
+from targets import draw_library_target, favouring_late_lines, script_target
 from truth import CHANGES, KEEPS, LEFT_OUT, Truth, decide, is_late, is_subtle
 
 _GROUP_SIZE, _ATTEMPTS = 5, 24
@@ -26,6 +26,8 @@ _GROUP_SIZE, _ATTEMPTS = 5, 24
 _IN_LIBRARY, _IN_LIBRARY_WITH_TRANSFORMERS, _REWRITTEN = 0.45, 0.7, 0.7
 # Most random mutants are glaring from the first step, so a late or a subtle one is sought for these shares.
 _LATE, _SUBTLE = 0.35, 0.25
+# On the slow machine, a mutant must keep the bits of so many losses. That is more than are computed at first.
+_UNCHANGED_LOSSES, _SLOW_IN_LIBRARY = 100, 0.15
 # A mutant hangs if it takes this many times as long as its reference, and some seconds more.
 _HANG_FACTOR, _HANG_SECONDS = 10, 5
 
@@ -50,6 +52,11 @@ class Group:
             raise RuntimeError(f"{self.conditions} does not repeat itself")
 
     def find(self, wanted: str) -> tuple[Mutant, Truth] | None:
+        if self.conditions.is_slow:
+            drawn = (self._draw(self.rng.random() < _SLOW_IN_LIBRARY, False) for _ in range(2 * _ATTEMPTS))
+            return next(
+                ((each, truth) for each in drawn if each and (truth := self._confirm(each, wanted))), None
+            )
         has_transformers = "transformers" in SCRIPTS[self.conditions.script].features
         in_library = self.rng.random() < (_IN_LIBRARY_WITH_TRANSFORMERS if has_transformers else _IN_LIBRARY)
         is_rewrite = wanted == KEEPS and self.rng.random() < _REWRITTEN
@@ -90,7 +97,10 @@ class Group:
         argv, files = ["train.py", *conditions.arguments()], {"train.py": self.script}
         if mutant:
             argv, files = dataclasses.replace(mutant, conditions=conditions).argv("candidate"), mutant.files()
-        return run_plainly(Request(tuple(argv), files, conditions.ranks, self.seconds, **fields))
+        first = self.traced.losses[:_UNCHANGED_LOSSES] if mutant and conditions.is_slow and not fields else []
+        return run_plainly(
+            Request(tuple(argv), files, conditions.ranks, self.seconds, **fields, first_losses=(*first,))
+        )
 
     def _draw(self, in_library: bool, is_rewrite: bool) -> Mutant | None:
         script, executed = self.script, self.traced.executed
@@ -98,6 +108,8 @@ class Group:
             target = draw_library_target(executed, self.rng)
         else:
             target = script_target(script, executed["train.py"])
+        if self.conditions.is_slow and not in_library:
+            target = favouring_late_lines(target, executed["train.py"], _UNCHANGED_LOSSES)
         made = edit(target.tree, target.lines, REWRITES if is_rewrite else MUTATIONS, self.rng)
         if made is None or made.source in self.seen:
             return None
@@ -108,13 +120,19 @@ class Group:
         )
 
 
-def generate(folder: Path, seed: int, changing: int, keeping: int, jobs: int) -> None:
+def generate(folder: Path, seed: int, changing: int, keeping: int, slow: int, jobs: int) -> None:
     """Fills the folder with at least so many mutants of each kind. Groups that are there already are kept."""
     (folder / "groups").mkdir(parents=True, exist_ok=True)
-    made = {int(each.stem): json.loads(each.read_text()) for each in folder.glob("groups/*.json")}
+    _fill(folder, seed, {CHANGES: changing, KEEPS: keeping}, range(FIRST_SLOW_GROUP), jobs)
+    _fill(folder, seed, {CHANGES: slow}, range(FIRST_SLOW_GROUP, 2 * FIRST_SLOW_GROUP), jobs)
+
+
+def _fill(folder: Path, seed: int, wanted: dict[str, int], indices: range, jobs: int) -> None:
+    files = (each for each in folder.glob("groups/*.json") if int(each.stem) in indices)
+    made = {int(each.stem): json.loads(each.read_text()) for each in files}
     while True:
         found = Counter(kind for group in made.values() for kind in group["found"])
-        lacking = {CHANGES: changing - found[CHANGES], KEEPS: keeping - found[KEEPS]}
+        lacking = {kind: count - found[kind] for kind, count in wanted.items()}
         # The two kinds are spread evenly over the groups.
         places = sorted(
             ((each + 0.5) / count, kind) for kind, count in lacking.items() for each in range(count)
@@ -122,7 +140,7 @@ def generate(folder: Path, seed: int, changing: int, keeping: int, jobs: int) ->
         if not places:
             return
         import_libraries()
-        free = (index for index in range(len(made) + len(places)) if index not in made)
+        free = (index for index in indices if index not in made)
         kinds = [kind for _, kind in places]
         plans = {
             next(free): kinds[start : start + _GROUP_SIZE] for start in range(0, len(kinds), _GROUP_SIZE)

@@ -29,6 +29,7 @@ class Result:
     summary: str
     starts: int | None
     seconds: float
+    is_slow: bool = False
 
     @property
     def is_miss(self) -> bool:
@@ -75,6 +76,7 @@ def _judge(folder: Path, name: str) -> None:
         numerics["summary"],
         numerics.get("starts"),
         seconds,
+        mutant.get("is_slow", False),
     )
     (folder / "results" / f"{name}.json").write_text(json.dumps(asdict(result)))
     shutil.rmtree(miss := folder / "misses" / name, ignore_errors=True)

@@ -11,7 +11,7 @@ from conditions import Conditions
 
 SIDES = ("reference", "candidate")
 _LOADER = Path(__file__).with_name("with_function.py")
-_FULL_CARD = Path(__file__).with_name("full_card.py")
+_FULL_CARD, _SLOW_MACHINE = (Path(__file__).with_name(each) for each in ("full_card.py", "slow_machine.py"))
 _TORCHRUN = (
     "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
 )
@@ -39,7 +39,7 @@ class Mutant:
         return [*program, *self.conditions.arguments()]
 
     def command(self, side: str) -> str:
-        first, *rest = [_FULL_CARD.name] * self.conditions.fills_card + self.argv(side)
+        first, *rest = [each.name for each in self._machines()] + self.argv(side)
         program = ["-m", Path(first).stem] if self.wrapper == "module" else [first]
         return shlex.join(
             [*(["bash", "train.sh"] if self.wrapper == "shell" else self._launcher()), *program, *rest]
@@ -52,8 +52,7 @@ class Mutant:
     def write(self, folder: Path, truth: dict[str, object]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         files = self.files() | {"mutant.diff": self.diff()}
-        if self.conditions.fills_card:
-            files[_FULL_CARD.name] = _FULL_CARD.read_text()
+        files |= {each.name: each.read_text() for each in self._machines()}
         if self.wrapper == "shell":
             files["train.sh"] = f'set -e\n{shlex.join(self._launcher())} "$@"\necho finished\n'
         files["mutant.json"] = json.dumps(
@@ -61,6 +60,7 @@ class Mutant:
                 "truth": truth,
                 "description": f"{self.edit} in {self.module or 'the script'}; {self.conditions}",
                 "commands": [self.command(side) for side in SIDES],
+                "is_slow": self.conditions.is_slow,
                 "edit": self.edit,
                 "module": self.module,
                 "wrapper": self.wrapper,
@@ -70,6 +70,9 @@ class Mutant:
         )
         for name, text in files.items():
             (folder / name).write_text(text)
+
+    def _machines(self) -> list[Path]:
+        return [_FULL_CARD] * self.conditions.fills_card + [_SLOW_MACHINE] * self.conditions.is_slow
 
     def _launcher(self) -> list[str]:
         if self.conditions.ranks == 1:

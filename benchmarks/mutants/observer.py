@@ -69,6 +69,9 @@ class Observer:
 
         def watched_backward(tensors: Any, *args: Any, **kwargs: Any) -> None:
             self.losses += [each.detach().double().sum().item() for each in tree_leaves(tensors)]
+            if (due := self.request.first_losses[len(self.losses) - 1 :][:1]) and due[0] != self.losses[-1]:
+                self.losses.clear()
+                raise SystemExit("it acts early")
             backward(tensors, *args, **kwargs)
             if self.request.jitter:
                 self._jitter_gradients()

@@ -16,6 +16,8 @@ class Request:
     # The relative size of the noise that is put on every gradient.
     jitter: float = 0
     trace_lines: bool = False
+    # The run is given up if its first losses are not these.
+    first_losses: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from generation import generate
 from judging import ENVIRONMENT, judge_all, stored_results
 from score import print_score, print_set
 
+_SIZES = {"changing": 200, "keeping": 50, "slow": 60}
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -25,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--folder", type=Path, help="keeps the set; .cache/mutants/SEED by default")
     parser.add_argument("--changing", type=int, metavar="N", help="mutants that change the training (200)")
     parser.add_argument("--keeping", type=int, metavar="M", help="mutants that keep the bits (50)")
+    parser.add_argument("--slow", type=int, metavar="L", help="those that act late on a slow machine (60)")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--matching", default="", metavar="REGEX", help="judge only mutants with such a name")
     phase = parser.add_mutually_exclusive_group()
@@ -39,12 +42,10 @@ def open_set(args: argparse.Namespace) -> tuple[Path, dict[str, int]]:
     seed = secrets.randbelow(10**9) if args.seed is None else args.seed
     folder = (args.folder or REPOSITORY / ".cache/mutants" / str(seed)).resolve()
     file = folder / "set.json"
-    settings = (
-        json.loads(file.read_text()) if file.exists() else {"seed": seed, "changing": 200, "keeping": 50}
-    )
+    settings = {"seed": seed, **_SIZES} | (json.loads(file.read_text()) if file.exists() else {})
     if args.seed not in (None, settings["seed"]):
         sys.exit(f"{folder} has the mutants of seed {settings['seed']}. Choose another folder.")
-    settings |= {key: value for key in ("changing", "keeping") if (value := getattr(args, key)) is not None}
+    settings |= {key: value for key in _SIZES if (value := getattr(args, key)) is not None}
     folder.mkdir(parents=True, exist_ok=True)
     file.write_text(json.dumps(settings))
     return folder, settings
@@ -56,7 +57,7 @@ def main() -> int:
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     folder, settings = open_set(args)
     print(f"seed {settings['seed']}, in {folder}", flush=True)
-    generate(folder, settings["seed"], settings["changing"], settings["keeping"], args.jobs)
+    generate(folder, settings["seed"], settings["changing"], settings["keeping"], settings["slow"], args.jobs)
     print_set(folder)
     if args.only_truth:
         return 0
@@ -72,7 +73,7 @@ def main() -> int:
         names = [name for name in names if name not in earlier]
     judge_all(folder, names, args.jobs)
     results = list(stored_results(folder).values())
-    return int(not print_score(results, settings["changing"], settings["keeping"]))
+    return int(not print_score(results, settings["changing"], settings["keeping"], settings["slow"]))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,14 @@
 """Prints what a set of mutants holds, and how samestep's verdicts stand against the targets."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from judging import Result
 
-_MOST_INCONCLUSIVE = 0.05
+_MOST_INCONCLUSIVE, _FEWEST_LATE_FAILED = 0.05, 0.95
 
 
 def print_set(folder: Path) -> None:
@@ -27,11 +28,13 @@ def print_set(folder: Path) -> None:
         print(f"{key}: {_tally(each['conditions'][key] or 'no' for each in mutants)}")
 
 
-def print_score(results: list[Result], changing: int, keeping: int) -> bool:
+def print_score(results: list[Result], changing: int, keeping: int, slow: int) -> bool:
     """Returns whether every target is met."""
     changes, keeps = (
-        Counter(each.outcome for each in results if each.truth == kind) for kind in ("changes", "keeps")
+        Counter(each.outcome for each in results if each.truth == kind and not each.is_slow)
+        for kind in ("changes", "keeps")
     )
+    late = Counter(each.outcome for each in results if each.is_slow)
     allowed = int(_MOST_INCONCLUSIVE * changes.total())
     rows = [
         ("mutants that change the training", changes.total(), ">=", changing),
@@ -40,7 +43,10 @@ def print_score(results: list[Result], changing: int, keeping: int) -> bool:
         ("mutants that keep the bits", keeps.total(), ">=", keeping),
         ("  failed", keeps["fail"], "<=", 0),
         ("  inconclusive", keeps["inconclusive"], "", 0),
-        ("comparisons without a verdict", changes["error"] + keeps["error"], "<=", 0),
+        ("mutants on the slow machine", late.total(), ">=", slow),
+        ("  failed", late["fail"], ">=", math.ceil(_FEWEST_LATE_FAILED * late.total())),
+        ("  passed", late["pass"], "", 0),
+        ("comparisons without a verdict", changes["error"] + keeps["error"] + late["error"], "<=", 0),
     ]
     print(f"\n{'':<34}{'count':>6}  target")
     are_met = []

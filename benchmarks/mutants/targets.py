@@ -45,6 +45,13 @@ def script_target(source: str, first_steps: dict[int, int]) -> Target:
     return Target("", ast.parse(source), _weights(first_steps))
 
 
+def favouring_late_lines(target: Target, first_steps: dict[int, int], late: int) -> Target:
+    """For a mutant that must not act in the first `late` steps. An earlier line may hold its condition."""
+    return Target(
+        target.module, target.tree, {line: 1 if step >= late else 0.05 for line, step in first_steps.items()}
+    )
+
+
 def draw_library_target(executed: dict[str, dict[int, int]], rng: random.Random) -> Target:
     """Draws a function that ran. `executed` has the step at which each line of each file first ran."""
     targets: list[Target] = []

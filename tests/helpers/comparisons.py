@@ -3,6 +3,7 @@
 import dataclasses
 import fcntl
 import json
+import math
 
 import pytest
 from jobs import REPOSITORY, TORCHRUN
@@ -28,6 +29,12 @@ def slow(rows):
 
 def said(check):
     return "\n".join([check.summary, *check.details])
+
+
+def line_of(script, text):
+    lines = (REPOSITORY / "tests/scripts" / script).read_text().splitlines()
+    [number] = [i for i, line in enumerate(lines, 1) if text in line]
+    return number
 
 
 class Comparer:
@@ -59,6 +66,11 @@ class Comparer:
 
     def __call__(self, old, new, follow_seconds=0, **settings):
         return judge(*self.evidence(old, new, follow_seconds, **settings)).sides[1].against_reference
+
+    def scripts(self, old, new):
+        """Two files, to their end."""
+        jobs = [self.job("", script=each) for each in (old, new)]
+        return judge(*traced(jobs, self.loop(), math.inf)).sides[1].against_reference
 
     def resume(self, first, second, follow_seconds=60, **settings):
         jobs = self.job(first, **settings), self.job(second, **settings)

@@ -37,7 +37,7 @@ if "flex" in words:
     from transformers import AttentionInterface
 
     flex._validate_device = lambda *_: None  # torch allows its backward only on a GPU.
-    window = LENGTH - ("window" in words)
+    window = LENGTH - 2 * ("window" in words)  # The last position has no label.
     mask = flex.create_block_mask(
         lambda b, h, q, k: (q >= k) & (q - k < window), None, None, LENGTH, LENGTH, "cpu"
     )

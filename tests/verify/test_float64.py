@@ -1,8 +1,7 @@
 """Verdicts from runs in float64, on real, unmodified scripts."""
 
 import pytest
-from comparisons import LAYOUTS_ON_RANKS, said, slow
-from jobs import REPOSITORY
+from comparisons import LAYOUTS_ON_RANKS, line_of, said, slow
 
 STYLES = ["accumulate two-optimizers renamed", "scaler fused", "fp16 scaler", "master", "bf16"]
 # With Adam: if its first step overflows, torch's fused SGD goes on with momentum that was never set.
@@ -84,15 +83,18 @@ def test_a_divergence_is_placed_and_explained(compare, both, change, phase, step
 
 def test_the_first_operator_that_differs_is_named_with_its_line(compare):
     check = compare("", "gelu")
-    lines = (REPOSITORY / "tests/scripts/features.py").read_text().splitlines()
-    [number] = [i for i, line in enumerate(lines, 1) if "functional.gelu" in line]
+    number = line_of("features.py", "functional.gelu")
+    assert (check.origin.operator, check.origin.file, check.origin.line) == (
+        "aten.gelu",
+        "features.py",
+        number,
+    )
     assert f"is aten.gelu, called at features.py:{number}." in said(check)
 
 
 def test_an_operator_in_backward_is_named_with_the_line_of_its_forward(compare):
     check = compare("", "backward-bug")
-    lines = (REPOSITORY / "tests/scripts/features.py").read_text().splitlines()
-    [number] = [i for i, line in enumerate(lines, 1) if "* 1.5" in line]
+    number = line_of("features.py", "* 1.5")
     assert f"is aten.mul in MulBackward0, called at features.py:{number}." in said(check)
 
 

@@ -34,7 +34,7 @@ def follow(compare):
                 ("", "whole-batches", "validation", 7, "It reports"),
                 ("silent", "whole-batches always-dropout", "validation", 7, "dropout rates there are 0.2"),
                 ("", "crash", None, 14, "KeyError"),
-                ("", "faster-average", "optimizer", 7, "under 'average'"),
+                ("", "faster-average", "saving", 7, "under 'average'"),
                 ("", "stays-in-eval", "forward", 8, "Only this side has the model in evaluation mode"),
                 ("in-rows header", "unweighted", "validation", 7, "val loss as"),
                 ("to-json", "unweighted", "validation", 7, "val_loss"),

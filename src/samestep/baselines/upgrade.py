@@ -17,7 +17,7 @@ _WIDE: dict[str, Json] = {
     "undropped": {"wide": True, "dropout": False},
     "damped": {"wide": True, "damped": True, "dropout": False},
 }
-_FLOAT64_JITTER = 49
+_FLOAT64_JITTER, _MOST_STEPS = 49, 200_000
 _RENAMED = {"whole": "integers", "real": "floats"}
 
 
@@ -49,6 +49,7 @@ def _distance(rounding: Json | None) -> Json | None:
 def _followed(course: Json) -> Json:
     plan = course["plan"]
     own = {name: plan[name] for name in ("leading", "chosen", "forwards")}
+    own |= {"stands_still": True, "single_steps": _MOST_STEPS}
     series = {
         re.sub(r"^(whole|real)\b", lambda old: _RENAMED[old[0]], name): each
         for name, each in course["series"].items()

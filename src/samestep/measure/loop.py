@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import tempfile
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -49,7 +50,7 @@ class Loop:
         sides = tuple(Source(*each, is_stored=False) for each in self._by_name(jobs).items())
 
         if follow_seconds and len(sides) == 2 and not any(each.traces for each in sides):
-            self._expect((sides[1].name, self._altered(jobs[sides[1].name], Spec(plan=Plan()))))
+            self._expect((sides[1].name, self._altered(jobs, sides[1].name, Spec(plan=Plan()))))
 
         def find() -> list[Trace]:
             traces = Traces(sides, follow_seconds)
@@ -95,14 +96,19 @@ class Loop:
                 self._make(jobs, missing.wanted)
 
     def _make(self, jobs: Mapping[str, Job], wanted: Wanted) -> None:
-        altered = [(name, self._altered(jobs[name], spec)) for name, spec in wanted]
+        altered = [(name, self._altered(jobs, name, spec)) for name, spec in wanted]
         for (name, spec), run in zip(wanted, self._launch_all(altered), strict=True):
             trace = extract_trace(run, spec, jobs[name].steps)
             self.traces(name, jobs[name]).append(trace)
             if spec.is_ordinary:
-                self._ordinary[id(trace)] = {**first_steps_of(run, jobs[name].steps), "journals": []}
+                self._ordinary[id(trace)] = {
+                    **first_steps_of(run, jobs[name].steps),
+                    "journals": [],
+                    "sources": {},
+                }
 
-    def _altered(self, job: Job, spec: Spec) -> Job:
+    def _altered(self, jobs: Mapping[str, Job], name: str, spec: Spec) -> Job:
+        job = jobs[name]
         changed = functools.partial(dataclasses.replace, job, timed=False, repeats=1)
         if spec.counted:
             return changed(**counting(until=job.steps))
@@ -113,9 +119,19 @@ class Loop:
         return changed(
             spec=spec,
             step="optimizer",
+            reads_source=bool(plan) and spec.is_ordinary and len({*map(_code_of, jobs.values())}) > 1,
             dropout=job.dropout and spec.dropout,
             deterministic=job.deterministic or spec.deterministic,
             env=job.env | ({} if spec.assertions else {"PYTHONOPTIMIZE": "1"}),
             timeout=job.timeout + (plan.seconds if plan else 0),
             checkpoint=self._checkpoint.name if self._checkpoint and is_of_checkpoint else None,
         )
+
+
+def _code_of(job: Job) -> tuple[object, ...]:
+    """What decides which of the user's code a job runs."""
+    words = [word for each in job.argv for word in each.split()]
+    named = (
+        word for before, word in itertools.pairwise(["", *words]) if word.endswith(".py") or before == "-m"
+    )
+    return job.cwd, job.revision, job.env.get("PYTHONPATH"), *named

@@ -9,6 +9,8 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.gave-up    why a watched run could not go on, as a JSON string
     PID.by-hand    empty: its optimizers stand idle while its weights change
     PID.journal    in a run that is followed, a JSON line for each event
+    PID.look       in a run with a focus, JSON lines that list what was computed there
+    PID.lines      a JSON line for each line of the user's files that ran in a computed step
     PID.profile    in a run that is profiled, the first rank's trace
     PID.software   in a server, what it ran on; written at exit
     PID.downloads  a JSON line for each body that it received over HTTP
@@ -33,6 +35,8 @@ GAVE_UP = ".gave-up"
 BY_HAND = ".by-hand"
 STOPPED = ".stopped"
 JOURNAL = ".journal"
+LOOK = ".look"
+LINES = ".lines"
 PROFILE = ".profile"
 SOFTWARE = ".software"
 DOWNLOADS = ".downloads"

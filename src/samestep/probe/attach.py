@@ -34,6 +34,10 @@ def attach() -> None:
         garbage.import_faster(is_timed=not settings["spec"])
     after_import("torch", start)
     controls.apply(**settings["controls"])
+    if settings["watches_lines"]:
+        from . import lines
+
+        lines.install(folder)
 
 
 def _spare_downloads(client: Any, folder: str, stores: list[str]) -> None:

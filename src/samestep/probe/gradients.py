@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -119,11 +118,18 @@ def unwrapped(tensor: Any) -> Any:
 
 def aside(function: Callable[..., Any]) -> Any:
     """Runs the probe's own arithmetic unseen by autograd, torch.func, torch.compile and dispatch modes."""
-    return untraced(_unseen()(function))
 
+    # A followed step calls it several times, so it does without Python's context managers where it can.
+    def unseen(*args: Any) -> Any:
+        had_gradients = torch.is_grad_enabled()
+        with torch._C._DisableFuncTorch():
+            torch._C._set_grad_enabled(False)
+            try:
+                if not torch._C._len_torch_dispatch_stack():
+                    return function(*args)
+                with _disable_current_modes():
+                    return function(*args)
+            finally:
+                torch._C._set_grad_enabled(had_gradients)
 
-@contextlib.contextmanager
-def _unseen() -> Iterator[None]:
-    modes = _disable_current_modes() if torch._C._len_torch_dispatch_stack() else contextlib.nullcontext()
-    with torch._C._DisableFuncTorch(), torch.no_grad(), modes:
-        yield
+    return untraced(unseen)

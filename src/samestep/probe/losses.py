@@ -73,7 +73,7 @@ class Losses:
             if value.numel() == 1 and (isinstance(seed, int) or seed.numel() == 1):
                 self._find_chunks_of(root)
                 # A copy, since the job may reduce it in place.
-                self._add(Loss(_kind_of(call), value.detach().clone(), divisor, _span_of(root)))
+                self._add(Loss(_kind_of(call), value.clone(), divisor, _span_of(root)))
             elif value.numel() > 1 and not process.is_distributed():  # There it is a pipeline's stage.
                 self._add(Loss(_PRODUCT, (local(root) * seed).sum()))
 
@@ -101,6 +101,8 @@ class Losses:
 
 
 def total_of(losses: list[Loss]) -> float | None:
+    if len(losses) == 1 and type(value := losses[0].value) is torch.Tensor and not value.is_meta:
+        return float(value) / losses[0].divisor
     best = min((loss.kind for loss in losses), default=None)
     parts = ((part, loss.divisor) for loss in losses if loss.kind == best for part in on_host(loss.value))
     values = [float(part) / divisor for part, divisor in parts if part.numel() == 1]

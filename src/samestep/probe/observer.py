@@ -29,10 +29,10 @@ class Observer:
     """If an observer sets it, the run goes on to that step, counted from 1."""
 
     def before_model(self, module: Any) -> None:
-        """An outermost module is about to run with gradients. Only a run with a follower tells."""
+        """An outermost module is about to be computed with gradients. Only a run with a follower tells."""
 
     def clipped(self, norm: Any, limit: float) -> None:
-        """Only a run with a follower tells."""
+        """Only a run with a follower tells. A limit of single values is negative, and has no norm."""
 
     def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
         """`by_hand` are the weights, if the script has no optimizer."""

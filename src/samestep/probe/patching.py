@@ -13,6 +13,9 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+_is_eager: list[bool] = []
+_skipped: set[Any] = set()
+
 
 class Replacement:
     """Stands in for a module's function, and passes it to `call` with the arguments.
@@ -97,7 +100,24 @@ class _AfterImport(importlib.abc.MetaPathFinder):
 def untraced(function: Any) -> Any:
     """Keep torch.compile from tracing the probe. torch.compiler.disable would import dynamo at once."""
     # A lambda, because torch caches on the callable and a bound method takes no attributes.
-    return sys.modules["torch"]._disable_dynamo(lambda *args: function(*args))
+    disabled = sys.modules["torch"]._disable_dynamo(lambda *args: function(*args))
+
+    def call(*args: Any) -> Any:
+        return function(*args) if _is_eager else disabled(*args)
+
+    if call.__code__ not in _skipped:
+        _skipped.add(uncompiled(call).__code__)
+    return call
+
+
+def stop_compiling() -> None:
+    """For the rest of the run. The probe then needs no guard against it, which costs more than its work."""
+
+    def stop(_: Any) -> None:
+        sys.modules["torch"].compiler.set_stance("force_eager")
+        _is_eager.append(True)
+
+    after_import("torch._dynamo", stop)
 
 
 def uncompiled(function: Any) -> Any:

@@ -14,7 +14,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -83,6 +83,8 @@ class Recorder:
         self._start = time.monotonic()
         self._device: Any = None
         self._steps: list[_RecordedStep] = []
+        self._forgotten = 0
+        """After the first steps, only the last two are kept."""
         self.losses = Losses()
         self._backward_device: Any = None
         self._optimizers: dict[int, Any] = {}
@@ -122,8 +124,7 @@ class Recorder:
         self._tell("after_backward", call, self._trained_by_hand(call))
 
     def gradients_ready(self, optimizer: Any, again: bool) -> None:
-        with self._off_the_clock():
-            self._tell("gradients_ready", optimizer, self.step_now(), again)
+        self._off_the_clock(self._tell, "gradients_ready", optimizer, self.step_now(), again)
 
     def before_update(self, optimizer: Any) -> None:
         key = identify(optimizer)
@@ -133,11 +134,12 @@ class Recorder:
             self._step_is_over()
             self._steps.append(_RecordedStep())
             self._updated = {}
+            if self._result:
+                self._steps, self._forgotten = self._steps[-2:], self._forgotten + len(self._steps) - 2
         if self._result:
             return
         if key not in self._optimizers and optimizer is not self._by_hand:
-            with self._off_the_clock():
-                self._note_initial_state(optimizer)
+            self._off_the_clock(self._note_initial_state, optimizer)
         self._optimizers[key] = optimizer
         if optimizer is not self._by_hand:
             self._updated[key] = parameters_of(optimizer)
@@ -146,8 +148,7 @@ class Recorder:
         step = self._steps[-1]
         if not step.optimizers:
             os.write(self._progress, b".")
-        with self._off_the_clock():
-            self._tell("after_update", optimizer, self.step_now(), self.losses.pending)
+        self._off_the_clock(self._tell, "after_update", optimizer, self.step_now(), self.losses.pending)
         step.optimizers.add(identify(optimizer))
         losses = self.losses.take()
         if not self._result:
@@ -162,7 +163,7 @@ class Recorder:
 
     def step_now(self) -> int:
         """The current step, counted from 0."""
-        return len(self._steps) - 1
+        return self._forgotten + len(self._steps) - 1
 
     def at_exit(self) -> None:
         self._has_exited = True
@@ -181,7 +182,7 @@ class Recorder:
 
     def _step_is_over(self) -> None:
         last = next(filter(None, (each.last_step for each in self._observers)), self._wanted)
-        if len(self._steps) >= last:
+        if self.step_now() + 1 >= last:
             self._stop()
         elif len(self._steps) == self._wanted and not self._result:
             self._write_result(stopped=False)
@@ -219,15 +220,15 @@ class Recorder:
         os.write(self._progress, json.dumps(self._rank).encode() + b"\n")
         self._steps.append(_RecordedStep())
 
-    @contextlib.contextmanager
-    def _off_the_clock(self) -> Iterator[None]:
+    def _off_the_clock(self, work: Callable[..., None], *args: Any) -> None:
         """Takes the probe's own work off the first step's time. In later steps it does next to none."""
-        if is_first := len(self._steps) == 1 and not graphs.is_capturing():
-            self._clock.wait()
+        if len(self._steps) != 1 or graphs.is_capturing():
+            work(*args)
+            return
+        self._clock.wait()
         began = time.monotonic()
-        yield
-        if is_first:
-            self._steps[-1].probe_seconds += time.monotonic() - began
+        work(*args)
+        self._steps[-1].probe_seconds += time.monotonic() - began
 
     def _note_initial_state(self, optimizer: Any) -> None:
         if not self._optimizers:

@@ -9,6 +9,7 @@ from . import graphs, taps
 from .first_steps.sketches import Sketches
 from .first_steps.totals import Totals
 from .islands.survey import Survey
+from .look.observer import Look
 from .modes import signal
 from .modes.choosing import Chooser
 from .modes.jitter import Jitter
@@ -28,7 +29,7 @@ def set_up(
     widening = Widening(functools.partial(give_up, folder), spec, floor) if spec["wide"] else None
     is_altered = bool(widening or spec["driven"] or spec["jitter"])
     if not plan or plan["leading"] >= steps:
-        observers += [Totals(folder, widening, spec["focus"])] if widening else []
+        observers += [Totals(folder, widening)] if widening else []
         observers.append(Sketches(spec["driven"], dict(spec["names"])))
         observers += [] if is_altered else [Survey()]
     if is_altered:
@@ -43,7 +44,14 @@ def set_up(
     if not (plan or is_altered):
         return observers
     chooser = Chooser(folder, steps, plan, journal, trails)
+    look = None if spec["focus"] is None else Look(folder, spec["focus"], spec["token"])
     follower = Follower(folder, journal, chooser, spec, keep_in)
+    if look:
+        look.install(is_wide=bool(widening))
+        look.calls, follower.on_save = lambda: follower.forwards.count, look.saved
+        observers.append(look)
+    if look and widening:
+        widening.islands.on_result = look.operator
     observers = [*([Jitter(spec["jitter"])] if spec["jitter"] else []), follower, *observers]
     follower.install(observers)
     taps.watch_clipping(functools.partial(_clipped, observers), lambda: not follower.computes())

@@ -5,6 +5,7 @@ Baselines hold them, so a change to one needs a migration. None of them touches 
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 import random
@@ -103,10 +104,7 @@ def moments(tensor: Any) -> list[float]:
 
 def input_moments(tensor: Any) -> list[float]:
     """A weighted sum and the sum of squares. Both add up over batches and ranks, and ignore zeros."""
-    values = tensor.detach().double().nan_to_num(0, 0, 0)
-    # A row is one image. For a sequence it is the last dimension, as any of the others may be the batch.
-    width = values.shape[-1] if values.dim() > 1 else 1
-    rows = values.flatten(1) if values.dim() > 3 else values.reshape(-1, width)
+    rows = _rows(tensor.detach().double().nan_to_num(0, 0, 0))
     return [sketch(rows.sum(0))[0], math.pow(torch.linalg.vector_norm(rows), 2)]
 
 
@@ -114,7 +112,7 @@ def batch_sums(tensors: Iterable[Any]) -> list[float]:
     """The count of elements, a weighted sum, and the sum of squares. All add up over batches and ranks."""
     count, weighted, squares = 0, 0.0, 0.0
     readable = (each for each in tensors if is_plain(each) and each.numel() and not each.is_meta)
-    for part in (part for tensor in readable for part in _rows(tensor.detach())):
+    for part in (part for tensor in readable for part in _in_parts(_rows(tensor.detach()))):
         values = part.double()
         if not (own := _squares(values)) < _HUGE**2:  # Masks hold infinities, or the lowest number.
             values = values.nan_to_num(_FOR_NAN, 0, 0)
@@ -127,11 +125,16 @@ def batch_sums(tensors: Iterable[Any]) -> list[float]:
 def _rows(tensor: Any) -> Any:
     """A row is one image. For a sequence it is the last dimension, as any of the others may be the batch."""
     width = tensor[0].numel() if tensor.dim() > 3 else tensor.shape[-1] if tensor.dim() > 1 else 1
-    return tensor.reshape(-1, width).split(max(1, _PART // width))
+    return tensor.reshape(-1, width)
+
+
+def _in_parts(rows: Any) -> Any:
+    return rows.split(max(1, _PART // rows.shape[1])) if rows.numel() > _PART else (rows,)
 
 
 def _parts(tensor: Any) -> Any:
-    return tensor.reshape(-1).split(_PART)
+    flat = tensor.reshape(-1)
+    return flat.split(_PART) if flat.numel() > _PART else (flat,)
 
 
 def fingerprint(values: Any) -> float:
@@ -188,13 +191,16 @@ def _pattern(width: int, device: Any) -> Any:
 
 def random_states() -> dict[str, int]:
     """A digest of each global generator's state."""
-    states = {"torch": torch.get_rng_state().tolist(), "Python": random.getstate()[1]}
-    if torch.cuda.is_initialized():
-        states["CUDA"] = torch.cuda.get_rng_state().tolist()
+    states = {"torch": torch.get_rng_state()}
+    states |= {"CUDA": torch.cuda.get_rng_state()} if torch.cuda.is_initialized() else {}
+    found = {
+        name: zlib.crc32(ctypes.string_at(each.data_ptr(), each.nbytes)) for name, each in states.items()
+    }
+    found["Python"] = hash(random.getstate()[1]) & _MASK
     if numpy_random := sys.modules.get("numpy.random"):
         _, keys, position, *_ = numpy_random.get_state()
-        states["NumPy"] = [*keys.tolist(), position]
-    return {name: zlib.crc32(repr(state).encode()) for name, state in states.items()}
+        found["NumPy"] = zlib.crc32(keys.tobytes(), position)
+    return found
 
 
 def next_mask(device: Any) -> list[float]:

@@ -107,7 +107,10 @@ def watch_inner_optimizers(stepped: Callable[[Any, Any], None]) -> None:
 
 
 def watch_clipping(clipped: Callable[[Any, float], None], is_skipped: Callable[[], bool]) -> None:
-    """`clipped` gets the gradients' norm, and the limit. In a skipped step the last norm is given again."""
+    """`clipped` gets the gradients' norm, and the limit. In a skipped step the last norm is given again.
+
+    A limit of single values has no norm, and is given as a negative number.
+    """
     utilities, last = torch.nn.utils, list[Any]()
     measure_and_clip, clip = utilities.clip_grad_norm_, getattr(utilities, "clip_grads_with_norm_", None)
 
@@ -120,7 +123,16 @@ def watch_clipping(clipped: Callable[[Any, float], None], is_skipped: Callable[[
         clipped(last[0], max_norm)
         return last[0].clone()
 
+    clip_values = utilities.clip_grad_value_
+
+    @functools.wraps(clip_values)
+    def clip_grad_value_(parameters: Any, clip_value: float, *args: Any, **kwargs: Any) -> Any:
+        if not _is_compiled():
+            clipped(None, -clip_value)
+        return clip_values(parameters, clip_value, *args, **kwargs)
+
     utilities.clip_grad_norm_ = utilities.clip_grad.clip_grad_norm_ = clip_grad_norm_
+    utilities.clip_grad_value_ = utilities.clip_grad.clip_grad_value_ = clip_grad_value_
     if clip:
 
         @replaces(utilities, "clip_grads_with_norm_")
@@ -141,14 +153,14 @@ def watch_autocast(entered: Callable[[Any], None]) -> None:
         return original(context)
 
 
-def watch_loaders(handed_over: Callable[[int, int], None]) -> None:
-    """`handed_over` gets the id of the data set, and the batch's number in its epoch."""
+def watch_loaders(handed_over: Callable[[Any, Any], None]) -> None:
+    """`handed_over` gets the loader's iterator, and the batch."""
     original = _BaseDataLoaderIter.__next__
 
     @replaces(_BaseDataLoaderIter, "__next__")
     def __next__(iterator: Any) -> Any:
         batch = original(iterator)
-        handed_over(id(iterator._dataset), iterator._num_yielded)
+        handed_over(iterator, batch)
         return batch
 
 

@@ -12,6 +12,8 @@ import torch
 
 from .garbage import live_modules
 
+_SMALL = 256
+
 
 def parameters_of(optimizer: Any) -> list[Any]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
@@ -59,14 +61,19 @@ def is_sharded(tensor: Any) -> bool:
 def tensors_in(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, torch.Tensor):
         yield name, value
-    elif isinstance(value, (Mapping, list, tuple)) and name.count(".") < 3:
-        for part, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+    elif isinstance(value, (tuple, list, dict, Mapping)) and name.count(".") < 3:
+        for part, item in enumerate(value) if isinstance(value, (tuple, list)) else value.items():
             yield from tensors_in(item, f"{name}.{part}".lstrip("."))
 
 
 def is_plain(tensor: Any) -> bool:
-    odd = tensor.is_nested or tensor.is_complex() or hasattr(tensor, "__tensor_flatten__")
+    odd = tensor.is_nested or tensor.is_complex() or hasattr(type(tensor), "__tensor_flatten__")
     return not odd and tensor.layout == torch.strided
+
+
+def is_small(tensor: Any) -> bool:
+    """Whether Python is quicker with its values than a few operators are."""
+    return bool(tensor.numel() <= _SMALL)
 
 
 def tensor_digest(tensor: Any) -> str:

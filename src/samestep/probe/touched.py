@@ -20,6 +20,11 @@ _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}"
 _NOT_THE_JOBS = (os.path.dirname(os.__file__) + os.sep, os.path.dirname(__file__) + os.sep)
 
 
+def is_the_users(path: str) -> bool:
+    """Whether a file belongs neither to Python, nor to an installed package, nor to the probe."""
+    return not (path.startswith(("<", *_NOT_THE_JOBS)) or any(part in path for part in _INSTALLED))
+
+
 class Touched:
     """Notes modules wherever they are, other files under `roots`, and the `forbidden` files in any case."""
 
@@ -71,8 +76,7 @@ class Touched:
         path = os.path.abspath(os.fsdecode(path))
         if self._forbidden and (real := os.path.realpath(path)) in self._forbidden:
             self._write(kind, real)
-        inside = path + os.sep
-        if inside.startswith(_NOT_THE_JOBS) or any(part in inside for part in _INSTALLED):
+        if not is_the_users(inside := path + os.sep):
             return
         if kind == "read" and ("written", path) in self._seen:  # The run's own output is no input.
             return

@@ -5,8 +5,9 @@ from typing import Literal, Self
 import numpy as np
 
 from samestep.common.stored import Number, Stored
+from samestep.probe.whole_run.blocks import weight
 from samestep.records.double import Array, Doubles
-from samestep.run.spec import Plan
+from samestep.run.spec import Plan, TokenPlace
 
 # A baseline keeps this many steps one by one, and the others in this many growing blocks.
 _SINGLE_STEPS, _BLOCKS = 128, 256
@@ -17,6 +18,9 @@ Sums = tuple[float, Number, Number]
 
 STEP_COUNT = "step count (1)"
 """Among what is saved: the count in an optimizer's state."""
+
+IN_ORDER = "in order"
+"""Among what is saved, the names of the sums that depend on the elements' places begin so."""
 
 UNNAMED = "decimal number"
 """Among the results of a pause, the names of the numbers that were printed without one begin so."""
@@ -48,6 +52,9 @@ class Validation(Stored):
     """Of the calls that were computed. Single numbers, such as a mean loss, are kept apart."""
     paired: Number | None = None
     """Changes if a sample gets another's output."""
+    unpadded_tokens: Sums = (0, 0, 0)
+    unpadded: Sums = (0, 0, 0)
+    """Of the computed calls that got tokens: those, and the outputs, without the padding."""
     sample_shapes: list[int] = []
     """A digest of each shape that the inputs have beyond their first dimension."""
     weights: list[Number]
@@ -62,17 +69,43 @@ class Validation(Stored):
         return self.integers[0], self.floats[0]
 
 
+class Prediction(Stored):
+    """A model's distribution for one token."""
+
+    token: int | None
+    """The one that the sequence went on with, if that was seen."""
+    log_probability: Number
+    own: int | None
+    """The one that the script chose. Another run's may have been put in its place."""
+    top: int
+    peak: Number | None
+    """The norm of the distribution that it was drawn from, after any temperature or cut."""
+    sketch: list[Number]
+    place: TokenPlace
+
+
+class Sequence(Stored):
+    prompt: list[int]
+    predictions: list[Prediction]
+
+
 class Pause(Stored):
     """What a script does between two steps."""
 
     after: int
     is_complete: bool = True
     validation: Validation | None = None
+    sequences: list[Sequence] = []
+    """What the calls of its validation generated. No baseline holds them."""
+    scoring: Validation | None = None
+    """If there are sequences, the other calls."""
     figures: dict[str, Figure] = {}
     results: dict[str, Figure] = {}
     """What else follows a validation, and need not come from it: saved arrays, and numbers without a name."""
     saved: dict[str, list[Number]] = {}
     """For each part of what it saved, by name and size: the sum of squares."""
+    files: dict[str, str] = {}
+    """The name of the file that each part is in."""
 
 
 class Start(Stored):
@@ -114,7 +147,7 @@ class Course(Stored):
     series: dict[str, Doubles]
     """By name, a value for each step. It is zero where there is none."""
     edges: Doubles | None = None
-    """If the values are means over blocks: each block's last step."""
+    """If values are means over blocks, as in a baseline or a very long run: each block's last step."""
     words: dict[str, list[str]] = {}
     """What the values stand for, in the series that hold the digest of a list of names."""
     pauses: list[Pause] = []
@@ -123,6 +156,8 @@ class Course(Stored):
     has_epoch_starts: bool = False
     """Whether those are the first steps."""
     has_skipped: bool = False
+    missed: list[int] = []
+    """Skipped steps whose batch turned out to be extreme when it was too late to compute them."""
     may_stop_early: bool = False
     """Whether the script shows any sign of ending by its results, which are made up in skipped steps."""
     shapes: str = ""
@@ -145,27 +180,33 @@ class Course(Stored):
         return int(self.last_steps[places[0]]) if len(places) else None
 
     def values(self, name: str, edges: Array) -> Array:
-        """A series, in the blocks that end at these steps."""
-        own = self.series.get(name, np.zeros(len(self.last_steps)))
-        if self.edges is not None or not len(edges) or edges[-1] == len(edges):
+        """A series, in the blocks that end at these steps. Those are among its own edges."""
+        ends = self.last_steps
+        own = self.series.get(name, np.zeros(len(ends)))
+        if not len(edges) or ends[len(edges) - 1] == edges[-1]:
             return own[: len(edges)]
-        # Unequal weights, so that the order within a block counts. A single step keeps its bits.
-        starts = np.concatenate([[0], edges[:-1]]).astype(int)
-        weights = 1 + np.arange(edges[-1]) * 0.6180339887498949 % 1
-        shares = weights / np.repeat(np.add.reduceat(weights, starts), (edges - starts).astype(int))
-        return np.asarray(np.add.reduceat(own[: int(edges[-1])] * shares, starts))
+        stops = np.searchsorted(ends, edges) + 1
+        starts, weights = (
+            np.concatenate([[0], stops[:-1]]),
+            (np.diff(ends, prepend=0) * weight(ends))[: stops[-1]],
+        )
+        # A single step keeps its bits.
+        shares = weights / np.repeat(np.add.reduceat(weights, starts), stops - starts)
+        return np.asarray(np.add.reduceat(own[: stops[-1]] * shares, starts))
 
     def for_baseline(self) -> Self:
         """Of a size that does not grow with the run."""
         edges = self.last_steps
         if self.steps > _SINGLE_STEPS + _BLOCKS:
             later = np.geomspace(_SINGLE_STEPS, self.steps, _BLOCKS).round()
-            edges = np.union1d(edges[:_SINGLE_STEPS], later)
+            edges = np.union1d(edges[:_SINGLE_STEPS], edges[np.searchsorted(edges, later)])
         series = {name: self.values(name, edges) for name in self.series}
         computed = [each for each in self.pauses if each.validation and each.validation.computed_calls]
         pauses = _spread(computed) | _spread(self.pauses)
-        kept = {"pauses": [pauses[after] for after in sorted(pauses)], "restart": None}
-        return self.model_copy(update={"edges": edges, "series": series, **kept})
+        plain = [
+            pauses[after].model_copy(update={"sequences": [], "scoring": None}) for after in sorted(pauses)
+        ]
+        return self.model_copy(update={"edges": edges, "series": series, "pauses": plain, "restart": None})
 
     def after(self, step: int) -> Self:
         """As if it had begun after that step."""
@@ -184,7 +225,8 @@ def with_earlier_amounts(pauses: list[Pause]) -> list[Pause]:
     found, earlier = [], 0.0
     for each in pauses:
         own = each.validation and each.validation.model_copy(update={"earlier": earlier})
-        found.append(each.model_copy(update={"validation": own}))
+        scoring = each.scoring and each.scoring.model_copy(update={"earlier": earlier})
+        found.append(each.model_copy(update={"validation": own, "scoring": scoring}))
         earlier += sum(own.amount) if own else 0
     return found
 

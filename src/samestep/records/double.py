@@ -55,15 +55,6 @@ class Untrained(Stored):
     """Whether it is in a model that is not trained, such as an EMA."""
 
 
-class Operator(Stored):
-    name: str
-    """Empty for the end of a layer."""
-    moments: tuple[Number, Number]
-    line: str | None
-    node: str | None
-    """In backward, the node of the graph that it belongs to."""
-
-
 class Stage(Stored):
     """The work that leads to one update. A GAN's step has two."""
 
@@ -81,7 +72,6 @@ class Stage(Stored):
     backwards: int
     groups: list[dict[str, str]]
     """The optimizers' hyperparameters."""
-    operators: list[Operator] = []
 
 
 class KernelError(Stored):

@@ -3,9 +3,17 @@
 from samestep.common.stored import Stored
 from samestep.records.course import Course
 from samestep.records.double import Double, Doubles
+from samestep.records.look import Entry
 from samestep.records.sketches import Distance, Sketches
 from samestep.records.work import Work
 from samestep.run.spec import Spec
+
+
+class SourceFile(Stored):
+    lines: list[int]
+    """A digest of each."""
+    idle: list[int]
+    """The numbers of those that can run, and never did in a computed step."""
 
 
 class Trace(Stored):
@@ -26,6 +34,9 @@ class Trace(Stored):
     sketches: Sketches | None = None
     double: Double | None = None
     course: Course | None = None
+    look: list[Entry] = []
+    sources: dict[str, SourceFile] = {}
+    """The user's modules, where the other side has other code. An empty path says that it was compiled."""
     work: Work | None = None
     distance: Distance | None = None
     """A baseline keeps this in place of sketches: how far the run is from the one that it alters."""

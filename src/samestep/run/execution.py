@@ -83,6 +83,7 @@ class Execution:
             "spec": job.spec and dataclasses.asdict(job.spec),
             "keep_in": job.checkpoint if job.spec and job.spec.plan and job.spec.plan.keep_after else None,
             "by_hand": by_hand,
+            "watches_lines": job.reads_source and not (job.spec and job.spec.plan and job.spec.plan.budget),
             "trails": trails,
             "leaves_nothing": bool(job.spec)
             and not (job.writable or job.checkpoint or "none" in plan["methods"]),

@@ -72,6 +72,8 @@ class Job:
     checkpoint: str | None = None
     """The folder that keeps the files of a run that is to be resumed."""
     profiling: Profiling | None = None
+    reads_source: bool = False
+    """Whether its code is another than the other side's. A run by that side's plan then notes its lines."""
     writable: list[str] = field(default_factory=list)
     """The paths that it may change. What it writes elsewhere is thrown away."""
     kept: list[str] = field(default_factory=list)

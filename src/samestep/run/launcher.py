@@ -16,7 +16,7 @@ from samestep import probe
 from samestep.common.files import write_atomically
 from samestep.common.text import say
 from samestep.probe import written
-from samestep.run import dependencies, ending, gpus
+from samestep.run import dependencies, ending, gpus, sources
 from samestep.run.environment import interpreter
 from samestep.run.execution import Execution, StartAgainError, prepared
 from samestep.run.fingerprint import fingerprint, git_state
@@ -123,6 +123,8 @@ def _launch_once(
             "ports": execution.ended.get("ports", []),
             "has_downloaded": bool(output.downloads() or execution.ended.get("completed")),
             "journals": output.journals(),
+            "look": output.look(),
+            "sources": sources.read(root / job.cwd, touched, output.lines()) if job.reads_source else {},
             "fingerprint": fingerprint(described[0]["software"], execution.env, git) if described else None,
             "dependencies": dependencies.snapshot(job, root, touched, began),
             "has_stalled": bool(idle),

@@ -1,6 +1,10 @@
 """Reads what the probes of a job's processes have written."""
 
+import base64
+import gzip
+import io
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +20,10 @@ class ProbeOutput:
         """Each process that reached an optimizer: its rank, its steps so far, and its result if any."""
         trainers = []
         for path in self._folder.glob(f"*{probe.PROGRESS}"):
-            header, newline, dots = path.read_bytes().partition(b"\n")
-            if newline:
+            if progress := _progress_in(path):
                 result = path.with_suffix(probe.RESULT)
                 recorded = json.loads(result.read_bytes()) if result.exists() else None
-                trainers.append(json.loads(header) | {"steps": len(dots), "result": recorded})
+                trainers.append(json.loads(progress[0]) | {"steps": progress[1], "result": recorded})
         return sorted(trainers, key=lambda trainer: trainer["rank"])
 
     def has(self, suffix: str) -> bool:
@@ -28,7 +31,7 @@ class ProbeOutput:
 
     def progress(self) -> tuple[int, int]:
         """The steps so far, and a number that grows with anything that the probes note."""
-        steps = [len(text.partition(b"\n")[2]) for text in self._contents(probe.PROGRESS)]
+        steps = [each[1] for each in map(_progress_in, self._folder.glob(f"*{probe.PROGRESS}")) if each]
         noted = sum(path.stat().st_size for path in self._folder.glob(f"*{probe.JOURNAL}"))
         return min(steps, default=0), sum(steps) + noted
 
@@ -51,8 +54,15 @@ class ProbeOutput:
         return next(map(json.loads, self._contents(probe.GAVE_UP)), "")
 
     def journals(self) -> list[str]:
-        """Those of a followed run's processes, without a last line that the kill cut short."""
-        return [text.rpartition(b"\n")[0].decode() for text in self._contents(probe.JOURNAL)]
+        """Those of a followed run's processes, each as gzip in base64."""
+        return [*map(_packed, sorted(self._folder.glob(f"*{probe.JOURNAL}")))]
+
+    def look(self) -> list[dict[str, Any]]:
+        """What the first rank has listed."""
+        return [entry for each in self._lines(probe.LOOK) if not each["rank"] for entry in each["entries"]]
+
+    def lines(self) -> set[tuple[str, int]]:
+        return {(file, number) for file, number in self._lines(probe.LINES)}
 
     def profile(self) -> bytes | None:
         return next(iter(self._contents(probe.PROFILE)), None)
@@ -74,3 +84,16 @@ class ProbeOutput:
     def _contents(self, suffix: str) -> list[bytes]:
         """Each process's file of that kind. One that a kill left empty is skipped."""
         return [text for path in sorted(self._folder.glob(f"*{suffix}")) if (text := path.read_bytes())]
+
+
+def _progress_in(path: Path) -> tuple[bytes, int] | None:
+    """Its first line, and the count of dots after that."""
+    with path.open("rb") as file:
+        header = file.readline()
+    return (header, path.stat().st_size - len(header)) if header.endswith(b"\n") else None
+
+
+def _packed(path: Path) -> str:
+    with path.open("rb") as file, gzip.GzipFile(None, "wb", 1, packed := io.BytesIO(), 0) as packing:
+        shutil.copyfileobj(file, packing)
+    return base64.b64encode(packed.getbuffer()).decode()

@@ -41,6 +41,10 @@ class Run(TypedDict):
     """Whether it was killed before its time limit, because it had stopped working."""
     journals: NotRequired[list[str]]
     """See records/journal.py."""
+    look: NotRequired[list[dict[str, Any]]]
+    """See records/look.py."""
+    sources: NotRequired[dict[str, dict[str, list[int]]]]
+    """See sources.py."""
     ports: NotRequired[list[int]]
     """Those that it chose to listen at."""
     has_downloaded: NotRequired[bool]

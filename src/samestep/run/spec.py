@@ -2,8 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 
-MOST_STEPS = 200_000
+MOST_STEPS = 100_000_000
 ALL_CALLS = 10**9
+
+Fed = tuple[tuple[int, ...], tuple[int, ...], bool]
+"""A prompt, the tokens that follow it, and whether they were drawn at random."""
+TokenPlace = tuple[int, int, int, int, int]
+"""The number of a model's call, then a row and the count of rows, and a position and the count of those."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,16 @@ class Plan:
     """Steps, each with how many of a model's calls are computed in its validation."""
     forwards: int = ALL_CALLS
     """The same for the other steps that are computed."""
+    single_steps: int = 1 << 15
+    """After so many, the steps that are skipped are kept only as means over blocks."""
+    singly: tuple[int, int] = (0, 0)
+    """The first and the last of some later steps that are kept one by one all the same."""
+    stands_still: bool = False
+    """Whether counts and answers stay as they are in skipped steps, for a script that cannot bear more."""
+    surge: tuple[int, float] = (0, 1)
+    """A step, and a factor for its gradients that makes any clipping act."""
+    tokens: tuple[Fed, ...] = ()
+    """What a script that only infers is to generate, whatever it chooses."""
     varied: bool = False
     """Whether the answers that stand in for skipped forwards are scaled at random."""
     keep_after: int = 0
@@ -57,7 +72,9 @@ class Spec:
     names: tuple[tuple[str, str], ...] = ()
     """The other side's names for its weights. The signal goes by name."""
     focus: int | None = None
-    """A step, from 0, whose operators are listed."""
+    """A step, from 0, in which all that is computed is listed."""
+    token: TokenPlace | None = None
+    """Narrows the focus to one token."""
     assertions: bool = True
     compiled: bool = True
     """Whether torch.compile stays on in the first steps."""

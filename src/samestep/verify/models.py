@@ -10,7 +10,7 @@ from samestep.verify.outcome import Outcome
 from samestep.verify.speed.models import SpeedCheck
 
 Verdict = Literal["identical", "equivalent", "diverged", "inconclusive"]
-Phase = Literal["init", "data", "forward", "backward", "optimizer", "validation"]
+Phase = Literal["init", "data", "forward", "backward", "optimizer", "validation", "saving"]
 Lost = Literal["weights", "optimizer state", "schedule", "scaler", "random state", "position in the data"]
 Reason = Literal[
     "bitwise",
@@ -102,8 +102,32 @@ class Coverage(Stored):
     """Zero if they could not be told."""
     validations: int = 0
     validations_computed: int = 0
+    idle_lines: list[str] = []
+    """The lines that are new in this side's code and never ran in a computed step, as `train.py:41-43`."""
     line: str
     """The same in words."""
+
+
+class Origin(Stored):
+    """Where a difference began. What is not known is null."""
+
+    operator: str | None = None
+    module: str | None = None
+    """The innermost that was running. A model itself has its class's name."""
+    file: str | None = None
+    line: int | None = None
+    """The innermost outside torch. For backward, the one that made the operator in forward."""
+
+
+class Gap(Stored):
+    """How far apart the sides' log-probabilities of the same generated tokens are, in their own precision."""
+
+    tokens: int
+    mean: Number
+    largest: Number
+    explained_mean: Number | None
+    explained_largest: Number | None
+    """What precision alone explains: the same between the coarser side and itself in float64."""
 
 
 class Schedule(Stored):
@@ -132,6 +156,13 @@ class Finding(Stored):
     phase: Phase | None = None
     tensor: str | None = None
     """The parameter, buffer, layer or input nearest the cause."""
+    origin: Origin | None = None
+    saved_file: str | None = None
+    """The name of the file that `tensor` was saved to."""
+    sequence: int | None = None
+    token: int | None = None
+    """The first generated token that differs. Both count from 1."""
+    log_probabilities: Gap | None = None
     error: Number | None = None
     """The relative error that shows the divergence."""
     noise: Number | None = None

@@ -3,7 +3,7 @@
 An error is relative, and a unit is one rounding of the precision in question. A room is a multiple.
 """
 
-FP32_BITS = 23
+FP32_BITS, FP16_BITS = 23, 10
 MIN_STEPS = 4  # Rounding can flip a ReLU in any step, so an error must last this long, and a run be as long.
 
 # Controls: how far an altered run may be from its side's ordinary run.
@@ -69,4 +69,7 @@ OTHER_SAMPLES = 0.05  # Inputs that are this far apart are other samples, in any
 MISPLACED = 1e3  # Outputs that are merely off move both of their sums about as far.
 DRIVEN_ROOM = 30  # In wide driven runs, rounding stays under so many times that of the first steps.
 CALM = 1e-4  # An ordinary run whose losses stay this close to float64's does not amplify rounding.
+FIRST_TOKEN_ROOM = 30  # A token whose error is so many times the smallest stands out from the rounding.
+SAME_TENSOR, LOOK_ROOM = 1e-11, 100  # To place a fault, tensors match so closely, or so many times the loss.
+SAME_MEAN = 1e-13  # A block's mean depends on the order in which it was summed.
 SAME_STATE = 1e-12  # A state that is saved and loaded keeps its bits, but may be summed in another order.

@@ -154,7 +154,8 @@ class _Baseline:
         driven = [each for each in specs if each.driven and each.dropout and not each.jitter]
         needs_sketches = any(spec in (each, replace(each, driven=False)) for each in driven)
         is_floor = spec == controls.dithered(self.runs, WIDE)
-        update = {
+        update: dict[str, object] = {
+            "sources": {},
             "course": trace.course and trace.course.for_baseline(),
             "distance": self.runs.distance(self.runs.live, spec) if is_altered else None,
             "sketches": trace.sketches if needs_sketches else None,

@@ -7,8 +7,9 @@ import numpy as np
 from samestep.judge.plan import controls
 from samestep.judge.plan.controls import DAMPED, DRIVEN, UNDROPPED, WIDE, VoidError
 from samestep.judge.plan.open_loop import OpenLoop
+from samestep.judge.plan.placing import as_other_labels
 from samestep.judge.plan.traces import DecidedError, LackingError, Traces
-from samestep.records.double import Array, Double, Operator
+from samestep.records.double import Array, Double
 from samestep.records.models import Record
 from samestep.records.sketches import Distance
 from samestep.records.trace import Trace
@@ -19,7 +20,8 @@ from samestep.verify.double.blame import Cause
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import Mathematics
 from samestep.verify.models import Finding, unknown
-from samestep.verify.thresholds import STAYS_SMALL
+from samestep.verify.origin import Looks
+from samestep.verify.thresholds import LOOK_ROOM, SAME_TENSOR, STAYS_SMALL
 
 _USE_THE_COMMIT = "Compare it with the commit that made the baseline: set `reference: {rev: baseline}`."
 
@@ -186,7 +188,7 @@ class FirstSteps:
                 if (found := self._rounding(agreed, spec)).verdict == "diverged":
                     raise DecidedError(found) from None
             cause = None if d.is_rounded else findings.cause_of(mathematics)
-            seen = findings.divergence(mathematics, cause, [], self.other) if cause else None
+            seen = findings.divergence(mathematics, cause, self.other) if cause else None
             raise VoidError(void.why, seen) from None
         own = [self.traces.distance(side, spec) for side in self.traces.sides]
         ordinary = [np.array(each.losses) for each in self.records]
@@ -210,14 +212,16 @@ class FirstSteps:
                 return None
             if differences.is_rounded:
                 return self._above_floor(spec, mathematics, cause)
-            noise, operators = self._repeated(spec, cause.step if cause else None)
+            noise, looks = self._repeated(spec, step := cause.step if cause else None)
             mathematics = Mathematics(differences, noise)
             if not mathematics.steps:
                 controls.unrepeatable(
                     self.traces, self.other, "a second run in float64 gave other numbers", True
                 )
             if cause := findings.cause_of(mathematics):
-                return findings.divergence(mathematics, cause, operators, self.other)
+                found = findings.divergence(mathematics, cause, self.other)
+                can_look = cause.step == step and findings.has_operator(mathematics, cause)
+                return _placed(found, looks) if looks and can_look else found
             is_close = mathematics.is_exact or mathematics.errors.max(initial=0) <= STAYS_SMALL
             if mathematics.steps < len(noise) or not is_close:
                 # Rounding that could hide a bug hides none if the sides stay close all the same.
@@ -243,7 +247,7 @@ class FirstSteps:
             cause = floor.above_floor(differences, noise)
         if not cause:
             raise _RoundedError(spec)
-        return findings.divergence(mathematics, cause, [], self.other)
+        return findings.divergence(mathematics, cause, self.other)
 
     def _damped(self, spec: Spec, agreed: int) -> Finding:
         """For training that amplifies a small difference, after `agreed` steps that were the same."""
@@ -256,20 +260,20 @@ class FirstSteps:
         note = "Training amplifies rounding, so the sides were also run with each update cut to a thousandth."
         return found.with_details(note)
 
-    def _repeated(self, spec: Spec, step: int | None) -> tuple[Array, list[list[Operator]]]:
-        """The noise at each step, from a jittered run. If both sides can run, that step's operators."""
+    def _repeated(self, spec: Spec, step: int | None) -> tuple[Array, Looks | None]:
+        """The noise at each step, from a jittered run. If both sides can run, a look at that step."""
         traces, jittered = self.traces, replace(spec, jitter=controls.FLOAT64_JITTER)
         if step is not None and not any(each.is_stored for each in traces.sides):
             wanted = zip(
                 traces.sides, (replace(jittered, focus=step), replace(spec, focus=step)), strict=True
             )
             again = traces.get([*wanted])
-            listed = [each.double.steps[step] for each in again if each.double and each.double.steps[step:]]
-            operators = [[operator for stage in stages for operator in stage.operators] for stages in listed]
             noise = self._noise(traces.one(traces.sides[0], spec), again[0])
-            return noise, operators if len(operators) == len(again) else []
+            # The earlier steps' rounding has grown, but stays under the noise that is allowed for.
+            limit = max(SAME_TENSOR, LOOK_ROOM * float(noise[: step + 1].max()))
+            return noise, Looks(again[0].look, again[1].look, limit)
         side = traces.sides[0] if traces.has(traces.sides[0], jittered) else traces.live
-        return self._noise(traces.one(side, spec), traces.one(side, jittered)), []
+        return self._noise(traces.one(side, spec), traces.one(side, jittered)), None
 
     def _noise(self, first: Trace, jittered: Trace) -> Array:
         if jittered.noise is not None:
@@ -305,3 +309,10 @@ class FirstSteps:
         if not (found := self.traces.distance(self.traces.sides[side], spec)):
             raise VoidError("how the sides round could not be measured")
         return found
+
+
+def _placed(found: Finding, looks: Looks) -> Finding:
+    found = as_other_labels(found) if found.tensor == "loss" and looks.has_other_labels() else found
+    place = looks.place(found.phase or "forward")
+    # The totals have named the input or the layer already.
+    return replace(place, layer=None, tensor=None).added_to(found)

@@ -4,16 +4,22 @@ from dataclasses import replace
 
 from samestep.judge.plan.controls import WIDE, unrepeatable
 from samestep.judge.plan.later_steps import require_end
+from samestep.judge.plan.placing import Placing
 from samestep.judge.plan.traces import Traces, course_of, replay
-from samestep.records.course import Course, Validation
+from samestep.records.course import Course, Pause, Validation
 from samestep.records.trace import Trace
 from samestep.run.spec import Spec
-from samestep.verify.models import Coverage, Finding, Reason, diverged, equivalent, identical, unknown
+from samestep.verify.models import Coverage, Finding, Gap, Reason, diverged, equivalent, identical, unknown
 from samestep.verify.thresholds import CLEAR, CONTROL_OF_TABLE, HARMLESS, INFERENCE_ROOM, INFERENCE_UNITS
-from samestep.verify.whole_run.coverage import covering, unnamed_number
+from samestep.verify.whole_run.changed_lines import idle_changes
+from samestep.verify.whole_run.coverage import covering, is_compared, unnamed_number
 from samestep.verify.whole_run.differences import apart
-from samestep.verify.whole_run.search import floor_of
-from samestep.verify.whole_run.tracks import Track, tracks
+from samestep.verify.whole_run.generation import Generated
+from samestep.verify.whole_run.pauses import forwards_of
+from samestep.verify.whole_run.search import Suspect, floor_of
+from samestep.verify.whole_run.tracks import TOKENS, Track, tracks
+
+_PRINT_A_FIGURE = "Print a figure on both sides, such as `accuracy 0.59`, or give both the same calls."
 
 
 def judge_inference(traces: Traces, other: str) -> Finding:
@@ -26,47 +32,70 @@ def judge_inference(traces: Traces, other: str) -> Finding:
                 "run_failed", f"cannot be judged: {who} neither trained nor ran a model: {trace.failure}"
             )
         require_end(traces, side, trace, f"cannot be judged: {who}")
-    own = [*map(course_of, ordinary)]
+    own, runs = [*map(course_of, ordinary)], ordinary
     found, differing = _differing(traces, ordinary, other)
     if differing and differing[0].kind == "exact":
-        return _diverged("outputs_differ", other, *differing[0].describe(0))
-    passed = identical("bitwise", f"is identical to {other} in inference")
+        return _placed(traces, ordinary, differing[0], other)
+    verdict = identical("bitwise", f"is identical to {other} in inference")
     if differing:
-        wide = traces.followed(WIDE)
-        errors = [_error(narrow, course_of(exact)) for narrow, exact in zip(own, wide, strict=True)]
-        void = [
-            not error <= max(CONTROL_OF_TABLE, INFERENCE_UNITS * 2.0**-each.bits)
-            for error, each in zip(errors, own, strict=True)
-        ]
-        doubt = unknown(
-            "not_traceable",
-            f"has other bits than {other}, and a side computes something else in float64",
-            *differing[0].describe(0),
-        )
-        if void[0] or course_of(wide[1]).end != "finished":
-            return doubt
-        found, differing = _differing(traces, wide, other)
-        if differing and differing[0].is_unnamed:
-            return unnamed_number(differing[0].describe(0), "in inference", other)
-        floor = floor_of(course_of(wide[0]), course_of(wide[1]), wide[0].spec)
-        if differing and all(each.kind != "exact" and each.errors[0] <= floor for each in differing):
-            if floor > HARMLESS:
-                summary = f"differs from {other} by what may be the rounding of a kernel in half precision"
-                return unknown(
-                    "too_noisy", summary, *differing[0].describe(0), "Give both sides that kernel."
-                )
-            differing = []
-        if differing:
-            return doubt if void[1] else _diverged("outputs_differ", other, *differing[0].describe(0))
-        passed = _by_rounding(own, errors, other)
-    if not any(each.name.startswith(("validation outputs", "figure")) for each in found):
+        runs = traces.followed(WIDE)
+        verdict, found = _in_wide_runs(traces, own, runs, differing[0], other)
+        verdict = _with_gap(verdict, own, [*map(course_of, runs)])
+    elif (generated := _generated(*own)) and (
+        drawn := [each for each in generated.tokens if each.old.own != each.new.own]
+    ):
+        summary = f"is equivalent to {other}: it draws other tokens from the same distributions"
+        verdict = equivalent("within_rounding", summary, f"The first is {drawn[0]}.", method="followed")
+    if not verdict.agrees:
+        return verdict
+    pauses = [course_of(each).pauses[0] for each in runs]
+    has_outputs = any(each.name in ("validation outputs", TOKENS) for each in found)
+    is_seen = has_outputs and (is_compared(*pauses) or not _generated(*own))
+    if not (is_seen or any(each.name.startswith("figure") for each in found)):
         summary = f"cannot be judged: its models' inputs or outputs have other sizes than those of {other}"
-        return unknown("outputs_unchecked", summary)
-    return covering(passed, _coverage(own[1], found)) if passed.agrees else passed
+        if _generated(*own):
+            summary = f"agrees with {other} where both have the same tokens, but not all could be compared"
+        return unknown("outputs_unchecked", summary, _PRINT_A_FIGURE)
+    idle = idle_changes(ordinary[0].sources, ordinary[1].sources, has_run_eagerly=False)
+    return covering(verdict, _coverage(pauses[0], pauses[1], found), idle)
+
+
+def _in_wide_runs(
+    traces: Traces, own: list[Course], wide: list[Trace], seen: Track, other: str
+) -> tuple[Finding, list[Track]]:
+    """The finding, and all that was compared. `seen` is what differs between the ordinary runs."""
+    errors = [_error(narrow, course_of(exact)) for narrow, exact in zip(own, wide, strict=True)]
+    void = [
+        not error <= max(CONTROL_OF_TABLE, INFERENCE_UNITS * 2.0**-each.bits)
+        for error, each in zip(errors, own, strict=True)
+    ]
+    summary = f"has other bits than {other}, and a side computes something else in float64"
+    doubt = unknown("not_traceable", summary, *seen.describe(0))
+    if void[0] or course_of(wide[1]).end != "finished":
+        return doubt, []
+    found, differing = _differing(traces, wide, other)
+    if differing and differing[0].is_unnamed:
+        return unnamed_number(differing[0].describe(0), "in inference", other), found
+    floor = floor_of(course_of(wide[0]), course_of(wide[1]), wide[0].spec)
+    if differing and all(each.kind != "exact" and each.errors[0] <= floor for each in differing):
+        if floor > HARMLESS:
+            summary = f"differs from {other} by what may be the rounding of a kernel in half precision"
+            return unknown(
+                "too_noisy", summary, *differing[0].describe(0), "Give both sides that kernel."
+            ), found
+        differing = []
+    if differing:
+        return doubt if void[1] else _placed(traces, wide, differing[0], other), found
+    return _by_rounding(own, errors, other), found
 
 
 def _work(course: Course) -> Validation | None:
     return course.pauses[0].validation if course.pauses else None
+
+
+def _generated(old: Course, new: Course) -> Generated | None:
+    has_both = all(each.pauses and each.pauses[0].sequences for each in (old, new))
+    return Generated(old.pauses[0], new.pauses[0]) if has_both else None
 
 
 def _differing(traces: Traces, runs: list[Trace], other: str) -> tuple[list[Track], list[Track]]:
@@ -78,7 +107,7 @@ def _differing(traces: Traces, runs: list[Trace], other: str) -> tuple[list[Trac
     ]
     # Other bits in a model's outputs are for float64 to explain.
     if differing and (runs[0].spec.wide or differing[0].kind != "computed"):
-        again = traces.one(traces.sides[0], replace(runs[0].spec, again=True, plan=replay(old)))
+        again = traces.one(traces.sides[0], _again(traces, runs, differing[0]))
         varying = {each.name for each in tracks(old, course_of(again)) if each.errors.max(initial=0) > CLEAR}
         if any(each.name in varying and each.kind != "reported" for each in differing):
             unrepeatable(traces, other, "a second run gave other numbers", may_be_kernels=False)
@@ -92,11 +121,53 @@ def _diverged(reason: Reason, other: str, *details: str) -> Finding:
     )
 
 
+def _again(traces: Traces, runs: list[Trace], track: Track) -> Spec:
+    """The repeat of the expected side. A wide run is not altered by a focus, and so takes that too."""
+    focused = _placing(traces, runs, track).focused(0) if runs[0].spec.wide else None
+    return replace(focused or runs[0].spec, again=True, plan=replay(course_of(runs[0])))
+
+
+def _placing(traces: Traces, runs: list[Trace], track: Track) -> Placing:
+    return Placing(traces, runs, Suspect(track, float(track.places[0])))
+
+
+def _placed(traces: Traces, runs: list[Trace], track: Track, other: str) -> Finding:
+    repeat = _again(traces, runs, track)
+    made = repeat if repeat.focus is not None and traces.made(repeat) else None
+    return _placing(traces, runs, track).added_to(
+        _diverged("outputs_differ", other, *track.describe(0)), made
+    )
+
+
 def _error(own: Course, wide: Course) -> float:
-    narrow, exact = _work(own), _work(wide)
-    if not (narrow and exact) or narrow.computed_calls != exact.computed_calls or wide.end != "finished":
+    """How far a side's outputs are from its own in float64."""
+    if not (_work(own) and _work(wide)) or wide.end != "finished":
         return float("inf")
-    return max(apart(narrow.outputs, exact.outputs), apart(narrow.scalars, exact.scalars))
+    generated, (narrow, exact) = _generated(own, wide), forwards_of(own.pauses[0], wide.pauses[0])
+    if narrow and exact and narrow.computed_calls == exact.computed_calls:
+        errors = [apart(narrow.outputs, exact.outputs), apart(narrow.scalars, exact.scalars)]
+        is_same = not generated or apart(narrow.integers, exact.integers) <= CLEAR
+        return max([*(errors if is_same else []), generated.distance() if generated else 0])
+    return generated.distance() if generated else float("inf")
+
+
+def _with_gap(found: Finding, own: list[Course], wide: list[Course]) -> Finding:
+    if not (between := _generated(*own)) or not between.tokens or found.verdict == "inconclusive":
+        return found
+    # A side that loses precision cannot show what precision explains.
+    is_coarser = own[1].bits < own[0].bits and found.reason != "rounds_worse"
+    alone = _generated(own[is_coarser], wide[is_coarser])
+    (mean, largest), explained = between.gaps(), alone.gaps() if alone else (None, None)
+    gap = Gap(
+        tokens=len(between.tokens),
+        mean=mean,
+        largest=largest,
+        explained_mean=explained[0],
+        explained_largest=explained[1],
+    )
+    words = f"The tokens' log-probabilities differ by {mean:.1e} on average, and {largest:.1e} at most."
+    words += f" Precision alone explains {explained[0]:.1e} and {explained[1]:.1e}." if alone else ""
+    return found.with_details(words).model_copy(update={"log_probabilities": gap})
 
 
 def _by_rounding(own: list[Course], errors: list[float], other: str) -> Finding:
@@ -112,15 +183,19 @@ def _by_rounding(own: list[Course], errors: list[float], other: str) -> Finding:
     return equivalent("within_rounding", summary, f"In float64 the two agree. {detail}", method="followed")
 
 
-def _coverage(course: Course, found: list[Track]) -> Coverage:
-    work = _work(course)
-    assert work
-    has_outputs = any(each.name == "validation outputs" for each in found)
+def _coverage(old: Pause, new: Pause, found: list[Track]) -> Coverage:
+    assert new.validation
+    names, parts = {each.name for each in found}, []
+    if TOKENS in names:
+        generated = Generated(old, new)
+        count = generated.sequences
+        parts.append(f"{len(generated.tokens):,} generated tokens in {count:,} sequence{'s' * (count > 1)}")
+    if "validation outputs" in names and (work := forwards_of(old, new)[1]):
+        parts.append(f"the outputs of {work.computed_calls:,} of its {new.validation.calls:,} forwards")
+    is_whole = bool(parts) and new.validation.computed_calls == new.validation.calls
     figures = [each.name.removeprefix("figure ") for each in found if each.name.startswith("figure")]
-    parts = [f"the outputs of {work.computed_calls:,} of its {work.calls:,} forwards"] if has_outputs else []
     parts += [f"its {', '.join(figures[:4])}"] if figures else []
     line = f"It only infers. Covered {' and '.join(parts)}."
-    is_whole = has_outputs and work.computed_calls == work.calls
     return Coverage(
         computed=0, followed=0, to_end=True, validations=1, validations_computed=is_whole, line=line
     )

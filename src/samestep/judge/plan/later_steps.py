@@ -7,16 +7,21 @@ from typing import NoReturn
 import numpy as np
 
 from samestep.judge.plan import controls
+from samestep.judge.plan.clipping import judge_clipping
+from samestep.judge.plan.placing import Placing
 from samestep.judge.plan.traces import DecidedError, Source, Traces, course_of, replay
 from samestep.records.course import Course
 from samestep.records.trace import Trace
 from samestep.run.spec import MOST_STEPS, Spec
-from samestep.verify.models import Finding, diverged, unknown
+from samestep.verify.models import Finding, diverged, gravest, unknown
 from samestep.verify.thresholds import CLEAR, SUDDEN
 from samestep.verify.whole_run import coverage
+from samestep.verify.whole_run.changed_lines import idle_changes
 from samestep.verify.whole_run.coverage import ASK_FOR_LESS
 from samestep.verify.whole_run.search import Search, Suspect
 from samestep.verify.whole_run.tracks import LENGTH, tracks
+
+_FEW_DROPPED = 100
 
 
 class OtherBitsError(Exception):
@@ -49,13 +54,14 @@ class LaterSteps:
         search, doubt = Search(old, new, self.proven, runs[0].spec), None
         try:
             while suspect := search.first():
+                self._require_same_counting(old, new, suspect)
                 if not suspect.is_clear and (spec != Spec() or suspect.track.kind != "reported"):
                     return self._unclear(first, spec, runs[0].spec, suspect, ordinary)
-                if self._repeats(runs, suspect):
+                if self._repeats(runs, suspect, search.has_lost("outputs squares")):
                     if not suspect.is_clear:
                         raise OtherBitsError(suspect)
                     if not suspect.track.is_unnamed:
-                        return self._diverged(suspect, old, new, course_of(ordinary[0]))
+                        return self._diverged(suspect, runs, course_of(ordinary[0]))
                     words = suspect.finding(self.other).details
                     doubt = doubt or coverage.unnamed_number(words, suspect.when(), self.other)
                 search.drop(suspect.track.name)
@@ -69,7 +75,7 @@ class LaterSteps:
             if (
                 jump := Search(own[0], own[1], self.proven, Spec()).first_jump(search.tracks)
             ) and self._repeats(ordinary, jump):
-                return self._diverged(jump, own[0], own[1], own[0])
+                return self._diverged(jump, ordinary, own[0])
             self._require_same_reach(runs, course_of(ordinary[0]))
         if not search.compares_numbers:
             if spec == Spec():
@@ -78,7 +84,19 @@ class LaterSteps:
                 "not_covered", f"agrees with {self.other} at first, but its later steps do not compare"
             )
         unseen = doubt or coverage.unseen(old, new, search, self.other)
-        return unseen or coverage.covering(first, coverage.of_courses(old, new, search))
+        if found := judge_clipping(self.traces, runs, self.proven, self.other):
+            return gravest([*filter(None, [unseen]), found])
+        idle = idle_changes(ordinary[0].sources, ordinary[1].sources, new.steps > self.proven)
+        return unseen or coverage.covering(first, coverage.of_courses(old, new, search), idle)
+
+    def _require_same_counting(self, old: Course, new: Course, suspect: Suspect) -> None:
+        """An optimizer may keep its count where the probe cannot advance it. Then no count may advance."""
+        is_one_sided = ("count" in old.series) != ("count" in new.series) and not old.plan.stands_still
+        if is_one_sided and suspect.track.kind == "computed" and suspect.place > old.plan.leading + 1:
+            summary = (
+                "cannot be followed: only one side's optimizer has a count of steps that can be advanced"
+            )
+            self.traces.retry("stands_still", unknown("not_covered", summary, ASK_FOR_LESS))
 
     def _unclear(
         self, first: Finding, spec: Spec, used: Spec, suspect: Suspect, ordinary: list[Trace]
@@ -93,18 +111,26 @@ class LaterSteps:
         summary = f"agrees with {self.other} until {why} {suspect.when()}"
         return unknown("too_noisy", summary, *suspect.finding(self.other).details, ASK_FOR_LESS)
 
-    def _repeats(self, runs: list[Trace], suspect: Suspect) -> bool:
+    def _again(self, runs: list[Trace], suspect: Suspect, varied: bool = False) -> Spec:
+        """The repeat of the live side. A wide run is not altered by a focus, and so takes that too."""
+        index = self.traces.sides.index(self.traces.live)
+        focused = Placing(self.traces, runs, suspect).focused(index) if runs[0].spec.wide else None
+        plan = replace(replay(course_of(runs[index])), varied=varied)
+        plan = plan if suspect.track.name == LENGTH else replace(plan, last=min(plan.last, _reach(suspect)))
+        spec = focused if focused and suspect.is_clear and not varied else runs[index].spec
+        return replace(spec, again=True, plan=plan)
+
+    def _repeats(self, runs: list[Trace], suspect: Suspect, has_other_outputs: bool = False) -> bool:
         """Whether a side repeats itself in what is suspected. False for what a script merely reports."""
         old, new = map(course_of, runs)
         index, track = self.traces.sides.index(self.traces.live), suspect.track
         original = (old, new)[index]
         # Sides that cut their batches otherwise get other answers in skipped steps.
-        varied = new.has_skipped and old.shapes != new.shapes
-        # What is drawn anew in each run may agree at that one place by chance. So the repeat goes further.
-        # Its own last step may be cut short.
-        plan, until = replace(replay(original), varied=varied), 2 * int(suspect.place) + 10
-        plan = plan if track.name == LENGTH else replace(plan, last=min(plan.last, until))
-        again = course_of(self.traces.one(self.traces.live, replace(runs[index].spec, again=True, plan=plan)))
+        varied = new.has_skipped and (old.shapes != new.shapes or has_other_outputs)
+        again, until = (
+            course_of(self.traces.one(self.traces.live, self._again(runs, suspect, varied))),
+            _reach(suspect),
+        )
         needed = original.steps if track.name == LENGTH else min(original.steps, math.ceil(suspect.place))
         if again.end != "finished" and again.steps < needed:
             summary = f"differs from {self.other} {suspect.when()}, and no second run got as far"
@@ -119,20 +145,22 @@ class LaterSteps:
             and not (track.name == LENGTH and own.errors.any())
         ):
             return True
-        if track.name.startswith(("figure", "result")) or (varied and track.kind == "reported"):
+        if track.name.startswith(("figure", "result")) or (
+            varied and (track.kind == "reported" or track.name.startswith("labels"))
+        ):
             return False
         if varied:
-            self._compute_all(f"reads the results of skipped steps {suspect.when()}")
+            self.traces.retry(
+                "computes_all", _unfollowed(f"reads the results of skipped steps {suspect.when()}")
+            )
         how = f"a second run differs {suspect.when()}. {' '.join(suspect.finding(self.other).details)}"
         who = self.other if not index else "it"
         controls.unrepeatable(
             self.traces, who, how.rstrip(". "), track.kind == "computed" and track.phase != "data"
         )
 
-    def _compute_all(self, why: str) -> NoReturn:
-        self.traces.retry(
-            "computes_all", unknown("not_covered", f"cannot be followed: it {why}", ASK_FOR_LESS)
-        )
+    def _compute_more(self, why: str) -> NoReturn:
+        self.traces.retry_with_less_made_up(_unfollowed(why))
 
     def _require_ends(self, ordinary: list[Trace], only_faults: bool = False) -> None:
         """Both ordinary runs must be sound, and have got as far as was asked."""
@@ -144,7 +172,7 @@ class LaterSteps:
             or (old.end != "finished" and new.steps == old.steps)
         )
         if new.has_skipped and ((new.end == "crashed" and not is_past) or new.not_finite_at):
-            self._compute_all(f"fails after step {new.not_finite_at or new.steps} when steps are skipped")
+            self._compute_more(f"fails after step {new.not_finite_at or new.steps} when steps are skipped")
         if step := new.not_finite_at:
             summary = f"diverged from {self.other} at step {step}: its weights are not finite"
             raise DecidedError(diverged("not_finite", summary, step=step, method="followed"))
@@ -170,16 +198,19 @@ class LaterSteps:
                 course = course.model_copy(update={"end": "crashed", "cause": "its weights are not finite"})
             how = " ".join(trace.spec.words())
             if course.end == "crashed" and course.has_skipped:
-                self._compute_all(f"fails {how} after step {course.steps} when steps are skipped")
+                self._compute_more(f"fails {how} after step {course.steps} when steps are skipped")
             raise DecidedError(
                 _unfinished(f"agrees for {course.steps:,} steps, but {how} {who}", course, ordinary.steps)
             )
 
-    def _diverged(self, suspect: Suspect, old: Course, new: Course, whole: Course) -> Finding:
+    def _diverged(self, suspect: Suspect, runs: list[Trace], whole: Course) -> Finding:
         """`whole` is the expected side's ordinary course, which may reach further."""
-        suspect, notes = _where_it_began(suspect, old, new), []
-        found, step = suspect.finding(self.other), int(suspect.place)
-        if whole.has_epoch_starts and whole.epochs[1:] and whole.edges is None and step:
+        repeat = self._again(runs, suspect)
+        made = repeat if repeat.focus is not None and self.traces.made(repeat) else None
+        placing, (old, new) = Placing(self.traces, runs, suspect).narrowed(self.proven), map(course_of, runs)
+        suspect, notes = _where_it_began(placing.suspect, old, new), []
+        found, step = placing.added_to(suspect.finding(self.other), made), int(suspect.place)
+        if whole.has_epoch_starts and whole.epochs[1:] and len(set(suspect.steps)) == 1 and step:
             epoch = sum(start <= step for start in whole.epochs)
             is_end = step + 1 in whole.epochs or step == whole.steps
             where = (
@@ -192,6 +223,15 @@ class LaterSteps:
             names = [name for name in before if now.get(name, before[name]) != before[name]]
             notes += [f"The random generator of {name} is in another state there." for name in names[:1]]
         return found.with_details(*notes)
+
+
+def _reach(suspect: Suspect) -> int:
+    """What is drawn anew in each run may agree at one place by chance. So a repeat goes further."""
+    return 2 * int(suspect.place) + 10
+
+
+def _unfollowed(why: str) -> Finding:
+    return unknown("not_covered", f"cannot be followed: it {why}", ASK_FOR_LESS)
 
 
 def crashed(course: Course, other: str) -> Finding:
@@ -210,13 +250,16 @@ def require_sound(traces: Traces, course: Course, who: str) -> None:
     else:
         found = _unfinished(f"cannot be judged to its end: {who}", course, 0)
     if course.has_skipped:
-        traces.retry("computes_all", found)
+        traces.retry_with_less_made_up(found)
     raise DecidedError(found)
 
 
 def require_end(traces: Traces, side: Source, trace: Trace, lead: str) -> None:
     """For the side that the others follow. `lead` begins the summary, and names that side last."""
     course, plan = course_of(trace), trace.spec.plan
+    if 4 * course.series.get("dropped", np.zeros(1)).sum() > max(_FEW_DROPPED, course.steps):
+        summary = f"{lead} leaves out most batches when steps are skipped"
+        traces.retry("computes_all", unknown("not_covered", summary, ASK_FOR_LESS))
     asks_for_less = math.isfinite(traces.follow_seconds)
     if course.end == "finished" and course.has_skipped and course.may_stop_early and not side.is_stored:
         # With other steps computed and other answers in the rest, an early stop comes at another step.
@@ -254,9 +297,10 @@ def _unfinished(lead: str, course: Course, steps: int) -> Finding:
 
 def _where_it_began(suspect: Suspect, old: Course, new: Course) -> Suspect:
     """A gradient that is edited on one side only shows in skipped steps too, before a computed one."""
-    if suspect.track.phase != "backward" or old.edges is not None or "edits" not in old.series:
-        return suspect
     step = int(suspect.place)
+    has_single_steps = all(each.last_steps[:step][-1:].tolist() == [step] for each in (old, new))
+    if suspect.track.phase != "backward" or "edits" not in old.series or not has_single_steps:
+        return suspect
     differs = old.series["edits"][:step] != new.series["edits"][:step]
     first = int(differs.argmax()) + 1
     is_since_last = differs.any() and not np.any(new.series["computed"][first - 1 : step - 1])

@@ -6,7 +6,7 @@ from dataclasses import replace
 from samestep.judge.plan.later_steps import require_end, require_sound
 from samestep.judge.plan.traces import Source, Traces, course_of, replay
 from samestep.records.course import Course
-from samestep.run.spec import Plan, Spec
+from samestep.run.spec import MOST_STEPS, Plan, Spec
 from samestep.verify.models import Finding, unknown
 from samestep.verify.whole_run.resume import compare_resumed
 
@@ -38,6 +38,8 @@ def judge_resuming(traces: Traces, resumed: Source, commands: tuple[list[str], l
 def _runs(traces: Traces, resumed: Source, spec: Spec, plan: Plan, step: int) -> tuple[Course, Course]:
     near = range(step, step + _AFTER_RESUMING + 1)
     plan = replace(plan, chosen=tuple(sorted({*plan.chosen, *near})), last=max(plan.last, near.stop))
+    # The run that resumes counts its steps anew, so nothing may depend on their numbers.
+    plan = replace(plan, stands_still=True, single_steps=MOST_STEPS)
     through = course_of(
         traces.one(traces.live, replace(spec, compiled=False, plan=replace(plan, keep_after=step)))
     )
@@ -46,6 +48,8 @@ def _runs(traces: Traces, resumed: Source, spec: Spec, plan: Plan, step: int) ->
         leading=plan.leading - step,
         chosen=tuple(each - step for each in plan.chosen if each > step),
         validations=tuple((each - step, calls) for each, calls in plan.validations if each > step),
+        stands_still=True,
+        single_steps=MOST_STEPS,
         resumes=True,
     )
     return through, course_of(traces.one(resumed, replace(spec, compiled=False, plan=later)))

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from samestep.records.course import Course
 from samestep.records.sketches import Distance, distance
 from samestep.records.trace import Trace
-from samestep.run.spec import ALL_CALLS, MOST_STEPS, Plan, Spec
+from samestep.run.spec import ALL_CALLS, MOST_STEPS, Fed, Plan, Spec
 from samestep.verify.models import Finding, unknown
 from samestep.verify.thresholds import FP32_BITS
 
@@ -59,8 +59,9 @@ class Traces:
     """Infinite to go to the end, and 0 for the first steps only."""
     remedies: bool = True
     deterministic: bool = False
+    stands_still: bool = False
     computes_all: bool = False
-    """These two are turned on by `retry`."""
+    """These three are turned on by `retry`."""
     why_not_float64: str = ""
     """Set by `retry_in_float32`."""
     used: dict[int, tuple[Source, Trace]] = field(default_factory=dict)
@@ -107,6 +108,10 @@ class Traces:
         if getattr(self, setting) or any(each.is_stored for each in self.sides):
             raise DecidedError(otherwise)
         raise _RetryError(**{setting: True})
+
+    def retry_with_less_made_up(self, otherwise: Finding) -> NoReturn:
+        """For a script that fails when steps are skipped. It may only be the stand-ins' spikes or counts."""
+        self.retry("computes_all" if self.stands_still else "stands_still", otherwise)
 
     def retry_in_float32(self, why: str) -> None:
         """For runs in float64 that are void. Returns unless a side computes in half, or may call kernels."""
@@ -179,7 +184,7 @@ class Traces:
         if first.is_stored:
             leader = self._stored_course(first, spec)
         elif spec == Spec():
-            leader = self.one(first, Spec(plan=self._own_plan()))
+            leader = self._leader(first)
         else:
             plan = replay(course_of(self.followed(Spec())[0]))
             return self.get(
@@ -191,9 +196,17 @@ class Traces:
         same = replace(leader.spec, plan=replay(course_of(leader)), names=spec.names)
         return [leader, *self.get([(side, same) for side in others])]
 
-    def _own_plan(self) -> Plan:
+    def _leader(self, side: Source) -> Trace:
+        """The run that chooses what to compute. If it saw an extreme batch too late, it is made again."""
         seconds = self.follow_seconds if math.isfinite(self.follow_seconds) else 0
-        return Plan(seconds=seconds, budget=0 if self.computes_all else seconds or BUDGET)
+        plan = Plan(seconds=seconds, budget=seconds or BUDGET, stands_still=self.stands_still)
+        first = self.one(side, Spec(plan=Plan(seconds=seconds) if self.computes_all else plan))
+        if not (first.course and first.course.missed and first.course.end in ("finished", "stopped")):
+            return first
+        plan = replay(first.course)
+        return self.one(
+            side, Spec(plan=replace(plan, chosen=tuple(sorted({*plan.chosen, *first.course.missed}))))
+        )
 
     def _stored_course(self, side: Source, spec: Spec) -> Trace:
         fitting = [
@@ -237,7 +250,7 @@ class Traces:
 def base_of(spec: Spec) -> Spec:
     """The run that this one alters."""
     if spec.jitter or spec.again:
-        return replace(spec, jitter=0, again=False, focus=None, plan=None)
+        return replace(spec, jitter=0, again=False, focus=None, token=None, plan=None)
     return replace(spec, wide=False, plan=None)
 
 
@@ -256,8 +269,20 @@ def replay(course: Course) -> Plan:
         if course.end == "finished"
         else max(2, course.steps + (course.end == "crashed"))
     )
-    return replace(
-        course.plan, last=min(MOST_STEPS, last) if course.steps else MOST_STEPS, expected_steps=course.steps
+    if not course.steps:
+        return replace(course.plan, last=MOST_STEPS, tokens=course.plan.tokens or _generated(course))
+    return replace(course.plan, last=min(MOST_STEPS, last), expected_steps=course.steps)
+
+
+def _generated(course: Course) -> tuple[Fed, ...]:
+    return tuple(
+        (
+            tuple(own.prompt),
+            tuple(each.token for each in own.predictions if each.token is not None),
+            any(each.peak for each in own.predictions),
+        )
+        for pause in course.pauses
+        for own in pause.sequences
     )
 
 
@@ -281,5 +306,8 @@ def _serves(trace: Trace, plan: Plan | None) -> bool:
     if not course or course.end != "finished" or course.steps >= plan.last:
         return False
     computes_all = plan.leading > course.steps and not plan.validations and plan.forwards == ALL_CALLS
+    if (own.surge, own.tokens) != (plan.surge, plan.tokens):
+        return False
     is_same = replace(course.plan, last=plan.last) == plan
-    return bool(plan.budget) or is_same or (computes_all and not course.has_skipped)
+    is_as_good = bool(plan.budget) and (own.stands_still == plan.stands_still or not course.has_skipped)
+    return is_as_good or is_same or (computes_all and not course.has_skipped)

@@ -21,9 +21,7 @@ Place = tuple[Any, str]
 
 
 class Layers:
-    def __init__(
-        self, on_start: Callable[[Any], None], on_output: Callable[[Any, list[float]], None]
-    ) -> None:
+    def __init__(self, on_start: Callable[[Any], None], on_output: Callable[[Any], None]) -> None:
         """`on_start` gets each outermost module before it runs with gradients."""
         self._on_start, self._on_output = on_start, on_output
         self._depth, self.is_on = 0, True
@@ -67,8 +65,8 @@ class Layers:
     def _leave(self, module: Any, output: Any) -> None:
         tensor = next((unwrapped(each) for _, each in tensors_in(output) if each.is_floating_point()), None)
         if tensor is not None and is_plain(getattr(tensor, "_local_tensor", tensor)):
-            add_to(self._seen, (module, ""), own := moments(tensor))
-            self._on_output(module, own)
+            add_to(self._seen, (module, ""), moments(tensor))
+            self._on_output(module)
 
     def _note_dropout(self, tensor: Any, shape: tuple[int, ...], rate: float) -> None:
         if self.is_on and not is_in_backward():

@@ -22,7 +22,6 @@ from ..stash import Stashed
 from ..summaries import moments, totals
 from ..tensors import local, parameters_of
 from .layers import Layers, add_to
-from .operators import Operators
 from .state import State, hyperparameters
 
 ZERO, UNKNOWN = [0.0] * 3, [math.nan] * 3
@@ -45,9 +44,8 @@ class _Weight:
 
 
 class Totals(Observer):
-    def __init__(self, folder: str, widening: Widening, focus: int | None) -> None:
-        """`focus` is a step whose operators are listed."""
-        self._widening, self._focus, self._kinks = widening, focus, 0
+    def __init__(self, folder: str, widening: Widening) -> None:
+        self._widening, self._kinks = widening, 0
         self._weights: dict[int, _Weight] = {}
         self._optimizers: list[Any] = []
         self._leaves: dict[int, Any] = {}
@@ -55,16 +53,15 @@ class Totals(Observer):
         self._stage = _new_stage()
         self._is_searching = False
         """Whether the optimizer has its gradients. What LBFGS computes after that is part of its update."""
-        self._state, self._operators = State(), Operators()
+        self._state = State()
         self._layers = Layers(self._before_forward, self._layer_ends)
         self._layers.install(functools.partial(guarded, folder))
         taps.watch_construction(lambda optimizer: self._optimizers.append(optimizer))
-        self._list_operators(-1)
         self._last_layer: Any = None
         widening.islands.last_layer = lambda: False if self._is_searching else self._last_layer
 
     def clipped(self, norm: Any, limit: float) -> None:
-        if self._layers.is_on:
+        if self._layers.is_on and norm is not None:
             self._stage["limits"].append(float(limit))
             if not hasattr(norm, "_local_tensor"):  # To read a sharded one would take a message.
                 self._stage["norms"].append(aside(float)(norm))
@@ -95,7 +92,6 @@ class Totals(Observer):
         for weight in self._weights.values():
             if weight.tensor.is_leaf and weight.tensor.grad is not None:
                 weight.raw = moments(weight.tensor.grad)[1]
-        self._stage["operators"] += self._operators.take()
         if by_hand:
             self._state.note(len(self._steps), self._trained())
 
@@ -135,10 +131,9 @@ class Totals(Observer):
                 weight.unread, weight.updated = step, moments(weight.tensor)
                 weight.gradient, weight.raw = None, 0.0
         self._stage, self._is_searching = _new_stage(), False
-        self._list_operators(step)
 
     def result(self) -> dict[str, Any]:
-        self._layers.is_on, self._widening.islands.on_result = False, None
+        self._layers.is_on = False
         weights = [weight for weight in self._weights.values() if weight.rows]
         paths, named = self._names(weights)
         for stage in (stage for stages in self._steps for stage in stages):
@@ -149,9 +144,6 @@ class Totals(Observer):
                 if argument or module not in paths or path not in seen:
                     add_to(seen, f"input {argument} of {path}" if argument else path, values)
             stage["seen"] = seen
-        for step, stages in enumerate(self._steps):
-            for stage in stages if step != self._focus else ():
-                stage["operators"] = []
         untrained = self._state.describe(len(self._steps), self._trained(), paths)
         trace = {
             "kinks": self._kinks,
@@ -224,16 +216,8 @@ class Totals(Observer):
     def _trained(self) -> set[int]:
         return {*self._leaves, *self._weights}
 
-    def _list_operators(self, step_done: int) -> None:
-        is_near = self._focus is not None and self._focus - 2 <= step_done <= self._focus
-        self._widening.islands.on_result = self._operators.note if is_near else None
-        if self._optimizers:
-            self._operators.take()  # Those of the update.
-
-    def _layer_ends(self, module: Any, output: list[float]) -> None:
+    def _layer_ends(self, module: Any) -> None:
         self._last_layer = module
-        if self._widening.islands.on_result:
-            self._operators.layer_ends(output)
 
 
 def _place(module: Any, paths: dict[Any, str]) -> str:
@@ -250,7 +234,6 @@ def _new_stage() -> dict[str, Any]:
         "norms": [],
         "backwards": 0,
         "losses": 0,
-        "operators": [],
     }
 
 

@@ -47,8 +47,8 @@ class Islands:
         self._running: Kernel | None = None
         self._has_begun = False
         self.calls: list[dict[str, Any]] = []
-        self.on_result: Callable[[str, Any], None] | None = None
-        """Gets the name and the result of each kernel, and of each operator outside them."""
+        self.on_result: Callable[[str, Any, Any], None] | None = None
+        """Gets the name, the inputs and the result of each kernel, and of each operator outside them."""
         self.last_layer: Callable[[], Any] | None = None
         """While it is set, the calls are listed."""
 
@@ -95,9 +95,10 @@ class Islands:
             self.calls.append(
                 {"name": name, "is_replaced": bool(known), "inputs": inputs, "outputs": outputs, **place}
             )
+        result = outcome.finish(outcome.tensors)
         if self.on_result:
-            self.on_result(f"the kernel {name}", [*outcome.results().values()])
-        return outcome.finish(outcome.tensors), known
+            self.on_result(f"the kernel {name}", call.inputs(), [*outcome.results().values()])
+        return result, known
 
     @contextlib.contextmanager
     def _as(self, kernel: Kernel) -> Iterator[None]:

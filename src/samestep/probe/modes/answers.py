@@ -10,11 +10,13 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from ..tensors import is_plain, tensors_in
+from ..tensors import is_plain
 
 # Of a larger tensor one row is kept, which then fills it.
 _KEPT_WHOLE = 1 << 14
 _MOST_ANSWERS = 4096
+# By the eighths of a doubling of the steps that have passed: how many times as large a spike makes an answer.
+_SPIKES = {5: 2.0, 6: 5.0, 7: 16.0}
 _SIMPLE = (bool, int, str, type(None), torch.dtype, torch.device)
 
 
@@ -27,6 +29,8 @@ class _Kept:
     values: Any
     shape: Any
     requires_grad: bool
+    may_grow: bool
+    """Probabilities may not."""
 
 
 class Answers:
@@ -49,21 +53,37 @@ class Answers:
     def knows(self, question: Any) -> bool:
         return question in self._known
 
-    def answer(self, question: Any, inputs: Any) -> Any:
+    def answer(self, question: Any, inputs: list[Any], liveliness: tuple[int, bool] | None) -> Any:
+        """`liveliness` is the step, and whether it may spike. Without it, the answer is always the same."""
         leaves, structure = self._known[question]
         # Zeros that lead back to the inputs, so that a backward is seen to reach the models that made them.
-        links = [each.unsqueeze(0)[:0].sum().real for _, each in tensors_in(inputs) if each.requires_grad]
-        return tree_unflatten([self._made(each, links) for each in leaves], structure)
+        links = [each.unsqueeze(0)[:0].sum().real for each in inputs if each.requires_grad]
+        factor = factor_at(*liveliness) if liveliness else 1.0
+        made = [self._made(each, links, factor) for each in leaves]
+        return made[0] if structure.is_leaf() else tree_unflatten(made, structure)
 
-    def _made(self, kept: Any, links: list[Any]) -> Any:
+    def _made(self, kept: Any, links: list[Any], factor: float) -> Any:
         if not isinstance(kept, _Kept):
             return kept
         values = kept.values.detach().requires_grad_(kept.requires_grad)
         for link in links if kept.requires_grad else ():
             values = values + link.to(values)
-        if self._factors and values.is_floating_point():
-            values = values * self._factors.uniform(0.5, 1.0)
-        return values.expand(kept.shape).clone(memory_format=torch.contiguous_format)
+        if not values.is_floating_point():
+            return values.expand(kept.shape).clone(memory_format=torch.contiguous_format)
+        factor = factor if kept.may_grow or factor <= 1 else 1 / factor
+        values = values * (factor * (self._factors.uniform(0.5, 1.0) if self._factors else 1))
+        return values if values.shape == kept.shape else values.expand(kept.shape).contiguous()
+
+
+def factor_at(step: int, may_spike: bool) -> float:
+    """While the steps double, answers fall to a half, stall there, and spike three times.
+
+    A loss follows them, since an earlier batch's outputs fit this one's labels the worse the larger they are.
+    """
+    eighths, rest = divmod(8 * (step - (start := 1 << step.bit_length() - 1)), start)
+    if may_spike and not rest and eighths in _SPIKES:
+        return _SPIKES[eighths] / 2
+    return max(0.5, 2 - step / start)
 
 
 def question_of(module: Any, args: Any, kwargs: Any) -> Any:
@@ -78,12 +98,12 @@ def question_of(module: Any, args: Any, kwargs: Any) -> Any:
 def _shapes(value: Any) -> Any:
     if isinstance(value, torch.Tensor) and is_plain(value):
         return value.shape, value.dtype
-    if isinstance(value, Mapping):
-        return tuple((name, _shapes(each)) for name, each in value.items())
     if isinstance(value, (list, tuple)):
         # Many numbers or texts are data, and only their count matters.
         is_data = len(value) > 4 and isinstance(value[0], (int, str))
         return len(value) if is_data else tuple(map(_shapes, value))
+    if isinstance(value, (dict, Mapping)):
+        return tuple((name, _shapes(each)) for name, each in value.items())
     if isinstance(value, (float, *_SIMPLE)):
         return float if isinstance(value, float) else value
     raise _UnknownError
@@ -93,7 +113,9 @@ def _keep(leaf: Any) -> Any:
     if isinstance(leaf, torch.Tensor) and is_plain(leaf):
         values = leaf.detach()
         values = values if values.numel() <= _KEPT_WHOLE else values[(0,) * (values.dim() - 1)]
-        return _Kept(values.clone(), leaf.shape, leaf.requires_grad)
+        is_share = values.dim() and values.is_floating_point() and bool(((values >= 0) & (values <= 1)).all())
+        kept = values.clone(memory_format=torch.contiguous_format)
+        return _Kept(kept, leaf.shape, leaf.requires_grad, may_grow=not is_share)
     if isinstance(leaf, (float, *_SIMPLE)):
         return leaf
     # The keys and values that transformers returns. Only generation reads them, and that is never answered.

@@ -24,7 +24,7 @@ from ..gradients import aside
 from ..islands.entries import TORCHS_OWN
 from ..islands.finder import Islands
 from ..islands.kernel import lacks_memory
-from ..patching import Replacement, after_import, replaces
+from ..patching import Replacement, replaces, stop_compiling
 from . import attention, draws
 from .arrays import Arrays
 from .missing_kernels import KERNELS
@@ -68,7 +68,7 @@ class Widening(TorchDispatchMode):
             return op(*args, **kwargs or {})
         result = self._run(op, bool(types) and not all(map(_is_plain, types)), args, kwargs or {})
         if (note := self.islands.on_result) and not (op.is_view or self.islands.is_inside):
-            note(f"{op.namespace}.{op.overloadpacket.__name__}", result)
+            note(f"{op.namespace}.{op.overloadpacket.__name__}", args, result)
         return result
 
     def _run(self, op: Any, is_subclass: bool, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -186,7 +186,7 @@ class Widening(TorchDispatchMode):
         _turn_scalers_off()
         _keep_fused_counts_narrow()
         taps.around_modules(_with_wide_weights)
-        after_import("torch._dynamo", lambda _: torch.compiler.set_stance("force_eager"))
+        stop_compiling()
         attention.install()
         self.islands.install()
         self.__enter__()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import random
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -13,14 +14,21 @@ import torch
 from .. import written
 from ..gradients import aside
 from ..patching import Replacement, after_import, watch
-from ..summaries import squares_of
-from ..tensors import local
+from ..summaries import fingerprint, key, squares_of
+from ..tensors import is_plain, is_readable, local, tensors_in
 from .journal import Journal
+
+_SAMPLED = 1 << 13
 
 
 class Checkpoints:
     def __init__(
-        self, journal: Journal, on_save: Callable[[], None], folder: str, keep_in: str | None, keep_after: int
+        self,
+        journal: Journal,
+        on_save: Callable[[str, Any], None],
+        folder: str,
+        keep_in: str | None,
+        keep_after: int,
     ) -> None:
         """`folder` is the probe's. `keep_in` gets what the script has written up to step `keep_after`."""
         self._journal, self._on_save, self._folder = journal, on_save, folder
@@ -30,16 +38,16 @@ class Checkpoints:
 
     def install(self) -> None:
         saved, loaded = aside(self._saved), self._loaded
-        torch.save = watch(torch.serialization, "save", lambda obj=None, *_, **__: saved(obj))
+        torch.save = watch(torch.serialization, "save", lambda obj=None, f=None, *_, **__: saved(obj, f))
         torch.load = watch(torch.serialization, "load", lambda f=None, *_, **__: loaded(f))
         torch.set_rng_state = self._watch_restoring(torch.random, "set_rng_state", "torch")
         torch.cuda.set_rng_state = self._watch_restoring(torch.cuda.random, "set_rng_state", "CUDA")
         self._watch_restoring(random, "setstate", "Python")
         after_import("numpy.random", lambda module: self._watch_restoring(module, "set_state", "NumPy"))
-        after_import("pickle", lambda module: watch(module, "dump", lambda *_, **__: saved(None)))
+        after_import("pickle", lambda module: watch(module, "dump", lambda *_, **__: saved(None, None)))
 
         def in_safetensors(module: Any) -> None:
-            watch(module, "save_file", lambda tensors=None, *_, **__: saved(tensors))
+            watch(module, "save_file", lambda tensors=None, filename=None, *_, **__: saved(tensors, filename))
             watch(module, "load_file", lambda filename=None, *_, **__: loaded(filename))
 
         after_import("safetensors.torch", in_safetensors)
@@ -57,20 +65,19 @@ class Checkpoints:
                 written.save(self._folder, self._keep_in)
             self._keep_in = None
 
-    def _saved(self, content: Any) -> None:
-        self._on_save()
+    def _saved(self, content: Any, file: Any) -> None:
         self._has_saved, parts = True, dict[str, list[Any]]()
         content = content.state_dict() if isinstance(content, torch.nn.Module) else content
+        self._on_save(base := os.path.basename(_path_of(file) or ""), content)
         for name, part in content.items() if isinstance(content, Mapping) else [("", content)]:
             # A bare state_dict is one part.
             parts.setdefault("" if isinstance(part, torch.Tensor) else str(name), []).extend(_tensors(part))
         sums = {name: [sum(map(torch.numel, own)), squares_of(own)] for name, own in parts.items() if own}
         sums |= {"step count": [1, max(counts)]} if (counts := [*_step_counts(content)]) else {}
-        self._journal.write("saved", parts=sums)
+        self._journal.write("saved", parts=sums, file=base, order=_in_order(content))
 
     def _loaded(self, file: Any) -> None:
-        path = file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", None)
-        if isinstance(path, (str, os.PathLike)):
+        if path := _path_of(file):
             path = os.path.realpath(path)
             self._journal.write("loaded", path=path, is_own=written.has(self._folder, path))
 
@@ -80,6 +87,29 @@ class Checkpoints:
     def _restored(self, generator: str) -> None:
         if not self._has_trained:
             self._journal.write("restored", generator=generator)
+
+
+def _path_of(file: Any) -> str | None:
+    path = file if isinstance(file, (str, os.PathLike)) else getattr(file, "name", None)
+    return os.fsdecode(path) if isinstance(path, (str, os.PathLike)) else None
+
+
+def _in_order(content: Any) -> list[float]:
+    """A digest of the names and shapes, and a sum that changes if values change places or signs.
+
+    Tensors that are known only by a number, as an optimizer's state is, may come in any order.
+    """
+    own = (
+        (name, each) for name, each in tensors_in(content) if not re.search(r"\bstate\.\d|(^|\.)\d+$", name)
+    )
+    named = {name: local(each) for name, each in own if is_plain(each) and is_readable(each) and each.dim()}
+    flat = {name: named[name].reshape(-1) for name in sorted(named) if named[name].numel()}
+    # Of a large tensor, some thousands of elements are enough.
+    sums = (
+        fingerprint(each[:: len(each) // _SAMPLED | 1]) * (1 + key(name) / 2**32)
+        for name, each in flat.items()
+    )
+    return [key([(name, [*named[name].shape]) for name in flat]), sum(sums)]
 
 
 def _times_of_writing(folder: str) -> Iterator[tuple[str, int]]:

@@ -5,20 +5,22 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.optim.optimizer import Optimizer
 
-from .. import controls, process, taps
+from .. import controls, lines, process
 from ..by_hand import ByHand
-from ..first_steps.state import hyperparameters
-from ..gradients import Backward, aside
+from ..gradients import Backward
 from ..losses import total_of
+from ..modes.answers import factor_at
 from ..modes.choosing import Chooser
 from ..modes.widening import flush_to_zero
 from ..observer import Observer
-from ..patching import after_import, replaces, untraced
+from ..patching import stop_compiling, untraced
 from ..recorder import identify
 from ..stash import Stashed
 from ..summaries import product_of, squares_of
@@ -28,6 +30,10 @@ from .checkpoints import Checkpoints
 from .figures import Figures
 from .forwards import Forwards
 from .journal import Journal
+from .labels import label_sums, labels_in
+from .loaders import watch_batches
+from .optimizers import Optimizers
+from .scaler import skip_scaling
 
 _DAMPING = 2.0**-10
 
@@ -40,64 +46,62 @@ class Follower(Observer):
     ) -> None:
         """`spec` has the fields of run.spec.Spec."""
         self._journal, self._chooser, self._spec, self.last_step = journal, chooser, spec, chooser.last
-        self._rounds: dict[int, set[int]] = {}
-        self._optimizers: dict[int, int] = {}
-        self._inner: dict[int, dict[int, Any]] = {}
-        """The optimizers that each wraps."""
+        self._rounds: tuple[set[int], set[int]] = set(), set()
+        """The optimizers that have updated in the last step, and in this one."""
+        self._numbers: dict[int, int] = {}
+        self._optimizers = Optimizers()
         self._gradients: dict[int, tuple[Any, Any]] = {}
         """The weights, with the last gradients that were computed. They stand in for the skipped ones."""
         self._starts: list[Any] = []
         self._noted: dict[str, Any] = {}
-        self._versions, self._has_skipped = 0, False
+        self._step, self._versions, self._has_skipped = 0, 0, False
         plan = spec["plan"] or {"varied": False, "keep_after": 0}
-        self._forwards = Forwards(journal, chooser, plan["varied"])
-        self._checkpoints = Checkpoints(
-            journal, lambda: self._happens("save"), folder, keep_in, plan["keep_after"]
-        )
-        self.computes = untraced(self._forwards.computes)
+        self.forwards = Forwards(journal, chooser, plan["varied"])
+        self.on_save: Callable[[str, Any], None] = lambda *_: None
+        """Gets the name of each file that is saved, and its content."""
+        self._checkpoints = Checkpoints(journal, self._saved, folder, keep_in, plan["keep_after"])
+        self.computes = untraced(self.forwards.computes)
 
     def install(self, observers: list[Observer]) -> None:
-        forwards, first_steps = self._forwards, self._chooser.first_steps
+        forwards, chooser = self.forwards, self._chooser
 
         def before_model(module: Any) -> None:
             for observer in observers:
                 observer.before_model(module)
 
         self._skip_updates()
-        self._skip_scaling()
-        self._checkpoints.install()
-        forwards.install(aside(before_model))
-        # A table's header comes early, and a validation's figures come after its forwards.
-        Figures(self._journal, lambda: forwards.step <= first_steps or forwards.has_evaluated).install()
-        Arrays(self._journal, lambda: forwards.has_evaluated).install()
-        taps.watch_loaders(self._batch_comes)
-        taps.watch_inner_optimizers(
-            lambda outer, inner: self._inner.setdefault(id(outer), {}).update({id(inner): inner})
+        skip_scaling(
+            self.computes, lambda: self._has_skipped, chooser, lambda own: self._noted.update(scaler=own)
         )
+        self._checkpoints.install()
+        self._optimizers.install()
+        forwards.install(before_model)
+        # A table's header comes early, and a validation's figures come after its forwards.
+        Figures(
+            self._journal, lambda: forwards.step <= chooser.first_steps or forwards.has_evaluated
+        ).install()
+        Arrays(self._journal, lambda: forwards.has_evaluated).install()
+        watch_batches(forwards, chooser)
         if not self._spec["compiled"]:
-            _stop_compiling()
+            stop_compiling()
 
     def clipped(self, norm: Any, limit: float) -> None:
         self._noted["limit"] = float(limit)
 
     def before_model(self, module: Any) -> None:
-        if self._forwards.computes():  # It will have gradients of its own, and may need their memory.
-            self._gradients = {key: each for key, each in self._gradients.items() if each[0].grad is not None}
+        # It will have gradients of its own, and may need their memory.
+        self._gradients = {key: each for key, each in self._gradients.items() if each[0].grad is not None}
 
     def result(self) -> dict[str, Any]:
         # Inside a compiled function no model can be seen, and so no forward be skipped.
-        _stop_compiling()
+        stop_compiling()
+        torch.autograd.profiler.record_function = _NoRange
         controls.watch_dropout()  # Not sooner, or the ordinary run would compile our wrappers.
         return {}
 
-    def _happens(self, event: str) -> None:
-        self._chooser.happens(event, self._forwards.step)
-
-    def _batch_comes(self, loader: int, number: int) -> None:
-        self._forwards.looks_for_first &= not torch.is_grad_enabled()
-        if number == 1 and torch.is_grad_enabled():
-            self._happens("epoch")
-        self._journal.write("batch", loader=loader, number=number)
+    def _saved(self, file: str, content: Any) -> None:
+        self._chooser.happens("save", self.forwards.step)
+        self.on_save(file, content)
 
     def _skip_updates(self) -> None:
         with_hooks = Optimizer.profile_hook_step
@@ -116,49 +120,49 @@ class Follower(Observer):
 
         Optimizer.profile_hook_step = staticmethod(skippable)
 
-    def _skip_scaling(self) -> None:
-        """The gradients of a skipped step say nothing of an overflow, so the scale stands still."""
-        scaler_class = taps.grad_scaler()
-        step, unscale, update = scaler_class.step, scaler_class._unscale_grads_, scaler_class.update
-
-        @replaces(scaler_class, "step")
-        def noted_step(scaler: Any, *args: Any, **kwargs: Any) -> Any:
-            if self.computes() and scaler.is_enabled():
-                self._noted["scaler"] = [scaler.get_scale(), scaler._get_growth_tracker()]
-            return step(scaler, *args, **kwargs)
-
-        @replaces(scaler_class, "_unscale_grads_")
-        def maybe_unscale(
-            scaler: Any, optimizer: Any, factor: Any, found: Any, *args: Any, **kwargs: Any
-        ) -> Any:
-            if self.computes():
-                return unscale(scaler, optimizer, factor, found, *args, **kwargs)
-            return {found.device: found}
-
-        @replaces(scaler_class, "update")
-        def maybe_update(scaler: Any, new_scale: Any = None) -> None:
-            stands_still = self._has_skipped and new_scale is None and scaler.is_enabled()
-            update(scaler, float(scaler.get_scale()) if stands_still else new_scale)
-
     def before_backward(self, call: Backward, by_hand: list[Any]) -> None:
-        self._journal.write("backward", forwards=self._forwards.reached_by(call))
-        call.is_skipped = not self._forwards.computes()
+        forwards, sums = self.forwards, [0.0, 0.0]
+        call.is_skipped = not forwards.computes()
+        for labels, ignored in labels_in(call.nodes):
+            if self._chooser.chooses:
+                self._chooser.sees("labels", labels, forwards.step)
+            if ignored is not None:
+                sums = [*map(operator.add, sums, label_sums(labels, ignored))]
+        self._note("backward", {"forwards": forwards.reached_by(call)}, {"labels": sums} if sums[0] else {})
         self._starts = self._starts or _copies(by_hand)
+        self._surge(call, -1)
 
     def after_backward(self, call: Backward, by_hand: list[Any]) -> None:
+        self._surge(call, 1)
         if call.accumulates and not call.is_skipped:
             self._keep_gradients([each for each in call.leaves if isinstance(each, torch.nn.Parameter)])
         for weight, gradient in self._gradients.values() if call.accumulates and call.is_skipped else ():
             if weight.grad is None and weight.requires_grad:
-                with contextlib.suppress(RuntimeError):  # FSDP has given the weight another shape.
+                try:
                     weight.grad = gradient
+                except RuntimeError:  # FSDP has given the weight another shape.
+                    continue
         self._versions = self._sum_versions()
+
+    def _surge(self, call: Backward, power: int) -> None:
+        """Makes one step's gradients so large that they are clipped. Those held are so already."""
+        step, factor = self._chooser.surge
+        for weight in call.weights() if step == self.forwards.step and call.accumulates else ():
+            if weight.grad is not None:
+                weight.grad.mul_(factor**power)
+
+    def _note(self, event: str, fields: dict[str, Any], amounts: dict[str, Any], **place: int) -> None:
+        if self._chooser.is_in_a_block(self.forwards.step) and not self.forwards.computes():
+            self._journal.hold(event, fields, amounts, **place)
+        else:
+            self._journal.write(event, **fields, **amounts, **place)
 
     def gradients_ready(self, optimizer: Any, step: int, again: bool) -> None:
         self._checkpoints.before_update(step)
         self._noted.setdefault("edits", self._sum_versions() - self._versions)
-        if again or not self._forwards.computes():
+        if again or not self.forwards.computes():
             return
+        self._optimizers.update_begins(optimizer)
         self._keep_gradients(weights := parameters_of(optimizer))
         pairs = [(weight.grad, weight) for weight in weights if weight.grad is not None]
         for gradient, _ in pairs if self._spec["wide"] else ():
@@ -172,26 +176,33 @@ class Follower(Observer):
         self._starts = _copies(weights)
 
     def after_update(self, optimizer: Any, step: int, losses: list[Any]) -> None:
-        fields, self._noted, self._has_skipped = self._noted, {}, not self._forwards.computes()
+        chooser, is_by_hand = self._chooser, isinstance(optimizer, ByHand)
+        amounts, self._noted, self._has_skipped = self._noted, {}, not self.forwards.computes()
+        amounts["loss"] = loss = total_of(losses)
         if not self._has_skipped:
-            fields |= self._updated(optimizer)
-        if "scaler" in fields and not math.isfinite(
-            fields.get("gradients", math.nan) + fields.get("slope", 0)
+            amounts |= self._updated(optimizer)
+        elif chooser.chooses and loss is not None and factor_at(step + 1, True) == factor_at(step + 1, False):
+            chooser.sees_loss(loss, step + 1)
+        if "scaler" in amounts and not math.isfinite(
+            amounts.get("gradients", math.nan) + amounts.get("slope", 0)
         ):
-            self._chooser.overflows(step + 1)
-        number = self._optimizers.setdefault(key := identify(optimizer), len(self._optimizers))
-        # An optimizer that only holds others has no settings of its own.
-        inner = [group for each in self._inner.get(id(optimizer), {}).values() for group in each.param_groups]
-        fields |= {"settings": _settings(optimizer.param_groups) or _settings(inner), **process.rank()}
-        fields |= {"by_hand": True} if isinstance(optimizer, ByHand) else {}
-        self._journal.write("update", step=step + 1, optimizer=number, loss=total_of(losses), **fields)
+            chooser.overflows(step + 1)
+        number = self._numbers.setdefault(identify(optimizer), len(self._numbers))
+        amounts["settings"] = self._optimizers.settings(optimizer)
+        if not is_by_hand:
+            amounts |= self._optimizers.count(optimizer, not self._has_skipped, not chooser.stands_still)
+        fields = {"optimizer": number} | ({"by_hand": True} if is_by_hand else {})
+        self._note("update", fields if step else fields | process.rank(), amounts, step=step + 1)
         # As in the recorder, a step is over when those optimizers have updated that did in the one before.
-        self._rounds = {each: self._rounds.get(each, set()) for each in (step - 1, step)}
-        self._rounds[step].add(key)
-        if is_over := self._rounds[step] >= self._rounds[step - 1]:
-            self._chooser.ends(step + 1)
-        self._forwards.can_skip, self.last_step = not isinstance(optimizer, ByHand), self._chooser.last
-        self._forwards.update_ends(step + 1 + is_over)
+        if step > self._step:
+            self._step, self._rounds = step, (self._rounds[1], set())
+        self._rounds[1].add(number)
+        if is_over := self._rounds[1] >= self._rounds[0]:
+            chooser.ends(step + 1)
+            self._journal.step_ends(step + 1, chooser.ends_a_block(step + 1))
+            lines.watch(chooser.chooses or chooser.will_compute(step + 2))
+        self.forwards.can_skip, self.last_step = not is_by_hand, chooser.last
+        self.forwards.update_ends(step + 1 + is_over)
 
     def _updated(self, optimizer: Any) -> dict[str, Any]:
         weights, starts, self._starts = list(map(local, parameters_of(optimizer))), self._starts, []
@@ -206,7 +217,7 @@ class Follower(Observer):
 
     def _sum_versions(self) -> int:
         """It grows with each change of a gradient in place, which a skipped step shows too."""
-        return sum(gradient._version for _, gradient in self._gradients.values())
+        return sum([gradient._version for _, gradient in self._gradients.values()])
 
     def _keep_gradients(self, weights: list[Any]) -> None:
         self._gradients |= {
@@ -218,19 +229,14 @@ def _copies(weights: list[Any]) -> list[Any]:
     return [Stashed(local(weight)) for weight in weights]
 
 
-def _stop_compiling() -> None:
-    after_import("torch._dynamo", lambda _: torch.compiler.set_stance("force_eager"))
+class _NoRange(contextlib.ContextDecorator):
+    """Stands in for the profiler's ranges, which would take a fifth of a skipped step."""
 
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
 
-def _settings(groups: list[dict[str, Any]]) -> dict[str, list[float]]:
-    """Each hyperparameter's largest value, and its mean over the weights. Neither depends on the groups."""
-    values: dict[str, list[tuple[float, int]]] = {}
-    for group in groups:
-        size = sum(weight.numel() for weight in group["params"])
-        for name, text in hyperparameters(group).items() if size else ():
-            value = float(text == "True") if text in ("True", "False") else float(text)
-            values.setdefault(name, []).append((value, size))
-    return {
-        name: [max(own)[0], sum(value * size for value, size in own) / sum(size for _, size in own)]
-        for name, own in values.items()
-    }
+    def __enter__(self) -> _NoRange:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        pass

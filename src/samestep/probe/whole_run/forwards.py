@@ -5,12 +5,14 @@ from __future__ import annotations
 import collections
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from .. import controls, names, process, taps
+from .. import controls, lines, process, taps
+from ..generation.recorder import Generation
+from ..generation.tokens import unpadded_sums
 from ..gradients import Backward, aside, is_in_backward, unwrapped
 from ..modes.answers import Answers, question_of
 from ..modes.choosing import Chooser
@@ -18,29 +20,9 @@ from ..precision import FP32, bits_of, model_bits
 from ..summaries import batch_sums, key, paired_sum, random_states, sample_sums, squares_of
 from ..tensors import is_plain, tensors_in
 from .journal import Journal
+from .models import Model
 
-# The layers that are known to act otherwise in evaluation.
-_MODAL = ("Drop", "BatchNorm", "InstanceNorm", "Attention", "LSTM", "GRU", "RNN")
-
-
-class _Model:
-    """An outermost module, with its parts listed once: to walk them takes longer than a skipped step."""
-
-    def __init__(self, module: Any, number: int) -> None:
-        self.module, self.number = module, number
-        self.list_parts()
-
-    def list_parts(self) -> None:
-        self.weights = [(names.canonical(name), each) for name, each in self.module.named_parameters()]
-        kinds = ((type(each).__name__, each) for each in self.module.modules())
-        self._modal = [(kind, each) for kind, each in kinds if any(word in kind for word in _MODAL)]
-
-    def in_evaluation(self) -> list[str]:
-        kinds = sorted({kind for kind, each in self._modal if not each.training})
-        return kinds if self.module.training else ["the model"]
-
-    def frozen(self) -> list[str]:
-        return [name for name, weight in self.weights if not weight.requires_grad]
+_NO_SUMS = [0, 0.0, 0.0]
 
 
 class Forwards:
@@ -48,32 +30,37 @@ class Forwards:
         self._journal, self._chooser = journal, chooser
         self.step, self.can_skip = 1, False
         """The step that is under way. Updates by hand cannot be skipped."""
-        self._answers = Answers(varied)
-        self._models: dict[int, _Model] = {}
-        self._count = 0
+        self._answers, self._generation = Answers(varied), Generation(journal, chooser)
+        self._models: dict[int, Model] = {}
+        self.count = 0
+        """Of the calls so far."""
+        self.batches: list[Any] = []
+        """Those that loaders have handed over since the last call."""
         self._routine: set[Any] = set()
         """The kinds of call that the last step had too, such as a teacher's. They are no validation."""
         self._calls: collections.Counter[Any] = collections.Counter()
-        self._spans: dict[int, range] = {}
+        self._spans: collections.deque[tuple[int, range]] = collections.deque()
         """For this step's calls, the numbers of the graph's nodes that each made."""
         self._last_logged_state: dict[Any, Any] = {}
+        self._sizes: set[Any] = set()
         self._rates: set[str] = set()
         self._bits = FP32
         self._first: float | None = None
         self.looks_for_first = True
-        """Without a DataLoader, an epoch is told by the first sample coming again."""
+        """Without a DataLoader, an epoch is told by the first sample coming again, up to the blocks."""
         self.has_evaluated = False
         """Whether this step has had a call that looks like validation, or no module is called at all."""
+        self._before_model: Callable[[Any], None] = lambda _: None
+        self._choose, self._skip = aside(self._choose_by), aside(self._skipped)
         self._before, self._after = aside(self._note_inputs), aside(self._note_outputs)
 
     def install(self, before_model: Callable[[Any], None]) -> None:
-        """`before_model` gets each outermost module before it runs with gradients."""
+        """`before_model` gets each outermost module before it runs with gradients and is computed."""
+        self._before_model = aside(before_model)
 
         def call(original: Any, module: Any, args: Any, kwargs: Any) -> Any:
             if not self._is_a_model(module):
                 return original(module, *args, **kwargs)
-            if torch.is_grad_enabled():
-                before_model(module)
             return self._outermost(original, module, args, kwargs)
 
         taps.around_modules(call)
@@ -84,122 +71,169 @@ class Forwards:
         return not self.can_skip or self._chooser.computes(self.step)
 
     def reached_by(self, call: Backward) -> list[int]:
-        """The numbers of the calls that these gradients go through."""
+        """The calls that these gradients go through. The latest is 0, and the one before it 1."""
         nodes = [node._sequence_nr() for node in call.nodes]
-        return [number for number, span in self._spans.items() if any(node in span for node in nodes)]
+        return [self.count - number for number, span in self._spans if any(node in span for node in nodes)]
 
     def update_ends(self, next_step: int) -> None:
+        self._generation.ends()
         if next_step > self.step:
             self.step, self._routine = next_step, set(self._calls)
             self._calls.clear()
-        self.has_evaluated = not self._count
+        self.has_evaluated = not self.count
         # An update by hand is found only after the next step's forward.
-        self._spans = {number: span for number, span in self._spans.items() if number > self._count - 8}
+        while self._spans and self._spans[0][0] <= self.count - 8:
+            self._spans.popleft()
 
     def _is_a_model(self, module: Any) -> bool:
         if id(module) not in self._models:
             if not isinstance(module, torch.jit.ScriptModule) and next(module.parameters(), None) is None:
                 return False
-            self._models[id(module)] = _Model(module, len(self._models))
+            self._models[id(module)] = Model(module, len(self._models))
         # Inside an autograd.Function, as under reentrant checkpointing, the gradients only seem to be off.
         is_wrapped = not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
         is_own = threading.current_thread() is threading.main_thread()
         return is_own and not (is_wrapped or is_in_backward() or torch.jit.is_tracing())
 
     def _outermost(self, original: Any, module: Any, args: Any, kwargs: Any) -> Any:
-        is_ddp = isinstance(module, torch.nn.parallel.DistributedDataParallel)
-        is_training = module.training and torch.is_grad_enabled()
-        if (
-            is_ddp and is_training and not self.computes()
-        ):  # It would wait for the other ranks, and a backward.
-            return module.module(*args, **kwargs)
-        if is_ddp or _runs_a_whole_step(module):
-            return original(module, *args, **kwargs)
         model, has_gradients = self._models[id(module)], torch.is_grad_enabled()
-        self._calls[kind := (model.number, module.training, has_gradients)] += 1
+        is_training, kind = module.training and has_gradients, (model.number, module.training, has_gradients)
+        tensors = [*tensors_in(args, "args"), *(tensors_in(kwargs, "kwargs") if kwargs else ())]
+        named = [each for each in tensors if not each[1].requires_grad]
+        if self._chooser.chooses and (is_training or kind in self._routine):
+            self._choose(named)
+        if isinstance(module, torch.nn.parallel.DistributedDataParallel) or _runs_a_whole_step(module):
+            return self._in_wrapper(original, module, args, kwargs)
+        self._calls[kind] += 1
         self.has_evaluated |= not is_training
-        question, first = question_of(module, args, kwargs), torch.autograd._get_sequence_nr()
-        state = {"evaluating": model.in_evaluation(), "frozen": model.frozen()}
+        question, state = question_of(module, args, kwargs), model.state()
         is_new_state, self._last_logged_state[kind] = self._last_logged_state.get(kind) != state, state
         if is_training and (is_new_state or not self._answers.knows(question)):
             self._chooser.happens("mode" if is_new_state else "shape", self.step)
-        if is_training or kind in self._routine:
+        if is_of_step := is_training or kind in self._routine:
             computes = self.computes() and (has_gradients or self._calls[kind] <= self._chooser.forwards)
         else:
             computes = self._chooser.validates(self.step, self._calls[kind])
-        given = self._given([args, kwargs])
-        fields = self._before(model, kind, given, computes) | ({"state": state} if is_new_state else {})
+        given = [each for each in (unwrapped(own) for _, own in named) if each.dim() and not each.is_nested]
+        fields = {"kind": kind, **({"state": state, **process.rank()} if is_new_state else {})}
+        if self.batches:
+            fields["batches"], self.batches = self.batches, []
+        first, inputs = torch.autograd._get_sequence_nr(), (args, kwargs)
         if computes or not self._answers.knows(question):
-            with contextlib.nullcontext() if computes else _restoring_buffers_and_rng(module):
-                output = taps.without_wrapper(original, module, args, kwargs)
-            fields |= self._after(
-                model, question, output, computes, "random" in fields, [] if is_training else given
-            )
+            output = self._computed(original, model, question, inputs, given, fields, computes)
         if not computes and self._answers.knows(question):
-            output = self._answers.answer(question, {"args": args, "kwargs": kwargs})
-        self._count += 1
+            self._skip(model, kind, given, fields, is_of_step)
+            output = self._answers.answer(
+                question, [each for _, each in tensors], self._liveliness(is_training, kind)
+            )
+        elif not computes:
+            self._skip(model, kind, given, fields, is_of_step)
+        self.count += 1
         if has_gradients:
-            self._spans[self._count] = range(first, torch.autograd._get_sequence_nr())
-        self._journal.write("forward", kind=kind, **fields, **(process.rank() if is_new_state else {}))
+            self._spans.append((self.count, range(first, torch.autograd._get_sequence_nr())))
         return output
 
-    @staticmethod
-    def _given(inputs: Any) -> list[Any]:
-        given = [unwrapped(each) for _, each in tensors_in(dict(enumerate(inputs))) if not each.requires_grad]
-        return [each for each in given if each.dim() and not each.is_nested]
+    def _in_wrapper(self, original: Any, module: Any, args: Any, kwargs: Any) -> Any:
+        """The models are inside it."""
+        if torch.is_grad_enabled() and self.computes():
+            self._before_model(module)
+        elif torch.is_grad_enabled() and module.training and not _runs_a_whole_step(module):
+            return module.module(*args, **kwargs)  # DDP would wait for the other ranks, and a backward.
+        return original(module, *args, **kwargs)
 
-    def _note_inputs(self, model: _Model, kind: Any, given: list[Any], computes: bool) -> dict[str, Any]:
-        fields: dict[str, Any] = {
-            "samples": len(given[0]) if given else 0,
-            "integers": batch_sums(each for each in given if not each.is_floating_point()),
-            "floats": batch_sums(each for each in given if each.is_floating_point()),
-        }
+    def _computed(
+        self, original: Any, model: Model, question: Any, inputs: Any, given: Any, fields: Any, counts: bool
+    ) -> Any:
+        """Unless the call `counts`, it only finds the shapes of an answer."""
+        if counts:
+            lines.watch(True)
+            if torch.is_grad_enabled():
+                self._before_model(model.module)
+            fields |= self._before(model, fields["kind"], inputs, given)
+        with contextlib.nullcontext() if counts else model.restoring_state_and_rng():
+            output = taps.without_wrapper(original, model.module, *inputs)
+        self._after(model, question, inputs, given, output, fields if counts else None)
+        return output
+
+    def _liveliness(self, is_training: bool, kind: Any) -> tuple[int, bool] | None:
+        """The step, and whether its loss may spike. That is once, as a script may then try another batch."""
+        return None if self._chooser.stands_still else (self.step, is_training and self._calls[kind] == 1)
+
+    def _choose_by(self, named: list[tuple[str, Any]]) -> None:
+        for name, tensor in named:
+            self._chooser.sees(name, unwrapped(tensor), self.step)
+
+    def _skipped(self, model: Model, kind: Any, given: list[Any], fields: Any, is_of_step: bool) -> None:
+        self._generation.ends()
+        if model.counters.known and not self._chooser.stands_still:
+            model.advance()
+        amounts = self._amounts(kind, given, fields)
+        size = kind, amounts["samples"], amounts["integers"][0], amounts["floats"][0]
+        if is_of_step and size in self._sizes and self._chooser.is_in_a_block(self.step):
+            self._journal.hold("forward", fields, amounts)
+        else:
+            self._sizes.add(size)
+            self._journal.write("forward", **fields, **amounts)
+
+    def _amounts(self, kind: Any, given: list[Any], fields: Any) -> dict[str, Any]:
+        self.looks_for_first &= not self._chooser.is_in_a_block(self.step)
         if self.looks_for_first and given and kind[2] and is_plain(given[0]) and given[0].numel():
-            sums = sample_sums(given[0])
-            self._first = float(sums[0]) if self._first is None else self._first
-            fields["has_first"] = bool((sums == self._first).any())
-        if computes and self._calls[kind] == 1:
+            sums = sample_sums(given[0]).tolist()
+            self._first = sums[0] if self._first is None else self._first
+            fields |= {"has_first": True} if self._first in sums else {}
+        floats = [each for each in given if each.is_floating_point()]
+        integers = [each for each in given if not each.is_floating_point()]
+        return {
+            "samples": given[0].shape[0] if given else 0,
+            "integers": batch_sums(integers) if integers else _NO_SUMS,
+            "floats": batch_sums(floats) if floats else _NO_SUMS,
+        }
+
+    def _note_inputs(self, model: Model, kind: Any, inputs: Any, given: list[Any]) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        fields |= self._amounts(kind, given, fields)
+        if self._calls[kind] == 1:
             model.list_parts()
             held = [*(weight for _, weight in model.weights), *model.module.buffers()]
             fields |= {"weights": squares_of(held), "random": random_states()}
+        if kind[1] and kind[2]:
+            self._generation.ends()
+            model.training_begins()
+        else:
+            self._generation.call_begins(model.number, self.count + 1, *inputs)
         self._rates.clear()
         return fields
 
     def _note_outputs(
-        self, model: _Model, question: Any, output: Any, computes: bool, is_first: bool, given: list[Any]
-    ) -> dict[str, Any]:
+        self, model: Model, question: Any, inputs: Any, given: list[Any], output: Any, fields: Any
+    ) -> None:
         self._answers.remember(question, output)
-        if not computes:
-            return {}
+        if not fields:
+            return
         tensors = [unwrapped(each) for _, each in tensors_in(output)]
-        fields: dict[str, Any] = {}
-        if is_first:
+        if "random" in fields:
             self._bits = min(self._bits, model_bits(model.module))
             fields["random_after"] = random_states()
-        if given:
-            fields["paired"] = paired_sum(
-                given, [each for each in tensors if each.dim() and not each.is_nested]
-            )
+        if is_training := fields["kind"][1] and fields["kind"][2]:
+            model.training_ends()
+        elif given:
+            batched = [each for each in tensors if each.dim() and not each.is_nested]
+            fields["paired"] = paired_sum(given, batched)
             fields["sample_shape"] = key(sorted(tuple(each.shape[1:]) for each in given))
-        return fields | {
-            "outputs": batch_sums(each for each in tensors if each.dim()),
-            "scalars": batch_sums(each for each in tensors if not each.dim()),
-            "dropout": sorted(self._rates),
-            "bits": self._bits,
-        }
+            fields |= unpadded_sums(inputs[0], inputs[1], batched)
+        self._journal.write(
+            "forward",
+            **fields,
+            outputs=batch_sums(each for each in tensors if each.dim()),
+            scalars=batch_sums(each for each in tensors if not each.dim()),
+            dropout=sorted(self._rates),
+            bits=self._bits,
+            call=self.count + 1,
+        )
+        if not is_training:
+            self._generation.call_ends(output, self.step)
 
 
 def _runs_a_whole_step(module: Any) -> bool:
     """Under DDP, Lightning puts its training_step in the place of forward. The models are inside that."""
     return "forward" in vars(module) and hasattr(module, "training_step")
-
-
-@contextlib.contextmanager
-def _restoring_buffers_and_rng(module: Any) -> Iterator[None]:
-    """For a call that only finds the shapes of an answer. Another side may not need it."""
-    buffers = [(each, each.clone()) for each in module.buffers() if not torch.nn.parameter.is_lazy(each)]
-    with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
-        yield
-    for buffer, before in buffers:
-        if buffer.shape == before.shape and not buffer.is_inference():
-            buffer.data.copy_(before)

@@ -6,7 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from samestep.records.double import Array, Operator, Stage
+from samestep.records.double import Array, Stage
 from samestep.verify.double.differences import Differences, relative, scaled
 from samestep.verify.double.pairing import Pair
 from samestep.verify.models import Phase
@@ -255,22 +255,3 @@ def _limits(stage: Stage) -> str:
         if stage.limits
         else "by no function of torch's"
     )
-
-
-def first_operator(expected: list[Operator], actual: list[Operator], phase: Phase) -> str | None:
-    """Names the first operator with a result that the other side lacks, after the last layer that agrees."""
-    known = np.array([each.moments for each in expected]).reshape(-1, 2)
-    suspect = None
-    for operator in (each for each in actual if bool(each.node) == (phase == "backward")):
-        if known.size and relative(known, np.array(operator.moments)).min() <= 1e-11:
-            suspect = suspect if operator.name else None
-        elif operator.name:
-            suspect = suspect or operator
-        elif suspect:
-            break
-    if not suspect:
-        return None
-    where = (f" in {suspect.node}" if suspect.node else "") + (
-        f", called at {suspect.line}" if suspect.line else ""
-    )
-    return f"The first operator whose result differs is {suspect.name}{where}."

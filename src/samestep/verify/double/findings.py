@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from samestep.records.double import Array, Operator
+from samestep.records.double import Array
 from samestep.records.sketches import Distance
 from samestep.verify.double import rounding
-from samestep.verify.double.blame import Blame, Cause, first_operator
+from samestep.verify.double.blame import Blame, Cause
 from samestep.verify.double.differences import Differences
 from samestep.verify.double.mathematics import Mathematics
-from samestep.verify.models import Finding, Phase, PhaseProfile, diverged, unknown
+from samestep.verify.models import Finding, Origin, Phase, PhaseProfile, diverged, unknown
 from samestep.verify.profiles import phase_profile
 from samestep.verify.thresholds import CLEAR, MIN_STEPS, STAYS_SMALL
 
@@ -51,21 +51,11 @@ def lacking(differences: Differences, other: str) -> Finding | None:
     return None
 
 
-def divergence(
-    mathematics: Mathematics, cause: Cause, operators: list[list[Operator]], other: str
-) -> Finding:
-    """`operators` are each side's in that step, if both could be run again."""
+def divergence(mathematics: Mathematics, cause: Cause, other: str) -> Finding:
     dtype = mathematics.differences.actual.dtype
     subject = cause.what if cause.tensor == "loss" else f"{cause.tensor}: {cause.what}"
     how = f"off by {cause.error:.1e} in {dtype}" if math.isfinite(cause.error) else "is not finite"
     details = [*([] if math.isnan(cause.error) else [f"{subject} {how}"]), *cause.hints]
-    # Where the loss is scaled otherwise, every operator of backward differs, and none is at fault for that.
-    is_scaled = abs(mathematics.differences.loss_ratios[cause.step] - 1) > CLEAR
-    has_operator = (
-        cause.what != "buffer" if cause.phase == "forward" else cause.phase == "backward" and not is_scaled
-    )
-    if has_operator and operators and mathematics.differences.is_cut_alike:
-        details += filter(None, [first_operator(operators[0], operators[1], cause.phase)])
     return Finding(
         verdict="diverged",
         reason="beyond_rounding",
@@ -73,12 +63,20 @@ def divergence(
         step=cause.step + 1,
         phase=cause.phase,
         tensor=cause.tensor,
+        origin=Origin(module=cause.tensor) if cause.what == "output" else None,
         error=None if math.isnan(cause.error) else cause.error,
         noise=float(mathematics.rounding[cause.step]),
         phases=_profiles(mathematics, cause),
         summary=f"diverged from {other} in {cause.phase} at step {cause.step + 1}",
         details=details,
     )
+
+
+def has_operator(mathematics: Mathematics, cause: Cause) -> bool:
+    """Whether one can be at fault. Where the loss is scaled otherwise, all those of backward differ."""
+    is_scaled = abs(mathematics.differences.loss_ratios[cause.step] - 1) > CLEAR
+    is_computed = cause.what not in ("buffer", "change") and not (cause.phase == "backward" and is_scaled)
+    return is_computed and (mathematics.differences.is_cut_alike or cause.phase == "optimizer")
 
 
 def agreement(mathematics: Mathematics, other: str) -> Finding:

@@ -1,14 +1,18 @@
 """Says what a comparison of two whole runs left unseen, or else what its pass covers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from samestep.records.course import STEP_COUNT, Course, Pause
+from samestep.records.course import IN_ORDER, STEP_COUNT, Course, Pause
 from samestep.verify.models import Coverage, Finding, Schedule, unknown
 from samestep.verify.thresholds import CLEAR
-from samestep.verify.whole_run.pauses import has_other_inputs
+from samestep.verify.whole_run.differences import listed
+from samestep.verify.whole_run.generation import Generated
+from samestep.verify.whole_run.pauses import TOKENS, forwards_of, has_other_inputs
 from samestep.verify.whole_run.search import Search
 
-_MOST_POINTS = 150
+_MOST_POINTS, _MOST_LINES = 150, 6
 ASK_FOR_LESS = (
     "To pass on less, set --follow-seconds, or `follow_seconds` in a suite. 0 means the first steps."
 )
@@ -28,8 +32,7 @@ def unseen(expected: Course, actual: Course, search: Search, other: str) -> Find
         if not (new and (new.validation if old.validation else new.validation or new.figures)):
             summary = f"trains as {other} does, but does not validate {when}"
             return unknown("not_covered", summary, "Let both sides validate at the same steps.", ASK_FOR_LESS)
-        is_other = not (old.validation and new.validation) or has_other_inputs(old.validation, new.validation)
-        if is_other and old.after + 0.5 not in figures:
+        if not is_compared(old, new) and old.after + 0.5 not in figures:
             summary = f"trains as {other} does, but validates on other inputs {when}"
             return unknown("outputs_unchecked", summary, _PRINT_A_FIGURE)
         if search.has_lost("validation outputs") and old.after + 0.5 not in figures:
@@ -40,10 +43,15 @@ def unseen(expected: Course, actual: Course, search: Search, other: str) -> Find
         return unknown(
             "not_covered", summary, "Let both sides save the same, at the same steps.", ASK_FOR_LESS
         )
-    if expected.has_skipped and (limits := _idle_limits(expected, actual, search)):
-        summary = f"clips its gradients {limits}, and no computed step shows whether that matters"
-        return unknown("not_covered", summary, "To compute more steps, raise --follow-seconds.")
     return None
+
+
+def is_compared(old: Pause, new: Pause) -> bool:
+    """Whether the outputs of all the expected side's calls could be set beside the other's."""
+    if (generates := bool(old.sequences and new.sequences)) and not Generated(old, new).is_whole:
+        return False
+    own, other = forwards_of(old, new)
+    return not has_other_inputs(own, other) if own and other else generates and not own
 
 
 def unnamed_number(words: list[str], when: str, other: str) -> Finding:
@@ -61,24 +69,11 @@ def _unsaved(expected: list[Pause], own: dict[int, Pause], is_cut_alike: bool) -
         # A part that was renamed is known by its sum.
         known = {value for values in own[pause.after].saved.values() for value in values}
         for name, values in pause.saved.items():
-            is_found = name in (*own[pause.after].saved, STEP_COUNT)
+            is_found = name in (*own[pause.after].saved, STEP_COUNT) or name.startswith(IN_ORDER)
             if not (is_found or np.isclose(values[-1], [*known], CLEAR, 0).any()):
                 part, _, size = name.rstrip(")").rpartition(" (")
                 return f"the same {int(size):,} numbers{part and f' under {part!r}'} after step {pause.after}"
     return ""
-
-
-def _idle_limits(expected: Course, actual: Course, search: Search) -> str:
-    """Limits of clipping that differ, unless one has cut the gradients in a step in which the sides agree."""
-    if any(each.name == "limit" for each in search.tracks):
-        return ""
-    limits = [each.series["limit"] for each in (actual, expected)]
-    for course, own in zip((actual, expected), limits, strict=True):
-        if np.any((own > 0) & (course.series["gradients"] > 0.999 * own)):
-            return ""
-    return ", not ".join(
-        f"to {each.max():g}" if each.any() else "by no function of torch's" for each in limits
-    )
 
 
 def of_first_steps(steps: int) -> Coverage:
@@ -87,9 +82,11 @@ def of_first_steps(steps: int) -> Coverage:
 
 def of_courses(expected: Course, actual: Course, search: Search) -> Coverage:
     followed, to_end = min(expected.steps, actual.steps), expected.end == actual.end == "finished"
-    computed = int(actual.series["computed"][:followed].sum())
+    computed = int(actual.series["computed"][actual.last_steps <= followed].sum())
     own = [each for each in actual.pauses if (each.validation or each.figures) and each.after <= followed]
-    checked = [each for each in search.tracks if each.name.startswith(("validation outputs", "figure"))]
+    checked = [
+        each for each in search.tracks if each.name.startswith(("validation outputs", TOKENS, "figure"))
+    ]
     places = {place for each in checked for place in each.places}
     compared = sum(
         bool(not each.validation or each.validation.computed_calls) and each.after + 0.5 in places
@@ -110,8 +107,12 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def covering(found: Finding, coverage: Coverage) -> Finding:
-    return found.with_details(coverage.line).model_copy(update={"coverage": coverage})
+def covering(found: Finding, coverage: Coverage, idle_lines: Sequence[str] = ()) -> Finding:
+    idle = [f"These changed lines ran in no computed step: {listed([*idle_lines], _MOST_LINES)}."] * bool(
+        idle_lines
+    )
+    coverage = coverage.model_copy(update={"idle_lines": [*idle_lines]})
+    return found.with_details(*idle, coverage.line).model_copy(update={"coverage": coverage})
 
 
 def schedules(expected: Course, actual: Course, blamed: str | None, shift: int = 0) -> list[Schedule]:

@@ -10,7 +10,6 @@ from samestep.records.double import Array
 
 Kind = Literal["exact", "computed", "reported"]
 """What the script tells the arithmetic, what that computes, or what the script prints or saves of it."""
-_MOST_NAMES = 3
 
 
 def relative(old: Array, new: Array, floor: float) -> Array:
@@ -27,6 +26,6 @@ def apart(old: Sums, new: Sums) -> float:
     return float(relative(values[0], values[1], 1.0).max())
 
 
-def listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else ""
-    return ", ".join(names[:_MOST_NAMES]) + more or "none"
+def listed(names: list[str], most: int = 3) -> str:
+    more = f" and {len(names) - most} more" if names[most:] else ""
+    return ", ".join(names[:most]) + more or "none"

@@ -6,13 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from samestep.records.course import Figure, Pause, Validation
+from samestep.records.course import IN_ORDER, Figure, Pause, Validation
 from samestep.verify.thresholds import CLEAR, MISPLACED, OTHER_SAMPLES
 from samestep.verify.whole_run.differences import Kind, apart, listed, relative
+from samestep.verify.whole_run.generation import Generated
 
 Difference = tuple[str, Kind, float, list[str]]
 """The track that it belongs to, the error, and the words for it."""
 
+TOKENS = "validation tokens"
 _OTHER_WEIGHTS = "It uses other weights or buffers, as with another EMA."
 _OF_THE_PAST = re.compile(r"(?<![a-z])(best|min|max|lowest|highest|previous|prev|last|smoothed)(?![a-z])")
 
@@ -23,12 +25,11 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
         # A side that has validated more often has drawn more from a generator, and may have another best.
         has_other_past = a.earlier != b.earlier
         is_drawn_otherwise = has_other_past and has_other_inputs(a, b)
-        words = ["It validates on other samples, or on samples that were prepared or generated otherwise."]
-        if is_complete and a.amount == b.amount and not is_drawn_otherwise:
-            yield "validation integers", "exact", apart(a.integers, b.integers), words
-            yield "validation floats", "computed", apart(a.floats, b.floats), words
-        yield from (outputs := [*_outputs(a, b, is_cut_alike)])
-        yield from _conditions(a, b, matter=is_complete and not (outputs or only_infers))
+        if old.sequences and new.sequences and (found := Generated(old, new).first_difference()):
+            yield TOKENS, "computed", found.error, found.words
+        own, other = forwards_of(old, new)
+        if own and other:
+            yield from _forwards(own, other, is_complete, is_cut_alike, only_infers)
         is_computed = (a.calls, b.calls) == (a.computed_calls, b.computed_calls)
         figures = [
             _figure(name, own, new.figures[name])
@@ -50,18 +51,45 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
         )
     for name in (each for each in old.saved if each in new.saved and is_complete):
         error = _nearest(old.saved[name], new.saved[name], 0)[0]
-        part = name.rpartition(" (")[0]
-        yield (
-            f"saved {name}",
-            "reported",
-            error,
-            [f"It saves other values{part and f' under {part!r}'}: off by {error:.1e}."],
-        )
+        part, file = name.rpartition(" (")[0], new.files.get(name)
+        where = (f" to {file}" if file else "") + (f" under {part!r}" if part not in ("", IN_ORDER) else "")
+        yield f"saved {name}", "reported", error, [f"It saves other values{where}: off by {error:.1e}."]
+
+
+def forwards_of(old: Pause, new: Pause) -> list[Validation | None]:
+    """Those that are compared by their sums. Calls that generate are compared token by token."""
+    return [each.scoring if old.sequences and new.sequences else each.validation for each in (old, new)]
+
+
+def _forwards(
+    old: Validation, new: Validation, is_complete: bool, is_cut_alike: bool, only_infers: bool
+) -> Iterator[Difference]:
+    words = ["It validates on other samples, or on samples that were prepared or generated otherwise."]
+    is_drawn_otherwise = old.earlier != new.earlier and has_other_inputs(old, new)
+    if is_complete and old.amount == new.amount and not is_drawn_otherwise:
+        yield "validation integers", "exact", apart(old.integers, new.integers), words
+        yield "validation floats", "computed", apart(old.floats, new.floats), words
+    yield from (outputs := [*_outputs(old, new, is_cut_alike)] or [*_unpadded(old, new)])
+    yield from _conditions(old, new, matter=is_complete and not (outputs or only_infers))
 
 
 def has_other_inputs(old: Validation, new: Validation) -> bool:
     is_apart = apart(old.integers, new.integers) > CLEAR or apart(old.floats, new.floats) > OTHER_SAMPLES
-    return old.amount != new.amount or is_apart
+    return (old.amount != new.amount or is_apart) and not _is_padded_otherwise(old, new)
+
+
+def _is_padded_otherwise(old: Validation, new: Validation) -> bool:
+    """Whether the same tokens were given, and the outputs for those are known."""
+    tokens = old.unpadded_tokens, new.unpadded_tokens
+    is_same = tokens[0][0] == tokens[1][0] > 0 and max(apart(*tokens), apart(old.floats, new.floats)) <= CLEAR
+    return is_same and old.amount != new.amount and old.unpadded[0] == new.unpadded[0] > 0
+
+
+def _unpadded(old: Validation, new: Validation) -> Iterator[Difference]:
+    if _is_padded_otherwise(old, new):
+        error = apart(old.unpadded, new.unpadded)
+        words = [f"For the same tokens, the model's outputs outside the padding are off by {error:.1e}."]
+        yield "validation outputs", "computed", error, words
 
 
 def _conditions(old: Validation, new: Validation, matter: bool) -> Iterator[Difference]:

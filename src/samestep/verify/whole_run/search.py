@@ -17,6 +17,7 @@ from samestep.verify.thresholds import (
     DRIVEN_ROOM,
     DRIVEN_ROUNDING,
     EXACT,
+    FP16_BITS,
     FP32_BITS,
     HARMLESS,
     JUMP,
@@ -28,17 +29,18 @@ from samestep.verify.thresholds import (
     SUDDEN,
     SUDDEN_UNITS,
 )
-from samestep.verify.whole_run.tracks import LENGTH, Track, common_steps, tracks
+from samestep.verify.whole_run.tracks import LENGTH, TOKENS, Track, common_steps, tracks
 
 # These matter only through the numbers. Where those were computed and agree, they made no difference.
-_MODES = ("evaluating", "frozen", "dropout")
+_MODES = ("evaluating", "frozen", "dropout", "count")
 _DEPENDS_ON = {
-    "validation integers": "integers squares",
-    "validation floats": "floats squares",
-    "validation outputs": "outputs squares",
-    "validation weights": "used weights",
-    "validation dropout": "dropout",
-    "saved": "gradients",
+    "validation integers": {"integers squares"},
+    "validation floats": {"floats squares"},
+    "validation outputs": {"outputs squares"},
+    "validation weights": {"used weights"},
+    "validation dropout": {"dropout"},
+    "stand-in loss": {"loss", "outputs squares"},
+    "saved": {"gradients"},
 }
 
 
@@ -59,13 +61,16 @@ class Suspect:
     def _index(self) -> int:
         return int(np.searchsorted(self.track.places, self.place))
 
+    @property
+    def steps(self) -> tuple[int, int]:
+        """The first and the last of those that it may be in."""
+        step, is_known = self.since or int(self.place), self.since or self.place % 1 or not self._index
+        return step if is_known else int(self.track.places[self._index - 1]) + 1, step
+
     def when(self, shift: int = 0) -> str:
-        step = (self.since or int(self.place)) + shift
-        if self.since:
-            return f"at step {step}"
+        first, step = (each + shift for each in self.steps)
         if self.place % 1:
             return f"after step {step}" if step else "before step 1"
-        first = int(self.track.places[self._index - 1]) + 1 + shift if self._index else step
         return f"at step {step}" if first == step else f"between steps {first} and {step}"
 
     def finding(self, other: str, shift: int = 0) -> Finding:
@@ -78,7 +83,7 @@ class Suspect:
             *track.describe(self._index),
             step=(self.since or int(self.place)) + shift,
             phase=track.phase,
-            tensor=name if kind in ("setting", "mean", "figure") else None,
+            tensor=name if kind in ("setting", "mean", "figure") else kind if kind == "labels" else None,
             error=self.error if track.kind != "exact" else None,
             method="followed",
         )
@@ -129,10 +134,8 @@ class Search:
 
         lost = {each.name for each in found if not agrees(each)}
         lost |= {name.replace("squares", "pattern") for name in lost}
-        needs = {
-            each.name: _DEPENDS_ON.get(each.name) or _DEPENDS_ON.get(each.name.split()[0]) for each in found
-        }
-        return [each for each in found if each.name not in lost and needs[each.name] not in lost]
+        needs = (_DEPENDS_ON.get(each.name) or _DEPENDS_ON.get(each.name.split()[0], ()) for each in found)
+        return [each for each, own in zip(found, needs, strict=True) if lost.isdisjoint({each.name, *own})]
 
     def has_lost(self, name: str) -> bool:
         """Whether that track differs, and is left out since the same differs in the proven steps."""
@@ -157,12 +160,16 @@ class Search:
         return min(causes, key=lambda each: each.place) if causes and not first.is_clear else first
 
     def _exact(self, track: Track) -> Suspect:
-        if track.name in _MODES and self.compares_numbers:
+        kind = track.name.split()[0]
+        if kind in (*_MODES, "labels") and self.compares_numbers:
             numbers = [each for each in self.tracks if each.kind == "computed" and each.is_of_steps]
-            count = min(len(each.errors) for each in (track, *numbers))
-            largest = np.max([each.errors[:count] for each in numbers], axis=0)
-            seen = largest[(track.errors[:count] > CLEAR) & self._computed[:count]]
-            if seen.size and seen.max() <= self._rounding:
+            largest = np.max([each.errors for each in numbers], axis=0)
+            seen = largest[(track.errors > CLEAR) & self._computed]
+            if kind == "labels":  # They may be put in another way in some steps only.
+                is_seen = self._computed | any(each.name == "stand-in loss" for each in numbers)
+                is_harmless = is_seen & (largest <= max(CLEAR, self._rounding))
+                track = replace(track, errors=np.where(is_harmless, 0, track.errors))
+            elif seen.size and seen.max() <= self._rounding:
                 return Suspect(track, math.inf)
         if (place := track.first_over(CLEAR)) < math.inf:
             # Back to where it began, if it has grown since.
@@ -212,7 +219,12 @@ class Search:
         end = min(other_data, default=math.inf)
         names = {each.name for each in agreed}
         numbers = [each for each in self._all if each.kind == "computed" or each.name in names]
-        jumps = self._jumps(numbers, AMID_ROUNDING)
+        counts = (each for each in numbers if each.name.startswith("count") and self._bits != FP16_BITS)
+        # A count in half precision is widened too. A scaler's overflows may leave out other steps.
+        jumps = [
+            *(Suspect(each, each.first_over(CLEAR)) for each in counts),
+            *self._jumps(numbers, AMID_ROUNDING),
+        ]
         return min(
             (each for each in jumps if self._proven < each.place < end),
             key=lambda each: each.place,
@@ -225,7 +237,9 @@ class Search:
         limits = ((each, CLEAR if each.kind == "exact" else OTHER_SAMPLES / 100) for each in others)
         # An ordinary run does not note the rates of dropout in its first steps.
         return any(
-            each.errors.max(initial=0) > limit for each, limit in limits if "dropout" not in each.name
+            each.errors.max(initial=0) > limit
+            for each, limit in limits
+            if "dropout" not in each.name and not each.name.startswith("count")
         ) or bool(self.first_jump())
 
     def drift(self) -> float:
@@ -237,7 +251,7 @@ class Search:
         forward = [
             each
             for each in numbers
-            if each.name in ("loss", "validation outputs", "validation weights")
+            if each.name in ("loss", "validation outputs", "validation weights", TOKENS)
             or (each.name == "update" and self._spec.wide)
             # A scaler leaves out the steps that overflow.
             or (each.name.startswith("saved") and not each.name.endswith(STEP_COUNT))

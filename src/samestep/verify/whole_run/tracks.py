@@ -10,14 +10,17 @@ import numpy as np
 from samestep.records.course import UNNAMED, Course
 from samestep.records.double import Array
 from samestep.verify.models import Phase
+from samestep.verify.thresholds import SAME_MEAN
 from samestep.verify.whole_run.differences import Kind, listed, relative
+from samestep.verify.whole_run.pauses import TOKENS as TOKENS
 from samestep.verify.whole_run.pauses import differences_in
 
 Words = Callable[[float, float], str]
 """Gets the expected value and the actual one."""
 
 LENGTH = "length"
-_IN_BLOCKS = "The baseline holds only means over these steps."
+OTHER_LABELS = "The loss gets other labels."
+_IN_BLOCKS = "Only means over these steps were kept."
 # A pause comes between its step and the next. The end of a run comes before its last pause.
 _AT_THE_END, _IN_THE_PAUSE = 0.25, 0.5
 
@@ -53,8 +56,7 @@ class Track:
 
 def common_steps(expected: Course, actual: Course) -> Array:
     """The last step of each block that both reached."""
-    edges = actual.last_steps if expected.edges is None else expected.edges
-    return edges[edges <= min(expected.steps, actual.steps)]
+    return np.intersect1d(expected.last_steps, actual.last_steps, assume_unique=True)
 
 
 def tracks(expected: Course, actual: Course, proven: int = 0) -> list[Track]:
@@ -87,6 +89,7 @@ class _Sides:
     def __init__(self, expected: Course, actual: Course, proven: int) -> None:
         self._proven = proven
         self._expected, self._actual, self._edges = expected, actual, common_steps(expected, actual)
+        self._lengths = np.diff(self._edges, prepend=0)
         self._is_cut_alike = expected.shapes == actual.shapes
 
     def _both(self, name: str) -> tuple[Array, Array]:
@@ -99,9 +102,12 @@ class _Sides:
         sizes = np.abs(old[np.isfinite(old) & (old != 0)])
         floor = 1.0 if name.endswith("pattern") else 1e-3 * float(np.median(sizes)) if sizes.size else 0.0
         errors = relative(old, new, floor) * (1 if where is None else where)
+        errors[(self._lengths > 1) & (errors < SAME_MEAN)] = 0
+        # A mean thins out one step's error. Sums of whole numbers have no rounding that this would blow up.
+        errors *= self._lengths if (kind, phase) == ("exact", "data") else 1
 
         def describe(i: int) -> list[str]:
-            is_block = i > 0 and self._edges[i] - self._edges[i - 1] > 1
+            is_block = self._lengths[i] > 1
             return [words(shown[0][i], shown[1][i]), *([_IN_BLOCKS] if is_block else [])]
 
         return Track(name, kind, phase, self._edges, errors, describe)
@@ -109,6 +115,8 @@ class _Sides:
     def of_steps(self) -> Iterator[Track]:
         words = _says("Its forward uses other weights or buffers, although the last update agreed.")
         yield self._series("used weights", "computed", "optimizer", words)
+        words = _says("Only one side leaves out a batch there, when it is given a loss that spikes.")
+        yield self._series("dropped", "exact", "forward", words)
         yield self._series("samples", "exact", "data", _is("The count of samples that lead to the update"))
         for name, kind in (("integers", "exact"), ("floats", "computed")):
             # Other micro-batches are padded to other lengths.
@@ -116,6 +124,8 @@ class _Sides:
             words = _says("The model gets other samples, or gets them in another order.")
             for part in ("squares", "pattern"):
                 yield self._series(f"{name} {part}", kind, "data", words, is_padded_alike.astype(float))  # type: ignore[arg-type]
+        for name in ("labels sum", "labels squares"):
+            yield from self._where_both_have(name, "data", _says(OTHER_LABELS))
         yield self._series("evaluating", "exact", "forward", self._lists("has {} in evaluation mode"))
         yield self._series("dropout", "exact", "forward", self._lists("has dropout at the rate {}"))
         is_same_size = np.equal(*self._both("outputs count")).astype(float)
@@ -138,8 +148,15 @@ class _Sides:
             if kind in ("setting", "mean"):
                 subject = setting if kind == "setting" else f"Averaged over the weights, {setting}"
                 yield self._series(name, "exact", "optimizer", _is(subject))
+            elif kind == "count":
+                yield from self._where_both_have(name, "optimizer", _is("The optimizer's count of steps"))
         yield self._series("update", "computed", "optimizer", _is("The norm of the update"))
         yield self._series("weights", "computed", "optimizer", _is("The norm of the weights", 12))
+
+    def _where_both_have(self, name: str, phase: Phase, words: Words) -> Iterator[Track]:
+        """For what the probe does not find in every way of writing it."""
+        if name in self._expected.series and name in self._actual.series:
+            yield self._series(name, "exact", phase, words, np.logical_and(*self._both(name)).astype(float))
 
     def _lists(self, template: str) -> Words:
         known = self._expected.words | self._actual.words
@@ -167,7 +184,7 @@ class _Sides:
             for name, kind, error, words in differences_in(
                 old, actual[old.after], self._is_cut_alike, not self._expected.steps
             ):
-                phase: Phase = "optimizer" if name.startswith("saved") else "validation"
+                phase: Phase = "saving" if name.startswith("saved") else "validation"
                 found.setdefault((name, kind, phase), []).append((old.after + _IN_THE_PAUSE, error, words))
         for key, rows in found.items():
             places, errors, texts = zip(*rows, strict=True)

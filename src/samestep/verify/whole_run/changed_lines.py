@@ -1,0 +1,45 @@
+"""Finds the lines that are new in one side's code, and that never ran in a computed step."""
+
+import difflib
+import itertools
+from collections.abc import Iterator, Mapping
+
+from samestep.probe.lines import COMPILED
+from samestep.records.trace import SourceFile
+
+_RENAMED = 0.3
+"""A file that shares so much with one that is gone is taken for that."""
+
+
+def idle_changes(
+    expected: Mapping[str, SourceFile], actual: Mapping[str, SourceFile], has_run_eagerly: bool
+) -> list[str]:
+    """Stretches such as `train.py:41-43`. No line is seen to run in a compiled graph."""
+    if not expected or (COMPILED in actual and not has_run_eagerly):
+        return []
+    gone = [each for path, each in expected.items() if path not in actual]
+    return [
+        f"{path}:{stretch}"
+        for path, own in actual.items()
+        if own.idle
+        for stretch in _stretches(own, _changed(expected.get(path) or _most_like(own, gone), own))
+    ]
+
+
+def _most_like(own: SourceFile, others: list[SourceFile]) -> SourceFile | None:
+    def shared(other: SourceFile) -> float:
+        return difflib.SequenceMatcher(None, other.lines, own.lines).quick_ratio()
+
+    return next((each for each in sorted(others, key=shared, reverse=True) if shared(each) > _RENAMED), None)
+
+
+def _changed(old: SourceFile | None, new: SourceFile) -> set[int]:
+    edits = difflib.SequenceMatcher(None, old.lines if old else [], new.lines, autojunk=False).get_opcodes()
+    return {i + 1 for kind, _, _, first, end in edits if kind != "equal" for i in range(first, end)}
+
+
+def _stretches(own: SourceFile, changed: set[int]) -> Iterator[str]:
+    idle = sorted(changed.intersection(own.idle))
+    for _, group in itertools.groupby(enumerate(idle), lambda each: each[1] - each[0]):
+        first, *rest = (number for _, number in group)
+        yield f"{first}-{rest[-1]}" if rest else str(first)

@@ -1,0 +1,108 @@
+"""Runs that are too slow to compute. The one long row of rare.py comes at step 150 of each 200."""
+
+import functools
+import math
+
+import pytest
+from comparisons import line_of, said, slow
+
+from samestep.judge.plan import traces
+from samestep.run.spec import Plan
+
+
+@pytest.fixture
+def follow(compare):
+    return lambda both, change: compare(both, f"{both} {change}", math.inf, script="rare.py", steps=5)
+
+
+@pytest.mark.parametrize(
+    ("both", "change", "phase", "step", "words"),
+    [
+        ("", "drops-label", "data", 150, "other labels.\nIn the loader's batch, only field 'labels' differs"),
+        ("", "half-count", "optimizer", 257, "count of steps is 256, not 257"),
+        ("", "no-clipping", "backward", None, "by no function of torch's, not to 50"),
+        ("", "export-flipped", "saving", 600, "The first tensor that differs in export.pt is head.weight."),
+        *slow(
+            [
+                ("halves", "stays", "forward", 151, "head is the first layer"),
+                ("", "clips-later", "backward", None, "to 70, not to 50"),
+                ("", "late-gain", "forward", None, "head is the first layer"),
+                ("plateau", "plateau-max", "optimizer", None, "lr is"),
+                ("", "guard", "forward", None, "leaves out a batch"),
+            ]
+        ),
+    ],
+)
+def test_a_rare_fault_is_placed(follow, both, change, phase, step, words):
+    check = follow(both, change)
+    assert (check.verdict, check.phase, step and check.step) == ("diverged", phase, step), said(check)
+    assert words in said(check)
+
+
+def test_what_a_long_batch_leaves_behind_is_placed_to_its_line(follow):
+    check = follow("", "stays")
+    assert (check.phase, check.step, check.tensor, check.starts) == ("forward", 151, "head", 5), said(check)
+    place = {
+        "operator": "aten.mul",
+        "module": "Model",
+        "file": "rare.py",
+        "line": line_of("rare.py", "the gain"),
+    }
+    assert check.origin.model_dump() == place
+
+
+@pytest.mark.parametrize(
+    ("both", "change", "starts"),
+    [
+        ("", "same", 2),
+        *slow(
+            [
+                ("halves", "same", 3),
+                ("guard plateau", "same", 2),
+                ("", "clips-by-hand", None),
+                ("", "no-count", None),
+            ]
+        ),
+    ],
+)
+def test_a_harmless_change_passes(follow, both, change, starts):
+    check = follow(both, change)
+    assert (check.agrees, starts and check.starts) == (True, starts), said(check)
+    assert (check.coverage.epochs, check.coverage.validations) == (3, 0)
+    assert check.coverage.computed < check.coverage.followed / 3
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict", "step"), [("same", "identical", None), *slow([("half-count", "diverged", 257)])]
+)
+def test_steps_that_are_kept_as_means_give_the_same_verdict(compare, monkeypatch, change, verdict, step):
+    monkeypatch.setattr(traces, "Plan", functools.partial(Plan, single_steps=32))
+    _, evidence = compare.evidence("", change, math.inf, script="rare.py", steps=5)
+    course = evidence.traces["reference"][0].course
+    assert len(course.last_steps) < course.steps / 2
+    assert (course.steps, course.epochs) == (600, [1, 201, 401])
+    check = compare("", change, math.inf, script="rare.py", steps=5)
+    assert (check.verdict, check.step) == (verdict, step), said(check)
+
+
+def test_a_pass_names_the_changed_lines_that_never_ran(compare, tmp_path):
+    source = "\n".join(
+        [
+            "import torch",
+            "torch.manual_seed(0)",
+            "model = torch.nn.Linear(2, 1)",
+            "optimizer = torch.optim.SGD(model.parameters(), 0.1)",
+            "for step in range(8):",
+            "    loss = model(torch.randn(4, 2)).square().mean()",
+            "    if loss > 100:",
+            "        loss = loss / 2",
+            "    loss.backward()",
+            "    optimizer.step()",
+        ]
+    )
+    (tmp_path / "old.py").write_text(source)
+    (tmp_path / "new.py").write_text(source.replace("/ 2", "/ 3").replace("> 100", "> 1e2"))
+    check = compare.scripts(tmp_path / "old.py", tmp_path / "new.py")
+    [idle] = check.coverage.idle_lines
+    assert (check.verdict, idle.endswith("new.py:8")) == ("identical", True)
+    assert f"These changed lines ran in no computed step: {idle}." in check.details

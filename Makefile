@@ -67,7 +67,7 @@ bench-against: install
 	$(BIN)/python benchmarks/against.py $(ARGS)
 
 bench-following: install
-	$(BIN)/python benchmarks/following.py
+	$(BIN)/python benchmarks/following.py $(ARGS)
 
 bench-speed: .venv/installed-dev
 	$(BIN)/python benchmarks/speed/overhead.py

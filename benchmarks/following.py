@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 import statistics
+import sys
 import tempfile
 import time
 import tracemalloc
@@ -14,7 +15,6 @@ from samestep.common.files import to_json
 from samestep.config.cases import Case, Side
 from samestep.judge.plan.traces import BUDGET
 from samestep.measure.loop import Loop
-from samestep.records.course import Course
 from samestep.records.extract import extract
 from samestep.records.extract_course import extract_course
 from samestep.run.job import DEFAULT_STEPS, Job
@@ -26,7 +26,7 @@ ROOT = Path(__file__).parent.parent
 LAYERS = "--vocabulary 65 --layers 6 --heads 6 --dropout 0.2"
 # The size of nanoGPT's character model. The thin one has as many tensors, and so as large a baseline.
 FULL, THIN = f"{LAYERS} --context 256 --width 384 --batch-size 64", f"{LAYERS} --context 16 --width 48"
-SHORT, LONG = 5_000, 50_000
+SHORT, LONG, MILLION = 5_000, 50_000, 1_000_000
 NUMBERS = itertools.count()
 
 
@@ -42,22 +42,21 @@ def run(own: Job) -> Run:
     return made
 
 
-def follow(steps: int) -> tuple[Course, float, float]:
-    """The course, the seconds that it took with reading the journal, and the peak bytes of both."""
-    plan = Plan(budget=BUDGET)
-    own, began = dataclasses.replace(job(FULL, steps), spec=Spec(plan=plan)), time.monotonic()
-    course = extract_course(made := run(own), plan)
+def follow(own: Job, steps: int) -> tuple[float, float, float]:
+    """The seconds that it took with reading the journal, and the peak bytes of the script and of reading."""
+    plan, began = Plan(budget=BUDGET), time.monotonic()
+    course = extract_course(made := run(dataclasses.replace(own, spec=Spec(plan=plan))), plan)
     seconds = time.monotonic() - began
     assert (course.steps, course.end) == (steps, "finished")
     tracemalloc.start()
     extract_course(made, plan)
-    reading = tracemalloc.get_traced_memory()[1]
+    reading = tracemalloc.get_traced_memory()[1] + sum(map(len, made["journals"]))
     tracemalloc.stop()
-    resident, stored = made["resident_bytes"], len(to_json(course.for_baseline().model_dump()))
+    resident, stored = made["resident_bytes"] or 0, len(to_json(course.for_baseline().model_dump()))
     memory = f"{resident / 1e6:.0f} MB in the script and {reading / 1e6:.0f} MB to read it"
-    computed = int(course.series["computed"].sum())
-    print(f"{steps} steps, {computed} computed: {seconds:.0f} s, {memory}, {stored // 1000} kB stored")
-    return course, seconds, reading
+    computed = f"{course.series['computed'].sum():.0f} computed, {len(course.missed)} seen too late"
+    print(f"{steps} steps, {computed}: {seconds:.0f} s, {memory}, {stored // 1000} kB stored", flush=True)
+    return seconds, resident, reading
 
 
 def baseline_bytes() -> int:
@@ -69,18 +68,29 @@ def baseline_bytes() -> int:
     return len(encode(Baseline(run="lm/default/reference", reason=None, record=record, traces=made.traces)))
 
 
-def main() -> int:
+def follows_a_slow_model() -> bool:
     trained = run(dataclasses.replace(job(FULL, SHORT), steps=5))
     step = statistics.median(trained["trainers"][0]["result"]["seconds"])
     print(f"Training takes {step:.2f} s a step.", flush=True)
-    _, first, memory = follow(SHORT)
-    _, longer, more_memory = follow(LONG)
-    speedup, size = step * SHORT / first, baseline_bytes()
+    speedup, size = step * SHORT / follow(job(FULL, SHORT), SHORT)[0], baseline_bytes()
     print(f"A run follows {SHORT} steps {speedup:.0f} times as fast as training them.")
-    growth = longer / first, more_memory / memory
-    print(f"Ten times the steps take {growth[0]:.1f} times the time, and {growth[1]:.1f} times the memory.")
     print(f"The whole baseline has {size / 1e6:.2f} MB.")
-    return int(speedup < 100 or max(growth) > 11 or size >= 1e6)
+    return speedup >= 100 and size < 1e6
+
+
+def follows_a_million_steps() -> bool:
+    def small(steps: int) -> tuple[float, float, float]:
+        argv = ["python", "benchmarks/million_steps.py", str(steps)]
+        return follow(Job(argv, DEFAULT_STEPS, timed=False, timeout=3600), steps)
+
+    (_, *fewer), (seconds, *more) = small(LONG), small(MILLION)
+    print(f"Twenty times the steps take {sum(more) / sum(fewer):.2f} times the memory.")
+    return seconds < 300 and sum(more) < 1.1 * sum(fewer)
+
+
+def main() -> int:
+    parts = {"slow": follows_a_slow_model, "million": follows_a_million_steps}
+    return int(not all([parts[name]() for name in sys.argv[1:] or parts]))  # noqa: C419
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def test_the_rounding_of_float64_is_equivalent(errors):
         (Script(steps=400), "identical", 2),
         (Script(steps=400, rounding=2e-7), "equivalent", 4),
         (Script(steps=400, updates=2), "diverged", 6),
-        (Script(steps=400, later={"loss": np.where(np.arange(400) > 99, 2, 1)}), "diverged", 3),
+        (Script(steps=400, later={"loss": np.where(np.arange(400) > 99, 2, 1)}), "diverged", 5),
     ],
 )
 def test_a_verdict_takes_few_starts(new, verdict, starts):

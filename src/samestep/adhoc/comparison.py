@@ -75,9 +75,9 @@ def compare(
     timed_side = dataclasses.replace(case.sides[1], speed=speed)
     judged = judge(dataclasses.replace(case, sides=[case.sides[0], timed_side]), evidence).sides[1]
     old, new = map(evidence.records.get, SIDES)
-    check = _with_output(judged.against_reference, old, new, bool(speed)) if old and new else None
-    check = check and _with_starts(check, evidence)
-    return Comparison(numerics=check, speed=judged.speed, reference=old, candidate=new)
+    found = _with_output(judged.against_reference, old, new, bool(speed)) if old and new else None
+    found = found and _with_starts(found, evidence)
+    return Comparison(numerics=found, speed=judged.speed, reference=old, candidate=new)
 
 
 def resume(job: Job, resumed: Job, root: Path, logs: Path, follow_seconds: float) -> Comparison:
@@ -98,6 +98,17 @@ def resumed_check(job: Job, resumed: Job, loop: Loop, follow_seconds: float) -> 
     case = Case("", "", {}, [side], warmup=1, baseline=False, must_run=False, follow_seconds=follow_seconds)
     evidence = loop.for_case(case, Evidence({side.name: record}), jobs)
     return _with_starts(judge(case, evidence).sides[0].other_checks["resume"], evidence), record
+
+
+def check_one(job: Job, loop: Loop, follow_seconds: float) -> Comparison:
+    """Whether the job repeats itself and stays finite."""
+    side = Side("script", job)
+    case = Case(
+        "", "", {}, [side], 1, baseline=False, must_run=False, follow_seconds=follow_seconds, check=True
+    )
+    evidence = loop.for_case(case, Evidence({}))
+    numerics = _with_starts(judge(case, evidence).sides[0].other_checks["check"], evidence)
+    return Comparison(numerics=numerics, speed=None, reference=None, candidate=None)
 
 
 def case_of(jobs: list[Job], steps: int, follow_seconds: float = 0, infers: bool = False) -> Case:

@@ -1,6 +1,7 @@
-"""`samestep compare`, `resume` and `bisect`: verdicts on commands, with no config."""
+"""`samestep check`, `compare`, `resume` and `bisect`: verdicts on commands, with no config."""
 
 import argparse
+import dataclasses
 import os
 import secrets
 import tempfile
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from samestep.adhoc.bisect import Bisection, Bisector, Commit, Trial, commits_between
 from samestep.adhoc.commands import job_for
-from samestep.adhoc.comparison import Comparison, compare, resume
+from samestep.adhoc.comparison import Comparison, check_one, compare, resume
 from samestep.adhoc.runner import Runner
 from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
 from samestep.common.files import image_format, to_json, write_atomically
@@ -25,6 +26,21 @@ _REPEATED = (
     "timeout", "share_import", "step_is", "at_least", "margin", "max_seconds", "no_turns",
     "no_steady_allocator", "fresh_starts",
 )  # fmt: skip
+
+
+def run_check(args: argparse.Namespace) -> int:
+    root = Path.cwd()
+    job = dataclasses.replace(_job(args, "command", root), threads=args.threads)
+    say(protection.in_force(root))
+    with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
+        # Whoever names the steps asks for those alone, since each is really computed.
+        seconds = 0 if args.steps and args.follow_seconds is None else _following(args)
+        result = check_one(job, Runner(root, Path(logs)).loop, seconds)
+    print(
+        to_json(result.model_dump()) if args.json else terminal.comparison(result.checks(), "the script"),
+        end="",
+    )
+    return EXIT_CODES[result.outcome()]
 
 
 def run_compare(args: argparse.Namespace) -> int:

@@ -25,7 +25,7 @@ def build(argv: Sequence[str]) -> ArgumentParser:
     step.add_parser(commands)
     if "step" in argv[:1]:  # A report starts it many times, and declaring the others takes 10 ms.
         return parser
-    for add in (_init, _compare, _resume, _bisect, _baselines, _published, _read, _diff, _compat):
+    for add in (_init, _check, _compare, _resume, _bisect, _baselines, _published, _read, _diff, _compat):
         add(commands)
     _command(commands, "schema", "cli:print_schema", "print the JSON Schema of report.json")
     return parser
@@ -45,6 +45,18 @@ def _init(commands: Any) -> None:
     add("command", nargs="?", metavar="COMMAND", help='what trains; default: "python train.py"')
     add("--github", action="store_true", help="also a GitHub Actions workflow for pull requests")
     add("--slurm", action="store_true", help="also a profile for a SLURM cluster")
+
+
+def _check(commands: Any) -> None:
+    about = (
+        "Runs a script twice, and says why it does not repeat itself or where its NaN was born. Files that "
+        "it writes are thrown away. Exits 0 on a pass, 1 on a fault, 2 on bad input, and 3 when inconclusive."
+    )
+    summary = "check that one command repeats itself and stays finite"
+    parser = _command(commands, "check", "cli.compare:run_check", summary, about)
+    parser.add_argument("command", metavar="COMMAND", help='in quotes: "python train.py"')
+    parser.set_defaults(only=None, seed=None, deterministic=False, no_dropout=False, no_remedies=False)
+    _run_flags(parser, has_remedies=False)
 
 
 def _compare(commands: Any) -> None:
@@ -94,7 +106,7 @@ def _bisect(commands: Any) -> None:
     _speed_flags(parser, at_least="default: half-way from 1 to BAD's")
 
 
-def _run_flags(parser: ArgumentParser) -> None:
+def _run_flags(parser: ArgumentParser, has_remedies: bool = True) -> None:
     add = parser.add_argument
     add("--steps", type=_between(2, 10**6), metavar="N", help=f"optimizer steps; default {DEFAULT_STEPS}")
     about = "pass on what is reached in this time, and not only at the end; 0 compares only the first steps"
@@ -105,12 +117,15 @@ def _run_flags(parser: ArgumentParser) -> None:
         help=about,
     )
     _json_flag(parser)
-    add("--seed", type=_between(0, 2**32 - 1), metavar="N", help="seed Python, NumPy and torch")
-    add("--deterministic", action="store_true", help="use torch's deterministic algorithms")
-    add("--no-dropout", action="store_true", help="turn dropout off on both sides")
-    add("--no-remedies", action="store_true", help="do none of these three unless it is asked for")
+    if has_remedies:
+        add("--seed", type=_between(0, 2**32 - 1), metavar="N", help="seed Python, NumPy and torch")
+        add("--deterministic", action="store_true", help="use torch's deterministic algorithms")
+        add("--no-dropout", action="store_true", help="turn dropout off on both sides")
+        add("--no-remedies", action="store_true", help="do none of these three unless it is asked for")
     add("--writable", action="append", default=[], metavar="PATH", help="a path that the commands may change")
-    about = f"default: OMP_NUM_THREADS or {DEFAULT_THREADS}"
+    about = (
+        f"default: OMP_NUM_THREADS or {DEFAULT_THREADS}" if has_remedies else "default: as without samestep"
+    )
     add("--threads", type=_between(1, 1024), metavar="N", help=about)
     about = f"of each run; default {DEFAULT_TIMEOUT}"
     add("--timeout", type=_between(1, 10**7), metavar="SECONDS", help=about)

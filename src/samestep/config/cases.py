@@ -121,6 +121,8 @@ class Case:
     """Whether a failed run fails the case. Outside a project it only leaves the question open."""
     follow_seconds: float = 0
     """How long a run is followed after its first steps. It is infinite if the end must be reached."""
+    check: bool = False
+    """Whether each side must repeat itself and stay finite."""
     work: tuple[Counter, ...] = ()
     """The counters that must not grow."""
     reference_is: str = "the reference"

@@ -206,6 +206,8 @@ class Suite(Launch, Checks):
     """Whether each side is also checked against its stored baseline."""
     work: Annotated[list[Counter], BeforeValidator(_counters)] = []
     """The counters of work that must not grow. `true` is all of them."""
+    check: bool = False
+    """Whether each side must repeat itself and stay finite, with none of samestep's remedies."""
     repeats: int = Field(1, ge=1, le=1000)
     """How often each side is run, for the spread of its figures."""
     topology: Listed[TopologyName] = []

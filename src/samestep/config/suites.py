@@ -22,7 +22,7 @@ from samestep.run.job import DEFAULT_THREADS, Job, Topology, time_for_following
 
 BUILT_IN = ("device", "steps", "project")
 # Keys of a suite that on a side are ordinary variables.
-COMMON_VARIABLES = ("seed", "dropout", "remedies", "follow_seconds", "resume", "work")
+COMMON_VARIABLES = ("seed", "dropout", "remedies", "follow_seconds", "resume", "work", "check")
 
 
 Values = Mapping[str, Value]
@@ -62,6 +62,7 @@ class Expander:
                 follow_seconds=time_for_following(
                     suite.follow_seconds, "steps" in suite.model_fields_set or bool(suite.sweep)
                 ),
+                check=suite.check,
                 work=tuple(suite.work),
             )
             for cell_name, cell in cells.items()
@@ -80,11 +81,20 @@ def _check_suite(suite: Suite, place: Place, builders: list["_SideBuilder"]) -> 
         raise place.at("warmup").error(f"must be less than steps ({suite.steps}), which includes it.")
     if REFERENCE in suite.candidates:
         raise place.at("candidates", REFERENCE).error("has the reference's name. Choose another.")
-    if not (suite.candidates or suite.baseline or suite.measures or suite.resume or suite.reference.resume):
+    if not (
+        suite.candidates
+        or suite.baseline
+        or suite.check
+        or suite.measures
+        or suite.resume
+        or suite.reference.resume
+    ):
         raise place.error("compares nothing. Give it candidates, or leave `baseline` on.")
     is_read = any(logs.kind(suite, side) != "probe" for side in suite.sides.values())
     if suite.work and (is_read or suite.serving or suite.step_is == "process"):
         raise place.at("work").error("is counted step by step, so not in a log, a server or a whole process.")
+    if suite.check and (is_read or suite.serving or suite.step_is == "process"):
+        raise place.at("check").error("watches each step, so not in a log, a server or a whole process.")
     axes = matrix.axes(suite)
     for axis in axes:
         if axis in BUILT_IN or (axis == "ranks" and suite.topology):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from samestep.config.cases import REFERENCE, Numerics
+from samestep.judge.check.verdict import explained, judge_soundness
 from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import Kind, Obligation
 from samestep.judge.plan.inference import judge_inference
@@ -94,10 +95,11 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         and obligation.follow_seconds
         and {expected.status, actual.status} <= {"ok", "empty"}
     ):
-        return traces.decide(lambda own: judge_inference(own, other))
+        return _explained(traces.decide(lambda own: judge_inference(own, other)), obligation, traces, other)
     found = compare_runs(
         expected, actual, other, traces, obligation.demand, obligation.tolerance, evidence.shift
     )
+    found = found if expected.log or actual.log else _explained(found, obligation, traces, other)
     if obligation.side.infers and found.verdict != "inconclusive":
         return None  # Its records hold no numbers.
     if (
@@ -110,16 +112,25 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
 
 def _resume(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     if (record := evidence.record(obligation.side.name)).status != "ok":
-        return unknown("run_failed", f"{STATUS_WORDS[record.status]}: {record.cause}")
+        found = unknown("run_failed", f"{STATUS_WORDS[record.status]}: {record.cause}")
+        return _explained(found, obligation, traces_of(obligation, evidence, obligation.side.name))
     side = obligation.side
     assert side.resumed
     own, commands = (
         traces_of(obligation, evidence, resumed(side.name)).live,
         (side.job.argv, side.resumed.argv),
     )
-    return traces_of(obligation, evidence, side.name).decide(
-        lambda traces: judge_resuming(traces, own, commands)
-    )
+    traces = traces_of(obligation, evidence, side.name)
+    return _explained(traces.decide(lambda each: judge_resuming(each, own, commands)), obligation, traces)
+
+
+def _check(obligation: Obligation, evidence: Evidence) -> AnyFinding:
+    traces = traces_of(obligation, evidence, obligation.side.name)
+    return traces.decide(lambda own: judge_soundness(own, obligation.side.job.steps))
+
+
+def _explained(found: Finding, obligation: Obligation, traces: Traces, *other: str) -> Finding:
+    return explained(found, traces, [*other, "it"], obligation.side.job.steps)
 
 
 def _work(obligation: Obligation, evidence: Evidence) -> AnyFinding:
@@ -192,6 +203,7 @@ def _baseline(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         obligation.tolerance if is_log else None,
     )
     found = compare_runs(baseline.record, record, other, traces, demand, tolerance)
+    found = found if is_log else _explained(found, obligation, traces, other)
     needs_hint = differences and found.verdict == "inconclusive"
     hints = [f"The baseline had {', '.join(differences)}."] if needs_hint else []
     return found.model_copy(update={"other_fingerprint": bool(differences), "details": found.details + hints})
@@ -233,6 +245,7 @@ _COMPARISONS: dict[Kind, Callable[[Obligation, Evidence], AnyFinding]] = {
     "base": _baseline,
     "eager": _eager,
     "resume": _resume,
+    "check": _check,
     "work": _work,
     "speed": _speed,
 }

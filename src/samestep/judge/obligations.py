@@ -6,7 +6,7 @@ from typing import Literal
 
 from samestep.config.cases import Case, Numerics, Side
 
-Kind = Literal["run", "baseline", "reference", "base", "eager", "resume", "work", "speed"]
+Kind = Literal["run", "baseline", "reference", "base", "eager", "resume", "check", "work", "speed"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ def _of_side(case: Case, side: Side) -> Iterator[Obligation]:
         yield Obligation("eager", case, side, tolerance=side.tolerance or case.tolerance)
     if side.resumed and not side.rev:
         yield Obligation("resume", case, side)
+    if case.check and side.is_run and not (side.rev or side.log):
+        yield Obligation("check", case, side)
     if case.work and (case.has_baseline(side) or side is not reference):
         yield Obligation("work", case, side)
     if side.speed:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import os
 import tempfile
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -10,6 +11,7 @@ from typing import TypeVar
 from samestep.common.files import digest
 from samestep.config.cases import Case
 from samestep.judge import comparisons
+from samestep.judge.check.verdict import explained
 from samestep.judge.evidence import Evidence
 from samestep.judge.obligations import obligations
 from samestep.judge.plan.baseline import Calibrated, for_baseline
@@ -81,7 +83,9 @@ class Loop:
 
         def find() -> Calibrated:
             traces = Traces((Source(name, self.traces(name, job)),), case.follow_seconds, job.remedies)
-            return for_baseline(traces, record, bool(case.work))
+            made = for_baseline(traces, record, bool(case.work))
+            obstacle = made.obstacle and explained(made.obstacle, traces, ["it"], job.steps)
+            return made.model_copy(update={"obstacle": obstacle})
 
         return self._until_known({name: job}, find)
 
@@ -112,6 +116,14 @@ class Loop:
         changed = functools.partial(dataclasses.replace, job, timed=False, repeats=1)
         if spec.counted:
             return changed(**counting(until=job.steps))
+        if spec.scrutiny:
+            is_set = job.seed is not None or "PYTHONHASHSEED" in os.environ | job.env
+            seed = (
+                {}
+                if is_set
+                else {"PYTHONHASHSEED": str(spec.scrutiny.hash_seed * spec.scrutiny.is_hash_loose)}
+            )
+            job = dataclasses.replace(job, env=job.env | seed)
         plan = spec.plan
         if plan and plan.keep_after:
             self._checkpoint = tempfile.TemporaryDirectory(prefix="samestep-checkpoint-")
@@ -119,6 +131,7 @@ class Loop:
         return changed(
             spec=spec,
             step="optimizer",
+            remedies=job.remedies and not spec.scrutiny,
             reads_source=bool(plan) and spec.is_ordinary and len({*map(_code_of, jobs.values())}) > 1,
             dropout=job.dropout and spec.dropout,
             deterministic=job.deterministic or spec.deterministic,

@@ -145,7 +145,9 @@ class Rules:
 
 def traceable(case: Case) -> list[Side]:
     """The sides that may need further runs: none, unless a side's model is compared with something."""
-    is_compared = any(each.kind in ("reference", "baseline", "base", "resume") for each in obligations(case))
+    is_compared = any(
+        each.kind in ("reference", "baseline", "base", "resume", "check") for each in obligations(case)
+    )
     steps = (
         ("optimizer", "forward", "batch") if case.work else ("optimizer", "forward") if is_compared else ()
     )

@@ -11,12 +11,15 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.journal    in a run that is followed, a JSON line for each event
     PID.look       in a run with a focus, JSON lines that list what was computed there
     PID.lines      a JSON line for each line of the user's files that ran in a computed step
+    PID.chance     in a run for `check`, a JSON line for each source of chance that it uses
     PID.profile    in a run that is profiled, the first rank's trace
     PID.software   in a server, what it ran on; written at exit
     PID.downloads  a JSON line for each body that it received over HTTP
     PID.refusal    from the guard of a cluster's node: why it stopped the job, as a JSON string
 """
 
+import io
+import json
 import os
 
 FOLDER_VARIABLE = "SAMESTEP_PROBE"
@@ -37,6 +40,7 @@ STOPPED = ".stopped"
 JOURNAL = ".journal"
 LOOK = ".look"
 LINES = ".lines"
+CHANCE = ".chance"
 PROFILE = ".profile"
 SOFTWARE = ".software"
 DOWNLOADS = ".downloads"
@@ -47,3 +51,9 @@ NODE_VARIABLE = "PET_NODE_RANK"
 def output_path(folder: str, suffix: str) -> str:
     """This process's file. Its name holds the node, because processes on two nodes can have the same id."""
     return os.path.join(folder, f"{os.getpid()}-{os.environ.get(NODE_VARIABLE, 0)}{suffix}")
+
+
+def append_line(folder: str, suffix: str, value: object) -> None:
+    """The file is opened anew each time: the job may fork, or close descriptors that it does not know."""
+    with io.FileIO(output_path(folder, suffix), "a") as file:
+        file.write(json.dumps(value).encode() + b"\n")

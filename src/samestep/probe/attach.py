@@ -33,6 +33,10 @@ def attach() -> None:
     if settings["step"] != "process":
         garbage.import_faster(is_timed=not settings["spec"])
     after_import("torch", start)
+    if settings["spec"] and settings["spec"]["scrutiny"]:
+        from .check.start import install
+
+        install(folder, settings["spec"]["scrutiny"])
     controls.apply(**settings["controls"])
     if settings["watches_lines"]:
         from . import lines

@@ -9,7 +9,10 @@ from . import graphs, taps
 from .first_steps.sketches import Sketches
 from .first_steps.totals import Totals
 from .islands.survey import Survey
+from .look.births import Births
+from .look.listing import Listing
 from .look.observer import Look
+from .look.repeats import UnwrittenMemory, VaryingOperators
 from .modes import signal
 from .modes.choosing import Chooser
 from .modes.jitter import Jitter
@@ -28,7 +31,7 @@ def set_up(
     floor = lambda bits: journal.write("floor", bits=bits)  # noqa: E731
     widening = Widening(functools.partial(give_up, folder), spec, floor) if spec["wide"] else None
     is_altered = bool(widening or spec["driven"] or spec["jitter"])
-    if not plan or plan["leading"] >= steps:
+    if not spec["scrutiny"] and (not plan or plan["leading"] >= steps):
         observers += [Totals(folder, widening)] if widening else []
         observers.append(Sketches(spec["driven"], dict(spec["names"])))
         observers += [] if is_altered else [Survey()]
@@ -44,7 +47,9 @@ def set_up(
     if not (plan or is_altered):
         return observers
     chooser = Chooser(folder, steps, plan, journal, trails)
-    look = None if spec["focus"] is None else Look(folder, spec["focus"], spec["token"])
+    # A run that skips steps needs all that a computed step shows.
+    chooser.watches_lightly = bool(spec["scrutiny"]) and plan["leading"] > plan["last"]
+    look = None if spec["focus"] is None else Look(folder, spec["focus"], spec["token"], _listing(spec))
     follower = Follower(folder, journal, chooser, spec, keep_in)
     if look:
         look.install(is_wide=bool(widening))
@@ -56,6 +61,11 @@ def set_up(
     follower.install(observers)
     taps.watch_clipping(functools.partial(_clipped, observers), lambda: not follower.computes())
     return observers
+
+
+def _listing(spec: dict[str, Any]) -> Listing:
+    kinds = {"birth": Births, "data": Births, "operator": VaryingOperators, "memory": UnwrittenMemory}
+    return kinds.get(spec["scrutiny"] and spec["scrutiny"]["seeks"], Listing)()
 
 
 def _clipped(observers: list[Observer], norm: Any, limit: float) -> None:

@@ -26,6 +26,7 @@ _FREQUENCY = 100.0
 _CHUNK = 1 << 18
 _PART = 1 << 21  # A larger tensor is widened in parts, since the script may fill its device.
 _HUGE, _FOR_NAN = 1e30, 1e6
+_PLAIN = (torch.Tensor, torch.nn.Parameter)
 _MASK = (1 << 32) - 1
 
 
@@ -177,6 +178,21 @@ def squares_of(tensors: Iterable[Any], skip_masks: bool = True) -> float:
     )
     values = [value for value in each if not (skip_masks and value >= _HUGE**2)]
     return math.fsum(values) if math.isfinite(sum(values)) else math.nan
+
+
+def quick_squares(tensors: list[Any]) -> float:
+    """The same in one pass, with the rounding of float32."""
+    own = [
+        each if type(each) in _PLAIN and not each.is_sparse else local(each)
+        for each in tensors
+        if each is not None
+    ]
+    norms = torch._foreach_norm([each for each in own if each.is_floating_point()] or [torch.zeros(1)])
+    if len({(each.device, each.dtype) for each in norms}) > 1:
+        return squares_of(own, skip_masks=False)
+    total = sum(each * each for each in torch.stack(norms).tolist())
+    # A norm can overflow where no value does.
+    return total if math.isfinite(total) else squares_of(own, skip_masks=False)
 
 
 def _squares(values: Any) -> float:

@@ -7,13 +7,12 @@ from __future__ import annotations
 
 import builtins
 import io
-import json
 import os
 import sys
 from importlib.machinery import ExtensionFileLoader, SourceFileLoader
 from typing import Any
 
-from . import TOUCHED, output_path
+from . import TOUCHED, append_line
 from .patching import replaces, watch
 
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
@@ -87,6 +86,4 @@ class Touched:
         if (kind, path) in self._seen:
             return
         self._seen.add((kind, path))
-        # Opened anew each time: the job may fork, or close descriptors that it does not know.
-        with io.FileIO(output_path(self._folder, TOUCHED), "a") as file:
-            file.write(json.dumps([kind, path]).encode() + b"\n")
+        append_line(self._folder, TOUCHED, [kind, path])

@@ -19,9 +19,6 @@ Sums = tuple[float, Number, Number]
 STEP_COUNT = "step count (1)"
 """Among what is saved: the count in an optimizer's state."""
 
-IN_ORDER = "in order"
-"""Among what is saved, the names of the sums that depend on the elements' places begin so."""
-
 UNNAMED = "decimal number"
 """Among the results of a pause, the names of the numbers that were printed without one begin so."""
 
@@ -55,6 +52,7 @@ class Validation(Stored):
     unpadded_tokens: Sums = (0, 0, 0)
     unpadded: Sums = (0, 0, 0)
     """Of the computed calls that got tokens: those, and the outputs, without the padding."""
+    has_nan: bool = False
     sample_shapes: list[int] = []
     """A digest of each shape that the inputs have beyond their first dimension."""
     weights: list[Number]
@@ -104,6 +102,10 @@ class Pause(Stored):
     """What else follows a validation, and need not come from it: saved arrays, and numbers without a name."""
     saved: dict[str, list[Number]] = {}
     """For each part of what it saved, by name and size: the sum of squares."""
+    tensors: dict[str, Number] = {}
+    """For the first saves and the last: a sum of each tensor. Its key has a line each for the number of
+    the save, the file's name, and its own name and shape.
+    """
     files: dict[str, str] = {}
     """The name of the file that each part is in."""
 
@@ -203,6 +205,10 @@ class Course(Stored):
         series = {name: self.values(name, edges) for name in self.series}
         computed = [each for each in self.pauses if each.validation and each.validation.computed_calls]
         pauses = _spread(computed) | _spread(self.pauses)
+        last = max((after for after in pauses if pauses[after].tensors), default=0)
+        pauses |= {
+            after: each.model_copy(update={"tensors": {}}) for after, each in pauses.items() if after != last
+        }
         plain = [
             pauses[after].model_copy(update={"sequences": [], "scoring": None}) for after in sorted(pauses)
         ]

@@ -1,8 +1,9 @@
 """Turns what the ranks of a followed run did between two steps into a pause."""
 
 import collections
+from typing import Any
 
-from samestep.records.course import IN_ORDER, Figure, Pause, Sequence, Validation
+from samestep.records.course import Figure, Pause, Sequence, Validation
 from samestep.records.figures import figures_in, unnamed_in
 from samestep.records.journal import Between, Event
 from samestep.records.sums import exact_sum, total
@@ -11,7 +12,7 @@ _MOST_ARRAYS = 64
 
 
 def extract_pause(after: int, ranks: list[Between], only_infers: bool, has_no_module: bool) -> Pause:
-    saved, files = _saved(ranks[0].saved)
+    saved = _saved(ranks[0].saved)
     # Ranks may each validate all the data, or each a share of it.
     by_inputs = {
         (total(each.forwards, "integers"), total(each.forwards, "floats")): each for each in ranks[::-1]
@@ -20,7 +21,7 @@ def extract_pause(after: int, ranks: list[Between], only_infers: bool, has_no_mo
     if not forwards:
         figures = figures_in(ranks[0].lines, False) if has_no_module else {}
         certain = {name: each for name, each in figures.items() if each.is_certain}
-        return Pause(after=after, saved=saved, files=files, figures=certain)
+        return Pause(after=after, figures=certain, **saved)
     sequences = [own for each in [*by_inputs.values()][::-1] for own in _sequences(each)]
     others = [own for each in by_inputs.values() for own in _not_generating(each)] if sequences else []
     return Pause(
@@ -30,20 +31,18 @@ def extract_pause(after: int, ranks: list[Between], only_infers: bool, has_no_mo
         scoring=_validation(others) if others else None,
         figures=next(filter(None, (figures_in(each.lines, only_infers) for each in ranks)), {}),
         results=_results(ranks[0]),
-        saved=saved,
-        files=files,
+        **saved,
     )
 
 
-def _saved(events: list[Event]) -> tuple[dict[str, list[float]], dict[str, str]]:
-    saved, files = collections.defaultdict(list), {}
-    for each in events:
-        parts = {f"{name} ({size})": squares for name, (size, squares) in each["parts"].items()}
-        layout, in_order = each["order"]
-        for name, value in (parts | ({f"{IN_ORDER} ({layout})": in_order} if in_order else {})).items():
-            saved[name].append(value)
-            files[name] = each["file"]
-    return saved, files
+def _saved(events: list[Event]) -> dict[str, Any]:
+    saved, files, tensors = collections.defaultdict(list), {}, dict[str, float]()
+    for number, each in enumerate(events):
+        for name, (size, squares) in each["parts"].items():
+            saved[f"{name} ({size})"].append(squares)
+            files[f"{name} ({size})"] = each["file"]
+        tensors |= {f"{number}\n{each['file']}\n{name}": own for name, own in each.get("tensors", {}).items()}
+    return {"saved": saved, "files": files, "tensors": tensors}
 
 
 def _validation(forwards: list[Event]) -> Validation:
@@ -60,6 +59,7 @@ def _validation(forwards: list[Event]) -> Validation:
         paired=exact_sum([each.get("paired", 0) for each in computed]),
         unpadded_tokens=total(computed, "unpadded_tokens"),
         unpadded=total(computed, "unpadded"),
+        has_nan=any(each.get("has_nan") for each in computed),
         sample_shapes=sorted({each["sample_shape"] for each in computed if "sample_shape" in each}),
         weights=sorted({each["weights"] for each in computed if "weights" in each}),
         evaluating=sorted({name for each in forwards for name in each["state"]["evaluating"]}),

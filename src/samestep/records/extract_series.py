@@ -102,6 +102,8 @@ class Series:
         losses = [each["loss"] for each in updates if each["loss"] is not None]
         yield "loss" if is_computed else "stand-in loss", exact_sum(losses) / len(ranks)
         yield from _norms(updates, len(ranks)) if is_computed else ()
+        if any("scaler" in each and not math.isfinite(each.get("gradients", math.nan)) for each in updates):
+            yield "overflows", 1
         yield "edits", sum(each.get("edits", 0) for each in first.updates)
         yield "used weights", math.sqrt(exact_sum([each.get("weights", 0) for each in first.forwards]))
         yield "limit", sum(each.get("limit", 0) for each in first.updates)

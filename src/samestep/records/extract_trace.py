@@ -36,7 +36,7 @@ def extract_trace(run: Run, spec: Spec, steps: int) -> Trace:
             **fields, work=profile and profile.work, failure="" if profile else "it was not profiled"
         )
     fields["course"] = extract_course(run, spec.plan) if spec.plan else None
-    fields |= {"look": run.get("look", []), "sources": run.get("sources", {})}
+    fields |= {"look": run.get("look", []), "uses": run.get("uses", []), "sources": run.get("sources", {})}
     first = first_steps_of(run, steps)
     taken = min([steps, *(each["steps"] for each in first["trainers"])])
     status, cause = diagnose(first, taken if first["status"] == "completed" else steps)

@@ -17,6 +17,7 @@ from samestep.records.figures import Streams
 Event = dict[str, Any]
 # A model that runs without a backward in this many steps in a row is part of training, as a teacher is.
 _ROUTINE_STEPS = 4
+_MOST_SAVES = 16
 
 
 @dataclass
@@ -67,6 +68,7 @@ class Journal:
         """By the step that each comes after. This and the next two are whole once `read` has ended."""
         self.loaded: dict[str, bool] = {}
         self.restored: set[str] = set()
+        self._saves: list[int] = []
         self._done, self._routine, self._models = 0, set[Any](), set[int]()
 
     def _events(self) -> Iterator[tuple[str, Event]]:
@@ -176,13 +178,21 @@ class Journal:
         elif event == "tokens":
             self.pauses[self._done].tokens += fields["rows"]
         elif event == "saved":
-            self.pauses[self._done].saved.append(fields)
+            self._note_saved(fields)
         elif event == "files" and fields["any"]:
             self.pauses[self._done].files = fields["new"]
         elif event == "loaded" and not self._done:
             self.loaded[fields["path"]] = fields["is_own"]
         elif event == "restored" and not self._done:
             self.restored.add(fields["generator"])
+
+    def _note_saved(self, fields: Event) -> None:
+        """Single tensors take room, and so are kept only for the first saves and the last."""
+        if self._saves[-1:] != [self._done]:
+            self._saves.append(self._done)
+            for each in self.pauses[self._saves[-2]].saved if len(self._saves) > _MOST_SAVES + 1 else ():
+                del each["tensors"]
+        self.pauses[self._done].saved.append(fields)
 
     def _drop_routine(self) -> None:
         """A model that is trained too, and here is in evaluation, is being validated however often it is."""

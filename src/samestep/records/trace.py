@@ -5,6 +5,7 @@ from samestep.records.course import Course
 from samestep.records.double import Double, Doubles
 from samestep.records.look import Entry
 from samestep.records.sketches import Distance, Sketches
+from samestep.records.soundness import Use
 from samestep.records.work import Work
 from samestep.run.spec import Spec
 
@@ -35,6 +36,7 @@ class Trace(Stored):
     double: Double | None = None
     course: Course | None = None
     look: list[Entry] = []
+    uses: list[Use] = []
     sources: dict[str, SourceFile] = {}
     """The user's modules, where the other side has other code. An empty path says that it was compiled."""
     work: Work | None = None

@@ -17,6 +17,7 @@ _TITLES = {
     "base": "Base branch",
     "eager": "Responses",
     "resume": "Resuming",
+    "check": "Repeats, and is finite",
     "work": "Work",
 }
 _HEADED = {"fail": "failed", "pass": "passed", "inconclusive": "not decided"}

@@ -20,6 +20,7 @@ _LEADS = {
     "base": "Against the base branch",
     "eager": "Against the eager model",
     "resume": "Resuming",
+    "check": "Check",
     "work": "Work",
 }
 

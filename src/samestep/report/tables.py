@@ -56,6 +56,7 @@ def _run_cells(side: SideVerdict) -> list[str]:
         ("", side.against_reference),
         ("against eager: ", side.against_eager),
         ("resumed: ", side.other_checks.get("resume")),
+        ("check: ", side.other_checks.get("check")),
         ("work: ", side.other_checks.get("work")),
     )
     return [

@@ -124,6 +124,7 @@ def _launch_once(
             "has_downloaded": bool(output.downloads() or execution.ended.get("completed")),
             "journals": output.journals(),
             "look": output.look(),
+            "uses": output.uses(),
             "sources": sources.read(root / job.cwd, touched, output.lines()) if job.reads_source else {},
             "fingerprint": fingerprint(described[0]["software"], execution.env, git) if described else None,
             "dependencies": dependencies.snapshot(job, root, touched, began),

@@ -58,8 +58,14 @@ class ProbeOutput:
         return [*map(_packed, sorted(self._folder.glob(f"*{probe.JOURNAL}")))]
 
     def look(self) -> list[dict[str, Any]]:
-        """What the first rank has listed."""
-        return [entry for each in self._lines(probe.LOOK) if not each["rank"] for entry in each["entries"]]
+        """What the first rank has listed, and what any rank has found."""
+        own = (
+            {**entry, "rank": each["rank"]} for each in self._lines(probe.LOOK) for entry in each["entries"]
+        )
+        return [each for each in own if not (each["rank"] and "moments" in each)]
+
+    def uses(self) -> list[dict[str, Any]]:
+        return self._lines(probe.CHANCE)
 
     def lines(self) -> set[tuple[str, int]]:
         return {(file, number) for file, number in self._lines(probe.LINES)}

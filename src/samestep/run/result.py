@@ -43,6 +43,8 @@ class Run(TypedDict):
     """See records/journal.py."""
     look: NotRequired[list[dict[str, Any]]]
     """See records/look.py."""
+    uses: NotRequired[list[dict[str, Any]]]
+    """See records/soundness.py."""
     sources: NotRequired[dict[str, dict[str, list[int]]]]
     """See sources.py."""
     ports: NotRequired[list[int]]

@@ -1,6 +1,9 @@
 """How a side is run for a verdict on its numbers. The ordinary run is `Spec()`."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from samestep.probe.check.chance import ALL
 
 MOST_STEPS = 100_000_000
 ALL_CALLS = 10**9
@@ -49,6 +52,26 @@ class Plan:
     """Whether it finds what the last such run kept, as if it had written that."""
 
 
+Seeks = Literal["", "lines", "operator", "memory", "birth", "data"]
+"""First draws and sets, an operator that varies, unwritten memory, a NaN's operator, or its Python line."""
+
+
+@dataclass(frozen=True)
+class Scrutiny:
+    """For `samestep check`. A source of chance is held unless it is loose. See probe/check/chance.py."""
+
+    loose: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    """Held although all are loose. A seed of the script's own is replaced only if it is here."""
+    hash_seed: int = 1
+    """Python's, where "hash" is loose."""
+    seeks: Seeks = ""
+
+    @property
+    def is_hash_loose(self) -> bool:
+        return "hash" in self.loose or (ALL in self.loose and "hash" not in self.held)
+
+
 @dataclass(frozen=True)
 class Spec:
     wide: bool = False
@@ -80,6 +103,7 @@ class Spec:
     """Whether torch.compile stays on in the first steps."""
     counted: bool = False
     """Whether its work is counted, in place of its numbers."""
+    scrutiny: Scrutiny | None = None
     again: bool = False
     """Tells a repeat from the run that it repeats."""
     plan: Plan | None = None
@@ -103,6 +127,12 @@ class Spec:
             "deterministic": self.deterministic,
             "without assertions": not self.assertions,
             "under the profiler": self.counted,
-            "again": self.again or self.jitter or self.focus is not None or plan.varied or plan.keep_after,
+            "to check it": self.scrutiny,
+            "again": (self.scrutiny and self.scrutiny != Scrutiny())
+            or self.again
+            or self.jitter
+            or self.focus is not None
+            or plan.varied
+            or plan.keep_after,
         }
         return [word for word, holds in words.items() if holds]

@@ -157,6 +157,8 @@ class Finding(Stored):
     tensor: str | None = None
     """The parameter, buffer, layer or input nearest the cause."""
     origin: Origin | None = None
+    rank: int | None = None
+    """The one on which a NaN was born."""
     saved_file: str | None = None
     """The name of the file that `tensor` was saved to."""
     sequence: int | None = None
@@ -261,7 +263,8 @@ class SideVerdict(Stored):
     other_checks: dict[str, Check] = {}
     """By kind. `base` is against the baseline of the branch that this one would be merged into.
 
-    `resume` is against the run that went through, and `work` compares the counters of work.
+    `resume` is against the run that went through, and `work` compares the counters of work. `check` says
+    whether the side repeats itself and stays finite.
     """
     speed: SpeedCheck | None = None
     """Absent unless the config asks for it."""

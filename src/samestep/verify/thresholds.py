@@ -72,4 +72,5 @@ CALM = 1e-4  # An ordinary run whose losses stay this close to float64's does no
 FIRST_TOKEN_ROOM = 30  # A token whose error is so many times the smallest stands out from the rounding.
 SAME_TENSOR, LOOK_ROOM = 1e-11, 100  # To place a fault, tensors match so closely, or so many times the loss.
 SAME_MEAN = 1e-13  # A block's mean depends on the order in which it was summed.
+OVERFLOWS_IN_A_ROW = 30  # By then a scaler has halved its scale far below 1, so the gradients are at fault.
 SAME_STATE = 1e-12  # A state that is saved and loaded keeps its bits, but may be summed in another order.

@@ -21,7 +21,7 @@ from samestep.verify.whole_run.coverage import ASK_FOR_LESS
 from samestep.verify.whole_run.search import Search, Suspect
 from samestep.verify.whole_run.tracks import LENGTH, tracks
 
-_FEW_DROPPED = 100
+_FEW_DROPPED, _NEAR = 100, 3
 
 
 class OtherBitsError(Exception):
@@ -171,8 +171,11 @@ class LaterSteps:
             or new.steps > old.steps
             or (old.end != "finished" and new.steps == old.steps)
         )
-        if new.has_skipped and ((new.end == "crashed" and not is_past) or new.not_finite_at):
-            self._compute_more(f"fails after step {new.not_finite_at or new.steps} when steps are skipped")
+        if new.has_skipped and new.not_finite_at:
+            why = f"is not finite at step {new.not_finite_at} when steps are skipped"
+            self.traces.retry("computes_all", _unfollowed(why))
+        if new.has_skipped and new.end == "crashed" and not (is_past or self._fails_when_computed(ordinary)):
+            self._compute_more(f"fails after step {new.steps} when steps are skipped")
         if step := new.not_finite_at:
             summary = f"diverged from {self.other} at step {step}: its weights are not finite"
             raise DecidedError(diverged("not_finite", summary, step=step, method="followed"))
@@ -180,7 +183,7 @@ class LaterSteps:
             raise DecidedError(crashed(new, self.other))
         if not is_past or (old.end == "finished" != new.end):
             agreed = f"agrees with {self.other} for {min(new.steps, old.steps):,} steps"
-            raise DecidedError(_unfinished(f"{agreed}, but it", new, old.steps))
+            raise DecidedError(unfinished(f"{agreed}, but it", new, old.steps))
         if not only_faults:
             require_end(
                 self.traces,
@@ -188,6 +191,17 @@ class LaterSteps:
                 ordinary[0],
                 f"agrees for {old.steps:,} steps, but {self.other}",
             )
+
+    def _fails_when_computed(self, ordinary: list[Trace]) -> bool:
+        """Whether the actual side fails in the same way with the steps around that place computed."""
+        old, new = map(course_of, ordinary)
+        plan, near = replay(old), range(max(1, new.steps - _NEAR), new.steps + _NEAR + 1)
+        validations = tuple(each for each in plan.validations if each[0] not in near)
+        plan = replace(
+            plan, last=near.stop, chosen=tuple(sorted({*plan.chosen, *near})), validations=validations
+        )
+        again = course_of(self.traces.one(self.traces.sides[1], Spec(again=True, plan=plan)))
+        return (again.end, again.steps, again.cause) == (new.end, new.steps, new.cause)
 
     def _require_same_reach(self, runs: list[Trace], ordinary: Course) -> None:
         for who, trace in zip((self.other, "it"), runs, strict=True):
@@ -200,7 +214,7 @@ class LaterSteps:
             if course.end == "crashed" and course.has_skipped:
                 self._compute_more(f"fails {how} after step {course.steps} when steps are skipped")
             raise DecidedError(
-                _unfinished(f"agrees for {course.steps:,} steps, but {how} {who}", course, ordinary.steps)
+                unfinished(f"agrees for {course.steps:,} steps, but {how} {who}", course, ordinary.steps)
             )
 
     def _diverged(self, suspect: Suspect, runs: list[Trace], whole: Course) -> Finding:
@@ -248,7 +262,7 @@ def require_sound(traces: Traces, course: Course, who: str) -> None:
     if step := course.not_finite_at:
         found = unknown("not_finite", f"cannot be judged: the weights of {who} are not finite at step {step}")
     else:
-        found = _unfinished(f"cannot be judged to its end: {who}", course, 0)
+        found = unfinished(f"cannot be judged to its end: {who}", course, 0)
     if course.has_skipped:
         traces.retry_with_less_made_up(found)
     raise DecidedError(found)
@@ -272,10 +286,10 @@ def require_end(traces: Traces, side: Source, trace: Trace, lead: str) -> None:
     if side.is_stored and plan:
         summary = f"{lead} has only the first {course.steps:,} steps"
         raise DecidedError(unknown("baseline_incomplete", summary))
-    raise DecidedError(_unfinished(lead, course, 0))
+    raise DecidedError(unfinished(lead, course, 0))
 
 
-def _unfinished(lead: str, course: Course, steps: int) -> Finding:
+def unfinished(lead: str, course: Course, steps: int) -> Finding:
     """`steps` are those that it should have taken, if that is known."""
     where = f"after step {course.steps:,}" + (f" of {steps:,}" if steps > course.steps else "")
     if course.end == "crashed":

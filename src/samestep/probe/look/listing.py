@@ -12,6 +12,7 @@ import torch
 from ..gradients import is_in_backward, unwrapped
 from ..summaries import fingerprint, moments
 from ..tensors import is_plain, local, tensors_in
+from ..tracing import shown
 
 _MOST = 100_000
 _MOST_IN_ORDER = 1 << 20
@@ -33,36 +34,56 @@ class Listing:
         self._places: dict[int, dict[str, Any]] = {}
         """By the number of a node of the graph, where it was made."""
 
-    def operator(self, name: str, inputs: Any, result: Any) -> None:
-        node = torch._C._current_autograd_node() if is_in_backward() else None
-        place = self._place()
+    def run(self, name: str, op: Any, args: Any, kwargs: Any) -> Any:
+        """For a run that has no dispatch mode of its own."""
+        self.operator(name, args, result := op(*args, **kwargs))
+        return result
+
+    def place_of_operator(self) -> dict[str, Any]:
+        node, place = torch._C._current_autograd_node() if is_in_backward() else None, self.place()
         if node:
             made = self._places.get(node._sequence_nr(), {})
-            place = made | {key: value for key, value in place.items() if value} | {"node": node.name()}
-        else:  # Autograd has just made this operator's node, if it has one.
-            self._places.setdefault(torch.autograd._get_sequence_nr() - 1, place)
+            return made | {key: value for key, value in place.items() if value} | {"node": node.name()}
+        # Autograd has just made this operator's node, if it has one.
+        self._places.setdefault(torch.autograd._get_sequence_nr() - 1, place)
+        return place
+
+    def entry(self, kind: str, name: str, place: Any) -> dict[str, Any]:
+        self._count += 1
+        return {
+            "number": self._count,
+            "kind": kind,
+            "name": name,
+            "part": "backward" if is_in_backward() else self.part,
+            **place,
+        }
+
+    def last_words(self) -> list[dict[str, Any]]:
+        """Entries that are added when the step or the run ends."""
+        return []
+
+    def operator(self, name: str, inputs: Any, result: Any) -> None:
+        place = self.place_of_operator()
         # An operator on lists returns nothing, and one such as zeros_like does not read its input.
-        results = _tensors(inputs[:1] if result is None else result)
+        results = readable(inputs[:1] if result is None else result)
         results = results if "_foreach" in name or "_fused" in name else results[:1]
         reads = not ("_like" in name or ".new_" in name)
         number = (
             None if "empty" in name else self.add("operator", name, results, inputs if reads else (), place)
         )
-        for each in _tensors(inputs[:1] if result is None else result):
+        for each in readable(inputs[:1] if result is None else result):
             setattr(each.untyped_storage(), _MADE_BY, number)
 
     def add(self, kind: str, name: str, tensors: Any, sources: Any = None, place: Any = None) -> int | None:
         """`sources` are the tensors that it was made from, or else its own."""
-        values = [self._cut(each) for each in _tensors(tensors)]
+        values = [self._cut(each) for each in readable(tensors)]
         if not values or len(self.entries) >= _MOST:
             return None
-        storages = (each.untyped_storage() for each in _tensors(tensors if sources is None else sources))
-        self._count += 1
-        entry = {"number": self._count, "kind": kind, "name": name, **(place or self._place())}
+        storages = (each.untyped_storage() for each in readable(tensors if sources is None else sources))
+        entry = self.entry(kind, name, place or self.place())
         entry["sources"] = sorted({getattr(each, _MADE_BY, None) or 0 for each in storages} - {0})
         entry["moments"] = [*map(sum, zip(*map(moments, values)))]
         entry["size"], entry["is_float"] = sum(each.numel() for each in values), values[0].is_floating_point()
-        entry["part"] = "backward" if is_in_backward() else self.part
         if kind in ("field", "input", "labels", "saved") and values[0].numel():
             entry["order"] = fingerprint(values[0].reshape(-1)[:_MOST_IN_ORDER])
             entry["shape"] = [*values[0].shape]
@@ -81,12 +102,12 @@ class Listing:
                 tensor = tensor.select(tensor.shape.index(positions), position)
         return local(tensor)
 
-    def _place(self) -> dict[str, Any]:
+    def place(self) -> dict[str, Any]:
         file, line = _calling_line()
         return {"file": file, "line": line, "module": self.modules[-1] if self.modules else None}
 
 
-def _tensors(value: Any) -> list[Any]:
+def readable(value: Any) -> list[Any]:
     own: Iterable[Any] = (unwrapped(each) for _, each in tensors_in(value))
     own = (getattr(each, "_local_tensor", each) for each in own)
     return [each for each in own if _is_readable(each) and type(each) in (torch.Tensor, torch.nn.Parameter)]
@@ -104,7 +125,6 @@ def _calling_line() -> tuple[str | None, int | None]:
         file = frame.f_code.co_filename
         is_pythons = file.startswith(_PYTHON) and "-packages" not in file
         if not (file.startswith(("<", *_NOT_THE_USERS)) or is_pythons):
-            inside = os.path.relpath(file.rpartition("-packages/")[2] if "-packages/" in file else file)
-            return os.path.basename(file) if inside.startswith("..") else inside, frame.f_lineno
+            return shown(file), frame.f_lineno
         frame = frame.f_back
     return None, None

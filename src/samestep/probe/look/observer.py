@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import atexit
-import json
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from .. import LOOK, names, output_path, process, taps
+from .. import LOOK, append_line, names, process, taps
 from ..by_hand import ByHand
 from ..gradients import Backward, aside, is_in_backward
 from ..observer import Observer
+from ..patching import stop_compiling
 from ..tensors import parameters_of, tensors_in
 from ..whole_run.labels import counted, labels_in
 from .listing import Listing
@@ -24,10 +24,10 @@ _MOST_AT_THE_START = 50_000
 class Look(Observer):
     stays = True
 
-    def __init__(self, folder: str, step: int, token: Any) -> None:
+    def __init__(self, folder: str, step: int, token: Any, listing: Listing) -> None:
         """`step` counts from 0. `token` is a call of a model, and the token's place in it."""
         self._folder, self._step, self._call = folder, step, token[0] if token else None
-        self._listing, self._steps_done, self._until_backward = Listing(), 0, 0
+        self._listing, self._steps_done, self._until_backward = listing, 0, 0
         self._listing.token = token and token[1:]
         self._paths: dict[Any, str] = {}
         self._mode: Any = None
@@ -38,7 +38,7 @@ class Look(Observer):
 
     def install(self, is_wide: bool) -> None:
         """A wide run has a dispatch mode already, which must call `operator`."""
-        self._mode = None if is_wide else _Mode(self.operator)
+        self._mode = None if is_wide else _Mode(self._run)
         taps.around_modules(self._module)
         taps.watch_loaders(self._batch_comes)
         atexit.register(self._write, self._listing.entries, None)
@@ -47,6 +47,9 @@ class Look(Observer):
     def operator(self, name: str, inputs: Any, result: Any) -> None:
         if self._is_on():
             self._operator(name, inputs, result)
+
+    def _run(self, name: str, op: Any, args: Any, kwargs: Any) -> Any:
+        return self._listing.run(name, op, args, kwargs) if self._is_on() else op(*args, **kwargs)
 
     def saved(self, file: str, content: Any) -> None:
         for name, tensor in tensors_in(content) if self._is_on() else ():
@@ -87,6 +90,7 @@ class Look(Observer):
 
     def _begin_if_near(self) -> None:
         if self._mode and self._steps_done >= self._step - 1:
+            stop_compiling()
             self._mode, _ = None, self._mode.__enter__()
 
     def _batch_comes(self, iterator: Any, batch: Any) -> None:
@@ -118,20 +122,19 @@ class Look(Observer):
     def _write(self, entries: list[Any], step: int | None) -> None:
         """`step` is None at the end of the run."""
         is_wanted = self._call is not None or (self._steps_done if step is None else step) <= self._step
+        entries = entries + (self._listing.last_words() if step in (None, self._step) else [])
         if entries and is_wanted and not torch.utils.data.get_worker_info():
-            with open(output_path(self._folder, LOOK), "a") as file:
-                file.write(json.dumps({"rank": process.rank()["rank"], "entries": entries}) + "\n")
+            append_line(self._folder, LOOK, {"rank": process.rank()["rank"], "entries": entries})
 
 
 class _Mode(TorchDispatchMode):
     supports_higher_order_operators = True
 
-    def __init__(self, note: Callable[[str, Any, Any], None]) -> None:
+    def __init__(self, run: Callable[[str, Any, Any, Any], Any]) -> None:
         super().__init__()
-        self._note = note
+        self._run = run
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **kwargs or {})
-        if not (isinstance(op, torch._ops.HigherOrderOperator) or op.is_view):
-            self._note(f"{op.namespace}.{op.overloadpacket.__name__}", args, result)
-        return result
+        if isinstance(op, torch._ops.HigherOrderOperator) or op.is_view:
+            return op(*args, **kwargs or {})
+        return self._run(f"{op.namespace}.{op.overloadpacket.__name__}", op, args, kwargs or {})

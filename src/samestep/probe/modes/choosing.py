@@ -45,7 +45,7 @@ class Chooser:
     ) -> None:
         """`plan` has the fields of run.spec.Plan. Without one, the run ends with its first steps."""
         self._folder, self.first_steps, self._journal = folder, first_steps, journal
-        self._trails = trails
+        self._trails, self.watches_lightly = trails, False
         self._adopt(plan or {"last": first_steps})
         self._decided, self._called = first_steps, (0, 0)
         self._began = self._followed_since = self._validating_since = time.monotonic()
@@ -129,6 +129,10 @@ class Chooser:
             return self._events["not finite"] <= room or _is_power_of_two(self._events["not finite"])
         least = next((own for share, own in _LEAST_SURPRISES if self._surprises < share * room), math.nan)
         return surprise >= least and (surprise >= _LATE_SURPRISE or not is_late)
+
+    def is_light(self, step: int) -> bool:
+        """Whether only the least is noted of a computed step. In a run for `check`, that is most."""
+        return self.watches_lightly and step > self.first_steps and not _is_power_of_two(step)
 
     def is_in_a_block(self, step: int) -> bool:
         """Whether a skipped step is kept only as a part of a mean."""

@@ -14,7 +14,7 @@ import torch
 from .. import written
 from ..gradients import aside
 from ..patching import Replacement, after_import, watch
-from ..summaries import fingerprint, key, squares_of
+from ..summaries import fingerprint, squares_of
 from ..tensors import is_plain, is_readable, local, tensors_in
 from .journal import Journal
 
@@ -74,7 +74,7 @@ class Checkpoints:
             parts.setdefault("" if isinstance(part, torch.Tensor) else str(name), []).extend(_tensors(part))
         sums = {name: [sum(map(torch.numel, own)), squares_of(own)] for name, own in parts.items() if own}
         sums |= {"step count": [1, max(counts)]} if (counts := [*_step_counts(content)]) else {}
-        self._journal.write("saved", parts=sums, file=base, order=_in_order(content))
+        self._journal.write("saved", parts=sums, file=base, tensors=_by_name(content))
 
     def _loaded(self, file: Any) -> None:
         if path := _path_of(file):
@@ -94,22 +94,21 @@ def _path_of(file: Any) -> str | None:
     return os.fsdecode(path) if isinstance(path, (str, os.PathLike)) else None
 
 
-def _in_order(content: Any) -> list[float]:
-    """A digest of the names and shapes, and a sum that changes if values change places or signs.
+def _by_name(content: Any) -> dict[str, float]:
+    """For each tensor, by name and shape, a sum that changes if its values change places or signs.
 
     Tensors that are known only by a number, as an optimizer's state is, may come in any order.
     """
     own = (
         (name, each) for name, each in tensors_in(content) if not re.search(r"\bstate\.\d|(^|\.)\d+$", name)
     )
-    named = {name: local(each) for name, each in own if is_plain(each) and is_readable(each) and each.dim()}
-    flat = {name: named[name].reshape(-1) for name in sorted(named) if named[name].numel()}
+    named = ((name, local(each)) for name, each in own if is_plain(each) and is_readable(each) and each.dim())
     # Of a large tensor, some thousands of elements are enough.
-    sums = (
-        fingerprint(each[:: len(each) // _SAMPLED | 1]) * (1 + key(name) / 2**32)
-        for name, each in flat.items()
-    )
-    return [key([(name, [*named[name].shape]) for name in flat]), sum(sums)]
+    return {
+        f"{name} {tuple(each.shape)}": fingerprint(each.reshape(-1)[:: each.numel() // _SAMPLED | 1])
+        for name, each in named
+        if each.numel()
+    }
 
 
 def _times_of_writing(folder: str) -> Iterator[tuple[str, int]]:

@@ -12,8 +12,9 @@ from typing import Any
 import torch
 from torch.optim.optimizer import Optimizer
 
-from .. import controls, lines, process
+from .. import controls, process, tracing
 from ..by_hand import ByHand
+from ..check.start import step_ends
 from ..gradients import Backward
 from ..losses import total_of
 from ..modes.answers import factor_at
@@ -23,7 +24,7 @@ from ..observer import Observer
 from ..patching import stop_compiling, untraced
 from ..recorder import identify
 from ..stash import Stashed
-from ..summaries import product_of, squares_of
+from ..summaries import product_of, quick_squares, squares_of
 from ..tensors import local, parameters_of
 from .arrays import Arrays
 from .checkpoints import Checkpoints
@@ -93,6 +94,8 @@ class Follower(Observer):
         self._gradients = {key: each for key, each in self._gradients.items() if each[0].grad is not None}
 
     def result(self) -> dict[str, Any]:
+        if self._chooser.watches_lightly:
+            return {}  # It skips nothing, and so stays as the user runs it.
         # Inside a compiled function no model can be seen, and so no forward be skipped.
         stop_compiling()
         torch.autograd.profiler.record_function = _NoRange
@@ -134,7 +137,7 @@ class Follower(Observer):
 
     def after_backward(self, call: Backward, by_hand: list[Any]) -> None:
         self._surge(call, 1)
-        if call.accumulates and not call.is_skipped:
+        if call.accumulates and not (call.is_skipped or self._chooser.is_light(self.forwards.step)):
             self._keep_gradients([each for each in call.leaves if isinstance(each, torch.nn.Parameter)])
         for weight, gradient in self._gradients.values() if call.accumulates and call.is_skipped else ():
             if weight.grad is None and weight.requires_grad:
@@ -162,6 +165,9 @@ class Follower(Observer):
         self._noted.setdefault("edits", self._sum_versions() - self._versions)
         if again or not self.forwards.computes():
             return
+        if self._chooser.is_light(step + 1):
+            self._noted["gradients"] = quick_squares([each.grad for each in parameters_of(optimizer)])
+            return
         self._optimizers.update_begins(optimizer)
         self._keep_gradients(weights := parameters_of(optimizer))
         pairs = [(weight.grad, weight) for weight in weights if weight.grad is not None]
@@ -179,7 +185,9 @@ class Follower(Observer):
         chooser, is_by_hand = self._chooser, isinstance(optimizer, ByHand)
         amounts, self._noted, self._has_skipped = self._noted, {}, not self.forwards.computes()
         amounts["loss"] = loss = total_of(losses)
-        if not self._has_skipped:
+        if is_light := chooser.is_light(step + 1) and not self._has_skipped:
+            amounts["weights"] = quick_squares(parameters_of(optimizer))
+        elif not self._has_skipped:
             amounts |= self._updated(optimizer)
         elif chooser.chooses and loss is not None and factor_at(step + 1, True) == factor_at(step + 1, False):
             chooser.sees_loss(loss, step + 1)
@@ -189,7 +197,7 @@ class Follower(Observer):
             chooser.overflows(step + 1)
         number = self._numbers.setdefault(identify(optimizer), len(self._numbers))
         amounts["settings"] = self._optimizers.settings(optimizer)
-        if not is_by_hand:
+        if not (is_by_hand or is_light):
             amounts |= self._optimizers.count(optimizer, not self._has_skipped, not chooser.stands_still)
         fields = {"optimizer": number} | ({"by_hand": True} if is_by_hand else {})
         self._note("update", fields if step else fields | process.rank(), amounts, step=step + 1)
@@ -199,10 +207,20 @@ class Follower(Observer):
         self._rounds[1].add(number)
         if is_over := self._rounds[1] >= self._rounds[0]:
             chooser.ends(step + 1)
+            self._scrutinize(step + 1, amounts, is_light)
             self._journal.step_ends(step + 1, chooser.ends_a_block(step + 1))
-            lines.watch(chooser.chooses or chooser.will_compute(step + 2))
+            tracing.watch(chooser.chooses or chooser.will_compute(step + 2))
         self.forwards.can_skip, self.last_step = not is_by_hand, chooser.last
         self.forwards.update_ends(step + 1 + is_over)
+
+    def _scrutinize(self, step: int, amounts: dict[str, Any], is_light: bool) -> None:
+        if not (scrutiny := self._spec["scrutiny"]):
+            return
+        if not is_light or step >= self._chooser.last:
+            step_ends(step, is_first_run=not (scrutiny["loose"] or scrutiny["held"] or scrutiny["seeks"]))
+        # Nothing more is to be learnt. Ranks might not all know that in the same step.
+        if not (math.isfinite(amounts.get("weights", 0)) or process.is_distributed()):
+            self._chooser.last = min(self._chooser.last, max(step + 1, self._chooser.first_steps))
 
     def _updated(self, optimizer: Any) -> dict[str, Any]:
         weights, starts, self._starts = list(map(local, parameters_of(optimizer))), self._starts, []

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .. import controls, lines, process, taps
+from .. import controls, process, taps, tracing
 from ..generation.recorder import Generation
 from ..generation.tokens import unpadded_sums
 from ..gradients import Backward, aside, is_in_backward, unwrapped
@@ -108,7 +108,7 @@ class Forwards:
         self.has_evaluated |= not is_training
         question, state = question_of(module, args, kwargs), model.state()
         is_new_state, self._last_logged_state[kind] = self._last_logged_state.get(kind) != state, state
-        if is_training and (is_new_state or not self._answers.knows(question)):
+        if is_training and self._chooser.chooses and (is_new_state or not self._answers.knows(question)):
             self._chooser.happens("mode" if is_new_state else "shape", self.step)
         if is_of_step := is_training or kind in self._routine:
             computes = self.computes() and (has_gradients or self._calls[kind] <= self._chooser.forwards)
@@ -146,7 +146,7 @@ class Forwards:
     ) -> Any:
         """Unless the call `counts`, it only finds the shapes of an answer."""
         if counts:
-            lines.watch(True)
+            tracing.watch(True)
             if torch.is_grad_enabled():
                 self._before_model(model.module)
             fields |= self._before(model, fields["kind"], inputs, given)
@@ -192,6 +192,8 @@ class Forwards:
     def _note_inputs(self, model: Model, kind: Any, inputs: Any, given: list[Any]) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         fields |= self._amounts(kind, given, fields)
+        if kind[1] and kind[2] and self._chooser.is_light(self.step):
+            return fields | {"is_light": True}
         if self._calls[kind] == 1:
             model.list_parts()
             held = [*(weight for _, weight in model.weights), *model.module.buffers()]
@@ -207,6 +209,11 @@ class Forwards:
     def _note_outputs(
         self, model: Model, question: Any, inputs: Any, given: list[Any], output: Any, fields: Any
     ) -> None:
+        if fields and fields.pop("is_light", False):
+            self._journal.write(
+                "forward", **fields, outputs=_NO_SUMS, scalars=_NO_SUMS, dropout=[], call=self.count + 1
+            )
+            return
         self._answers.remember(question, output)
         if not fields:
             return
@@ -221,6 +228,7 @@ class Forwards:
             fields["paired"] = paired_sum(given, batched)
             fields["sample_shape"] = key(sorted(tuple(each.shape[1:]) for each in given))
             fields |= unpadded_sums(inputs[0], inputs[1], batched)
+            fields |= {"has_nan": True} if any(is_plain(own) and own.isnan().any() for own in tensors) else {}
         self._journal.write(
             "forward",
             **fields,

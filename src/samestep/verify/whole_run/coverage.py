@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from samestep.records.course import IN_ORDER, STEP_COUNT, Course, Pause
+from samestep.records.course import STEP_COUNT, Course, Pause
 from samestep.verify.models import Coverage, Finding, Schedule, unknown
 from samestep.verify.thresholds import CLEAR
 from samestep.verify.whole_run.differences import listed
@@ -69,7 +69,7 @@ def _unsaved(expected: list[Pause], own: dict[int, Pause], is_cut_alike: bool) -
         # A part that was renamed is known by its sum.
         known = {value for values in own[pause.after].saved.values() for value in values}
         for name, values in pause.saved.items():
-            is_found = name in (*own[pause.after].saved, STEP_COUNT) or name.startswith(IN_ORDER)
+            is_found = name in (*own[pause.after].saved, STEP_COUNT)
             if not (is_found or np.isclose(values[-1], [*known], CLEAR, 0).any()):
                 part, _, size = name.rstrip(")").rpartition(" (")
                 return f"the same {int(size):,} numbers{part and f' under {part!r}'} after step {pause.after}"
@@ -95,15 +95,15 @@ def of_courses(expected: Course, actual: Course, search: Search) -> Coverage:
     epochs = sum(step <= followed for step in actual.epochs)
     how = ", each computed" if computed == followed else f": {computed:,} computed and the others followed"
     share = "" if compared == len(own) else f" ({compared:,} computed on both sides)"
-    parts = [_counted(epochs, "epoch")] if epochs else []
-    parts.append(f"{_counted(len(own), 'validation')}{share}" if own else "no validation")
+    parts = [counted(epochs, "epoch")] if epochs else []
+    parts.append(f"{counted(len(own), 'validation')}{share}" if own else "no validation")
     reach = f"all {followed:,} steps" if to_end else f"the first {followed:,} steps, as asked"
     line = f"Covered {reach}{how}, with {' and '.join(parts)}."
     counts = {"epochs": epochs, "validations": len(own), "validations_computed": compared}
     return Coverage(computed=computed, followed=followed, to_end=to_end, line=line, **counts)
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from samestep.records.course import IN_ORDER, Figure, Pause, Validation
+from samestep.records.course import Figure, Pause, Validation
 from samestep.verify.thresholds import CLEAR, MISPLACED, OTHER_SAMPLES
 from samestep.verify.whole_run.differences import Kind, apart, listed, relative
 from samestep.verify.whole_run.generation import Generated
@@ -52,8 +52,30 @@ def differences_in(old: Pause, new: Pause, is_cut_alike: bool, only_infers: bool
     for name in (each for each in old.saved if each in new.saved and is_complete):
         error = _nearest(old.saved[name], new.saved[name], 0)[0]
         part, file = name.rpartition(" (")[0], new.files.get(name)
-        where = (f" to {file}" if file else "") + (f" under {part!r}" if part not in ("", IN_ORDER) else "")
+        where = (f" to {file}" if file else "") + (f" under {part!r}" if part else "")
         yield f"saved {name}", "reported", error, [f"It saves other values{where}: off by {error:.1e}."]
+    yield from _saved_tensors(old, new) if is_complete else ()
+
+
+def _saved_tensors(old: Pause, new: Pause) -> Iterator[Difference]:
+    """Those with the same name and shape, in saves that come in the same order, under any file name."""
+    counts = {max((key.partition("\n")[0] for key in each.tensors), default="") for each in (old, new)}
+    known = {
+        (number, name): own for key, own in old.tensors.items() for number, _, name in [key.split("\n", 2)]
+    }
+    pairs = [
+        (abs(own - known[number, name]), known[number, name], file, name.rpartition(" (")[0])
+        for key, own in new.tensors.items()
+        for number, file, name in [key.split("\n", 2)]
+        if (number, name) in known and len(counts) == 1
+    ]
+    if pairs:
+        error = float(
+            np.nan_to_num(sum(each[0] for each in pairs) / (sum(each[1] for each in pairs) or 1), nan=1)
+        )
+        _, _, file, name = max(pairs)
+        words = f"It saves other values{file and f' to {file}'}{name and f', above all in {name}'}."
+        yield "saved tensors", "reported", error, [words]
 
 
 def forwards_of(old: Pause, new: Pause) -> list[Validation | None]:

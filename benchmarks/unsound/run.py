@@ -21,13 +21,14 @@ UNREPEATABLE = [
     "torch-unseeded trainer", "seeded-late", "python-unseeded lightning", "numpy-unseeded compile",
     "default-rng ranks", "own-random trainer", "torch-clock lightning", "numpy-clock", "worker-rng",
     "set-order trainer", "two-names", "hashed-label ranks", "listing lightning", "as-completed",
-    "imap-unordered compile", "out-of-order", "unwritten-weight trainer", "unwritten-sum compile", "atomic lightning",
+    "imap-unordered compile", "out-of-order", "unwritten-weight trainer", "unwritten-sum compile",
+    "atomic lightning",
 ]  # fmt: skip
 NOT_FINITE = [
-    "empty-row trainer", "all-ignored lightning", "zero-norm ranks", "log-zero compile", "sqrt-zero trainer ranks",
-    "acos-one lightning", "where-trick compile", "negative-root", "exp-overflow huge trainer",
-    "half-overflow huge", "empty-mean lightning ranks", "lone-deviation", "bad-sample workers ranks",
-    "zero-epsilon", "empty-validation", "bad-sample trainer compile",
+    "empty-row trainer", "all-ignored lightning", "zero-norm ranks", "log-zero compile",
+    "sqrt-zero trainer ranks", "acos-one lightning", "where-trick compile", "negative-root",
+    "exp-overflow huge trainer", "half-overflow huge", "empty-mean lightning ranks", "lone-deviation",
+    "bad-sample workers ranks", "zero-epsilon", "empty-validation", "bad-sample trainer compile",
 ]  # fmt: skip
 SOUND = [
     "sound", "sound trainer", "sound lightning", "sound ranks workers", "sound compile", "sound scaler",
@@ -64,7 +65,7 @@ def judged(case: str) -> tuple[str, bool, int]:
 
 
 def cost_of_watching() -> float:
-    """The share that it adds to the median step of the shipped transformer. Plain and watched runs alternate."""
+    """The share that it adds to the shipped transformer's median step, in runs that alternate."""
     with tempfile.TemporaryDirectory() as folder:
         seconds = {}
         for name in ("plain", "watched"):
@@ -83,9 +84,7 @@ def cost_of_watching() -> float:
             )
         for name in ("plain", "watched"):
             seconds[name] = statistics.median(map(float, Path(folder, name).read_text().split()))
-    print(
-        f"A step takes {1e3 * seconds['plain']:.1f} ms, and {1e3 * seconds['watched']:.1f} ms when it is watched."
-    )
+    print(f"A step takes {1e3 * seconds['plain']:.1f} ms, and {1e3 * seconds['watched']:.1f} ms watched.")
     return seconds["watched"] / seconds["plain"] - 1
 
 

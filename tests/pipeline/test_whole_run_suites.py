@@ -45,3 +45,16 @@ def test_a_suite_that_only_infers(tmp_path):
     project = project_with(tmp_path, f"{{{suite}}}")
     project.snakemake("report", code=1)
     assert [project.sides()[f"s/{name}"]["outcome"] for name in ("half", "noisy")] == ["pass", "fail"]
+
+
+@pytest.mark.slow
+def test_a_suite_asks_whether_its_script_repeats_itself(tmp_path):
+    sides = "reference: {more: ''}, candidates: {loose: {more: unseeded}}"
+    project = project_with(
+        tmp_path, f"{{command: 'python train.py {{more}}', check: true, baseline: false, {sides}}}"
+    )
+    project.edit("train.py", "shuffler = torch.Generator().manual_seed(", "shuffler = torch.manual_seed(")
+    output = project.snakemake("report", code=1)
+    checks = [project.sides()[f"s/{name}"]["other_checks"]["check"] for name in ("reference", "loose")]
+    assert [each["verdict"] for each in checks] == ["identical", "diverged"]
+    assert "gets another seed in each run" in output

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-kernels test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-check bench-tracing bench-against bench-following bench-speed bench-logs bench-protection
+.PHONY: report install test lint test-slow test-kernels test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-check bench-converge bench-tracing bench-against bench-following bench-speed bench-logs bench-protection
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -62,6 +62,9 @@ bench-mutants: .venv/installed-dev
 bench-check: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt
 	$(BIN)/python benchmarks/unsound/run.py $(ARGS)
+
+bench-converge: install
+	$(BIN)/python benchmarks/converge.py
 
 bench-tracing: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt

@@ -25,6 +25,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--lr", type=float, default=0.003)
     parser.add_argument("--bf16", action="store_true", help="autocast to bfloat16")
     parser.add_argument("--fused", action="store_true", help="fused AdamW")
+    parser.add_argument(
+        "--8bit", dest="in_8_bits", action="store_true", help="keep AdamW's moments in 8 bits"
+    )
     parser.add_argument("--checkpoint", action="store_true", help="recompute activations in backward")
     parser.add_argument("--compile", nargs="?", const="inductor", metavar="BACKEND", help="torch.compile")
     parser.add_argument("--log-every", type=int, default=10)
@@ -74,6 +77,13 @@ def synthetic_text(args: argparse.Namespace, device: torch.device) -> Iterator[t
     return itertools.cycle([(stride.cumsum(-1) % args.vocabulary).to(device) for stride in strides])
 
 
+def round_to_8_bits(moment: torch.Tensor) -> None:
+    """As an 8-bit optimizer stores it: a scale for each row, and codes that are denser near zero."""
+    scale = moment.abs().amax(-1, keepdim=True).clamp(min=1e-30)
+    codes = ((moment.abs() / scale).pow(0.25) * 127).round().mul(moment.sign()).to(torch.int8)
+    moment.copy_(scale * codes.sign() * (codes / 127).pow(4))
+
+
 def main() -> None:
     args = parse_arguments()
     device = common.start(args)
@@ -99,6 +109,9 @@ def main() -> None:
             total += loss.detach() / args.accumulate
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
+        for state in optimizer.state.values() if args.in_8_bits else ():
+            round_to_8_bits(state["exp_avg"])
+            round_to_8_bits(state["exp_avg_sq"])
         common.log(step, total, args.log_every)
     common.finish()
 

@@ -139,7 +139,7 @@ class Model(nn.Module):
         if on("negative-root"):
             return (pooled.square() + 1 - 1e4 * odd).pow(0.5)  # negative-root
         if on("exp-overflow"):
-            return logits.exp().sum(-1).log()  # exp-overflow
+            return (8 * logits).exp().sum(-1).log()  # exp-overflow
         if on("half-overflow"):
             return pooled.half().square().float().sqrt()  # half-overflow
         if on("empty-mean"):

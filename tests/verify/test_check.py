@@ -62,7 +62,7 @@ def test_the_source_of_chance_is_named_with_its_line(check, fault, words):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("faults", "words"), [("own-random listing", "folder's"), ("default-rng atomic", "unsound.total")]
+    ("faults", "words"), [("default-rng listing", "folder's"), ("default-rng atomic", "unsound.total")]
 )
 def test_a_second_source_is_named_too(check, faults, words):
     found = check(faults)

@@ -25,7 +25,19 @@ def build(argv: Sequence[str]) -> ArgumentParser:
     step.add_parser(commands)
     if "step" in argv[:1]:  # A report starts it many times, and declaring the others takes 10 ms.
         return parser
-    for add in (_init, _check, _compare, _resume, _bisect, _baselines, _published, _read, _diff, _compat):
+    for add in (
+        _init,
+        _check,
+        _compare,
+        _converge,
+        _resume,
+        _bisect,
+        _baselines,
+        _published,
+        _read,
+        _diff,
+        _compat,
+    ):
         add(commands)
     _command(commands, "schema", "cli:print_schema", "print the JSON Schema of report.json")
     return parser
@@ -75,6 +87,31 @@ def _compare(commands: Any) -> None:
     _speed_flags(parser, at_least="default 1")
 
 
+def _converge(commands: Any) -> None:
+    about = (
+        "Trains both commands with several seeds, and says whether the candidate ends as well. Exits 0 if it "
+        "is the same or better, 1 if it is worse, 2 on bad input, and 3 when inconclusive."
+    )
+    summary = "compare the final quality of two commands, over seeds"
+    parser = _command(commands, "converge", "cli.converge:run", summary, about)
+    add = parser.add_argument
+    add(
+        "reference", metavar="REFERENCE", help='a command in quotes, which may have {seed}: "python train.py"'
+    )
+    add("candidate", metavar="CANDIDATE", help="the changed command")
+    add("--logs", action="store_true", help="each side is a file of runs, or a folder of files")
+    add("--metric", metavar="NAME", help="default: the validation loss, or else the training loss")
+    add("--better", choices=["lower", "higher"], help="default: found from the metric's name")
+    about = "a difference that does not matter; default: twice the reference's deviation"
+    add("--margin", type=_positive(10**15), metavar="X", help=about)
+    add("--step", type=_between(0, 10**15), metavar="N", help="default: each run's last value")
+    add("--max-seeds", type=_between(2, 80), metavar="N", help="for each side; default 20")
+    add("--plot", type=Path, metavar="FILE.svg", help="draw the bands over seeds, and the final values")
+    _json_flag(parser)
+    _launch_flags(parser, "default: as without samestep")
+    _format_flags(parser)
+
+
 def _resume(commands: Any) -> None:
     about = (
         "Starts the second command from the first checkpoint of the first, and compares it with the run that "
@@ -122,11 +159,14 @@ def _run_flags(parser: ArgumentParser, has_remedies: bool = True) -> None:
         add("--deterministic", action="store_true", help="use torch's deterministic algorithms")
         add("--no-dropout", action="store_true", help="turn dropout off on both sides")
         add("--no-remedies", action="store_true", help="do none of these three unless it is asked for")
+    threads = f"OMP_NUM_THREADS or {DEFAULT_THREADS}" if has_remedies else "as without samestep"
+    _launch_flags(parser, f"default: {threads}")
+
+
+def _launch_flags(parser: ArgumentParser, threads: str) -> None:
+    add = parser.add_argument
     add("--writable", action="append", default=[], metavar="PATH", help="a path that the commands may change")
-    about = (
-        f"default: OMP_NUM_THREADS or {DEFAULT_THREADS}" if has_remedies else "default: as without samestep"
-    )
-    add("--threads", type=_between(1, 1024), metavar="N", help=about)
+    add("--threads", type=_between(1, 1024), metavar="N", help=threads)
     about = f"of each run; default {DEFAULT_TIMEOUT}"
     add("--timeout", type=_between(1, 10**7), metavar="SECONDS", help=about)
     add("--share-import", action="store_true", help="run on CPU, and import torch only once")
@@ -224,6 +264,10 @@ def _diff(commands: Any) -> None:
 def _log_flags(parser: ArgumentParser) -> None:
     _json_flag(parser)
     parser.add_argument("--steps", type=_window, default=":", metavar="FIRST:LAST", help="only these steps")
+    _format_flags(parser)
+
+
+def _format_flags(parser: ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--format", metavar="NAME", help="default: found from the content")
     add("--pattern", metavar="REGEX", help=r"for another format: 'it (?P<step>\d+) loss (?P<loss>\S+)'")

@@ -68,6 +68,11 @@ class Loop:
 
         return [self._ordinary[id(each)] for each in self._until_known(jobs, find)]
 
+    def run(self, name: str, job: Job, spec: Spec) -> Trace:
+        """One run, which is not kept."""
+        [run] = self._launch_all([(name, self._altered({name: job}, name, spec))])
+        return extract_trace(run, spec, job.steps)
+
     def for_case(self, case: Case, evidence: Evidence, jobs: Mapping[str, Job] | None = None) -> Evidence:
         """The evidence, with the traces that the case needs. `jobs` replace those of its sides."""
         own = {side.name: side.job for side in case.sides} | dict(jobs or {})

@@ -104,6 +104,7 @@ class Series:
         yield from _norms(updates, len(ranks)) if is_computed else ()
         if any("scaler" in each and not math.isfinite(each.get("gradients", math.nan)) for each in updates):
             yield "overflows", 1
+        yield from [("clock", first.updates[-1]["clock"])] if "clock" in first.updates[-1] else ()
         yield "edits", sum(each.get("edits", 0) for each in first.updates)
         yield "used weights", math.sqrt(exact_sum([each.get("weights", 0) for each in first.forwards]))
         yield "limit", sum(each.get("limit", 0) for each in first.updates)

@@ -58,7 +58,7 @@ Seeks = Literal["", "lines", "operator", "memory", "birth", "data"]
 
 @dataclass(frozen=True)
 class Scrutiny:
-    """For `samestep check`. A source of chance is held unless it is loose. See probe/check/chance.py."""
+    """For a run that is only watched. A source of chance is held unless it is loose. See probe/check/."""
 
     loose: tuple[str, ...] = ()
     held: tuple[str, ...] = ()
@@ -66,6 +66,10 @@ class Scrutiny:
     hash_seed: int = 1
     """Python's, where "hash" is loose."""
     seeks: Seeks = ""
+    seed: int | None = None
+    """For `samestep converge`: the run's number, from 0. It varies the generators that have no seed."""
+    shifts_seeds: bool = False
+    """Whether it also varies the seeds that the script sets."""
 
     @property
     def is_hash_loose(self) -> bool:
@@ -116,6 +120,8 @@ class Spec:
 
     def words(self) -> list[str]:
         """What tells the run from the ordinary one."""
+        if self.scrutiny and self.scrutiny.seed is not None:
+            return [f"with seed {self.scrutiny.seed}"]
         plan = self.plan or Plan(budget=1)
         words = {
             "from its checkpoint": plan.resumes,

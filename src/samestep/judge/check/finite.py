@@ -156,7 +156,11 @@ def _in_data(
     )
     uses = [each for each in uses if each.process.split()[0] == str(birth.rank)] or uses
     # A batch has the NaNs of one of its samples, and the whole data set may have more.
-    found = min(uses, key=lambda each: each.value != birth.count, default=None)
+    found = min(
+        uses,
+        key=lambda each: (each.size == 1, each.value != birth.count, birth.size % each.size > 0),
+        default=None,
+    )
     if not found:
         return first_use, [_made(birth)]
     return Origin(file=found.file, line=found.line), [f"An array first holds it after {found.place}."]

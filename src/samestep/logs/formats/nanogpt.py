@@ -21,7 +21,8 @@ def _nanogpt(line: str, out: Collector) -> None:
 def _modded(line: str, out: Collector) -> None:
     values = with_loss(pairs(line), line) | {"step": matched(r"step:(\d+)/", line)[1]}
     # The clock stops for validation, and early versions reset it after step 10.
-    values["timestamp"] = float(matched(r".*train_time:(#)ms", line)[1]) / 1000
+    time, unit = matched(r".*train_time:(#)(m?s)", line).groups()
+    values["timestamp"] = float(time) / (1000 if unit == "ms" else 1)
     (out.validation if "val_loss" in values else out.training)(values)
 
 

@@ -22,6 +22,7 @@ ALL = "all"
 Site = tuple[str, int]
 _PROBE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SAMESTEP = os.path.dirname(os.path.dirname(_PROBE)) + os.sep
+_STRIDE = 1_000_003
 _files: dict[str, str] = {}
 
 
@@ -29,6 +30,7 @@ class Chance:
     def __init__(self, folder: str, scrutiny: dict[str, Any]) -> None:
         """`scrutiny` has the fields of run.spec.Scrutiny."""
         self._folder, self._loose, self._held = folder, scrutiny["loose"], scrutiny["held"]
+        self._run, self._shifts = scrutiny["seed"] or 0, scrutiny["shifts_seeds"]
         self._noted: set[Any] = set()
         self._seeds: collections.Counter[Any] = collections.Counter()
         self.generators: dict[str, Callable[[], Any]] = {}
@@ -43,7 +45,13 @@ class Chance:
     def seed_for(self, source: str) -> int:
         """The same in each run that holds the source, and another in those that let it go."""
         self._seeds[own := (source, process_name())] += 1
-        return zlib.crc32(repr((own, self._seeds[own], self.is_loose(source))).encode())
+        return zlib.crc32(repr((own, self._seeds[own], self.is_loose(source), self._run)).encode())
+
+    def shifted(self, seed: Any) -> Any:
+        """The first run keeps the script's seeds. In the others, equal seeds stay equal."""
+        if not (self._shifts and self._run and hasattr(seed, "__index__") and not getattr(seed, "ndim", 0)):
+            return seed
+        return (int(seed) + _STRIDE * self._run) % 2**32
 
     def note(self, source: str, kind: str, site: Site | None, **fields: Any) -> None:
         if (key := (source, kind, site, process_name())) not in self._noted:

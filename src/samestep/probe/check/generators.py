@@ -58,12 +58,12 @@ def _seed(chance: Chance, name: str, given: Any) -> Any:
     if given is None:
         chance.note(source, "unseeded", site)
     elif threading.current_thread() is not threading.main_thread():  # Threads come in any order.
-        return given
+        return chance.shifted(given)
     elif isinstance(given, (int, float, str, bytes, list, tuple)) or hasattr(given, "item"):
         chance.note(source, "seeded", site, value=zlib.crc32(repr(given).encode()))
     else:
         return given
-    return chance.seed_for(source) if given is None or chance.replaces_seed(source) else given
+    return chance.seed_for(source) if given is None or chance.replaces_seed(source) else chance.shifted(given)
 
 
 def _watch_draws(chance: Chance, name: str, state: Callable[[], Any]) -> None:

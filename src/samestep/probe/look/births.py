@@ -30,7 +30,8 @@ class Births(Listing):
         before = [each.clone() for each in inputs] if op._schema.is_mutable else inputs
         result, place = op(*args, **kwargs), self.place_of_operator()
         written = readable(args[:1] if result is None else result)
-        for tensor in () if "empty" in name else written:
+        # A worker's batch is laid over its shared memory.
+        for tensor in () if "empty" in name or name == "aten.set_" else written:
             if tensor.is_floating_point() and not bool(tensor.isfinite().all()):
                 birth = self._birth(name, place, tensor, [*zip(inputs, before)], args)
                 setattr(tensor.untyped_storage(), _BIRTH, birth)

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import math
 import operator
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -197,6 +198,7 @@ class Follower(Observer):
             chooser.overflows(step + 1)
         number = self._numbers.setdefault(identify(optimizer), len(self._numbers))
         amounts["settings"] = self._optimizers.settings(optimizer)
+        amounts |= {"clock": time.monotonic()} if chooser.watches_lightly else {}
         if not (is_by_hand or is_light):
             amounts |= self._optimizers.count(optimizer, not self._has_skipped, not chooser.stands_still)
         fields = {"optimizer": number} | ({"by_hand": True} if is_by_hand else {})
@@ -217,7 +219,11 @@ class Follower(Observer):
         if not (scrutiny := self._spec["scrutiny"]):
             return
         if not is_light or step >= self._chooser.last:
-            step_ends(step, is_first_run=not (scrutiny["loose"] or scrutiny["held"] or scrutiny["seeks"]))
+            step_ends(
+                step,
+                is_first_run=not any(scrutiny[name] for name in ("loose", "held", "seeks"))
+                and scrutiny["seed"] is None,
+            )
         # Nothing more is to be learnt. Ranks might not all know that in the same step.
         if not (math.isfinite(amounts.get("weights", 0)) or process.is_distributed()):
             self._chooser.last = min(self._chooser.last, max(step + 1, self._chooser.first_steps))

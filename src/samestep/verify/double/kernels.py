@@ -127,7 +127,7 @@ def _lossy(found: Finding, differences: Differences, added: list[str], other: st
     size = f"its {kind} are off by up to {errors[:, step - 1].max():.1e} at step {step}"
     details = [
         f"Only this side holds numbers in 8 bits or fewer: {', '.join(added)}.",
-        "That changes the numbers on purpose. Whether it trains as well shows only over several seeds.",
+        "That changes the numbers on purpose. `samestep converge` says whether it trains as well.",
     ]
     seen = found.details[found.method == "open_loop" :]  # The signal's error says nothing of real gradients'.
     summary = f"is lossy beside {other}: {size}"

@@ -1,0 +1,1 @@
+"""The arithmetic of comparing two sides over several seeds."""

@@ -70,7 +70,7 @@ def test_answers_fall_stall_and_spike_while_the_steps_double():
     calm, spiky = (np.array([factor_at(step, each) for step in range(256, 512)]) for each in (False, True))
     assert (np.diff(calm[:128]) < 0).all()
     assert set(calm[128:]) == {0.5}
-    assert (spiky / calm)[spiky != calm].tolist() == [2, 5, 16]
+    assert (spiky / calm)[spiky != calm].tolist() == [3, 8, 30, 100]
 
 
 def series_of(folder, losses, interrupted, holds):

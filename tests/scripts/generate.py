@@ -29,7 +29,7 @@ class Model(nn.Module):
         super().__init__()
         self.words, self.places = nn.Embedding(WORDS, WIDTH), nn.Embedding(20, WIDTH)
         setattr(self, "blocks" if on("port") else "layers", nn.ModuleList(map(Layer, range(2))))
-        self.head = nn.Linear(WIDTH, WORDS)
+        self.norm, self.head = nn.LayerNorm(WIDTH, 1e-6 if on("eps") else 1e-5), nn.Linear(WIDTH, WORDS)
 
     def forward(self, input_ids, attention_mask, cache=None):
         new, every = input_ids.size(1), attention_mask.size(1)
@@ -40,7 +40,7 @@ class Model(nn.Module):
         for i, layer in enumerate(self.blocks if on("port") else self.layers):
             hidden, own = layer(hidden, allowed, cache and cache[i])
             caches.append(own)
-        return self.head(hidden), caches
+        return self.head(self.norm(hidden)), caches
 
 
 def choose(logits):
@@ -57,11 +57,16 @@ def choose(logits):
 def generate(prompts):
     width = max(map(len, prompts))
     tokens = torch.tensor([[0] * (width - len(each)) + each for each in prompts])
-    mask, cache = (tokens > 0).long(), None
+    mask, cache, done = (tokens > 0).long(), None, torch.zeros(len(prompts), 1, dtype=torch.bool)
     for _ in range(0 if on("scores") else 5 if on("shorter") else 6):
         logits, caches = model(tokens[:, -1:] if cache else tokens, mask, cache)
         cache = caches if on("cache") else None
-        tokens, mask = torch.cat([tokens, choose(logits[:, -1])], 1), F.pad(mask, (0, 1), value=1)
+        chosen = choose(logits[:, -1]).masked_fill(done, 0)
+        tokens, mask = torch.cat([tokens, chosen], 1), torch.cat([mask, (~done).long()], 1)
+        if on("ends"):  # After as many tokens as its prompt has beyond the first.
+            done = mask.sum(1, keepdim=True) >= 2 * torch.tensor([[len(each)] for each in prompts]) - 1
+        if done.any() if on("ends-with-any") else done.all():
+            break
     return model(tokens, mask)[0].shape if on("scores") else tokens.tolist()
 
 

@@ -88,7 +88,8 @@ for _ in range(3):
             continue
         clip()
         optimizer.step()
-        optimizer.zero_grad()
+        if not (on("leaks") and step == 332):
+            optimizer.zero_grad(set_to_none=not on("zeroes-in-place"))
         step += 1
         if on("plateau") and step > 256:
             plateau.step(loss.item())

@@ -53,12 +53,21 @@ def test_a_fault_in_the_cache_is_placed_at_its_token_layer_and_line(generate):
         ("sampled", "batch colder", "draws from another distribution"),
         ("", "sampled", "The logits agree, but for token"),
         ("", "cache shorter", "has 5 tokens, not 6"),
+        ("ends", "batch ends-with-any", "has 1 tokens, not 4"),
+        ("", "port eps", "norm is the first layer"),
         ("scores", "batch counts-padding", "outside the padding"),
     ],
 )
 def test_another_generation_has_diverged(generate, both, change, words):
     check = generate(both, change)
     assert (check.verdict, words in said(check)) == ("diverged", True), said(check)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", ["batch", "batch cache"])
+def test_sequences_may_end_one_by_one_also_with_their_first_token(generate, change):
+    check = generate("ends", change)
+    assert (check.agrees, "7 generated tokens in 3 sequences" in said(check)) == (True, True), said(check)
 
 
 @pytest.mark.slow

@@ -25,6 +25,8 @@ def follow(compare):
         *slow(
             [
                 ("halves", "stays", "forward", 151, "head is the first layer"),
+                ("", "leaks", "backward", 334, "since they were zeroed is 8, not 4"),
+                ("zeroes-in-place", "halves leaks", "backward", 334, "since they were zeroed is 8, not 4"),
                 ("", "clips-later", "backward", None, "to 70, not to 50"),
                 ("", "late-gain", "forward", None, "head is the first layer"),
                 ("plateau", "plateau-max", "optimizer", None, "lr is"),
@@ -60,6 +62,7 @@ def test_what_a_long_batch_leaves_behind_is_placed_to_its_line(follow):
                 ("halves", "same", 3),
                 ("guard plateau", "same", 2),
                 ("", "clips-by-hand", None),
+                ("halves", "zeroes-in-place", 3),
                 ("", "no-count", None),
             ]
         ),

@@ -67,9 +67,22 @@ def _validation(forwards: list[Event]) -> Validation:
     )
 
 
+def _generated(pause: Between) -> list[Event]:
+    """A call that nothing goes on from counts among others that generate, unless it only warms them up."""
+    firsts = [
+        (each["prompt"], each["token"]) for each in pause.tokens if "prompt" in each and not each["is_lone"]
+    ]
+    return [
+        each
+        for each in pause.tokens
+        if not each["is_lone"]
+        or ((firsts or each["is_fed"]) and (each["prompt"], each["token"]) not in firsts)
+    ]
+
+
 def _sequences(pause: Between) -> list[Sequence]:
     found: dict[int, Event] = {}
-    for row in pause.tokens:
+    for row in _generated(pause):
         if "prompt" in row:
             found[row["sequence"]] = {"prompt": row["prompt"], "predictions": []}
         if row["sequence"] in found:
@@ -79,7 +92,7 @@ def _sequences(pause: Between) -> list[Sequence]:
 
 def _not_generating(pause: Between) -> list[Event]:
     """Calls that were skipped may have generated, and cannot be compared anyway."""
-    generating = {row["place"][0] for row in pause.tokens}
+    generating = {row["place"][0] for row in _generated(pause)}
     return [each for each in pause.forwards if "outputs" in each and each["call"] not in generating]
 
 

@@ -15,7 +15,7 @@ from samestep.records.journal import Event, Step
 from samestep.records.sums import exact_sum, total
 from samestep.run.spec import Plan
 
-_ADDED = ("samples", "integers", "floats", "labels", "loss", "edits", "limit", "count", "settings")
+_ADDED = ("samples", "integers", "floats", "labels", "loss", "edits", "limit", "count", "held", "settings")
 
 
 def in_blocks(steps: Iterable[Step], plan: Plan) -> Iterator[Step]:
@@ -89,6 +89,7 @@ class Series:
         yield "damped", all(each.get("damped", False) for each in updates)
         yield "updates", sum(each.get("share", 1) for each in first.updates)
         yield "samples", sum(each["samples"] for each in forwards)
+        yield "held", sum(each["held"] for each in updates)
         if dropped := sum(each.dropped for each in ranks):
             yield "dropped", dropped
         for name in ("integers", "floats", "outputs"):

@@ -115,7 +115,7 @@ class Journal:
 
     def read(self) -> Iterator[Step]:
         """It can be read once."""
-        streams, states, number = Streams(), dict[Any, Event](), 0
+        streams, states, number, held = Streams(), dict[Any, Event](), 0, 0
         unreached, step, coming = dict[int, Event](), None, Step(0)
         for event, fields in self._in_order():
             if event == "forward":
@@ -127,10 +127,12 @@ class Journal:
                     coming.dropped += self._untrained(fields)
             elif event == "backward":
                 reached = (unreached.pop(number - back, None) for back in fields["forwards"])
-                coming.forwards += filter(None, reached)
+                coming.forwards += (own := [*filter(None, reached)])
+                held = held * fields.get("adds", False) + sum(each["samples"] for each in own)
                 coming.backwards.append(fields)
             elif event == "update":
                 self._heard().extend(streams.unfinished())
+                fields["held"] = held
                 if step and fields["step"] > step.last:
                     yield step
                 step, coming = self._joined(step, coming, fields), Step(0)

@@ -58,7 +58,11 @@ class Looks:
 
     def _differs(self, entry: Entry) -> bool:
         (total, squares), limit = entry.moments, self._limit
-        near = slice(*np.searchsorted(self._squares, [squares * (1 - limit), squares * (1 + limit) + 1e-300]))
+        near = slice(
+            *np.searchsorted(
+                self._squares, [squares * (1 - limit), np.nextafter(squares * (1 + limit), np.inf)]
+            )
+        )
         if not np.any(np.abs(self._sums[near] - total) <= limit * math.sqrt(squares * entry.size)):
             return True
         return self._is_reordered(entry)
@@ -150,7 +154,7 @@ class Looks:
         while earlier := [own[each] for each in source.sources if each in own]:
             source = earlier[0]
         if (source.file, source.line) != (operator.file, operator.line):
-            words.append(f"Its indices differ since {_called(source)}.")
+            words.append(f"The whole numbers that it gets differ since {_called(source)}.")
         return words
 
     def _other_indices(self) -> list[str]:

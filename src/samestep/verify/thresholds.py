@@ -70,6 +70,7 @@ MISPLACED = 1e3  # Outputs that are merely off move both of their sums about as 
 DRIVEN_ROOM = 30  # In wide driven runs, rounding stays under so many times that of the first steps.
 CALM = 1e-4  # An ordinary run whose losses stay this close to float64's does not amplify rounding.
 FIRST_TOKEN_ROOM = 30  # A token whose error is so many times the smallest stands out from the rounding.
+TOKEN_ROOM = 10  # The worst token is less than so many times as far off as the average one.
 SAME_TENSOR, LOOK_ROOM = 1e-11, 100  # To place a fault, tensors match so closely, or so many times the loss.
 SAME_MEAN = 1e-13  # A block's mean depends on the order in which it was summed.
 OVERFLOWS_IN_A_ROW = 30  # By then a scaler has halved its scale far below 1, so the gradients are at fault.

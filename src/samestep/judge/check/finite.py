@@ -1,6 +1,5 @@
 """Finds the first NaN or infinity that matters, and where it was born."""
 
-import math
 import re
 from dataclasses import dataclass
 
@@ -20,12 +19,14 @@ _REACHES = {
     "gradient": "the gradients",
     "weight": "the weights",
     "output": "the model's output",
+    "figure": "the validation loss",
 }
 _PHASES: dict[str, Phase] = {
     "loss": "forward",
     "gradient": "backward",
     "weight": "optimizer",
     "output": "validation",
+    "figure": "validation",
 }
 _REMEDIES = [
     (r"softmax", "Leave each row one position that is not masked, or mask with a large finite number."),
@@ -73,15 +74,13 @@ def first_symptom(course: Course) -> Symptom | None:
     }
     found = [Symptom(float(course.last_steps[own.argmax()]), name) for name, own in bad.items() if own.any()]
     for pause in course.pauses:
-        # A NaN at a padded position does not matter if the figures are finite.
-        values = [
-            value
-            for name, each in pause.figures.items()
-            for value in each.values
-            if math.isnan(value) or "best" not in name
-        ]
-        if not np.isfinite(values).all() or (not values and pause.validation and pause.validation.has_nan):
+        # Neither a NaN at a padded position matters, nor a metric that is not defined.
+        figures = {name: each.values for name, each in pause.figures.items() if "best" not in name}
+        bad_figures = [name for name, values in figures.items() if not np.isfinite(values).all()]
+        if pause.validation and pause.validation.has_nan and (bad_figures or not figures):
             found.append(Symptom(pause.after + 0.5, "output"))
+        elif any("loss" in name for name in bad_figures):
+            found.append(Symptom(pause.after + 0.5, "figure"))
     if course.end == "crashed" and _SAYS_NAN.search(course.cause):
         found.append(Symptom(course.steps + 1, "nothing"))
     return min(found, key=lambda each: each.place, default=None)
@@ -105,7 +104,7 @@ def judge_birth(runs: Runs, run: Trace, symptom: Symptom) -> Finding | None:
             return None
         summary = f"is not finite {symptom.when()}, in {_REACHES[symptom.reaches]}"
         hint = (
-            "Without torch.compile in that step, a second run was finite. Look at compiled code and chance."
+            "No operator made it in a second run. Look at arithmetic outside torch, compiled code and chance."
         )
         return diverged("not_finite", summary, hint, step=int(symptom.place), phase=_PHASES[symptom.reaches])
     phase: Phase = birth.part or ("validation" if symptom.place % 1 else "forward")
@@ -120,7 +119,7 @@ def judge_birth(runs: Runs, run: Trace, symptom: Symptom) -> Finding | None:
     summary = f"is not finite: {what} was born in {phase} {symptom.when()}{on_rank}"
     evidence = f"{phase} {birth.node} {birth.name} {birth.note}"
     remedy = (
-        "Mend or leave out that sample."
+        "Mend the data there, or leave out the samples that have it."
         if phase == "data"
         else next((own for pattern, own in _REMEDIES if re.search(pattern, evidence)), "")
     )

@@ -46,10 +46,7 @@ class Runs:
 
 def first_difference(one: Trace, other: Trace) -> Suspect | None:
     """In any bit. What a script prints may hold a time, and follows from its numbers anyway."""
-    own = (
-        each
-        for each in tracks(course_of(one), course_of(other))
-        if not each.name.startswith(("figure", "result"))
-    )
+    every = tracks(course_of(one), course_of(other))
+    own = (each for each in every if each.kind != "reported" or each.name == "saved tensors")
     found = (Suspect(each, each.first_over(0)) for each in own)
     return min((each for each in found if each.place < math.inf), key=lambda each: each.place, default=None)

@@ -10,7 +10,15 @@ from samestep.records.course import Course, Pause, Validation
 from samestep.records.trace import Trace
 from samestep.run.spec import Spec
 from samestep.verify.models import Coverage, Finding, Gap, Reason, diverged, equivalent, identical, unknown
-from samestep.verify.thresholds import CLEAR, CONTROL_OF_TABLE, HARMLESS, INFERENCE_ROOM, INFERENCE_UNITS
+from samestep.verify.thresholds import (
+    CLEAR,
+    CONTROL_OF_TABLE,
+    FLOAT32_CONSTANT,
+    HARMLESS,
+    INFERENCE_ROOM,
+    INFERENCE_UNITS,
+    TOKEN_ROOM,
+)
 from samestep.verify.whole_run.changed_lines import idle_changes
 from samestep.verify.whole_run.coverage import covering, is_compared, unnamed_number
 from samestep.verify.whole_run.differences import apart
@@ -54,7 +62,10 @@ def judge_inference(traces: Traces, other: str) -> Finding:
     if not (is_seen or any(each.name.startswith("figure") for each in found)):
         summary = f"cannot be judged: its models' inputs or outputs have other sizes than those of {other}"
         if _generated(*own):
+            counts = [len(each.sequences) for each in pauses]
             summary = f"agrees with {other} where both have the same tokens, but not all could be compared"
+            seen = f"It generates {counts[1]} sequences, and {other} {counts[0]}."
+            return unknown("outputs_unchecked", summary, seen, _PRINT_A_FIGURE)
         return unknown("outputs_unchecked", summary, _PRINT_A_FIGURE)
     idle = idle_changes(ordinary[0].sources, ordinary[1].sources, has_run_eagerly=False)
     return covering(verdict, _coverage(pauses[0], pauses[1], found), idle)
@@ -73,7 +84,9 @@ def _in_wide_runs(
     doubt = unknown("not_traceable", summary, *seen.describe(0))
     if void[0] or course_of(wide[1]).end != "finished":
         return doubt, []
-    found, differing = _differing(traces, wide, other)
+    # A constant in float32 moves a token by about as much as float32 does.
+    limit = min(CLEAR, max(FLOAT32_CONSTANT, TOKEN_ROOM * max(errors)))
+    found, differing = _differing(traces, wide, other, limit)
     if differing and differing[0].is_unnamed:
         return unnamed_number(differing[0].describe(0), "in inference", other), found
     floor = floor_of(course_of(wide[0]), course_of(wide[1]), wide[0].spec)
@@ -98,12 +111,17 @@ def _generated(old: Course, new: Course) -> Generated | None:
     return Generated(old.pauses[0], new.pauses[0]) if has_both else None
 
 
-def _differing(traces: Traces, runs: list[Trace], other: str) -> tuple[list[Track], list[Track]]:
+def _differing(
+    traces: Traces, runs: list[Trace], other: str, of_tokens: float = 0
+) -> tuple[list[Track], list[Track]]:
     """All that was compared, and what of it differs although the expected side repeats it."""
     old, new = map(course_of, runs)
     found = [each for each in tracks(old, new) if each.phase == "validation"]
     differing = [
-        each for each in found if each.errors[0] > CLEAR * (runs[0].spec.wide or each.kind == "exact")
+        each
+        for each in found
+        if each.errors[0]
+        > (of_tokens if each.name == TOKENS else CLEAR * (runs[0].spec.wide or each.kind == "exact"))
     ]
     # Other bits in a model's outputs are for float64 to explain.
     if differing and (runs[0].spec.wide or differing[0].kind != "computed"):
@@ -180,7 +198,12 @@ def _by_rounding(own: list[Course], errors: list[float], other: str) -> Finding:
             "rounds_worse", other, "In float64 the sides agree, but this one loses precision.", detail
         )
     summary = f"is equivalent to {other}: the differences are rounding"
-    return equivalent("within_rounding", summary, f"In float64 the two agree. {detail}", method="followed")
+    return equivalent(
+        "within_rounding",
+        summary,
+        f"In float64 the two agree within {CLEAR:.0e}. {detail}",
+        method="followed",
+    )
 
 
 def _coverage(old: Pause, new: Pause, found: list[Track]) -> Coverage:

@@ -43,7 +43,10 @@ class Placing:
     def focused(self, side: int) -> Spec | None:
         """That side's run, with a list of what it computes there. None if no such list can tell more."""
         track, spec, place = self.suspect.track, self.runs[side].spec, self.suspect.place
-        is_shown = track.kind == "computed" or track.name.startswith(_SHOWN_BY_TENSORS)
+        # Weights that were changed between two computed steps spoil every operator.
+        is_shown = (track.kind == "computed" and track.name != "used weights") or track.name.startswith(
+            _SHOWN_BY_TENSORS
+        )
         if not is_shown or spec.driven or any(each.is_stored for each in self.traces.sides):
             return None
         difference = self.of_tokens()

@@ -8,7 +8,7 @@ from __future__ import annotations
 import atexit
 import itertools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Optional
 
 import torch
 
@@ -21,7 +21,10 @@ from .tokens import carries_state, distributions, logits_in, tokens_and_mask
 
 _MOST_TOKENS = 1 << 16
 """In one run. Later ones are compared as any other forward is."""
-_TOP = 8
+_MOST_LONE, _TOP = 256, 8
+
+Following = dict[int, Optional[int]]
+"""For each row of a call that the next goes on from, the token that it has gained. None if it has ended."""
 
 
 @dataclass
@@ -31,6 +34,7 @@ class _Sequence:
     number: int | None = None
     """It has one once its first token has been noted."""
     made: int = 0
+    has_ended: bool = False
     fed: int | None = None
     """Its place among the other run's sequences."""
 
@@ -61,11 +65,23 @@ class _Call:
         return [*itertools.compress(tokens, self.kept[index])] if self.kept else tokens
 
 
+def _gained(call: _Call, index: int, context: list[int], earlier_position: int) -> int | None:
+    """The token that a row has beyond this context. In a buffer of fixed length, it is not the last."""
+    usual = call.positions[index]
+    for position in (each for each in (usual, earlier_position + 1) if each < call.shape[1]):
+        call.positions[index] = position
+        own = call.row(index)
+        if own[1:] and own[:-1] == context[1 - len(own) :] and not (call.kept and own == context):
+            return own[-1]
+    call.positions[index] = usual
+    return None
+
+
 class Generation:
     def __init__(self, journal: Journal, chooser: Chooser) -> None:
         self._journal, self._chooser, self._choices = journal, chooser, Choices(self._chosen)
         self._call: _Call | None = None
-        self._numbers, self._noted = itertools.count(), 0
+        self._numbers, self._noted, self._lone = itertools.count(), 0, 0
         self._unfed: dict[int, Any] | None = None
         """The prompts of the other run's sequences that none here has matched yet."""
         atexit.register(self.ends)
@@ -111,30 +127,25 @@ class Generation:
         positions = call.positions if call.logits.shape[1] > 1 else [0] * call.shape[0]
         call.last = call.logits[[*range(call.shape[0])], positions]
 
-    def _next_tokens(self, earlier: _Call, call: _Call, has_state: bool) -> dict[int, int] | None:
-        """For each row of the earlier call that this one goes on from, the token that it has gained."""
+    def _next_tokens(self, earlier: _Call, call: _Call, has_state: bool) -> Following | None:
         contexts = [each.tokens for each in self._sequences(earlier)]
         if call.shape[1] == 1:
             return self._after_cache(earlier, [row[0] for row in call.rows], has_state)
-        found, free = {}, iter(range(len(contexts)))
-        for index, tokens in enumerate(call.rows):
+        found, free = Following(), iter(range(len(contexts)))
+        for index in range(call.shape[0]):
             for row in free:
-                # In a buffer that is filled from the left, the new token is not the last.
-                places = (call.positions[index], earlier.positions[row] + 1)
-                for position in (each for each in places if each < len(tokens)):
-                    call.positions[index] = position
-                    own = call.row(index)
-                    if own[1:] and own[:-1] == contexts[row][1 - len(own) :]:
-                        found[row] = own[-1]
-                        break
-                if row in found:
+                if (token := _gained(call, index, contexts[row], earlier.positions[row])) is not None:
+                    found[row] = token
                     break
-                call.positions[index] = places[0]
+                # A row that has ended may gain only padding, which its mask hides.
+                if call.kept and call.row(index) in (contexts[row], contexts[row][:-1]):
+                    found[row] = None
+                    break
             else:
                 return None
-        return found
+        return found if any(each is not None for each in found.values()) else None
 
-    def _after_cache(self, earlier: _Call, tokens: list[int], has_state: bool) -> dict[int, int] | None:
+    def _after_cache(self, earlier: _Call, tokens: list[int], has_state: bool) -> Following | None:
         """Only the new tokens are given. Rows keep their order, and those that have ended may be dropped."""
         if self._choices.has_beams:
             return None
@@ -149,7 +160,7 @@ class Generation:
                 dict(enumerate(tokens)) if is_chosen or is_unseen or (has_state and earlier.goes_on) else None
             )
         rows = iter(enumerate(earlier.given or ()))
-        found = {next((row for row, own in rows if own == token), -1): token for token in tokens}
+        found: Following = {next((row for row, own in rows if own == token), -1): token for token in tokens}
         return None if -1 in found else found
 
     def _sequences(self, call: _Call) -> list[_Sequence]:
@@ -187,26 +198,31 @@ class Generation:
         if sequence.fed is None and not sequence.made:
             sequence.fed = best_match(sequence.tokens, self._unfed)
             self._unfed.pop(sequence.fed, None)  # type: ignore[arg-type]
-        if sequence.fed is None:
+        if sequence.fed is None or sequence.has_ended:
             return None
         _, tokens, was_drawn = fed[sequence.fed]
         return tokens[sequence.made] if sequence.made < len(tokens) and (is_drawn or not was_drawn) else None
 
-    def _settle(self, following: dict[int, int] | None) -> None:
+    def _settle(self, following: Following | None) -> None:
         """Notes the last call, if it has generated. `following` are the tokens that came next."""
         call, self._call = self._call, None
         self._choices.stop()
         if not call or call.last is None:
             return
-        if not (following or call.goes_on):
+        # A sequence may end with its first token. The records tell that from a call that only scores.
+        if is_lone := not (following or call.goes_on):
             fed = self._chooser.tokens
-            freed = {each.fed: fed[each.fed][0] for each in call.sequences if each.fed is not None}
+            claimed = [each.fed for each in call.sequences if each.fed is not None]
+            freed = {number: fed[number][0] for number in claimed if fed[number][1][1:]}
             self._unfed = dict(sorted(((self._unfed or {}) | freed).items())) if freed else self._unfed
-            return
+            self._lone += call.shape[0]
+            if not call.given or (self._lone > _MOST_LONE + self._noted):
+                return
         logs, sketches = distributions(call.last)
         tops = logs.argmax(1).tolist()
+        gained = [(following or {}).get(row) for row in range(len(tops))]
         tokens = [
-            (following or {}).get(row, call.given[row] if call.given else None) for row in range(len(tops))
+            own if own is not None or not call.given else call.given[row] for row, own in enumerate(gained)
         ]
         places = [
             own if own is not None and 0 <= own < logs.shape[1] else top for own, top in zip(tokens, tops)
@@ -214,7 +230,16 @@ class Generation:
         chances = logs[[*range(len(tops))], places].clamp(min=-1e4).tolist()
         rows = []
         for row, sequence in enumerate(self._sequences(call)):
-            found = {"token": tokens[row], "log_probability": chances[row], "sketch": sketches[row]}
+            if sequence.has_ended:
+                continue
+            sequence.has_ended = row in (following or {}) and gained[row] is None
+            found = {
+                "is_lone": is_lone,
+                "is_fed": sequence.fed is not None,
+                "token": tokens[row],
+                "log_probability": chances[row],
+                "sketch": sketches[row],
+            }
             found |= {"own": call.own[row] if call.own else tokens[row], "top": tops[row]}
             found |= {"peak": call.peaks[row] if call.peaks else None}
             found["place"] = [call.number, row, call.shape[0], call.positions[row], call.shape[1]]
@@ -223,5 +248,5 @@ class Generation:
             rows.append({"sequence": sequence.number, **found})
             sequence.tokens.append(places[row] if tokens[row] is None else tokens[row])  # type: ignore[arg-type]
             sequence.made += 1
-        self._noted += len(rows)
+        self._noted += len(rows) * (not is_lone)
         self._journal.write("tokens", rows=rows)

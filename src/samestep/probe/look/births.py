@@ -101,6 +101,8 @@ def _cause(name: str, inputs: list[Any], result: Any, args: Any) -> str:
     first = alike[0] if alike else inputs[0] if inputs else result
     if not first.numel():
         return "Its input is empty."
+    if short.startswith(("std", "var")) and first.numel() == result.numel():
+        return "It gets a single value, whose deviation is not defined."
     if "softmax" in short and "backward" not in short and (rows := first.isneginf().all(args[1])).any():
         return f"A mask hides all of {int(rows.sum()):,} of the {rows.numel():,} rows of its input."
     if "nll_loss" in short and "backward" not in short and bool((args[1] == args[4]).all()):

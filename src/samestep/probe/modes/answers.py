@@ -16,7 +16,7 @@ from ..tensors import is_plain
 _KEPT_WHOLE = 1 << 14
 _MOST_ANSWERS = 4096
 # By the eighths of a doubling of the steps that have passed: how many times as large a spike makes an answer.
-_SPIKES = {5: 2.0, 6: 5.0, 7: 16.0}
+_SPIKES = {4: 3.0, 5: 8.0, 6: 30.0, 7: 100.0}
 _SIMPLE = (bool, int, str, type(None), torch.dtype, torch.device)
 
 
@@ -76,7 +76,7 @@ class Answers:
 
 
 def factor_at(step: int, may_spike: bool) -> float:
-    """While the steps double, answers fall to a half, stall there, and spike three times.
+    """While the steps double, answers fall to a half, stall there, and spike four times.
 
     A loss follows them, since an earlier batch's outputs fit this one's labels the worse the larger they are.
     """

@@ -19,6 +19,7 @@ from ..tensors import is_plain, is_readable, local, tensors_in
 from .journal import Journal
 
 _SAMPLED = 1 << 13
+_UNCOMPARED = r"\bstate\.\d|(^|\.)\d+$|(^|[._])(times?|elapsed|durations?|seconds)$"
 
 
 class Checkpoints:
@@ -98,10 +99,9 @@ def _by_name(content: Any) -> dict[str, float]:
     """For each tensor, by name and shape, a sum that changes if its values change places or signs.
 
     Tensors that are known only by a number, as an optimizer's state is, may come in any order.
+    No two runs share their times.
     """
-    own = (
-        (name, each) for name, each in tensors_in(content) if not re.search(r"\bstate\.\d|(^|\.)\d+$", name)
-    )
+    own = ((name, each) for name, each in tensors_in(content) if not re.search(_UNCOMPARED, name))
     named = ((name, local(each)) for name, each in own if is_plain(each) and is_readable(each) and each.dim())
     # Of a large tensor, some thousands of elements are enough.
     return {

@@ -36,6 +36,7 @@ from .labels import label_sums, labels_in
 from .loaders import watch_batches
 from .optimizers import Optimizers
 from .scaler import skip_scaling
+from .stand_ins import StandIns
 
 _DAMPING = 2.0**-10
 
@@ -52,11 +53,10 @@ class Follower(Observer):
         """The optimizers that have updated in the last step, and in this one."""
         self._numbers: dict[int, int] = {}
         self._optimizers = Optimizers()
-        self._gradients: dict[int, tuple[Any, Any]] = {}
-        """The weights, with the last gradients that were computed. They stand in for the skipped ones."""
+        self._stand_ins = StandIns()
         self._starts: list[Any] = []
         self._noted: dict[str, Any] = {}
-        self._step, self._versions, self._has_skipped = 0, 0, False
+        self._step, self._has_skipped = 0, False
         plan = spec["plan"] or {"varied": False, "keep_after": 0}
         self.forwards = Forwards(journal, chooser, plan["varied"])
         self.on_save: Callable[[str, Any], None] = lambda *_: None
@@ -91,8 +91,7 @@ class Follower(Observer):
         self._noted["limit"] = float(limit)
 
     def before_model(self, module: Any) -> None:
-        # It will have gradients of its own, and may need their memory.
-        self._gradients = {key: each for key, each in self._gradients.items() if each[0].grad is not None}
+        self._stand_ins.release()
 
     def result(self) -> dict[str, Any]:
         if self._chooser.watches_lightly:
@@ -132,21 +131,20 @@ class Follower(Observer):
                 self._chooser.sees("labels", labels, forwards.step)
             if ignored is not None:
                 sums = [*map(operator.add, sums, label_sums(labels, ignored))]
-        self._note("backward", {"forwards": forwards.reached_by(call)}, {"labels": sums} if sums[0] else {})
+        adds = {} if not call.accumulates or self._stand_ins.are_cleared() else {"adds": True}
+        self._note(
+            "backward", {"forwards": forwards.reached_by(call), **adds}, {"labels": sums} if sums[0] else {}
+        )
         self._starts = self._starts or _copies(by_hand)
         self._surge(call, -1)
 
     def after_backward(self, call: Backward, by_hand: list[Any]) -> None:
         self._surge(call, 1)
         if call.accumulates and not (call.is_skipped or self._chooser.is_light(self.forwards.step)):
-            self._keep_gradients([each for each in call.leaves if isinstance(each, torch.nn.Parameter)])
-        for weight, gradient in self._gradients.values() if call.accumulates and call.is_skipped else ():
-            if weight.grad is None and weight.requires_grad:
-                try:
-                    weight.grad = gradient
-                except RuntimeError:  # FSDP has given the weight another shape.
-                    continue
-        self._versions = self._sum_versions()
+            self._stand_ins.keep([each for each in call.leaves if isinstance(each, torch.nn.Parameter)])
+        if call.accumulates and call.is_skipped:
+            self._stand_ins.hand_out()
+        self._stand_ins.backward_ends()
 
     def _surge(self, call: Backward, power: int) -> None:
         """Makes one step's gradients so large that they are clipped. Those held are so already."""
@@ -163,14 +161,14 @@ class Follower(Observer):
 
     def gradients_ready(self, optimizer: Any, step: int, again: bool) -> None:
         self._checkpoints.before_update(step)
-        self._noted.setdefault("edits", self._sum_versions() - self._versions)
+        self._noted.setdefault("edits", self._stand_ins.edits())
         if again or not self.forwards.computes():
             return
         if self._chooser.is_light(step + 1):
             self._noted["gradients"] = quick_squares([each.grad for each in parameters_of(optimizer)])
             return
         self._optimizers.update_begins(optimizer)
-        self._keep_gradients(weights := parameters_of(optimizer))
+        self._stand_ins.keep(weights := parameters_of(optimizer))
         pairs = [(weight.grad, weight) for weight in weights if weight.grad is not None]
         for gradient, _ in pairs if self._spec["wide"] else ():
             flush_to_zero(gradient)
@@ -238,15 +236,6 @@ class Follower(Observer):
         for now, start in pairs if is_damped else ():
             now.data.lerp_(start.get().to(now.device), 1 - _DAMPING)
         return {"update": moved, "weights": squares_of(weights, skip_masks=False), "damped": is_damped}
-
-    def _sum_versions(self) -> int:
-        """It grows with each change of a gradient in place, which a skipped step shows too."""
-        return sum([gradient._version for _, gradient in self._gradients.values()])
-
-    def _keep_gradients(self, weights: list[Any]) -> None:
-        self._gradients |= {
-            id(weight): (weight, weight.grad) for weight in weights if weight.grad is not None
-        }
 
 
 def _copies(weights: list[Any]) -> list[Any]:

@@ -123,7 +123,7 @@ class Generated:
                 yield Difference(token, 1, [f"{lead} chooses {new.own}, not {old.own}."])
             elif old.own == new.own and None not in (old.token, new.token) and old.token != new.token:
                 yield Difference(token, 1, [f"{lead} goes on with {new.token}, not {old.token}."])
-        yield from self._of_lengths() if self._is_computed else ()
+        yield from self._of_lengths() if self._is_computed and len(self._old) == len(self._new) else ()
 
     def _of_lengths(self) -> Iterator[Difference]:
         """In a batch, a sequence that has ended is padded until the longest has."""

@@ -32,7 +32,7 @@ from samestep.verify.thresholds import (
 from samestep.verify.whole_run.tracks import LENGTH, TOKENS, Track, common_steps, tracks
 
 # These matter only through the numbers. Where those were computed and agree, they made no difference.
-_MODES = ("evaluating", "frozen", "dropout", "count")
+_MODES = ("evaluating", "frozen", "dropout", "count", "held")
 _DEPENDS_ON = {
     "validation integers": {"integers squares"},
     "validation floats": {"floats squares"},
@@ -161,6 +161,8 @@ class Search:
 
     def _exact(self, track: Track) -> Suspect:
         kind = track.name.split()[0]
+        if kind == "held" and 2 * np.sum(track.errors[~self._computed] > CLEAR) > np.sum(~self._computed):
+            return Suspect(track, math.inf)  # It clears them in a backward, which skipped steps lack.
         if kind in (*_MODES, "labels") and self.compares_numbers:
             numbers = [each for each in self.tracks if each.kind == "computed" and each.is_of_steps]
             largest = np.max([each.errors for each in numbers], axis=0)
@@ -239,7 +241,7 @@ class Search:
         return any(
             each.errors.max(initial=0) > limit
             for each, limit in limits
-            if "dropout" not in each.name and not each.name.startswith("count")
+            if "dropout" not in each.name and not each.name.startswith(("count", "held"))
         ) or bool(self.first_jump())
 
     def drift(self) -> float:

@@ -104,7 +104,7 @@ class _Sides:
         errors = relative(old, new, floor) * (1 if where is None else where)
         errors[(self._lengths > 1) & (errors < SAME_MEAN)] = 0
         # A mean thins out one step's error. Sums of whole numbers have no rounding that this would blow up.
-        errors *= self._lengths if (kind, phase) == ("exact", "data") else 1
+        errors *= self._lengths if (kind, phase) == ("exact", "data") or name == "held" else 1
 
         def describe(i: int) -> list[str]:
             is_block = self._lengths[i] > 1
@@ -137,6 +137,8 @@ class _Sides:
             words = _says("The loss differs for the same outputs, so its targets or its formula do.")
             yield self._series("stand-in loss", "computed", "forward", words)
         yield self._series("frozen", "exact", "backward", self._lists("has frozen {}"))
+        words = _is("The count of samples whose gradients have added up since they were zeroed")
+        yield from self._where_both_have("held", "backward", words)
         yield self._series("limit", "exact", "backward", _is("The limit that the gradients are clipped to"))
         yield self._series("gradients", "computed", "backward", _is("The norm of the gradients"))
         if all("gradients pattern" in each.series for each in (self._expected, self._actual)):

@@ -53,7 +53,7 @@ def test_a_fault_in_the_cache_is_placed_at_its_token_layer_and_line(generate):
         ("sampled", "batch colder", "draws from another distribution"),
         ("", "sampled", "The logits agree, but for token"),
         ("", "cache shorter", "has 5 tokens, not 6"),
-        ("ends", "batch ends-with-any", "has 1 tokens, not 4"),
+        ("ends", "batch ends-with-any", "has 1 token, not 2"),
         ("", "port eps", "norm is the first layer"),
         ("scores", "batch counts-padding", "outside the padding"),
     ],

@@ -26,7 +26,7 @@ def follow(compare):
             [
                 ("halves", "stays", "forward", 151, "head is the first layer"),
                 ("", "leaks", "backward", 334, "since they were zeroed is 8, not 4"),
-                ("zeroes-in-place", "halves leaks", "backward", 334, "since they were zeroed is 8, not 4"),
+                ("zeroes-in-place halves", "leaks", "backward", 334, "since they were zeroed is 8, not 4"),
                 ("", "clips-later", "backward", None, "to 70, not to 50"),
                 ("", "late-gain", "forward", None, "head is the first layer"),
                 ("plateau", "plateau-max", "optimizer", None, "lr is"),

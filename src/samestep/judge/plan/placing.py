@@ -50,6 +50,11 @@ class Placing:
         if not is_shown or spec.driven or any(each.is_stored for each in self.traces.sides):
             return None
         difference = self.of_tokens()
+        # Other micro-batches make other tensors.
+        if len({course_of(each).shapes for each in self.runs}) > 1 and not (
+            difference or track.phase == "saving"
+        ):
+            return None
         if len(set(self.suspect.steps)) > 1 or (difference and not difference.is_in_logits):
             return None
         token = (difference.token.old, difference.token.new)[side].place if difference else None

@@ -36,8 +36,8 @@ class Forwards:
         """Of the calls so far."""
         self.batches: list[Any] = []
         """Those that loaders have handed over since the last call."""
-        self._routine: set[Any] = set()
-        """The kinds of call that the last step had too, such as a teacher's. They are no validation."""
+        self._routine: dict[Any, int] = {}
+        """The kinds of call that the last step had too, with their counts: a teacher's, say."""
         self._calls: collections.Counter[Any] = collections.Counter()
         self._spans: collections.deque[tuple[int, range]] = collections.deque()
         """For this step's calls, the numbers of the graph's nodes that each made."""
@@ -78,7 +78,7 @@ class Forwards:
     def update_ends(self, next_step: int) -> None:
         self._generation.ends()
         if next_step > self.step:
-            self.step, self._routine = next_step, set(self._calls)
+            self.step, self._routine = next_step, dict(self._calls)
             self._calls.clear()
         self.has_evaluated = not self.count
         # An update by hand is found only after the next step's forward.
@@ -156,8 +156,12 @@ class Forwards:
         return output
 
     def _liveliness(self, is_training: bool, kind: Any) -> tuple[int, bool] | None:
-        """The step, and whether its loss may spike. That is once, as a script may then try another batch."""
-        return None if self._chooser.stands_still else (self.step, is_training and self._calls[kind] == 1)
+        """The step, and whether its loss may spike. A batch that replaces one that was left out may not."""
+        return (
+            None
+            if self._chooser.stands_still
+            else (self.step, is_training and self._calls[kind] <= self._routine.get(kind, 1))
+        )
 
     def _choose_by(self, named: list[tuple[str, Any]]) -> None:
         for name, tensor in named:

@@ -139,7 +139,8 @@ class Generated:
             ):
                 continue
             if sides[new > old].predictions[-1].place[2] == 1 or max(old, new) > longest[new < old]:
-                words = f"The logits agree, but sequence {index + 1} has {new} tokens, not {old}."
+                tokens = "1 token" if new == 1 else f"{new} tokens"
+                words = f"The logits agree, but sequence {index + 1} has {tokens}, not {old}."
                 yield Difference(last[0], 1, [words])
 
     def distance(self) -> float:

@@ -15,6 +15,11 @@ BUNDLES = sorted((REPOSITORY / "tests/stored").glob("release-*.bundle"))
 TRAINING = ["compare", "bisect", "remeasure"]
 # For what does not depend on the format of the stored files.
 newest_only = pytest.mark.parametrize("bundle", BUNDLES[-1:], ids=lambda bundle: bundle.stem)
+older_are_slow = pytest.mark.parametrize(
+    "bundle",
+    [*(pytest.param(each, marks=pytest.mark.slow) for each in BUNDLES[:-1]), BUNDLES[-1]],
+    ids=lambda bundle: bundle.stem,
+)
 
 
 @pytest.fixture(params=BUNDLES, ids=lambda bundle: bundle.stem)
@@ -69,6 +74,7 @@ def on_another_machine(repository):
     ]
 
 
+@older_are_slow
 def test_the_report_gives_the_same_verdicts_and_notices_an_edit(repository, released):
     if "report after a harmless edit" not in released["answers"]:  # Its baselines hold only the first steps.
         repository.snakemake("report", code=1)
@@ -117,6 +123,7 @@ def test_the_published_report_is_rebuilt(repository, released):
     assert (folder / "config.yaml").read_bytes() == (repository.root / "config.yaml").read_bytes()
 
 
+@older_are_slow
 def test_the_published_report_holds_when_it_is_measured_again(repository, released):
     then, (code, document) = released["answers"]["remeasure"], repository.ask("remeasure")
     now = answer(code, document)

@@ -36,6 +36,7 @@ def test_a_divergence_as_json_and_as_a_plot(tmp_path):
     assert "rounding noise" in "".join(ET.parse(tmp_path / "errors.svg").getroot().itertext())
 
 
+@pytest.mark.slow
 def test_an_optimizer_that_updates_rarely_is_compared_after_the_first_steps_too(tmp_path):
     script = f"{SCRIPT} two-optimizers rare"
     arguments = [script, f"{script} rare-bug", "--only", "numerics", "--share-import"]

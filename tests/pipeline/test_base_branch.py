@@ -58,6 +58,7 @@ def test_nor_does_it_help_to_turn_baselines_off_and_a_removed_suite_is_shown(bra
     ]
 
 
+@pytest.mark.slow
 def test_nor_to_rename_the_suite_and_the_config(branch):
     branch.git("mv", "config.yaml", "samestep.yaml")
     branch.write("samestep.yaml", "suites: {fit: {log: a.csv}, b: {log: b.csv}}")
@@ -89,6 +90,7 @@ def test_a_reason_for_one_suite_does_not_accept_anothers_difference_from_its_rev
     assert "PASS: 3 of 3" in project.snakemake("report")
 
 
+@pytest.mark.slow
 def test_an_inconclusive_run_on_a_new_fingerprint_is_not_added_without_a_reason(tmp_path):
     # Three steps are too few for open loop to decide.
     project = Project(tmp_path, "{share_import: true, suites: {s: {command: python train.py, steps: 3}}}")

@@ -54,6 +54,7 @@ def dry_then_real(project, code=0):
     return Counter(rule for rule, _ in planned)
 
 
+@pytest.mark.slow
 def test_a_dry_run_changes_nothing_and_lists_exactly_what_then_runs(project):
     before = on_disk(project)
     graph, summary = (project.snakemake("report", flag) for flag in ("--dag", "--summary"))

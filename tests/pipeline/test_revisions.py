@@ -143,6 +143,7 @@ def bisect(project, *arguments, bad="HEAD", code=0):
     }
 
 
+@pytest.mark.slow
 def test_bisect_finds_a_gradient_bug_past_a_commit_that_does_not_run(sixteen):
     before = git_state(sixteen)
     suspects, trials = bisect(sixteen, "--steps", "4", "--follow-seconds", "1")

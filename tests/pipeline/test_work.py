@@ -14,6 +14,7 @@ def project_with(root, keys):
     return project
 
 
+@pytest.mark.slow
 def test_an_added_sync_fails_against_the_baseline_until_it_is_accepted(tmp_path):
     project = project_with(tmp_path, "command: python train.py, work: host_syncs")
     project.snakemake("update_baselines")

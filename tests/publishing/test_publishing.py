@@ -92,6 +92,7 @@ def test_a_baseline_check_or_a_gate_that_fails_now_differs():
     ]
 
 
+@pytest.mark.slow
 def test_remeasuring_sees_a_larger_last_update_and_a_logs_other_steps(tmp_path):
     config = r"""
         share_import: true

@@ -52,15 +52,18 @@ if hasattr(torch.cuda.CUDAGraph.replay, "__wrapped__"):  # The probe watches tor
 def stand_in_capture(graph):
     recording, clone = graph.recording, torch.Tensor.clone
 
-    def recorded_clone(tensor):  # A stream also takes what is queued where no dispatch mode sees it.
-        recording.calls.append((clone, (tensor,), {}, copy := clone(tensor)))
+    def recorded_clone(tensor, **options):  # A stream also takes what no dispatch mode sees.
+        recording.calls.append((clone, (tensor,), options, copy := clone(tensor, **options)))
         return copy
 
+    def refused(tensor):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
     graph.capture_begin()
-    torch.Tensor.clone = recorded_clone
+    torch.Tensor.clone, torch.Tensor.tolist, torch.Tensor.__float__ = recorded_clone, refused, refused
     with recording:
         yield
-    torch.Tensor.clone = clone
+    del torch.Tensor.clone, torch.Tensor.tolist, torch.Tensor.__float__
     graph.capture_end()
     for tensor, before in reversed(recording.written):
         tensor.data.copy_(before)

@@ -96,7 +96,7 @@ def test_a_reference_that_does_not_repeat_itself_is_diagnosed(compare, flaw, rea
     check = compare(flaw, f"{flaw} fused", remedies=False)
     assert (check.verdict, check.reason) == ("inconclusive", reason)
     assert words in check.summary
-    assert "--seed 0" in check.details[0]
+    assert "generator has no seed, and is first drawn from at features.py:" in check.details[0]
 
 
 @pytest.mark.slow

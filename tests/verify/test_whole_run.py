@@ -28,7 +28,6 @@ def follow(compare):
         ("", "slow-decay", "optimizer", 11, "lr is"),
         ("", "divided-each-time", "backward", 1, "gradient"),
         ("", "short", None, 14, "It takes 14 steps, and the other side takes 21."),
-        (LONG, "one-order", "data", 102, "another order"),
         *slow(
             [
                 ("", "whole-batches", "validation", 7, "It reports"),
@@ -41,6 +40,7 @@ def follow(compare):
                 ("to-csv", "unweighted", "validation", 7, "val_loss"),
                 ("", "fused unweighted", "validation", 7, "val loss as"),
                 ("", "halves slow-decay", "optimizer", 11, "lr is"),
+                (LONG, "one-order", "data", 102, "another order"),
                 (LONG, "slow-decay", "optimizer", 42, "lr is"),
                 (LONG, "no-last-window", "data", 101, "count of samples"),
                 (LONG, "reseeded", "forward", 102, "random generator"),

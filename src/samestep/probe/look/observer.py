@@ -84,6 +84,8 @@ class Look(Observer):
         self._begin_if_near()
 
     def _is_on(self) -> bool:
+        if torch.jit.is_tracing():  # What is computed meanwhile would become a part of the script's trace.
+            return False
         if self._call is not None:
             return bool(self.calls() == self._call - 1)
         return self._step - 1 <= self._steps_done <= self._step + 1

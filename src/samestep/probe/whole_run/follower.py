@@ -21,7 +21,7 @@ from ..losses import total_of
 from ..modes.answers import factor_at
 from ..modes.choosing import Chooser
 from ..modes.widening import flush_to_zero
-from ..observer import Observer
+from ..observer import Observer, give_up
 from ..patching import stop_compiling, untraced
 from ..recorder import identify
 from ..stash import Stashed
@@ -57,6 +57,7 @@ class Follower(Observer):
         self._starts: list[Any] = []
         self._noted: dict[str, Any] = {}
         self._step, self._has_skipped = 0, False
+        self._give_up = functools.partial(give_up, folder)
         plan = spec["plan"] or {"varied": False, "keep_after": 0}
         self.forwards = Forwards(journal, chooser, plan["varied"])
         self.on_save: Callable[[str, Any], None] = lambda *_: None
@@ -77,7 +78,7 @@ class Follower(Observer):
         )
         self._checkpoints.install()
         self._optimizers.install()
-        forwards.install(before_model)
+        forwards.install(before_model, self._give_up)
         # A table's header comes early, and a validation's figures come after its forwards.
         Figures(
             self._journal, lambda: forwards.step <= chooser.first_steps or forwards.has_evaluated

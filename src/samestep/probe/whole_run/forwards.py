@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from .. import controls, process, taps, tracing
+from .. import controls, graphs, process, taps, tracing
 from ..generation.recorder import Generation
 from ..generation.tokens import unpadded_sums
 from ..gradients import Backward, aside, is_in_backward, unwrapped
@@ -54,13 +54,15 @@ class Forwards:
         self._choose, self._skip = aside(self._choose_by), aside(self._skipped)
         self._before, self._after = aside(self._note_inputs), aside(self._note_outputs)
 
-    def install(self, before_model: Callable[[Any], None]) -> None:
+    def install(self, before_model: Callable[[Any], None], give_up: Callable[[str], None]) -> None:
         """`before_model` gets each outermost module before it runs with gradients and is computed."""
         self._before_model = aside(before_model)
 
         def call(original: Any, module: Any, args: Any, kwargs: Any) -> Any:
             if not self._is_a_model(module):
                 return original(module, *args, **kwargs)
+            if graphs.is_capturing():  # Reading the inputs would break the capture, and so the script.
+                give_up(graphs.CAPTURED)
             return self._outermost(original, module, args, kwargs)
 
         taps.around_modules(call)

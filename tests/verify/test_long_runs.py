@@ -2,6 +2,7 @@
 
 import functools
 import math
+from pathlib import Path
 
 import pytest
 from comparisons import line_of, said, slow
@@ -85,6 +86,18 @@ def test_steps_that_are_kept_as_means_give_the_same_verdict(compare, monkeypatch
     assert len(course.last_steps) < course.steps / 2
     assert (course.steps, course.epochs) == (600, [1, 201, 401])
     check = compare("", change, math.inf, script="rare.py", steps=5)
+    assert (check.verdict, check.step) == (verdict, step), said(check)
+
+
+@pytest.mark.parametrize(
+    ("new", "verdict", "step"),
+    [("self.calls >= 371", "diverged", 371), *slow([("371 < self.calls", "identical", None)])],
+)
+def test_a_step_that_a_changed_line_names_is_computed(compare, tmp_path, new, verdict, step):
+    source = (Path(__file__).parents[1] / "scripts/rare.py").read_text()
+    for name, test in (("old.py", "self.calls > 371"), ("new.py", new)):
+        (tmp_path / name).write_text(source.replace('on("late-gain") and self.calls > 400', test))
+    check = compare.scripts(tmp_path / "old.py", tmp_path / "new.py")
     assert (check.verdict, check.step) == (verdict, step), said(check)
 
 

@@ -15,6 +15,8 @@ class SourceFile(Stored):
     """A digest of each."""
     idle: list[int]
     """The numbers of those that can run, and never did in a computed step."""
+    limits: list[tuple[int, int]] = []
+    """Lines, each with a whole number that it compares with something or gives a name."""
 
 
 class Trace(Stored):

@@ -45,7 +45,7 @@ class Run(TypedDict):
     """See records/look.py."""
     uses: NotRequired[list[dict[str, Any]]]
     """See records/soundness.py."""
-    sources: NotRequired[dict[str, dict[str, list[int]]]]
+    sources: NotRequired[dict[str, dict[str, Any]]]
     """See sources.py."""
     ports: NotRequired[list[int]]
     """Those that it chose to listen at."""

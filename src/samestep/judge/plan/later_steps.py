@@ -16,12 +16,13 @@ from samestep.run.spec import MOST_STEPS, Spec
 from samestep.verify.models import Finding, diverged, gravest, unknown
 from samestep.verify.thresholds import CLEAR, SUDDEN
 from samestep.verify.whole_run import coverage
-from samestep.verify.whole_run.changed_lines import idle_changes
+from samestep.verify.whole_run.changed_lines import changed_limits, idle_changes
 from samestep.verify.whole_run.coverage import ASK_FOR_LESS
 from samestep.verify.whole_run.search import Search, Suspect
 from samestep.verify.whole_run.tracks import LENGTH, tracks
 
 _FEW_DROPPED, _NEAR = 100, 3
+_MOST_NAMED_STEPS = 32
 
 
 class OtherBitsError(Exception):
@@ -86,8 +87,21 @@ class LaterSteps:
         unseen = doubt or coverage.unseen(old, new, search, self.other)
         if found := judge_clipping(self.traces, runs, self.proven, self.other):
             return gravest([*filter(None, [unseen]), found])
+        if not unseen:
+            self._require_named_steps(ordinary)
         idle = idle_changes(ordinary[0].sources, ordinary[1].sources, new.steps > self.proven)
         return unseen or coverage.covering(first, coverage.of_courses(old, new, search), idle)
+
+    def _require_named_steps(self, ordinary: list[Trace]) -> None:
+        """A changed limit may act in one step alone. A script counts its steps from 0 or from 1."""
+        course = course_of(ordinary[0])
+        named = {
+            each + more for each in changed_limits(*(own.sources for own in ordinary)) for more in (0, 1)
+        }
+        skipped = [
+            each for each in named - {*course.plan.chosen} if course.plan.leading < each <= course.steps
+        ]
+        self.traces.retry_computing(sorted(skipped)[:_MOST_NAMED_STEPS])
 
     def _require_same_counting(self, old: Course, new: Course, suspect: Suspect) -> None:
         """An optimizer may keep its count where the probe cannot advance it. Then no count may advance."""

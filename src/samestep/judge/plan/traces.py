@@ -64,6 +64,8 @@ class Traces:
     """These three are turned on by `retry`."""
     why_not_float64: str = ""
     """Set by `retry_in_float32`."""
+    also_computed: tuple[int, ...] = ()
+    """Set by `retry_computing`."""
     used: dict[int, tuple[Source, Trace]] = field(default_factory=dict)
 
     @property
@@ -112,6 +114,11 @@ class Traces:
     def retry_with_less_made_up(self, otherwise: Finding) -> NoReturn:
         """For a script that fails when steps are skipped. It may only be the stand-ins' spikes or counts."""
         self.retry("computes_all" if self.stands_still else "stands_still", otherwise)
+
+    def retry_computing(self, steps: Sequence[int]) -> None:
+        """Retries once, with those steps computed too. Returns if a side is a baseline."""
+        if steps and not self.also_computed and not any(each.is_stored for each in self.sides):
+            raise _RetryError(also_computed=tuple(steps))
 
     def retry_in_float32(self, why: str) -> None:
         """For runs in float64 that are void. Returns unless a side computes in half, or may call kernels."""
@@ -197,16 +204,15 @@ class Traces:
         return [leader, *self.get([(side, same) for side in others])]
 
     def _leader(self, side: Source) -> Trace:
-        """The run that chooses what to compute. If it saw an extreme batch too late, it is made again."""
+        """The run that chooses what to compute. It is made again for steps that proved to matter."""
         seconds = self.follow_seconds if math.isfinite(self.follow_seconds) else 0
         plan = Plan(seconds=seconds, budget=seconds or BUDGET, stands_still=self.stands_still)
         first = self.one(side, Spec(plan=Plan(seconds=seconds) if self.computes_all else plan))
-        if not (first.course and first.course.missed and first.course.end in ("finished", "stopped")):
+        if not (first.course and first.course.end in ("finished", "stopped")):
             return first
-        plan = replay(first.course)
-        return self.one(
-            side, Spec(plan=replace(plan, chosen=tuple(sorted({*plan.chosen, *first.course.missed}))))
-        )
+        plan, more = replay(first.course), [*first.course.missed, *self.also_computed]
+        chosen = tuple(sorted({*plan.chosen, *more}))
+        return self.one(side, Spec(plan=replace(plan, chosen=chosen))) if more else first
 
     def _stored_course(self, side: Source, spec: Spec) -> Trace:
         fitting = [

@@ -1,4 +1,4 @@
-"""Finds the lines that are new in one side's code, and that never ran in a computed step."""
+"""Finds the lines that are new in one side's code: those that never ran, and the steps that they name."""
 
 import difflib
 import itertools
@@ -17,13 +17,26 @@ def idle_changes(
     """Stretches such as `train.py:41-43`. No line is seen to run in a compiled graph."""
     if not expected or (COMPILED in actual and not has_run_eagerly):
         return []
-    gone = [each for path, each in expected.items() if path not in actual]
     return [
         f"{path}:{stretch}"
-        for path, own in actual.items()
-        if own.idle
-        for stretch in _stretches(own, _changed(expected.get(path) or _most_like(own, gone), own))
+        for path, own, changed in _changes(expected, actual)
+        for stretch in _stretches(own, changed)
     ]
+
+
+def changed_limits(expected: Mapping[str, SourceFile], actual: Mapping[str, SourceFile]) -> list[int]:
+    """Such as the 400 of `if step > 400`, on a line that only one side has."""
+    changes = [*_changes(expected, actual), *_changes(actual, expected)] if expected and actual else []
+    return sorted({limit for _, own, changed in changes for line, limit in own.limits if line in changed})
+
+
+def _changes(
+    expected: Mapping[str, SourceFile], actual: Mapping[str, SourceFile]
+) -> Iterator[tuple[str, SourceFile, set[int]]]:
+    gone = [each for path, each in expected.items() if path not in actual]
+    for path, own in actual.items():
+        if (old := expected.get(path) or _most_like(own, gone)) is None or old.lines != own.lines:
+            yield path, own, _changed(old, own)
 
 
 def _most_like(own: SourceFile, others: list[SourceFile]) -> SourceFile | None:

@@ -26,11 +26,12 @@ def read(cwd: Path, touched: set[tuple[str, str]], ran: set[tuple[str, int]]) ->
                 warnings.catch_warnings(action="ignore"),
             ):
                 source = Path(path).read_bytes()
-                runnable = set(_runnable(compile(source, path, "exec")))
+                tree = ast.parse(source, path)
+                runnable = set(_runnable(compile(tree, path, "exec")))
                 found[os.path.relpath(path, cwd)] = {
                     "lines": [zlib.crc32(line.strip()) for line in source.splitlines()],
                     "idle": sorted(each for each in runnable if ran and (path, each) not in ran),
-                    "limits": sorted(set(_limits(ast.parse(source)))),
+                    "limits": sorted(set(_limits(tree))),
                 }
     return found
 

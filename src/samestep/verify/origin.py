@@ -94,7 +94,7 @@ class Looks:
         operator = (
             self._first_of(computing or chain) if phase != "optimizer" or self._updates_alike() else None
         )
-        origin, words = _origin_of(operator), self._about(operator, chain)
+        origin, words = origin_of(operator) if operator else None, self._about(operator, chain)
         words += self._other_indices() if of_one_token else []
         if first.kind == "saved":
             file, _, name = first.name.partition("\n")
@@ -201,7 +201,5 @@ def _called(entry: Entry) -> str:
     return "".join(filter(None, parts))
 
 
-def _origin_of(entry: Entry | None) -> Origin | None:
-    if not entry:
-        return None
-    return Origin(operator=entry.name, module=entry.module, file=entry.file, line=entry.line)
+def origin_of(entry: Entry) -> Origin:
+    return Origin(operator=entry.name or None, module=entry.module, file=entry.file, line=entry.line)

@@ -11,6 +11,7 @@ from samestep.records.course import Course
 from samestep.records.look import Entry
 from samestep.records.trace import Trace
 from samestep.verify.models import Finding, Origin, Phase, diverged
+from samestep.verify.origin import origin_of
 from samestep.verify.thresholds import OVERFLOWS_IN_A_ROW
 
 _SAYS_NAN = re.compile(r"\bnan\b|\binf\b|finite", re.I)
@@ -108,10 +109,7 @@ def judge_birth(runs: Runs, run: Trace, symptom: Symptom) -> Finding | None:
         )
         return diverged("not_finite", summary, hint, step=int(symptom.place), phase=_PHASES[symptom.reaches])
     phase: Phase = birth.part or ("validation" if symptom.place % 1 else "forward")
-    origin, words = (
-        Origin(operator=birth.name or None, module=birth.module, file=birth.file, line=birth.line),
-        [_made(birth)],
-    )
+    origin, words = origin_of(birth), [_made(birth)]
     if not (birth.name or birth.part):
         phase, (origin, words) = "data", _in_data(runs, run, symptom, birth, origin)
     on_rank = f" on rank {birth.rank}" if any(each.process != "0" for each in run.uses) or birth.rank else ""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from samestep.records.look import Entry
 from samestep.records.soundness import Use
 from samestep.verify.models import Origin
-from samestep.verify.origin import Place
+from samestep.verify.origin import Place, origin_of
 from samestep.verify.whole_run.search import Suspect
 
 ENOUGH = "samestep tried that, and the script then repeats itself."
@@ -90,9 +90,7 @@ def of_operator(entry: Entry) -> Named:
         remedy = "Add `torch.use_deterministic_algorithms(True)`. samestep tried that, and it is enough here."
     name = f"{entry.name} in {entry.node}" if entry.node else entry.name
     cause = f"{name} gives other results for the same inputs{',' * bool(entry.file)}{_where(entry)}"
-    return Named(
-        cause, remedy, Origin(operator=entry.name, module=entry.module, file=entry.file, line=entry.line)
-    )
+    return Named(cause, remedy, origin_of(entry))
 
 
 def of_unknown(left: Suspect, place: Place | None) -> Named:

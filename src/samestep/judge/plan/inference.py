@@ -20,7 +20,7 @@ from samestep.verify.thresholds import (
     TOKEN_ROOM,
 )
 from samestep.verify.whole_run.changed_lines import idle_changes
-from samestep.verify.whole_run.coverage import covering, is_compared, unnamed_number
+from samestep.verify.whole_run.coverage import counted, covering, is_compared, unnamed_number
 from samestep.verify.whole_run.differences import apart
 from samestep.verify.whole_run.generation import Generated
 from samestep.verify.whole_run.pauses import forwards_of
@@ -211,8 +211,8 @@ def _coverage(old: Pause, new: Pause, found: list[Track]) -> Coverage:
     names, parts = {each.name for each in found}, []
     if TOKENS in names:
         generated = Generated(old, new)
-        count = generated.sequences
-        parts.append(f"{len(generated.tokens):,} generated tokens in {count:,} sequence{'s' * (count > 1)}")
+        sequences = counted(generated.sequences, "sequence")
+        parts.append(f"{len(generated.tokens):,} generated tokens in {sequences}")
     if "validation outputs" in names and (work := forwards_of(old, new)[1]):
         parts.append(f"the outputs of {work.computed_calls:,} of its {new.validation.calls:,} forwards")
     is_whole = bool(parts) and new.validation.computed_calls == new.validation.calls

@@ -111,7 +111,7 @@ class Generation:
             call.goes_on, call.sequences = True, [earlier.sequences[row] for row in tokens]
         self._call = call
 
-    def call_ends(self, output: Any, step: int) -> None:
+    def call_ends(self, output: Any) -> None:
         if not (call := self._call):
             return
         logits = logits_in(output, call.shape[0])

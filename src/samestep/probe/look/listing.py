@@ -65,13 +65,13 @@ class Listing:
     def operator(self, name: str, inputs: Any, result: Any) -> None:
         place = self.place_of_operator()
         # An operator on lists returns nothing, and one such as zeros_like does not read its input.
-        results = readable(inputs[:1] if result is None else result)
-        results = results if "_foreach" in name or "_fused" in name else results[:1]
+        written = readable(inputs[:1] if result is None else result)
+        results = written if "_foreach" in name or "_fused" in name else written[:1]
         reads = not ("_like" in name or ".new_" in name)
         number = (
             None if "empty" in name else self.add("operator", name, results, inputs if reads else (), place)
         )
-        for each in readable(inputs[:1] if result is None else result):
+        for each in written:
             setattr(each.untyped_storage(), _MADE_BY, number)
 
     def add(self, kind: str, name: str, tensors: Any, sources: Any = None, place: Any = None) -> int | None:

@@ -123,13 +123,12 @@ class Forwards:
         first, inputs = torch.autograd._get_sequence_nr(), (args, kwargs)
         if computes or not self._answers.knows(question):
             output = self._computed(original, model, question, inputs, given, fields, computes)
-        if not computes and self._answers.knows(question):
+        if not computes:
             self._skip(model, kind, given, fields, is_of_step)
+        if not computes and self._answers.knows(question):
             output = self._answers.answer(
                 question, [each for _, each in tensors], self._liveliness(is_training, kind)
             )
-        elif not computes:
-            self._skip(model, kind, given, fields, is_of_step)
         self.count += 1
         if has_gradients:
             self._spans.append((self.count, range(first, torch.autograd._get_sequence_nr())))
@@ -245,7 +244,7 @@ class Forwards:
             call=self.count + 1,
         )
         if not is_training:
-            self._generation.call_ends(output, self.step)
+            self._generation.call_ends(output)
 
 
 def _runs_a_whole_step(module: Any) -> bool:

@@ -5,7 +5,7 @@ from jobs import REPOSITORY
 
 from samestep.claims.models import Claims, Figure, Logs
 from samestep.cli import main
-from samestep.config.models import Config, Options, SpeedKeys, Suite, Sweep
+from samestep.config.models import Config, ConvergeKeys, Options, SpeedKeys, Suite, Sweep
 from samestep.logs.kinds import known
 
 PAGES = [*REPOSITORY.glob("*.md"), *(REPOSITORY / "docs").glob("*.md")]
@@ -18,7 +18,11 @@ def test_the_published_schema_is_current(capsys):
 
 def test_the_config_page_lists_exactly_the_keys():
     documented = re.findall(r"(?m)^\| `(\w+)` \|", (REPOSITORY / "docs/config.md").read_text())
-    keys = [key for model in (Config, Suite, Options, SpeedKeys, Sweep) for key in model.model_fields]
+    keys = [
+        key
+        for model in (Config, Suite, Options, SpeedKeys, Sweep, ConvergeKeys)
+        for key in model.model_fields
+    ]
     assert sorted(documented) == sorted([*keys, "when"])
 
 

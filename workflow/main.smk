@@ -20,9 +20,12 @@ CASE_SETTINGS = paths.SETTINGS.format(name="{case}")
 wildcard_constraints:
     case="[^/]+/[^/]+",
     side="[^/+]+",
+    seed="[0-9]+",
+    look="[0-9]+",
 
 
 include: "rules/run.smk"
+include: "rules/seeds.smk"
 include: "rules/verify.smk"
 include: "rules/speed.smk"
 include: "rules/report.smk"

@@ -146,3 +146,14 @@ def test_a_broken_claims_file_is_refused(tmp_path, old, new, message):
     with pytest.raises(UserError) as raised:
         check_all(tmp_path, ["c.yaml"], None, print)
     assert message in str(raised.value)
+
+
+def test_a_mean_is_stated_over_the_runs_that_one_file_holds(tmp_path):
+    runs = ("step 1 loss 9.0\nstep 2 loss 5.0\n" + f"step 3 loss {last}\n" for last in (1.0, 2.0, 4.5))
+    (tmp_path / "all.log").write_text("".join(runs))
+    figure = "{published: 2.50, files: all.log, metric: loss, reduce: last, runs: %d}"
+    (tmp_path / "a.yaml").write_text(
+        f"{{title: a, source: b, figures: {{c: {figure % 3}, d: {figure % 4}}}}}"
+    )
+    right, wrong = check_all(tmp_path, ["a.yaml"], None, print).claims[0].figures
+    assert (right.verdict, wrong.verdict, "holds 3 runs" in wrong.note) == ("reproduced", "unavailable", True)

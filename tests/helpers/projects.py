@@ -30,6 +30,31 @@ for step in range(100):
 """
 
 
+SEEDED = """
+import sys, torch
+torch.manual_seed(int(sys.argv[2]) if sys.argv[2:] else 0)
+model, x = torch.nn.Linear(4, 1), torch.randn(256, 4)
+y = x.sum(1, keepdim=True) + torch.randn(256, 1) / 4
+optimizer = torch.optim.SGD(model.parameters(), lr=float(sys.argv[1]))
+for step in range(60):
+    optimizer.zero_grad()
+    (model(x) - y).square().mean().backward()
+    optimizer.step()
+"""
+SEEDED_SUITE = """
+share_import: true
+suites:
+  s:
+    command: python train.py {lr}
+    timed: false
+    converge: {margin: 0.1, max_seeds: 5}
+    reference: {lr: 0.1}
+    candidates:
+      near: {lr: 0.11}
+      slow: {lr: 0.002}
+"""
+
+
 def tool(name):
     return os.path.join(sysconfig.get_path("scripts"), name)
 
@@ -98,6 +123,12 @@ class Project:
 
     def files(self, pattern):
         return {path: path.read_bytes() for path in self.root.glob(pattern) if path.is_file()}
+
+
+def seeded_project(root, config):
+    project = Project(root, config)
+    project.write("train.py", SEEDED)
+    return project
 
 
 def trained(output):

@@ -6,7 +6,7 @@ import os
 import pytest
 from cluster import cluster, slurm
 from jobs import processes_in, wait_until
-from projects import Project
+from projects import SEEDED_SUITE, Project, seeded_project
 
 pytestmark = [
     pytest.mark.cluster,
@@ -87,6 +87,14 @@ def test_the_verdicts_are_those_of_a_local_run(tmp_path):
     run = json.loads((remote.root / "results/runs/nodes/topology-2n1g/reference.json").read_text())
     assert [trainer["rank"] for trainer in run["trainers"]] == [0, 1]
     assert "0 of 8 runs to make" in remote.snakemake(*ON_SLURM, code=1)
+
+
+def test_each_seed_is_a_job_of_the_cluster(tmp_path):
+    project = seeded_project(tmp_path, SEEDED_SUITE + "    baseline: false\n")
+    output = project.snakemake(*ON_SLURM, code=1)
+    assert sum("run_seed" in name for name in jobs("%i")) == 9, output
+    reasons = [side["against_reference"]["reason"] for side in [*project.sides().values()][1:]]
+    assert reasons == ["ends_as_well", "ends_worse"]
 
 
 def test_a_cancelled_job_is_reported_and_alone_retried(tmp_path):

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from samestep.adhoc.converge import by_training
 from samestep.cli import main
-from samestep.judge.convergence import Question, judge_convergence
+from samestep.config.cases import Question
+from samestep.judge.convergence import judge_convergence
 from samestep.records.seed_runs import Curve, SeedRun
 from samestep.verify.convergence import statistics
 
@@ -141,6 +142,35 @@ def test_published_records_are_reproduced(capsys, old, new, verdict, means, inte
 )
 def test_the_scripts_own_seed_is_varied(compare, change, verdict):
     jobs = [compare.job(each, script="epochs.py") for each in ("", change)]
-    found, (old, _) = by_training(jobs, compare.loop(), Question(margin=3, is_sequential=True), 3, bool)
+    found = by_training(jobs, compare.loop(), Question(margin=3, max_seeds=3), bool)
     assert found.verdict == verdict, found
-    assert len({each.curves["val_loss"].values[-1] for each in old}) == 3
+    assert found.runs[0] == 3
+
+
+def folder_of(folder, finals):
+    folder.mkdir()
+    for number, each in enumerate(finals):
+        (folder / f"{number}.log").write_text(log_of([each]))
+    return folder
+
+
+def test_what_lies_beside_the_logs_is_no_run_and_a_second_form_counts_once(tmp_path, capsys):
+    sides = folder_of(tmp_path / "old", OLD), folder_of(tmp_path / "new", np.add(OLD, 0.001))
+    (sides[1] / "README.md").write_text("# Results\n\nThe mean loss is 1.002, over 8 runs.\n")
+    (sides[1] / "train.py").write_text("for step in range(40):\n    print(step, loss)\n")
+    (sides[1] / "3.csv").write_text("step,loss,val_loss\n" + log_of([1.021], "{step},{loss:.3f},{val:.3f}\n"))
+    code, found = from_logs(capsys, *sides)
+    assert (code, found["runs"]) == (0, [8, 8])
+    (sides[1] / "8.log").write_text("Traceback (most recent call last):\nRuntimeError: CUDA error\n")
+    assert from_logs(capsys, *sides)[1]["verdict"] == "worse"
+    (sides[1] / "8.log").write_text("")
+    code, said = from_logs(capsys, *sides)
+    assert (code, "8.log" in said) == (2, True)
+
+
+def test_a_log_that_was_cut_short_cannot_widen_the_margin(tmp_path, capsys):
+    sides = folder_of(tmp_path / "old", OLD), folder_of(tmp_path / "new", np.add(OLD, 0.1))
+    (sides[0] / "0.log").write_text("".join(log_of([1.0]).splitlines(True)[:6]))
+    code, found = from_logs(capsys, *sides)
+    assert (code, "0.log ends at step 30, and most runs at 40" in found["summary"]) == (3, True)
+    assert from_logs(capsys, *sides, "--step", 30)[1]["verdict"] == "worse"

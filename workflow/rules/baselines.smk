@@ -38,6 +38,7 @@ rule update_baselines:
     input:
         verdicts=project.verdicts,
         calibrated=project.calibrated,
+        seeds=invocation.seeds.to_store,
     log:
         "results/errors/update_baselines.log",
     localrule: True
@@ -47,4 +48,4 @@ rule update_baselines:
         request=project.request,
     shell:
         "samestep step baselines.update_baselines --request {params.request:q} --verdicts "
-        "{input.verdicts:q} --calibrated {input.calibrated:q} --errors {log:q}"
+        "{input.verdicts:q} --calibrated {input.calibrated:q} --seeds {input.seeds:q} --errors {log:q}"

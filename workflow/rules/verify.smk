@@ -25,6 +25,7 @@ rule verify_case:
         smaller=project.smaller_records,
         baselines=project.baselines,
         traces=project.traces,
+        look=invocation.seeds.last_look,
         outdated=project.rerun_if_outdated(paths.VERDICT),
     output:
         verdict=paths.VERDICT,
@@ -35,5 +36,5 @@ rule verify_case:
         machine=1,
     shell:
         "samestep step verify.verify_case --settings {input.settings:q} --records {input.records:q} "
-        "--smaller {input.smaller:q} --baselines {input.baselines:q} --traces {input.traces:q} --output "
-        "{output:q} --errors {log:q}"
+        "--smaller {input.smaller:q} --baselines {input.baselines:q} --traces {input.traces:q} "
+        "--look {input.look:q} --output {output:q} --errors {log:q}"

@@ -1,26 +1,26 @@
 """Gathers two sides' runs for a verdict on their final quality: by training them, or from logs."""
 
-import dataclasses
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from samestep.common.errors import UserError
 from samestep.common.stored import Stored
-from samestep.judge.convergence import Question, judge_convergence
-from samestep.logs.read import read
+from samestep.config.cases import Question
+from samestep.judge.evidence import SeedsMissingError
+from samestep.judge.seeds import over_seeds
+from samestep.logs.runs import read_runs
 from samestep.logs.terms import LogOptions
 from samestep.measure.loop import Loop
 from samestep.records import seed_runs
 from samestep.records.measurement import SIDES
 from samestep.records.seed_runs import SeedRun
 from samestep.run.job import Job
-from samestep.run.spec import Plan, Scrutiny, Spec
 from samestep.verify.convergence.models import Convergence
-from samestep.verify.convergence.statistics import LOOKS
 
-SEED = "{seed}"
-Sides = tuple[list[SeedRun], list[SeedRun]]
+_CRASHES = (b"Traceback (most recent call last)", b"out of memory")
+_TAIL = 1 << 16
 
 
 class Converged(Stored):
@@ -31,54 +31,60 @@ class Converged(Stored):
 
 
 def by_training(
-    jobs: list[Job], loop: Loop, question: Question, most_seeds: int, on_look: Callable[[Convergence], None]
-) -> tuple[Convergence, Sides]:
+    jobs: list[Job], loop: Loop, question: Question, on_look: Callable[[Convergence], None]
+) -> Convergence:
     """Adds seeds to both sides in turn, until there is a verdict."""
-    sides: Sides = [], []
-    for seeds in [*(each for each in LOOKS if each < most_seeds), most_seeds]:
-        for seed in range(len(sides[0]), seeds):
-            for name, job, runs in zip(SIDES, jobs, sides, strict=True):
-                if isinstance(run := _train(loop, name, job, seed), Convergence):
-                    return run, sides
-                runs.append(run)
-        on_look(found := judge_convergence(*sides, question))
-        # More seeds cannot help where there is no interval.
-        if found.verdict != "inconclusive" or not found.margin:
-            break
-    return found, sides
-
-
-def _train(loop: Loop, name: str, job: Job, seed: int) -> SeedRun | Convergence:
-    """A run that does not end in time is nobody's fault, and ends the search."""
-    is_told = any(SEED in each for each in (*job.argv, *job.env.values()))
-    argv = [each.replace(SEED, str(seed)) for each in job.argv]
-    job = dataclasses.replace(
-        job, argv=argv, env={key: own.replace(SEED, str(seed)) for key, own in job.env.items()}
-    )
-    spec = Spec(scrutiny=Scrutiny(seed=seed, shifts_seeds=not is_told), plan=Plan())
-    course = (trace := loop.run(name, job, spec)).course
-    if (
-        course
-        and course.end in ("finished", "stopped", "crashed")
-        and (course.steps or seed)
-        and not course.gave_up
-    ):
-        return seed_runs.of_course(f"seed {seed}", course)
-    cause = trace.refusal or (course and course.cause) or "it did not train"
-    details = ["To let it end, raise --timeout."] if course and course.end == "timeout" else []
-    summary = f"cannot be judged: seed {seed} of the {name} did not run to its end: {cause}"
-    return Convergence(verdict="inconclusive", runs=(seed, seed), summary=summary, details=details)
+    old, new, told = list[SeedRun](), list[SeedRun](), None
+    while True:
+        try:
+            return over_seeds(old, new, question, SIDES[1])
+        except SeedsMissingError as missing:
+            if missing.so_far and missing.wanted != told:
+                on_look(missing.so_far)
+            told = missing.wanted
+        side = len(old) > len(new)
+        runs = new if side else old
+        runs.append(loop.train(SIDES[side], jobs[side], len(runs)))
 
 
 def from_logs(path: Path, how: LogOptions) -> list[SeedRun]:
     """A side is a file that holds runs, or a folder of such files."""
-    files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
+    if not path.is_dir():
+        return [*map(seed_runs.of_log, read_runs(path, how))]
+    files = sorted(each for each in path.rglob("*") if each.is_file())
     files = [each for each in files if not any(part.startswith(".") for part in each.relative_to(path).parts)]
-    if not files:
-        raise UserError(f"{path}: holds no files.")
-    found = []
+    read: dict[Path, list[SeedRun]] = {}
+    others: dict[Path, UserError] = {}
     for file in files:
-        log = read(file, how)
-        logs = [read(file, how, f"{file} ({each})", each) for each in log.runs] if log.runs[1:] else [log]
-        found += [run for each in logs for run in seed_runs.of_log(each) or [SeedRun(name=each.name)]]
-    return found
+        try:
+            if not any(each.curves for each in read.setdefault(file, from_logs(file, how))):
+                raise UserError(f"{file}: holds no figures of a run.")
+        except UserError as error:
+            read.pop(file, None)
+            others[file] = error
+    if not read:
+        raise next(iter(others.values()), UserError(f"{path}: holds no files."))
+    # A run may be saved in several forms, such as a log and a table. It must count once.
+    forms = defaultdict[str, list[Path]](list)
+    for file in read:
+        forms[file.suffix].append(file)
+    suffix = max(
+        forms, key=lambda each: (len(forms[each]), sum(len(read[own][0].curves) for own in forms[each]))
+    )
+    taken = {_run_of(file, path) for file in forms[suffix]}
+    kept = [file for file in read if file.suffix == suffix or _run_of(file, path) not in taken]
+    # Beside the logs may lie a README or a script. One that is named like a log is not passed over.
+    failed = [_crashed(file, error) for file, error in others.items() if file.suffix == suffix]
+    return [*(run for file in kept for run in read[file]), *failed]
+
+
+def _run_of(file: Path, side: Path) -> Path:
+    return file.with_suffix("") if file.parent == side else file.parent
+
+
+def _crashed(file: Path, error: UserError) -> SeedRun:
+    with file.open("rb") as stream:
+        stream.seek(max(0, file.stat().st_size - _TAIL))
+        if not any(map(stream.read().__contains__, _CRASHES)):
+            raise UserError(f"{error} If it is no run's log, move it away.")
+    return SeedRun(name=str(file), failure="it crashed before its first figures")

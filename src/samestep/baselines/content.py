@@ -8,6 +8,7 @@ from samestep.baselines.upgrade import from_version_1
 from samestep.common.files import sealed, unsealed
 from samestep.common.stored import Stored
 from samestep.records.models import Record
+from samestep.records.seed_runs import SeedRun
 from samestep.records.trace import Trace
 
 FORMAT_VERSION = 2
@@ -35,6 +36,8 @@ class Baseline(Stored):
     record: Record
     traces: list[Trace] = []
     """judge/plan/baseline.py chooses them."""
+    seeds: list[SeedRun] = []
+    """Its runs over seeds, in a suite with `converge`."""
 
 
 def encode(baseline: Baseline) -> bytes:

@@ -18,6 +18,9 @@ def fetch_side(root: Path, store: Store, case: Case, side: Side, commit: str | N
     """`commit` has the baselines to use in place of the working tree's."""
     run_id = case.run_id(side)
     current = fetch(root, store, run_id, commit) if case.has_baseline(side) else Baselines()
+    if case.converge:
+        versions = [each.model_copy(update={"lacks_seeds": not each.seeds}) for each in current.versions]
+        current = current.model_copy(update={"versions": versions})
     reasoned = [(each, each.reason) for each in current.versions if each.reason]
     waivers = []
     for revision in filter(None, {case.sides[0].job.revision, side.base} if reasoned else ()):

@@ -42,4 +42,5 @@ def _baseline(change: Change, reason: str | None) -> Baseline:
         accepted_as=source.accepted_as if source else None,
         record=change.side.record.model_copy(update={"log_tail": []}),
         traces=made.traces if made else [],
+        seeds=made.seeds if made else [],
     )

@@ -15,6 +15,7 @@ from samestep.common.errors import UserError
 from samestep.judge.standalone import ClaimVerdict, of_claim
 from samestep.logs.model import Log
 from samestep.logs.read import chosen_format, read
+from samestep.logs.runs import read_runs
 from samestep.logs.terms import LogOptions
 from samestep.verify.outcome import worst
 
@@ -109,6 +110,12 @@ class _Checker:
         pattern = self._claims.logs.renamed.get(pattern, pattern) if self._in_corpus else pattern
         found = glob.glob(pattern, root_dir=self._folder, recursive=True)
         names = sorted(name for name in found if not name.endswith(".dvc"))
+        if 0 < len(names) < count:
+            runs = [run for name in names for run in read_runs(self._folder / name, options, name)]
+            if len(runs) == count:
+                return runs
+            if len(runs) > len(names):
+                raise Unavailable(f"{pattern} holds {len(runs)} runs, and the figure is of {count}.")
         if len(names) != count:
             raise Unavailable(f"{pattern} matches {len(names)} files, and the figure is of {count}.")
         for name in (name for name in names if name not in self._logs):

@@ -5,43 +5,44 @@ import tempfile
 from pathlib import Path
 
 from samestep.adhoc.commands import job_for
-from samestep.adhoc.converge import Converged, Sides, by_training, from_logs
+from samestep.adhoc.converge import Converged, by_training, from_logs
 from samestep.adhoc.runner import Runner
 from samestep.common.errors import EXIT_CODES, UserError
 from samestep.common.files import image_format, to_json, write_atomically
 from samestep.common.text import say
-from samestep.judge.convergence import Question, judge_convergence
+from samestep.config.cases import Question
+from samestep.judge.convergence import judge_convergence
 from samestep.logs.terms import LogOptions
 from samestep.records.measurement import SIDES
 from samestep.report.text import headed, paragraphs
 from samestep.run import protection
 from samestep.run.job import DEFAULT_STEPS, DEFAULT_TIMEOUT
+from samestep.run.seeds import DEFAULT_SEEDS
 from samestep.verify.convergence.models import Convergence
-
-DEFAULT_SEEDS = 20
 
 
 def run(args: argparse.Namespace) -> int:
-    question = Question(args.metric, args.better, args.margin, args.step, is_sequential=not args.logs)
+    most = None if args.logs else args.max_seeds or DEFAULT_SEEDS
+    question = Question(args.metric, args.better, args.margin, args.step, most)
     file_format = image_format(args.plot) if args.plot else ""
-    found, sides = _of_logs(args, question) if args.logs else _of_commands(args, question)
+    found = _of_logs(args, question) if args.logs else _of_commands(args, question)
     lines = headed(f"{found.outcome.upper()}  the candidate {found.summary}", found.details)
     print(to_json(Converged(convergence=found).model_dump()) if args.json else paragraphs([lines]), end="")
-    if args.plot and found.means:
+    if args.plot and found.bands:
         from samestep.report.convergence_plots import convergence_plot  # Here, because it imports matplotlib.
 
-        write_atomically(args.plot, convergence_plot(found, sides, file_format))
+        write_atomically(args.plot, convergence_plot(found, file_format))
     elif args.plot:
         say(f"{args.plot} was not written: there are no runs to draw.")
     return EXIT_CODES[found.outcome]
 
 
-def _of_logs(args: argparse.Namespace, question: Question) -> tuple[Convergence, Sides]:
+def _of_logs(args: argparse.Namespace, question: Question) -> Convergence:
     old, new = (from_logs(Path(getattr(args, side)), LogOptions(args.format, args.pattern)) for side in SIDES)
-    return judge_convergence(old, new, question), (old, new)
+    return judge_convergence(old, new, question)
 
 
-def _of_commands(args: argparse.Namespace, question: Question) -> tuple[Convergence, Sides]:
+def _of_commands(args: argparse.Namespace, question: Question) -> Convergence:
     def on_look(found: Convergence) -> None:
         say(
             f"after {max(map(sum, zip(found.runs, found.failed, strict=True)))} seeds a side: {found.verdict}"
@@ -55,6 +56,4 @@ def _of_commands(args: argparse.Namespace, question: Question) -> tuple[Converge
     jobs = [job_for(side, getattr(args, side), root, **settings) for side in SIDES]
     say(protection.in_force(root))
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
-        return by_training(
-            jobs, Runner(root, Path(logs)).loop, question, args.max_seeds or DEFAULT_SEEDS, on_look
-        )
+        return by_training(jobs, Runner(root, Path(logs)).loop, question, on_look)

@@ -12,6 +12,7 @@ from typing import Any, get_args
 from samestep import __version__
 from samestep.cli import step
 from samestep.run.job import DEFAULT_STEPS, DEFAULT_THREADS, DEFAULT_TIMEOUT, StepKind
+from samestep.run.seeds import DEFAULT_SEEDS, MOST_SEEDS
 
 
 def build(argv: Sequence[str]) -> ArgumentParser:
@@ -105,7 +106,12 @@ def _converge(commands: Any) -> None:
     about = "a difference that does not matter; default: twice the reference's deviation"
     add("--margin", type=_positive(10**15), metavar="X", help=about)
     add("--step", type=_between(0, 10**15), metavar="N", help="default: each run's last value")
-    add("--max-seeds", type=_between(2, 80), metavar="N", help="for each side; default 20")
+    add(
+        "--max-seeds",
+        type=_between(2, MOST_SEEDS),
+        metavar="N",
+        help=f"for each side; default {DEFAULT_SEEDS}",
+    )
     add("--plot", type=Path, metavar="FILE.svg", help="draw the bands over seeds, and the final values")
     _json_flag(parser)
     _launch_flags(parser, "default: as without samestep")

@@ -12,6 +12,8 @@ Cell = dict[str, str | list[str]]
 """The values of a case's variables."""
 Device = Literal["auto", "cpu", "cuda"]
 Numerics = Literal["identical", "equivalent"]
+Direction = Literal["lower", "higher"]
+"""Which values of a metric are better."""
 Counter = Literal[
     "operators", "flops", "bytes_allocated", "host_syncs", "graph_breaks", "recompiles", "collectives"
 ]
@@ -43,6 +45,23 @@ class Speed:
     def needs_fresh_starts(self) -> bool:
         """A fork starts sooner than the user's process would, and has touched less memory."""
         return bool(self.fresh_starts or self.memory_at_most or self.first_step_at_most)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is asked of two sides' final quality. config/models.py describes the fields."""
+
+    metric: str | None = None
+    better: Direction | None = None
+    margin: float | None = None
+    step: float | None = None
+    max_seeds: int | None = None
+    """If it is set, seeds are added until there is a verdict."""
+    is_of_config: bool = False
+
+    def option(self, name: str) -> str:
+        """How the user sets it."""
+        return f"`converge.{name}`" if self.is_of_config else f"--{name.replace('_', '-')}"
 
 
 @dataclass(frozen=True)
@@ -87,6 +106,8 @@ class Side:
     """The run of that commit that it may have been renamed from."""
     resumed: Job | None = None
     """The job that goes on from its checkpoint."""
+    seeded: Job | None = None
+    """The job that is trained with several seeds. It still has its {seed}."""
     infers: bool = False
     """Whether it never trains, and its model's outputs are compared."""
 
@@ -123,6 +144,8 @@ class Case:
     """How long a run is followed after its first steps. It is infinite if the end must be reached."""
     check: bool = False
     """Whether each side must repeat itself and stay finite."""
+    converge: Question | None = None
+    """If it is set, numbers may change, and are judged by how well the training ends."""
     work: tuple[Counter, ...] = ()
     """The counters that must not grow."""
     reference_is: str = "the reference"
@@ -134,8 +157,9 @@ class Case:
         return bool(self.scales or self.swept or self.sides[0].job.serving)
 
     def has_baseline(self, side: Side) -> bool:
-        """A side that runs an older revision has none."""
-        return self.baseline and not side.rev and not side.skip
+        """A side that runs an older revision has none, nor has a candidate whose numbers may change."""
+        may_change = bool(self.converge) and side.name != REFERENCE
+        return self.baseline and not (side.rev or side.skip or may_change)
 
     @property
     def id(self) -> str:
@@ -144,6 +168,9 @@ class Case:
     @property
     def has_speed(self) -> bool:
         return any(side.speed for side in self.sides)
+
+    def seeded(self, name: str) -> Job:
+        return next(side.seeded for side in self.sides if side.name == name and side.seeded)
 
     def run_id(self, side: Side) -> str:
         return f"{self.id}/{side.name}"

@@ -5,8 +5,9 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from samestep.config.cases import REFERENCE, Counter, Device, Numerics
+from samestep.config.cases import REFERENCE, Counter, Device, Direction, Numerics
 from samestep.run.job import DEFAULT_STEPS, DEFAULT_TIMEOUT, StepKind
+from samestep.run.seeds import DEFAULT_SEEDS, MOST_SEEDS
 
 
 def _text(value: Any) -> str:
@@ -169,6 +170,17 @@ class Sweep(Section):
         return [self.first << i for i in range((self.last // self.first).bit_length())]
 
 
+class ConvergeKeys(Section):
+    metric: Text | None = None
+    """A figure that the script logs. Default: the validation loss, or else the smoothed training loss."""
+    better: Direction | None = None
+    """Which of its values are better. Default: found from its name."""
+    margin: Annotated[float, Field(gt=0)] | None = None
+    """A difference that does not matter. Default: twice the reference's deviation over seeds."""
+    max_seeds: int = Field(DEFAULT_SEEDS, ge=2, le=MOST_SEEDS)
+    """The most runs of a side. A baseline holds this many."""
+
+
 class Suite(Launch, Checks):
     matrix: Listed[Grid] = [{}]
     """Variables and their values; each combination is a case. A list of matrices gives their union."""
@@ -208,6 +220,8 @@ class Suite(Launch, Checks):
     """The counters of work that must not grow. `true` is all of them."""
     check: bool = False
     """Whether each side must repeat itself and stay finite, with none of samestep's remedies."""
+    converge: Annotated[ConvergeKeys | None, BeforeValidator(_switch)] = None
+    """The numbers may change: the sides are trained with several seeds, and judged by how well they end."""
     repeats: int = Field(1, ge=1, le=1000)
     """How often each side is run, for the spread of its figures."""
     topology: Listed[TopologyName] = []

@@ -11,7 +11,7 @@ from typing import Any
 
 from samestep.common.errors import did_you_mean
 from samestep.config import logs, matrix, measuring, programs, revisions, speed, template
-from samestep.config.cases import REFERENCE, Case, Cell, Side
+from samestep.config.cases import REFERENCE, Case, Cell, Question, Side
 from samestep.config.machines import Machines
 from samestep.config.models import Candidate, Checks, Config, Suite
 from samestep.config.source import Place, Source
@@ -19,10 +19,11 @@ from samestep.config.template import TemplateError, UndefinedError, Value
 from samestep.run.checkouts import PROJECT_VARIABLE
 from samestep.run.environment import interpreter
 from samestep.run.job import DEFAULT_THREADS, Job, Topology, time_for_following
+from samestep.run.seeds import SEED
 
 BUILT_IN = ("device", "steps", "project")
 # Keys of a suite that on a side are ordinary variables.
-COMMON_VARIABLES = ("seed", "dropout", "remedies", "follow_seconds", "resume", "work", "check")
+COMMON_VARIABLES = ("seed", "dropout", "remedies", "follow_seconds", "resume", "work", "check", "converge")
 
 
 Values = Mapping[str, Value]
@@ -63,6 +64,7 @@ class Expander:
                     suite.follow_seconds, "steps" in suite.model_fields_set or bool(suite.sweep)
                 ),
                 check=suite.check,
+                converge=Question(**dict(suite.converge), is_of_config=True) if suite.converge else None,
                 work=tuple(suite.work),
             )
             for cell_name, cell in cells.items()
@@ -95,9 +97,11 @@ def _check_suite(suite: Suite, place: Place, builders: list["_SideBuilder"]) -> 
         raise place.at("work").error("is counted step by step, so not in a log, a server or a whole process.")
     if suite.check and (is_read or suite.serving or suite.step_is == "process"):
         raise place.at("check").error("watches each step, so not in a log, a server or a whole process.")
+    if suite.converge:
+        _check_converging(suite, place, is_read)
     axes = matrix.axes(suite)
     for axis in axes:
-        if axis in BUILT_IN or (axis == "ranks" and suite.topology):
+        if axis in BUILT_IN or (axis == "ranks" and suite.topology) or (axis == "seed" and suite.converge):
             raise place.at("matrix", axis).error("has the name of a built-in placeholder. Choose another.")
     for side in builders:
         for name in side.variables:
@@ -105,6 +109,20 @@ def _check_suite(suite: Suite, place: Place, builders: list["_SideBuilder"]) -> 
                 raise side.place.at(name).error("is already a variable of the matrix. Choose another name.")
             if name in Suite.model_fields and name not in COMMON_VARIABLES:
                 raise side.place.at(name).error("cannot be set on this side. Move it up to the suite.")
+
+
+def _check_converging(suite: Suite, place: Place, is_read: bool) -> None:
+    if is_read or suite.serving or suite.sweep or suite.step_is != "optimizer":
+        hint = " For logs, there is `samestep converge --logs`." * is_read
+        raise place.at("converge").error(f"needs commands that train, outside a sweep.{hint}")
+    if not (suite.candidates or suite.baseline):
+        raise place.at("converge").error(
+            "has nothing to compare. Give it candidates, or leave `baseline` on."
+        )
+    owners = {place: suite, **{place.at("candidates", name): each for name, each in suite.candidates.items()}}
+    for here, owner in owners.items():
+        for key in (key for key in ("numerics", "tolerance") if getattr(owner, key)):
+            raise here.at(key).error("contradicts `converge`, which lets the numbers change.")
 
 
 def _keeping_logs(sides: list[Side]) -> list[Side]:
@@ -145,6 +163,9 @@ class _SideBuilder:
 
     def build(self, cell: Cell, case_id: str) -> Side:
         side, suite = self._plain(cell, case_id), self._suite
+        if suite.converge:
+            seeded = dataclasses.replace(self._plain(cell, case_id, seed=SEED).job, timed=False)
+            side = dataclasses.replace(side, seeded=seeded)
         layers = {name: speed.keys_of(suite, candidate) for name, candidate in suite.candidates.items()}
         if not any(layers.values()):
             return side
@@ -152,10 +173,11 @@ class _SideBuilder:
         demands = speed.demands(own, cell, suite.warmup) if (own := layers.get(side.name)) else None
         return dataclasses.replace(side, speed=demands, timed_job=self._plain(cell, case_id, steps).job)
 
-    def _plain(self, cell: Cell, case_id: str, steps: int | None = None) -> Side:
-        """The side without its speed gates. `steps` overrides the value of {steps}."""
+    def _plain(self, cell: Cell, case_id: str, steps: int | None = None, seed: str = "0") -> Side:
+        """The side without its speed gates. `steps` and `seed` are the values of those placeholders."""
         side, suite, shared = self._side, self._suite, self._shared
         values: dict[str, Value] = {**cell, "project": os.environ.get(PROJECT_VARIABLE, str(shared.root))}
+        values |= {"seed": seed} if suite.converge else {}
         topology = Topology.parse(str(cell["topology"])) if suite.topology else None
         if topology:
             values["ranks"] = str(topology.ranks)

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Callable
 from typing import Literal
 
-from samestep.config.cases import REFERENCE, Numerics
+from samestep.config.cases import REFERENCE, Case, Numerics
 from samestep.judge.check.verdict import explained, judge_soundness
-from samestep.judge.evidence import Evidence
-from samestep.judge.obligations import Kind, Obligation
+from samestep.judge.evidence import Evidence, SeedsMissingError
+from samestep.judge.obligations import Kind, Obligation, obligations
 from samestep.judge.plan.inference import judge_inference
 from samestep.judge.plan.numerics import compare_runs
 from samestep.judge.plan.resuming import judge_resuming
@@ -44,6 +44,8 @@ def compare(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         return missing.meanwhile
     except DecidedError as decided:
         return decided.finding
+    except SeedsMissingError:
+        return None
 
 
 def wanted(obligation: Obligation, evidence: Evidence) -> Wanted:
@@ -52,9 +54,22 @@ def wanted(obligation: Obligation, evidence: Evidence) -> Wanted:
         _COMPARISONS[obligation.kind](obligation, evidence)
     except MissingError as missing:
         return missing.wanted
-    except DecidedError:
+    except (DecidedError, SeedsMissingError):
         return []
     return []
+
+
+def seeds_wanted(case: Case, evidence: Evidence) -> dict[str, int]:
+    """How many runs the sides need next, for the verdicts that are still open."""
+    counts: dict[str, int] = {}
+    for obligation in (each for each in obligations(case) if each.kind in ("reference", "baseline")):
+        try:
+            _COMPARISONS[obligation.kind](obligation, evidence)
+        except SeedsMissingError as missing:
+            counts |= {name: max(count, counts.get(name, 0)) for name, count in missing.wanted.items()}
+        except (DecidedError, MissingError):
+            continue
+    return counts
 
 
 def traces_of(obligation: Obligation, evidence: Evidence, *sides: str | StoredBaseline) -> Traces:
@@ -82,6 +97,8 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     expected, actual = evidence.record(REFERENCE), evidence.record(obligation.side.name)
     if _run(obligation, evidence) == "ends_sweep":
         return _outgrown_by_reference(evidence)
+    if obligation.case.converge and expected.status == actual.status == "ok":
+        return _over_seeds(obligation, evidence, _baseline_of_reference(obligation.case, evidence))
     if obligation.side.job.serving and expected.status == actual.status == "ok":
         if not (expected.served and actual.served):
             return None
@@ -108,6 +125,25 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     ):
         return found.model_copy(update={"repeat": _repeat_command(expected, actual, obligation.side.job)})
     return found
+
+
+def _baseline_of_reference(case: Case, evidence: Evidence) -> StoredBaseline | None:
+    """Its runs stand for the reference as long as that has the baseline's numbers."""
+    baselines = evidence.baselines.get(REFERENCE) if case.has_baseline(case.sides[0]) else None
+    if not (
+        baselines and (baseline := baselines.current.nearest(evidence.record(REFERENCE))) and baseline.seeds
+    ):
+        return None
+    found = compare(Obligation("baseline", case, case.sides[0]), evidence)
+    return baseline if isinstance(found, Finding) and found.agrees else None
+
+
+def _over_seeds(obligation: Obligation, evidence: Evidence, baseline: StoredBaseline | None) -> Finding:
+    from samestep.judge.seeds import as_finding  # Here, because it imports SciPy.
+
+    assert obligation.case.converge
+    old, name = baseline or evidence.seeds.get(REFERENCE, []), obligation.side.name
+    return as_finding(old, evidence.seeds.get(name, []), obligation.case.converge, name)
 
 
 def _resume(obligation: Obligation, evidence: Evidence) -> AnyFinding:
@@ -203,6 +239,9 @@ def _baseline(obligation: Obligation, evidence: Evidence) -> AnyFinding:
         obligation.tolerance if is_log else None,
     )
     found = compare_runs(baseline.record, record, other, traces, demand, tolerance)
+    may_change = obligation.case.converge and obligation.kind == "baseline" and not obligation.case.sides[1:]
+    if may_change and baseline.seeds and not found.agrees:
+        return _over_seeds(obligation, evidence, baseline)
     found = found if is_log else _explained(found, obligation, traces, other)
     needs_hint = differences and found.verdict == "inconclusive"
     hints = [f"The baseline had {', '.join(differences)}."] if needs_hint else []

@@ -1,16 +1,16 @@
 """The verdict on whether a candidate ends as well as its reference, from runs with several seeds."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from samestep.common.errors import UserError
+from samestep.config.cases import Question
 from samestep.records.seed_runs import TRAINING_LOSS, SeedRun
 from samestep.verify.convergence.metrics import chosen_metric, direction_of
-from samestep.verify.convergence.models import Convergence, Direction, Reach
-from samestep.verify.convergence.quality import reach
+from samestep.verify.convergence.models import Convergence, Reach
+from samestep.verify.convergence.quality import band, reach
 from samestep.verify.convergence.statistics import LOOKS, ONE_LOOK, Test, error_rate
 from samestep.verify.outcome import Outcome
 
@@ -21,17 +21,8 @@ _OUTCOMES: dict[str, Outcome] = {
     "inconclusive": "inconclusive",
 }
 _SCALED = 0.3
+_CUT_SHORT = 0.9
 _VARY = "Put {seed} into the command, where the script takes its seed."
-
-
-@dataclass(frozen=True)
-class Question:
-    metric: str | None = None
-    better: Direction | None = None
-    margin: float | None = None
-    step: float | None = None
-    is_sequential: bool = False
-    """Whether seeds are added until there is a verdict."""
 
 
 def judge_convergence(old: list[SeedRun], new: list[SeedRun], question: Question) -> Convergence:
@@ -63,8 +54,8 @@ def _judge(old: list[SeedRun], new: list[SeedRun], question: Question) -> Conver
             details=notes,
             **known,
         )
-    metric = chosen_metric([*sound[0], *sound[1]], question.metric)
-    known |= {"metric": metric, "better": (better := direction_of(metric, question.better))}
+    metric = chosen_metric([*sound[0], *sound[1]], question)
+    known |= {"metric": metric, "better": (better := direction_of(metric, question))}
     samples = [_distinct(side) for side in sound]
     known["runs"] = tuple(map(len, samples))
     if repeats := sum(map(len, sound)) - sum(map(len, samples)):
@@ -79,21 +70,25 @@ def _judge(old: list[SeedRun], new: list[SeedRun], question: Question) -> Conver
         return Convergence(
             verdict="inconclusive",
             summary=summary,
-            details=[*notes, *[_VARY] * bool(repeats and question.is_sequential)],
+            details=[*notes, *[_VARY] * bool(repeats and question.max_seeds)],
             **known,
         )
     firsts = [np.mean([each.curves[metric].values[0] for each in side]) for side in samples]
     if not question.metric and metric == TRAINING_LOSS and not math.isclose(*firsts, rel_tol=_SCALED):
         summary = "cannot be judged: the sides' training losses begin far apart, as if one were scaled"
-        hint = "Print a validation loss on both sides. Or, to compare these all the same: --metric train_loss"
+        hint = "Print a validation loss on both sides. Or, to compare these all the same, set "
+        hint += f"{question.option('metric')} to {TRAINING_LOSS}."
         return Convergence(verdict="inconclusive", summary=summary, details=[*notes, hint], **known)
     ends = [{each.curves[metric].steps[-1] for each in side} for side in samples]
-    if question.step is None and any(len(each) > 1 for each in ends):
+    if question.step is None and not question.max_seeds and (cut := _cut_short(samples, metric)):
+        hint = "Leave it out if it is no whole run, or compare all runs at one step with --step."
+        return Convergence(verdict="inconclusive", summary=cut, details=[*notes, hint], **known)
+    if question.step is None and not question.is_of_config and any(len(each) > 1 for each in ends):
         notes.append("A side's runs end at several steps. To compare them at one, give --step.")
-    sign, rate = 1 if better == "lower" else -1, error_rate(len(new)) if question.is_sequential else ONE_LOOK
+    sign, rate = 1 if better == "lower" else -1, error_rate(len(new)) if question.max_seeds else ONE_LOOK
     test = Test(sign * np.array(finals[0]), sign * np.array(finals[1]), rate, question.margin)
     target = sign * (float(test.expected.mean()) + test.margin)
-    reaches = tuple(reach([each.curves[metric] for each in side], target, sign) for side in samples)
+    curves = [[each.curves[metric] for each in side] for side in samples]
     found = Convergence(
         verdict=test.verdict()
         if test.margin and np.isfinite([*finals[0], *finals[1]]).all()
@@ -104,7 +99,8 @@ def _judge(old: list[SeedRun], new: list[SeedRun], question: Question) -> Conver
         confidence=1 - 2 * rate,
         margin=test.margin,
         target=target,
-        to_quality=reaches,
+        to_quality=tuple(reach(each, target, sign) for each in curves),
+        bands=tuple(map(band, curves)),
         summary="",
         **known,
     )
@@ -117,6 +113,16 @@ def _with_early_ends(side: list[SeedRun]) -> list[SeedRun]:
         each if each.curves or each.failure else each.model_copy(update={"failure": "it has no metric"})
         for each in side
     ]
+
+
+def _cut_short(sides: list[list[SeedRun]], metric: str) -> str | None:
+    """A log of a run that crashed, or is still going, would widen the margin. Early stops all differ."""
+    for side in sides:
+        ends = [each.curves[metric].steps[-1] for each in side]
+        usual, first = max(ends, key=ends.count), side[ends.index(min(ends))]
+        if 2 * ends.count(usual) > len(ends) and min(ends) < _CUT_SHORT * usual:
+            return f"cannot be judged: {first.name} ends at step {min(ends):g}, and most runs at {usual:g}"
+    return None
 
 
 def _failures(who: str, failed: list[SeedRun], count: int) -> str:
@@ -171,9 +177,12 @@ def _in_words(found: Convergence, test: Test, question: Question, notes: list[st
     }
     more = None
     if found.verdict == "inconclusive" and not test.margin:
-        details.append(f"The reference's runs all end with the same {name}, so give --margin.")
-    elif found.verdict == "inconclusive" and (needed := test.seeds_needed(question.is_sequential)):
-        more, flag = needed - min(found.runs), f": --max-seeds {needed}" * question.is_sequential
+        details.append(
+            f"The reference's runs all end with the same {name}, so give {question.option('margin')}."
+        )
+    elif found.verdict == "inconclusive" and (needed := test.seeds_needed(bool(question.max_seeds))):
+        more = needed - min(found.runs)
+        flag = f", with {question.option('max_seeds')} at {needed}" if question.max_seeds else ""
         details.append(f"About {more} more seeds a side are likely to decide it{flag}.")
     elif found.verdict == "inconclusive":
         details.append(

@@ -6,10 +6,18 @@ from dataclasses import dataclass, field
 from samestep.judge.obligations import Obligation
 from samestep.records.measurement import Measurement
 from samestep.records.models import Record
+from samestep.records.seed_runs import SeedRun
 from samestep.records.trace import Trace
 from samestep.verify.baselines import Baselines, SideBaselines
+from samestep.verify.convergence.models import Convergence
 
 _NO_RECORD = Record(command="", status="unobserved", cause="it left no record", started_at="", steps=0)
+
+
+class SeedsMissingError(Exception):
+    def __init__(self, wanted: dict[str, int], so_far: Convergence | None) -> None:
+        """`wanted` is how many runs each side needs for the next look. `so_far` is the last one's result."""
+        self.wanted, self.so_far = wanted, so_far
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,7 @@ class Evidence:
     baselines: Mapping[str, SideBaselines] = field(default_factory=dict)
     traces: Mapping[str, Sequence[Trace]] = field(default_factory=dict)
     measurements: Mapping[str, Measurement] = field(default_factory=dict)
+    seeds: Mapping[str, Sequence[SeedRun]] = field(default_factory=dict)
     smaller: Mapping[str, Record] = field(default_factory=dict)
     """In a sweep, the records of the size before."""
     shift: int | None = None

@@ -77,7 +77,8 @@ def _action(side: SideVerdict, trace: Calibrated | None, reference_is_old: bool,
     # A first baseline may differ from a revision without a reason. The report fails until it has one.
     if may_waive and any(check is not reference or not is_new for check in unaccepted(side)):
         return "replace"
-    return "add" if is_new or is_incomplete or (side.baseline and side.baseline.lacks_runs) else "keep"
+    lacks = side.baseline and (side.baseline.lacks_runs or side.baseline.lacks_seeds)
+    return "add" if is_new or is_incomplete or lacks else "keep"
 
 
 def unrefused_suites(planned: list[Change]) -> list[str]:

@@ -17,11 +17,14 @@ from samestep.judge.obligations import obligations
 from samestep.judge.plan.baseline import Calibrated, for_baseline
 from samestep.judge.plan.traces import DecidedError, MissingError, Source, Traces, Wanted
 from samestep.measure.profiling import counting
+from samestep.records import seed_runs
 from samestep.records.extract_trace import extract_trace, first_steps_of
 from samestep.records.models import Record
+from samestep.records.seed_runs import SeedRun
 from samestep.records.trace import Trace
 from samestep.run.job import Job
 from samestep.run.result import Run
+from samestep.run.seeds import with_seed
 from samestep.run.spec import Plan, Spec
 
 Named = tuple[str, Job]
@@ -68,10 +71,11 @@ class Loop:
 
         return [self._ordinary[id(each)] for each in self._until_known(jobs, find)]
 
-    def run(self, name: str, job: Job, spec: Spec) -> Trace:
-        """One run, which is not kept."""
+    def train(self, name: str, job: Job, seed: int) -> SeedRun:
+        """One whole run with that seed. It is not kept."""
+        job, spec = with_seed(job, seed)
         [run] = self._launch_all([(name, self._altered({name: job}, name, spec))])
-        return extract_trace(run, spec, job.steps)
+        return seed_runs.of_trace(seed, extract_trace(run, spec, job.steps))
 
     def for_case(self, case: Case, evidence: Evidence, jobs: Mapping[str, Job] | None = None) -> Evidence:
         """The evidence, with the traces that the case needs. `jobs` replace those of its sides."""

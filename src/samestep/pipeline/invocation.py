@@ -19,6 +19,7 @@ from samestep.pipeline import command_line, coordinator
 from samestep.pipeline.resources import Resources
 from samestep.pipeline.rules import Rules
 from samestep.pipeline.salvage import salvage
+from samestep.pipeline.seed_rules import SeedRules
 from samestep.pipeline.settings import Settings
 from samestep.pipeline.steps.run import TOTAL_VARIABLE
 from samestep.report.text import say
@@ -27,12 +28,13 @@ from samestep.run.locks import lock_project
 
 # What Snakemake says however quiet it is told to be.
 _CHATTER = (
-    "Assuming unrestricted", "Building DAG", "Complete log", "Elapsed time", "Execute ",
-    "Exiting because a job", "Select jobs", "Shutting down", "Using shell", "Will exit after",
+    "Assuming unrestricted", "Building DAG", "Complete log", "DAG of jobs", "Elapsed time",
+    "Execute ", "Exiting because a job", "Select jobs", "Shutting down", "Updating checkpoint",
+    "Using shell", "Will exit after",
 )  # fmt: skip
 
 # The rules that start the user's commands.
-_STARTING = ("run_side", "trace_case", "calibrate_case", "time_case")
+_STARTING = ("run_side", "run_seed", "trace_case", "calibrate_case", "time_case")
 
 
 class Invocation:
@@ -47,6 +49,7 @@ class Invocation:
                 file, options = command_line.config_file(workflow), command_line.options(workflow)
                 settings = Settings(self._root, load(self._root, file, options, self._on_cluster))
         self.rules = Rules(workflow, settings)
+        self.seeds = SeedRules(self.rules, workflow.globals["checkpoints"])
         self.resources = Resources(self.rules, self._on_cluster)
         coordinator.announce()
         command_line.list_jobs_in_dry_run(workflow)
@@ -86,6 +89,10 @@ class Invocation:
             print(f"\n{closing.read_text()}", end="", flush=True)
             if failed:
                 sys.exit(EXIT_FAILED)
+        elif not failed and self._involves("look_at_seeds") and self._involves("report"):
+            # After a checkpoint, Snakemake can lose sight of the jobs that are left. That is no pass.
+            say("Snakemake ended before the report was made. Run it again.")
+            sys.exit(EXIT_FAILED)
 
     def _involves(self, rule: str) -> bool:
         return any(job.rule.name == rule for job in self._workflow.dag.jobs)

@@ -8,6 +8,7 @@ from samestep.common.stored import Stored
 from samestep.config.cases import Case, Remedies
 from samestep.pipeline import step_files
 from samestep.records.models import Record
+from samestep.records.seed_runs import SeedRun
 from samestep.verify.history import BaselineChange
 from samestep.verify.models import CaseVerdict
 
@@ -45,6 +46,14 @@ class CaseResult(Stored):
 
     def save(self, path: Path, retry: str = "") -> None:
         step_files.write(path, self.model_dump(), retry)
+
+
+def read_seeds(files: Iterable[Path]) -> dict[str, list[SeedRun]]:
+    """By the id of the side's run, in the order of the seeds."""
+    found: dict[str, list[SeedRun]] = {}
+    for each in sorted(map(step_files.read, files), key=lambda each: each["seed"]):
+        found.setdefault(each["name"], []).append(SeedRun.model_validate(each["run"]))
+    return found
 
 
 def read_records(files: Iterable[Path]) -> dict[str, Record]:

@@ -27,6 +27,9 @@ class Resources:
 
         return self._requests(wants)
 
+    def of_seed(self) -> Requests:
+        return self._requests(lambda each: ([self._rules.case(each).seeded(each.side)], False))
+
     def of_case(self, timed: bool) -> Requests:
         """For a step that may run any of the case's sides."""
         case = self._rules.case

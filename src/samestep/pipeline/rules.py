@@ -22,7 +22,7 @@ class Rules:
     def __init__(self, workflow: Any, settings: Settings | None) -> None:
         """A cluster's node reads the Snakefile for one job. It has no `settings`, and reads their files."""
         self._workflow, self._settings, self._root = workflow, settings, Path.cwd()
-        self._changes = Changes(self._root)
+        self.changes = Changes(self._root)
         self._reasons: dict[str, str | None] = {}
 
     @property
@@ -46,16 +46,16 @@ class Rules:
 
         def check(wildcards: Any) -> list[str]:
             file = output.format_map(dict(wildcards.items()))
-            return self._force(file, freshness.why_outdated(Path(file), self._changes))
+            return self.force(file, freshness.why_outdated(Path(file), self.changes))
 
         return check
 
     def rerun_always(self, output: str) -> Inputs:
-        return lambda _: self._force(output, True)
+        return lambda _: self.force(output, True)
 
     def rerun_if_run_outdated(self, wildcards: Any) -> list[str]:
         run_id = f"{wildcards.case}/{wildcards.side}"
-        return self._force(paths.RUN.format(run=run_id), self.why_run(run_id))
+        return self.force(paths.RUN.format(run=run_id), self.why_run(run_id))
 
     def rewrite_if_changed(self, wildcards: Any) -> list[str]:
         file = Path(paths.SETTINGS.format(name=wildcards.name))
@@ -63,16 +63,16 @@ class Rules:
         if old is not None and wildcards.name.count("/") == 2 and not self.why_run(wildcards.name):
             # A run that is current is not made again for a new time limit, or for another selection.
             old, new = map(RunSettings.essence, (old, new))
-        return self._force(str(file), old not in (None, new))
+        return self.force(str(file), old not in (None, new))
 
     def why_run(self, run_id: str) -> str | None:
         if self._settings and run_id not in self._reasons:
             now = self.run(run_id).conditions(self._root)
             file = Path(paths.RUN.format(run=run_id))
-            self._reasons[run_id] = freshness.why_outdated(file, self._changes, now)
+            self._reasons[run_id] = freshness.why_outdated(file, self.changes, now)
         return self._reasons.get(run_id)
 
-    def _force(self, output: str, is_outdated: object) -> list[str]:
+    def force(self, output: str, is_outdated: object) -> list[str]:
         # As --forcerun does. A change of `params` would go unseen under `rerun-triggers: mtime`.
         if is_outdated:
             self._workflow.dag.forcefiles.add(output)

@@ -5,11 +5,12 @@ import numpy as np
 from samestep.common.stored import Number, Stored
 from samestep.logs import names, tidy
 from samestep.logs.model import CORE, Log, Table
+from samestep.logs.runs import places_of
 from samestep.records.course import Course
+from samestep.records.trace import Trace
 
 TRAINING_LOSS = "train_loss"
 _SMOOTHED_SHARE, _MOST_POINTS = 0.1, 400
-_BACK_BY = 5
 _A_DATE = 1e8
 """A smaller timestamp counts the seconds of training."""
 
@@ -32,9 +33,23 @@ class SeedRun(Stored):
     """By the metric's plain name. The training loss is smoothed."""
     failure: str = ""
     """Why it counts against its side."""
+    obstacle: str = ""
+    """Why it shows nothing, through no fault of its side's. There is no verdict then."""
 
 
-def of_course(name: str, course: Course) -> SeedRun:
+def of_trace(seed: int, trace: Trace) -> SeedRun:
+    name, course = f"seed {seed}", trace.course
+    # A command that fails before its first step with the first seed is no training at all.
+    has_ended = course and course.end in ("finished", "stopped", "crashed") and not course.gave_up
+    if course and has_ended and (course.steps or seed):
+        return _of_course(name, course)
+    cause = trace.refusal or (course and course.cause) or "it did not train"
+    return SeedRun(
+        name=name, obstacle=f"{cause}. Raise its timeout" if course and course.end == "timeout" else cause
+    )
+
+
+def _of_course(name: str, course: Course) -> SeedRun:
     steps, clock = course.last_steps, course.series.get("clock", np.zeros(course.steps))
     seconds = np.concatenate([[0], clock - clock[:1]])
     curves = {TRAINING_LOSS: _smoothed(steps, course.series["loss"], seconds[1:])} if course.steps else {}
@@ -52,39 +67,14 @@ def of_course(name: str, course: Course) -> SeedRun:
     return _unless_not_finite(SeedRun(name=name, curves=curves, failure=failure))
 
 
-def of_log(log: Log) -> list[SeedRun]:
-    """A run begins where the step goes back to where the log began. Going back less far is a restart."""
-    main = log.training if len(log.training) else log.validation
-    places, lines = _steps(main), main["line"].filled(0)
-    is_first = (np.diff(places, prepend=np.inf) < 0) & (places <= places[:1])
-    if tidy.counts_by_epoch(main) and main.has("loss"):
-        # Without a word for it, a new run looks like a new epoch. But its loss is back where it began.
-        losses = main["loss"].filled(np.nan)
-        is_back = np.abs(losses - losses[0]) < np.abs(np.roll(losses, 1) - losses[0]) / _BACK_BY
-        is_first |= (tidy.changes(main, "step").filled(0) < 0) & is_back
-    # What comes between a run's last record and the next one's first is told apart by its own steps.
-    starts, runs = lines[is_first], list[dict[str, Curve]]()
-    for table, is_validation in ((log.training, False), (log.averages, False), (log.validation, True)):
-        steps, own = _steps(table), table["line"].filled(0)
-        numbers = np.searchsorted(starts, own, "right").clip(min=1) - 1
-        by_steps = np.cumsum(np.diff(steps, prepend=-np.inf) < 0)
-        numbers = by_steps if len(steps) and by_steps[-1] == len(starts) - 1 else numbers
-        runs += [{} for _ in range(len(runs), len(starts))]
-        for number, curves in enumerate(runs):
-            curves |= _curves(table.take(numbers == number), is_validation) | curves
-    named = (f"{log.name}, run {number}" if runs[1:] else log.name for number in range(1, len(runs) + 1))
-    return [_unless_not_finite(SeedRun(name=name, curves=own)) for name, own in zip(named, runs, strict=True)]
-
-
-def _steps(table: Table) -> np.ndarray:
-    table = table.shown()
-    if table.has("step") and not tidy.counts_by_epoch(table):
-        return np.asarray(table["step"].filled(np.nan))
-    return np.asarray(table["epoch"].filled(np.nan)) if table.has("epoch") else np.arange(1.0, len(table) + 1)
+def of_log(log: Log) -> SeedRun:
+    """Of a log that holds one run."""
+    curves = _curves(log.validation, True) | _curves(log.averages, False) | _curves(log.training, False)
+    return _unless_not_finite(SeedRun(name=log.name, curves=curves))
 
 
 def _curves(table: Table, is_validation: bool) -> dict[str, Curve]:
-    found, steps = {}, _steps(table)
+    found, steps = {}, places_of(table)
     seconds = np.cumsum(table["step_time"].filled(np.nan) * np.diff(steps, prepend=0))
     if table.has("timestamp"):
         seconds, first = table["timestamp"].filled(np.nan), table["timestamp"].min()

@@ -131,7 +131,7 @@ class Views:
         coverage = check.coverage.line if check.coverage else None
         repeat = check.repeat if story.prefers_own_repeat(self._report, case) else None
         return CheckView(
-            title=_TITLES.get(kind, kind),
+            title="Convergence" if check.convergence else _TITLES.get(kind, kind),
             standing=wording.standing(check),
             summary=check.summary,
             details=[line for line in check.details if line != coverage],

@@ -1,50 +1,51 @@
 """Draws each side's band over seeds, and the final values as points with the margin."""
 
+import functools
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from samestep.records.seed_runs import Curve, SeedRun
 from samestep.report import plots
-from samestep.report.plots import FAILED, SHADE, colour, drawn
+from samestep.report.plots import FAILED, SHADE, Drawing, colour, drawn
 from samestep.verify.convergence.models import Convergence
 
 _NAMES = ("reference", "candidate")
 
 
-def convergence_plot(
-    found: Convergence, sides: tuple[list[SeedRun], list[SeedRun]], file_format: str
-) -> bytes:
+def convergence_plot(found: Convergence, file_format: str) -> bytes:
     def draw(figure: Figure) -> None:
         figure.suptitle(f"The candidate {found.summary}", x=0.01, ha="left", fontsize=9, fontweight="bold")
         left, right = figure.subplots(1, 2, width_ratios=[2, 1])
-        curves = [[each.curves[str(found.metric)] for each in side if not each.failure] for side in sides]
-        _bands(curves, left)
-        left.set_ylabel(plots.shortened(str(found.metric)))
+        _bands(found, left)
         _finals(found, right)
+        right.set_title("final values", loc="left", fontsize=9)
 
     return drawn(draw, (8, 3.4), file_format)
 
 
-def _bands(sides: list[list[Curve]], axes: Axes) -> None:
-    """The mean, and the range over the seeds."""
+def panels(name: str, found: Convergence) -> list[Drawing]:
+    differs = found.verdict != "same"
+    return [
+        Drawing(f"{name}: the final values, and the margin", functools.partial(_finals, found), differs),
+        Drawing(f"{name}: the mean and the range over seeds", functools.partial(_bands, found), differs),
+    ]
+
+
+def _bands(found: Convergence, axes: Axes) -> None:
     later: list[float] = []
-    for number, curves in enumerate(sides):
-        steps = np.array(min((each.steps for each in curves), key=lambda own: own[-1]))
-        values = np.array([np.interp(steps, each.steps, each.values) for each in curves])
-        axes.fill_between(steps, values.min(0), values.max(0), color=colour(number), alpha=0.25, linewidth=0)
-        axes.plot(
-            steps,
-            values.mean(0),
-            color=colour(number),
-            linewidth=1,
-            label=f"{_NAMES[number]}, {len(curves)} runs",
+    for number, band in enumerate(found.bands or ()):
+        label = f"{_NAMES[number]}, {found.runs[number]} runs"
+        axes.fill_between(band.steps, band.low, band.high, color=colour(number), alpha=0.25, linewidth=0)
+        axes.plot(band.steps, band.mean, color=colour(number), linewidth=1, label=label)
+        later += (
+            np.array([band.low, band.high])[:, np.array(band.steps) >= band.steps[-1] / 4].ravel().tolist()
         )
-        later += values[:, steps >= steps[-1] / 4].ravel().tolist()
     # The first steps would leave no room to see the bands.
     if np.isfinite(later).all() and (room := 0.1 * np.ptp(later)):
         axes.set_ylim(min(later) - room, max(later) + room)
     plots.count_along_x(axes)
+    axes.set_ylabel(plots.shortened(str(found.metric)))
     axes.legend()
 
 
@@ -60,5 +61,5 @@ def _finals(found: Convergence, axes: Axes) -> None:
     axes.set_xticks([0, 1], _NAMES)
     axes.set_xlim(-0.5, 1.5)
     axes.ticklabel_format(axis="y", useOffset=False)
-    axes.set_title("final values", loc="left", fontsize=9)
+    axes.set_ylabel(plots.shortened(str(found.metric)))
     axes.legend()

@@ -63,7 +63,7 @@ def _word(check: Check) -> str:
     if check.reason in ("bitwise", "within_rounding", "within_tolerance", "outputs_match"):
         return check.verdict
     is_plain = check.verdict == "diverged" and check.reason not in ("accepted", "more_work", "state_lost")
-    return "diverged" if is_plain else wording.brief(check)
+    return "diverged" if is_plain and not check.convergence else wording.brief(check)
 
 
 def _by_side(words: list[tuple[str, str]], may_name: bool) -> str:

@@ -25,7 +25,7 @@ _THEMED = {
     plots.FAILED: "var(--fail)",
 }
 # The cases hold what these sections would repeat.
-_TOLD_BY_CASES = ("Runs", "Coverage", "Losses", "Schedules")
+_TOLD_BY_CASES = ("Runs", "Coverage", "Convergence", "Losses", "Schedules")
 
 
 def to_page(report: Report, sections: list[Section]) -> str:

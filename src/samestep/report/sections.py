@@ -7,6 +7,7 @@ from samestep.judge.report import Report
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Served
 from samestep.report import (
+    convergence_plots,
     error_plots,
     loss_plots,
     names,
@@ -57,6 +58,7 @@ def sections(report: Report) -> list[Section]:
         _serving(report),
         _section("Scaling", [*map(tables.scaling, report.scaling)], scaling),
         _section("Sweeps", [*map(tables.sweep, report.sweeps)], sweeps),
+        _convergence(report),
         _losses(report),
         _schedules(report),
         _errors(report),
@@ -100,6 +102,16 @@ def _serving(report: Report) -> Section:
     batches = [(suite, runs[i : i + 5]) for suite, runs in suites.items() for i in range(0, len(runs), 5)]
     subjects = [(suite, series_plots.latencies(runs)) for suite, runs in batches]
     return _section("Serving", tables.serving(report), subjects)
+
+
+def _convergence(report: Report) -> Section:
+    checks = [(run, name, *each) for run, name, s in names.runs(report) for each in wording.named_checks(s)]
+    checks.sort(key=lambda each: -gravity(each[3].outcome))
+    judged = [(run, name, kind, own.convergence) for run, name, kind, own in checks if own.convergence]
+    judged = [each for each in judged if each[3].bands]
+    subjects = [(f"{run}/{kind}", convergence_plots.panels(name, found)) for run, name, kind, found in judged]
+    own = [Table([], [], f"{name} {found.summary}", " ".join(found.details)) for _, name, _, found in judged]
+    return _section("Convergence", own, subjects)
 
 
 def _losses(report: Report) -> Section:

@@ -171,6 +171,8 @@ def _without_repeats(notices: list[Notice], standing: Standing) -> list[Notice]:
 def _advice(report: Report, check: Check | None) -> str | None:
     if report.is_comparison or not check:
         return None
+    if check.convergence:
+        return f"If that is intended, make it the reference or widen converge.margin in {report.config_file}."
     if check.verdict == "equivalent":
         return f"If that is intended, give this candidate numerics: equivalent in {report.config_file}."
     if check.verdict == "diverged":

@@ -33,6 +33,7 @@ _BRIEF = {
     "baseline_incomplete": "incomplete",
     "baseline_damaged": "not readable",
     "outputs_unchecked": "outputs not checked",
+    "end_undecided": "not decided over seeds",
     "same_work": "no more",
     "more_work": "more",
     "work_uncounted": "not counted",

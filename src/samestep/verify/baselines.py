@@ -3,6 +3,7 @@
 from samestep.common.stored import Stored
 from samestep.records.fingerprint import Fingerprint
 from samestep.records.models import Record
+from samestep.records.seed_runs import SeedRun
 from samestep.records.trace import Trace
 from samestep.records.work import Work
 from samestep.verify.models import UsedBaseline
@@ -14,6 +15,7 @@ _MEMORY_DRIFT = 1.05
 class StoredBaseline(UsedBaseline):
     digest: str
     traces: list[Trace] = []
+    seeds: list[SeedRun] = []
 
     @property
     def work(self) -> Work | None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from samestep.common.stored import Number, Stored
 from samestep.records.double import Kernel
 from samestep.records.models import Record
+from samestep.verify.convergence.models import Convergence
 from samestep.verify.outcome import Outcome
 from samestep.verify.speed.models import SpeedCheck
 
@@ -59,6 +60,10 @@ Reason = Literal[
     "not_covered",
     "baseline_incomplete",
     "loss_unjudged",
+    "ends_as_well",
+    "ends_better",
+    "ends_worse",
+    "end_undecided",
 ]
 
 
@@ -165,6 +170,8 @@ class Finding(Stored):
     token: int | None = None
     """The first generated token that differs. Both count from 1."""
     log_probabilities: Gap | None = None
+    convergence: Convergence | None = None
+    """In a suite with `converge`. The verdict is then of how well the training ends, not of its numbers."""
     error: Number | None = None
     """The relative error that shows the divergence."""
     noise: Number | None = None
@@ -241,6 +248,8 @@ class UsedBaseline(Stored):
     """The hash of the baseline that was first given this reason."""
     lacks_runs: bool = False
     """Whether it has no sound run by which other bits could be judged. An update adds one."""
+    lacks_seeds: bool = False
+    """Whether its suite has `converge`, and it holds no runs over seeds. An update adds them."""
     record: Record
 
     def differences(self, record: Record) -> list[str]:

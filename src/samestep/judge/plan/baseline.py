@@ -9,6 +9,7 @@ from samestep.judge.plan import controls, later_steps
 from samestep.judge.plan.controls import DAMPED, DRIVEN, UNDROPPED, WIDE, VoidError
 from samestep.judge.plan.traces import LackingError, Source, Traces, base_of, course_of, kind_of, replay
 from samestep.records.models import Record
+from samestep.records.seed_runs import SeedRun
 from samestep.records.trace import Trace
 from samestep.run.spec import Spec
 from samestep.verify.controls import jitter_for
@@ -23,6 +24,7 @@ class Calibrated(Stored):
     """What a new baseline holds beyond its record."""
 
     traces: list[Trace] = []
+    seeds: list[SeedRun] = []
     obstacle: Finding | None = None
     """Why the run cannot be a baseline."""
     starts: int = 0

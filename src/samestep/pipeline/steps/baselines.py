@@ -9,12 +9,14 @@ from samestep.baselines.fetch import fetch_side
 from samestep.baselines.store import OBJECTS, Store
 from samestep.common import paths
 from samestep.common.errors import EXIT_FAILED, UserError
+from samestep.config.cases import Question
 from samestep.config.load import Request
 from samestep.judge import promotion
 from samestep.judge.plan.baseline import Calibrated
 from samestep.pipeline import step_files
-from samestep.pipeline.models import CaseResult, CaseSettings
+from samestep.pipeline.models import CaseResult, CaseSettings, read_seeds
 from samestep.pipeline.steps import close_with
+from samestep.records.seed_runs import SeedRun
 
 
 def fetch_baselines(settings: Path, output: Path) -> None:
@@ -53,16 +55,20 @@ def calibrate_case(verdict: Path, runs: list[Path], known: Path | None, output: 
     )
 
 
-def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path]) -> int:
+def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path], seeds: list[Path]) -> int:
     from samestep.report import terminal
 
-    asked, cases = Request.model_validate_json(request), [CaseResult.load(file).verdict for file in verdicts]
+    asked, results = Request.model_validate_json(request), [*map(CaseResult.load, verdicts)]
+    cases = [each.verdict for each in results]
     if asked.options.against:
         raise UserError("--config against: an update replaces the current baselines. Leave the option out.")
     stored = {
         run_id: trace for file in calibrated for run_id, trace in step_files.read(file)["traces"].items()
     }
     traces, accept = TypeAdapter(dict[str, Calibrated]).validate_python(stored), asked.options.accept
+    questions = {each.case.id: each.case.converge for each in results}
+    for run_id, runs in read_seeds(seeds).items():
+        traces[run_id] = _with_seeds(traces[run_id], runs, questions[run_id.rpartition("/")[0]])
     # Among several suites that were not named, nothing says which of them the reason is meant for.
     may_waive = not accept or bool(asked.options.suite) or len({case.suite for case in cases}) == 1
     changes = [each for case in cases for each in promotion.changes(case, traces, may_waive)]
@@ -76,3 +82,12 @@ def update_baselines(request: str, verdicts: list[Path], calibrated: list[Path])
         close_with(f"To update only the other suites:\n  {rest}\n")
     close_with("".join(f"{warning}\n" for warning in pointers.hidden_from_git(Path.cwd())))
     return 0 if allowed else EXIT_FAILED
+
+
+def _with_seeds(made: Calibrated, runs: list[SeedRun], question: Question | None) -> Calibrated:
+    from samestep.judge.seeds import obstacle_to_storing  # Here, because it imports SciPy.
+
+    assert question
+    return made.model_copy(
+        update={"seeds": runs, "obstacle": made.obstacle or obstacle_to_storing(runs, question)}
+    )

@@ -13,7 +13,7 @@ from samestep.pipeline.models import CaseResult, ReportSettings
 from samestep.pipeline.steps import close_with
 from samestep.report import metrics, terminal
 
-_OWN_PLOT = re.compile(r"(speed|serving|scaling|sweeps|losses|schedules|error|history)\.\d+\.svg")
+_OWN_PLOT = re.compile(r"(speed|serving|scaling|sweeps|convergence|losses|schedules|error|history)\.\d+\.svg")
 
 
 def render_report(settings: Path, verdicts: list[Path], folder: Path, rendered: Path) -> None:

@@ -17,6 +17,7 @@ from samestep.measure.loop import Loop
 from samestep.pipeline import freshness, step_files
 from samestep.pipeline.models import CaseResult, CaseSettings, read_records
 from samestep.pipeline.runs import log_of, make
+from samestep.records.seed_runs import SeedRun
 from samestep.records.trace import Trace
 from samestep.report.run_progress import RunProgress
 from samestep.report.text import label
@@ -26,12 +27,13 @@ from samestep.run.result import Run
 from samestep.verify.baselines import SideBaselines
 
 _TRACES = TypeAdapter(dict[str, list[Trace]])
+_SEEDS = TypeAdapter(dict[str, list[SeedRun]])
 
 
 def trace_case(
     settings: Path, runs: list[Path], records: list[Path], baselines: Path | None, output: Path
 ) -> None:
-    case, evidence = CaseSettings.read(settings).case, _evidence(records, baselines)
+    case, evidence = CaseSettings.read(settings).case, evidence_of(records, baselines)
     made: list[Run] = []
     traces = loop_of(case, runs, None, made.append).for_case(case, evidence).traces
     fields = {"traces": _TRACES.dump_python({name: [*own] for name, own in traces.items()})}
@@ -50,20 +52,21 @@ def verify_case(
     smaller: list[Path],
     baselines: Path | None,
     traces: Path | None,
+    look: Path | None,
     output: Path,
 ) -> None:
     asked = CaseSettings.read(settings)
+    seeds = _SEEDS.validate_python(step_files.read(look)["runs"]) if look else {}
     evidence = dataclasses.replace(
-        _evidence(records, baselines), traces=_read(traces), smaller=read_records(smaller)
+        evidence_of(records, baselines, traces), smaller=read_records(smaller), seeds=seeds
     )
     CaseResult(case=asked.case, verdict=judge(asked.case, evidence, asked.remedies)).save(output)
 
 
-def _evidence(records: list[Path], baselines: Path | None) -> Evidence:
+def evidence_of(records: list[Path], baselines: Path | None, traces: Path | None = None) -> Evidence:
     stored = step_files.read(baselines)["sides"] if baselines else {}
-    return Evidence(
-        read_records(records), {name: SideBaselines.model_validate(own) for name, own in stored.items()}
-    )
+    known = {name: SideBaselines.model_validate(own) for name, own in stored.items()}
+    return Evidence(read_records(records), known, _read(traces))
 
 
 def _read(traces: Path | None) -> dict[str, list[Trace]]:

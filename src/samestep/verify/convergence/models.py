@@ -3,10 +3,17 @@
 from typing import Literal
 
 from samestep.common.stored import Number, Stored
+from samestep.config.cases import Direction
 from samestep.verify.outcome import Outcome
 
-Direction = Literal["lower", "higher"]
-"""Which values of a metric are better."""
+
+class Band(Stored):
+    """The metric over a side's seeds, at some steps."""
+
+    steps: list[float]
+    low: list[Number]
+    mean: list[Number]
+    high: list[Number]
 
 
 class Reach(Stored):
@@ -43,5 +50,6 @@ class Convergence(Stored):
     """How many more a side are likely to bring a verdict."""
     target: Number | None = None
     to_quality: tuple[Reach, Reach] | None = None
+    bands: tuple[Band, Band] | None = None
     summary: str
     details: list[str] = []

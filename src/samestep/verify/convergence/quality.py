@@ -1,10 +1,21 @@
-"""How many steps and how much time a side needs to reach a quality."""
+"""What a side's curves show: their band, and the steps and the time that they need to reach a quality."""
 
 import numpy as np
 
 from samestep.records.seed_runs import Curve
-from samestep.verify.convergence.models import Reach
+from samestep.verify.convergence.models import Band, Reach
 from samestep.verify.convergence.statistics import mean_and_interval
+
+_MOST_POINTS = 100
+
+
+def band(curves: list[Curve]) -> Band:
+    """As far as the shortest goes."""
+    steps = np.array(min((each.steps for each in curves), key=lambda own: own[-1]))
+    steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_POINTS).round().astype(int))]
+    values = np.array([np.interp(steps, each.steps, each.values) for each in curves])
+    low, mean, high = (each.tolist() for each in (values.min(0), values.mean(0), values.max(0)))
+    return Band(steps=steps.tolist(), low=low, mean=mean, high=high)
 
 
 def reach(curves: list[Curve], target: float, sign: int) -> Reach:

@@ -1,0 +1,60 @@
+"""Splits a file that holds several runs."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from samestep.logs import tidy
+from samestep.logs.model import Log, Table
+from samestep.logs.read import read
+from samestep.logs.terms import LogOptions
+
+_BACK_BY = 5
+
+
+def read_runs(path: Path, how: LogOptions, name: str | None = None) -> list[Log]:
+    log = read(path, how, name)
+    named = [read(path, how, f"{log.name} ({each})", each) for each in log.runs] if log.runs[1:] else [log]
+    return [run for each in named for run in split(each)]
+
+
+def split(log: Log) -> list[Log]:
+    """A run begins where the step goes back to where the log began. Going back less far is a restart."""
+    main = log.training if len(log.training) else log.validation
+    places, lines = places_of(main), main["line"].filled(0)
+    is_first = (np.diff(places, prepend=np.inf) < 0) & (places <= places[:1])
+    if tidy.counts_by_epoch(main) and main.has("loss"):
+        # Without a word for it, a new run looks like a new epoch. But its loss is back where it began.
+        losses = main["loss"].filled(np.nan)
+        is_back = np.abs(losses - losses[0]) < np.abs(np.roll(losses, 1) - losses[0]) / _BACK_BY
+        is_first |= (tidy.changes(main, "step").filled(0) < 0) & is_back
+    if len(starts := lines[is_first]) < 2:
+        return [log]
+
+    def part(table: Table, number: int) -> Table:
+        by_lines = np.searchsorted(starts, table["line"].filled(0), "right").clip(min=1) - 1
+        # What comes between a run's last record and the next one's first is told apart by its own steps.
+        by_steps = np.cumsum(np.diff(places_of(table), prepend=-np.inf) < 0)
+        return table.take(
+            (by_steps if len(table) and by_steps[-1] == len(starts) - 1 else by_lines) == number
+        )
+
+    return [
+        dataclasses.replace(
+            log,
+            name=f"{log.name}, run {number + 1}",
+            training=part(log.training, number),
+            validation=part(log.validation, number),
+            averages=part(log.averages, number),
+        )
+        for number in range(len(starts))
+    ]
+
+
+def places_of(table: Table) -> np.ndarray:
+    """Each record's step, or else its epoch, or else its number."""
+    table = table.shown()
+    if table.has("step") and not tidy.counts_by_epoch(table):
+        return np.asarray(table["step"].filled(np.nan))
+    return np.asarray(table["epoch"].filled(np.nan)) if table.has("epoch") else np.arange(1.0, len(table) + 1)

@@ -1,5 +1,6 @@
 """Turns a command line, as typed for a shell, into a job."""
 
+import dataclasses
 import os
 import re
 import shlex
@@ -10,6 +11,7 @@ from typing import Any
 
 from samestep.common.errors import UserError
 from samestep.config import programs, template
+from samestep.run import preamble
 from samestep.run.job import Job
 
 
@@ -29,6 +31,13 @@ def job_for(side: str, command: str, root: Path, **settings: Any) -> Job:
     if problem := programs.problem(job, root):
         raise UserError(f"The {side} {problem[1]}")
     return job
+
+
+def sharing_imports(job: Job, root: Path) -> Job:
+    """Its starts share their imports, if those come before all else that the script does."""
+    return dataclasses.replace(
+        job, share_import=job.share_import or preamble.imports_torch(preamble.of_job(job, root))
+    )
 
 
 def _python(path: str | None, root: Path) -> str | None:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from samestep.adhoc.bisect import Bisection, Bisector, Commit, Trial, commits_between
-from samestep.adhoc.commands import job_for
+from samestep.adhoc.commands import job_for, sharing_imports
 from samestep.adhoc.comparison import Comparison, check_one, compare, resume
 from samestep.adhoc.runner import Runner
 from samestep.common.errors import EXIT_CODES, EXIT_INCONCLUSIVE, UserError
@@ -157,7 +157,7 @@ def _named(commit: Commit) -> str:
 def _job(args: argparse.Namespace, argument: str, root: Path) -> Job:
     if args.only == "numerics" and args.step_is not in (None, "optimizer"):
         raise UserError(f"--only numerics needs an optimizer, and --step-is says {args.step_is}.")
-    return job_for(
+    job = job_for(
         argument,
         getattr(args, argument),
         root,
@@ -172,6 +172,7 @@ def _job(args: argparse.Namespace, argument: str, root: Path) -> Job:
         share_import=args.share_import,
         device="cpu" if args.share_import else "any",
     )
+    return job if args.fresh_starts else sharing_imports(job, root)
 
 
 def _speed(args: argparse.Namespace, at_least: float) -> Speed:

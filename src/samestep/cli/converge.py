@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from samestep.adhoc.commands import job_for
+from samestep.adhoc.commands import job_for, sharing_imports
 from samestep.adhoc.converge import Converged, by_training, from_logs
 from samestep.adhoc.runner import Runner
 from samestep.common.errors import EXIT_CODES, UserError
@@ -54,6 +54,7 @@ def _of_commands(args: argparse.Namespace, question: Question) -> Convergence:
     settings |= {"timeout": args.timeout or DEFAULT_TIMEOUT, "share_import": args.share_import}
     settings["device"] = "cpu" if args.share_import else "any"
     jobs = [job_for(side, getattr(args, side), root, **settings) for side in SIDES]
+    jobs = jobs if args.fresh_starts else [sharing_imports(job, root) for job in jobs]
     say(protection.in_force(root))
     with tempfile.TemporaryDirectory(prefix="samestep-logs-") as logs:
         return by_training(jobs, Runner(root, Path(logs)).loop, question, on_look)

@@ -69,6 +69,7 @@ def _check(commands: Any) -> None:
     parser = _command(commands, "check", "cli.compare:run_check", summary, about)
     parser.add_argument("command", metavar="COMMAND", help='in quotes: "python train.py"')
     parser.set_defaults(only=None, seed=None, deterministic=False, no_dropout=False, no_remedies=False)
+    parser.set_defaults(fresh_starts=True)  # It also watches what libraries do as they are imported.
     _run_flags(parser, has_remedies=False)
 
 
@@ -176,6 +177,7 @@ def _launch_flags(parser: ArgumentParser, threads: str) -> None:
     about = f"of each run; default {DEFAULT_TIMEOUT}"
     add("--timeout", type=_between(1, 10**7), metavar="SECONDS", help=about)
     add("--share-import", action="store_true", help="run on CPU, and import torch only once")
+    add("--fresh-starts", action="store_true", help="share no imports between the starts of a command")
 
 
 def _speed_flags(parser: ArgumentParser, at_least: str) -> None:
@@ -187,7 +189,6 @@ def _speed_flags(parser: ArgumentParser, at_least: str) -> None:
     add("--max-seconds", type=_positive(10**7), metavar="SECONDS", help="for timing; default 120")
     add("--no-turns", action="store_true", help="alternate whole processes")
     add("--no-steady-allocator", action="store_true", help="leave malloc's settings alone")
-    add("--fresh-starts", action="store_true", help="import torch anew in each timed process")
 
 
 def _baselines(commands: Any) -> None:

@@ -14,7 +14,7 @@ from samestep.records.measurement import Measurement
 from samestep.records.work import Profile, extract_profile
 from samestep.run.job import Job, Profiling
 from samestep.run.launcher import launch
-from samestep.run.timed_jobs import as_fork, as_timed
+from samestep.run.timed_jobs import as_forks, as_timed
 from samestep.verify.speed.causes import disturbed_side
 from samestep.verify.speed.phrases import keeps_compiling
 
@@ -43,6 +43,7 @@ def with_profiles(
     if measured.is_spoilt or measured.profiles or measured.step_is in (None, "process"):
         return measured
     differs = compare_speed(measured, demands).verdict in ("faster", "slower") or keeps_compiling(measured)
+    jobs = as_forks(jobs, root) if measured.has_forked else jobs
     kept = traces if differs else [None, None]
     profiles: list[Profile | None] = [None]
     if _fit_side_by_side(measured):
@@ -62,7 +63,7 @@ def with_profiles(
 def _profile(
     measured: Measurement, root: Path, is_alone: bool, job: Job, log: Path, trace: Path | None
 ) -> Profile | None:
-    own = as_timed(as_fork(job) if measured.has_forked else job, measured.steady_allocator)
+    own = as_timed(job, measured.steady_allocator)
     fields = dict[str, Any](counting(_skipped(measured), trace), step=measured.step_is, repeats=1, kept=[])
     own = dataclasses.replace(own, timed=is_alone, share_import=measured.has_forked, **fields)
     profile = extract_profile(launch(own, root, log))

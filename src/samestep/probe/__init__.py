@@ -8,6 +8,7 @@ The launcher names a folder in the environment and puts the settings there. Each
     PID.stopped    empty: it has taken its last step, and waits to be killed
     PID.gave-up    why a watched run could not go on, as a JSON string
     PID.by-hand    empty: its optimizers stand idle while its weights change
+    PID.afresh     in a fork, a variable that it has set for an import that was over already
     PID.journal    in a run that is followed, a JSON line for each event
     PID.look       in a run with a focus, JSON lines that list what was computed there
     PID.lines      a JSON line for each line of the user's files that ran in a computed step
@@ -36,6 +37,7 @@ PROGRESS = ".progress"
 RESULT = ".result"
 GAVE_UP = ".gave-up"
 BY_HAND = ".by-hand"
+AFRESH = ".afresh"
 STOPPED = ".stopped"
 JOURNAL = ".journal"
 LOOK = ".look"

@@ -54,7 +54,7 @@ class _Turns:
     def __init__(self, address: str, queues: Queues | None) -> None:
         self._address, self._queues, self._graphs = address, queues, -1
         self.watcher: Any = None
-        self._variables, self._folders = dict(os.environ), set(sys.path)
+        self._folders = set(sys.path)
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
@@ -99,7 +99,8 @@ class _Turns:
             about = {**process.rank(), "software": process.software(device), "workers": _workers()}
             about["device_memory"] = _device_memory(self._devices)
             about["samples"] = self.watcher and self.watcher.samples
-            about |= {"changes": self._changes(), "import": float(os.getenv(IMPORT_SECONDS_VARIABLE, 0))}
+            about["folders"] = [*map(os.path.abspath, set(sys.path) - self._folders)]
+            about["import"] = float(os.getenv(IMPORT_SECONDS_VARIABLE, 0))
             atexit.register(self._report_exit, os.getpid())
         before, self._graphs = self._graphs, process.compiled_graphs()
         if self._queues and self._graphs != before:
@@ -114,14 +115,6 @@ class _Turns:
         self._left, self._core = int(order[0]), int(order[1])
         self._clocks = _clocks()
         self._marks = [time.monotonic()]
-
-    def _changes(self) -> dict[str, list[str]]:
-        """What the script has set since torch was imported."""
-        variables = {name for name, _ in os.environ.items() ^ self._variables.items()}
-        return {
-            "variables": sorted(variables),
-            "folders": [*map(os.path.abspath, set(sys.path) - self._folders)],
-        }
 
     def _report_exit(self, pid: int) -> None:
         if pid == os.getpid():

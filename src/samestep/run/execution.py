@@ -35,7 +35,7 @@ FOLDER_PREFIX = ".probe-"
 
 
 class StartAgainError(Exception):
-    """The job must start again, because it needs the other method of protection."""
+    """The job must start again, because it needs the other method of protection, or its own imports."""
 
 
 class Execution:
@@ -48,7 +48,7 @@ class Execution:
         self.env = job_environment(job, root, folder)
         self.env |= protection.trackers_off(self.env, folder)
         self.scrubber = Scrubber(job, root, self.env)
-        self._has_started = False
+        self._has_started = self._is_a_fork = False
         self.ended: dict[str, Any] = {}
         """After `stop`, what the guard said. It has an exit code only if the command had ended by itself."""
 
@@ -102,8 +102,9 @@ class Execution:
         self._oom_kills = ending.oom_kills()
         with self.log.open("wb") as output:
             # The guard shares the machine lock, so that it is held until the last process is gone.
-            forked = sharing.fork_guard(job, self.env, output.fileno(), lock)
+            forked = sharing.fork_guard(job, self.root, self.env, output.fileno(), lock)
             self.guard = forked or Guarded.afresh(output.fileno(), [lock])
+        self._is_a_fork = bool(forked)
         self._has_started, self.started = True, time.monotonic()  # A shared import is no job's own start-up.
         command = {"args": nodes.command(job, self.folder), "cwd": str(self.root / job.cwd), "env": self.env}
         self.guard.start({**command, "protection": plan})
@@ -132,6 +133,8 @@ class Execution:
         refusal = self.ended.get("refusal") or self.output.refusal()
         if (gap := self.ended.get("gap")) and protection.turn_to_redirection(self.root, gap):
             raise StartAgainError
+        if self.output.has(probe.AFRESH):
+            self.start_afresh()
         lines, code = ending.last_lines(self.log), self.ended.get("exit_code")
         is_unwatched = self.ended.get("method") == "overlay" and not self.ended.get("is_watched")
         if refusal := refusal or protection.printed_refusal(lines, bool(code), not is_unwatched):
@@ -142,6 +145,12 @@ class Execution:
             return None
         status, cause = ending.explain_failure(code, lines, ending.oom_kills() > self._oom_kills)
         return status, self.quote(cause)
+
+    def start_afresh(self) -> None:
+        """Does nothing unless the job is a fork."""
+        if self._is_a_fork:
+            sharing.stop_sharing(self.job)
+            raise StartAgainError
 
     def log_tail(self) -> list[str]:
         return [self.quote(line) for line in ending.last_lines(self.log)[-ending.TAIL_LINES :]]

@@ -87,6 +87,14 @@ def _launch_once(
 
         seconds, trainers, touched = time.monotonic() - execution.started, output.trainers(), output.touched()
         status, cause = execution.failure() or ("completed", "")
+        # A script may fail only because its libraries were imported before it, which nobody asked for.
+        if (
+            status == "crashed"
+            and job.device == "any"
+            and (not job.spec or job.spec.is_ordinary)
+            and not trainers
+        ):
+            execution.start_afresh()
         if status != "refused" and "exit_code" not in execution.ended and not output.all_stopped():
             status, cause = "timeout", f"killed at its time limit of {job.timeout:g} s"
             cause = f"it did nothing for {idle:.0f} s, as in a deadlock" if idle else cause

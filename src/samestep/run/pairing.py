@@ -36,8 +36,9 @@ class Pairing:
         self._jobs = [
             timed_jobs.as_timed(job, self.steady_allocator) for job in map(gpus.given, jobs, chosen)
         ]
-        self.forks = timed_jobs.can_fork(jobs)
-        """Whether the sides start as forks of a process that has imported torch."""
+        self._as_forks = timed_jobs.as_forks(self._jobs, root)
+        self.forks = timed_jobs.can_fork(self._as_forks)
+        """Whether the sides start as forks of a process that has imported their libraries."""
         self.step: StepKind | Literal["auto"] = jobs[0].step
         self.obstacle = ""
         """Why the sides cannot take turns."""
@@ -65,7 +66,7 @@ class Pairing:
             except (_RestartPair, StartAgainError):
                 continue
             except SideError as error:
-                # A script may fail only because torch was imported before it.
+                # A script may fail only because its libraries were imported before it.
                 if not self.forks or self._warmups or error.status in ("timeout", "refused"):
                     raise
                 self.forks = False
@@ -117,10 +118,10 @@ class Pairing:
 
     def _start(self, sides: Iterable[int]) -> list[TimedProcess]:
         # Both sides share the import or neither does, and neither if the import is being timed.
-        self.forks = self.forks and self.step != "process"
+        self.forks = self.forks and self.step != "process" and timed_jobs.can_fork(self._as_forks)
         processes = []
         for side in sides:
-            job = timed_jobs.as_fork(self._jobs[side]) if self.forks else self._jobs[side]
+            job = self._as_forks[side] if self.forks else self._jobs[side]
             # The remedies fix the hash seed, whose luck must vary. A shared import has only one anyway.
             remedies = self.forks and job.remedies
             job = dataclasses.replace(job, step=self.step, share_import=self.forks, remedies=remedies)
@@ -134,7 +135,7 @@ class Pairing:
         for process in processes:
             if not process.series.turns:
                 raise process.fail("empty", f"it ended without a step of the kind `{self.step}`")
-            if self.forks and timed_jobs.needs_own_import(process.about["changes"]):
+            if self.forks and timed_jobs.has_another_torch(process.about["folders"]):
                 self.forks = False
                 raise _RestartPair
             if process.about and self.device in ("", "cpu"):

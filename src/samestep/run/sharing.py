@@ -1,26 +1,33 @@
-"""Starts a job as a fork of a process that has imported torch already: importer.py.
+"""Starts a job as a fork of a process that has imported its libraries already: importer.py.
 
-There is one importer for each set of the variables that act on the import. It lives as long as its owner.
+There is one importer for each set of the variables that act on the import, and one more for each script's
+other libraries. None outlives its owner.
 """
 
 import contextlib
 import functools
+import json
 import os
 import signal
 import socket
 import struct
 import subprocess
 import sys
+from pathlib import Path
 
+from samestep import probe
 from samestep.common.files import digest
 from samestep.common.processes import disowning, identity
-from samestep.run import caches
-from samestep.run.environment import BOOT_FOLDER, SHIMS, read_on_import
+from samestep.run import caches, preamble
+from samestep.run.environment import BOOT_FOLDER, SHIMS, has_gpu_driver, read_on_import
 from samestep.run.guarded import Guarded
 from samestep.run.job import Job
 
 # Names the process for as long as which an import is kept.
 OWNER_VARIABLE = "SAMESTEP_IMPORT_OWNER"
+FOR_LIBRARIES = b"+"
+_OF_ONE_START = ("PATH", "PYTHONPATH", probe.FOLDER_VARIABLE)
+_needing_own_import: set[tuple[str, ...]] = set()
 
 
 def owner() -> str:
@@ -30,24 +37,32 @@ def owner() -> str:
 
 def can_share(job: Job) -> bool:
     """Whether the job can be a fork. CUDA, and variables that the importer lacks, need a fresh start."""
-    if not job.share_import or job.device != "cpu" or job.python or job.nodes > 1 or job.argv[0] not in SHIMS:
+    is_on_cpu = job.device == "cpu" or (job.device == "any" and not has_gpu_driver())
+    if not (job.share_import and is_on_cpu) or job.python or job.nodes > 1 or job.argv[0] not in SHIMS:
         return False
-    first = [*SHIMS[job.argv[0]], *job.argv[1:], "-"][0]
-    plain = first == "-m" or not first.startswith("-")
+    words = [*SHIMS[job.argv[0]], *job.argv[1:], "-"]
+    first = words[words[0] == "-u"]
+    plain = (first == "-m" or not first.startswith("-")) and (job.cwd, *job.argv) not in _needing_own_import
     return plain and all(map(read_on_import, job.env.keys() - {"PYTHONPATH"}))
 
 
-def fork_guard(job: Job, env: dict[str, str], log: int, lock: int) -> Guarded | None:
+def stop_sharing(job: Job) -> None:
+    """For a command that does not run as a fork as it would by itself."""
+    _needing_own_import.add((job.cwd, *job.argv))
+
+
+def fork_guard(job: Job, root: Path, env: dict[str, str], log: int, lock: int) -> Guarded | None:
     """None if the job must start afresh."""
     if not can_share(job):
         return None
+    statements = preamble.of_job(job, root) if job.preamble is None else job.preamble
     (their_orders, orders), (replies, their_replies) = os.pipe(), os.pipe()
     connection, answer = socket.socket(socket.AF_UNIX), b""
     try:
-        _connect(connection, {name: value for name, value in env.items() if read_on_import(name)})
-        if same_user(connection):
-            socket.send_fds(connection, [b"."], [their_orders, their_replies, log, lock])
-            answer = connection.recv(4, socket.MSG_WAITALL)
+        has_libraries = preamble.packages(statements) - {*preamble.ALWAYS_SHARED}
+        _connect(connection, env, (statements, os.path.realpath(root / job.cwd)) if has_libraries else None)
+        socket.send_fds(connection, [b"."], [their_orders, their_replies, log, lock])
+        answer = connection.recv(4, socket.MSG_WAITALL)
     except OSError:
         pass  # The importer died. A fresh start will show why.
     finally:
@@ -74,17 +89,27 @@ def same_user(connection: socket.socket) -> bool:
     return bool(struct.unpack("iII", credentials)[1] == os.getuid())
 
 
-def _connect(connection: socket.socket, settings: dict[str, str]) -> None:
-    address = f"\0samestep-{digest(owner(), sys.executable, settings)}"
-    with socket.socket(socket.AF_UNIX) as listener:
+def _connect(connection: socket.socket, env: dict[str, str], libraries: tuple[list[str], str] | None) -> None:
+    """`libraries` are the statements that import them, and the working folder."""
+    settings = {name: value for name, value in env.items() if read_on_import(name)}
+    address = f"\0samestep-{digest(owner(), sys.executable, settings, libraries)}"
+    with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as parent:
         try:
             listener.bind(address)
         except OSError:
             pass  # It runs already.
         else:
             listener.listen(socket.SOMAXCONN)
-            _start_importer(listener.fileno(), settings)
+            if libraries:
+                _connect(parent, env, None)
+                socket.send_fds(parent, [FOR_LIBRARIES], [listener.fileno()])
+                lasting = {name: own for name, own in env.items() if name not in _OF_ONE_START}
+                parent.sendall(json.dumps([*libraries, lasting]).encode())
+            else:
+                _start_importer(listener.fileno(), settings)
     connection.connect(address)
+    if not same_user(connection):
+        raise PermissionError
 
 
 def _start_importer(listener: int, settings: dict[str, str]) -> None:

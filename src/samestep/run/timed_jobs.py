@@ -4,16 +4,15 @@ import dataclasses
 import os
 import re
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
-from samestep.run import sharing
-from samestep.run.environment import has_gpu_driver, read_on_import
+from samestep.run import preamble, sharing
+from samestep.run.environment import read_on_import
 from samestep.run.job import Job
 
 # glibc's malloc settles in each process into one of two modes, which differ by 12% and more.
 STEADY_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 40)}
 _CHOOSES_ALLOCATOR = re.compile(r"\b(MALLOC_\w+|LD_PRELOAD|GLIBC_TUNABLES)=")
-_IMPORTED = ("torch", "torchvision", "numpy")
 
 
 def as_timed(job: Job, steady_allocator: bool) -> Job:
@@ -29,19 +28,17 @@ def chooses_allocator(job: Job) -> bool:
     return any(map(_CHOOSES_ALLOCATOR.search, [*job.argv, *assignments]))
 
 
-def as_fork(job: Job) -> Job:
-    is_on_cpu = job.device == "any" and not has_gpu_driver()
-    return dataclasses.replace(job, share_import=True, device="cpu" if is_on_cpu else job.device)
+def as_forks(jobs: Sequence[Job], root: Path) -> list[Job]:
+    """They must be forks of one process, whose luck then cancels. So they share only what both import."""
+    shared = preamble.common(*(preamble.of_job(job, root) for job in jobs))
+    return [dataclasses.replace(job, share_import=True, preamble=shared) for job in jobs]
 
 
 def can_fork(jobs: Sequence[Job]) -> bool:
-    """They must be forks of one process, whose luck then cancels. Ranks that torchrun starts gain nothing."""
     settings = [({n: v for n, v in job.env.items() if read_on_import(n)}, job.threads) for job in jobs]
-    is_plain = all(job.argv[0] != "torchrun" or job.share_import for job in jobs)
-    return is_plain and settings[0] == settings[1] and all(sharing.can_share(as_fork(job)) for job in jobs)
+    return settings[0] == settings[1] and all(map(sharing.can_share, jobs))
 
 
-def needs_own_import(changes: dict[str, Any]) -> bool:
-    """Whether a script has set what torch reads on import, or has put another torch on its path."""
-    shadows = (os.path.exists(f"{folder}/{name}") for folder in changes["folders"] for name in _IMPORTED)
-    return any(map(read_on_import, changes["variables"])) or any(shadows)
+def has_another_torch(folders: list[str]) -> bool:
+    """`folders` are those that a script has put on its path."""
+    return any(os.path.exists(f"{folder}/{name}") for folder in folders for name in preamble.ALWAYS_SHARED)

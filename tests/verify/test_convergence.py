@@ -174,3 +174,61 @@ def test_a_log_that_was_cut_short_cannot_widen_the_margin(tmp_path, capsys):
     code, found = from_logs(capsys, *sides)
     assert (code, "0.log ends at step 30, and most runs at 40" in found["summary"]) == (3, True)
     assert from_logs(capsys, *sides, "--step", 30)[1]["verdict"] == "worse"
+
+
+def test_checkpoints_and_summaries_are_no_further_runs_and_a_run_without_a_log_is_missed(tmp_path, capsys):
+    for side, finals in (("old", OLD), ("new", np.add(OLD, 0.001))):
+        for seed, final in enumerate(finals):
+            history = [
+                {"step": step, "loss": final + 9 / step, "eval_loss": final + 4 / step - 1}
+                for step in (1, 2, 3, 4)
+            ]
+            files = {f"checkpoint-{n}/trainer_state.json": {"log_history": history[:n]} for n in (1, 2, 3, 4)}
+            files |= {"config.json": {"width": 3}, "all_results.json": {"eval_loss": final}}
+            for name, content in (files | {"trainer_state.json": {"log_history": history}}).items():
+                (file := tmp_path / side / str(seed) / name).parent.mkdir(parents=True, exist_ok=True)
+                file.write_text(json.dumps(content, indent=1))
+    sides = tmp_path / "old", tmp_path / "new"
+    code, found = from_logs(capsys, *sides)
+    assert (code, found["runs"], found["finals"][0]) == (0, [8, 8], pytest.approx(OLD))
+    (sides[1] / "8").mkdir()
+    (sides[1] / "8/config.json").write_text("{}")
+    assert from_logs(capsys, *sides)[0] == 3
+
+
+def test_a_table_may_say_of_each_row_which_seed_it_is_of(tmp_path, capsys):
+    rows = [f"{seed},{step},{final + 2 - step}" for step in (1, 2) for seed, final in enumerate(OLD)]
+    (tmp_path / "old.csv").write_text("\n".join(["seed,step,val_loss", *rows, ""]))
+    (tmp_path / "new.csv").write_text(
+        "Seed,val_loss\n" + "".join(f"{n},{each + 1}\n" for n, each in enumerate(OLD))
+    )
+    code, found = from_logs(capsys, tmp_path / "old.csv", tmp_path / "new.csv")
+    assert (code, found["runs"], found["difference"]) == (1, [8, 8], pytest.approx(1))
+
+
+def with_curves(*sides):
+    return [
+        SeedRun(name="a run", curves={k: v for run in own for k, v in run.curves.items()})
+        for own in zip(*sides, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        (runs([*OLD, 2.0]), runs(np.add(OLD, 0.1)), "widens the margin"),
+        (
+            with_curves(runs(OLD, "train_loss"), runs(OLD)),
+            [*with_curves(runs(OLD, "train_loss"), runs(np.add(OLD, 1))), *runs([1.003], "train_loss")],
+            "has no val_loss",
+        ),
+        (
+            with_curves(runs(OLD, "train_loss"), runs(OLD, "val_acc")),
+            with_curves(runs(OLD, "train_loss"), runs(np.add(OLD, -0.2), "val_acc")),
+            "its val_acc is worse",
+        ),
+    ],
+)
+def test_a_worse_candidate_does_not_pass_by_the_choice_of_metric_or_margin(old, new, why):
+    found = judge_convergence(old, new, Question())
+    assert (found.outcome, why in found.summary) == ("inconclusive", True), found.summary

@@ -5,8 +5,9 @@ import tempfile
 from pathlib import Path
 
 from samestep.adhoc.commands import job_for, sharing_imports
-from samestep.adhoc.converge import Converged, by_training, from_logs
+from samestep.adhoc.converge import Converged, by_training
 from samestep.adhoc.runner import Runner
+from samestep.adhoc.seed_logs import from_logs
 from samestep.common.errors import EXIT_CODES, UserError
 from samestep.common.files import image_format, to_json, write_atomically
 from samestep.common.text import say
@@ -33,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
 
         write_atomically(args.plot, convergence_plot(found, file_format))
     elif args.plot:
-        say(f"{args.plot} was not written: there are no runs to draw.")
+        say(f"{args.plot} was not written: the runs' curves were not compared.")
     return EXIT_CODES[found.outcome]
 
 
@@ -50,6 +51,8 @@ def _of_commands(args: argparse.Namespace, question: Question) -> Convergence:
 
     if args.format or args.pattern:
         raise UserError("--format and --pattern say how to read logs, and so need --logs.")
+    if all(Path(getattr(args, side)).is_dir() for side in SIDES):
+        raise UserError("Both sides are folders, and no commands. To compare the runs in them, give --logs.")
     root, settings = Path.cwd(), {"steps": DEFAULT_STEPS, "threads": args.threads, "writable": args.writable}
     settings |= {"timeout": args.timeout or DEFAULT_TIMEOUT, "share_import": args.share_import}
     settings["device"] = "cpu" if args.share_import else "any"

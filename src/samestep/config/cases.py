@@ -58,10 +58,12 @@ class Question:
     max_seeds: int | None = None
     """If it is set, seeds are added until there is a verdict."""
     is_of_config: bool = False
+    other: str = "the reference"
+    """What the verdict calls the expected side."""
 
     def option(self, name: str) -> str:
         """How the user sets it."""
-        return f"`converge.{name}`" if self.is_of_config else f"--{name.replace('_', '-')}"
+        return f"converge.{name}" if self.is_of_config else f"--{name.replace('_', '-')}"
 
 
 @dataclass(frozen=True)

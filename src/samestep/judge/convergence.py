@@ -8,10 +8,11 @@ import numpy as np
 from samestep.common.errors import UserError
 from samestep.config.cases import Question
 from samestep.records.seed_runs import TRAINING_LOSS, SeedRun
-from samestep.verify.convergence.metrics import chosen_metric, direction_of
-from samestep.verify.convergence.models import Convergence, Reach
+from samestep.verify.convergence.metrics import chosen_metric, direction_of, validation_figures
+from samestep.verify.convergence.models import Convergence
+from samestep.verify.convergence.phrases import in_words
 from samestep.verify.convergence.quality import band, reach
-from samestep.verify.convergence.statistics import LOOKS, ONE_LOOK, Test, error_rate
+from samestep.verify.convergence.statistics import ONE_LOOK, Test, error_rate
 from samestep.verify.outcome import Outcome
 
 _OUTCOMES: dict[str, Outcome] = {
@@ -20,43 +21,50 @@ _OUTCOMES: dict[str, Outcome] = {
     "worse": "fail",
     "inconclusive": "inconclusive",
 }
+_SIGNS = {"lower": 1, "higher": -1}
+_Sides = tuple[list[SeedRun], list[SeedRun]]
 _SCALED = 0.3
 _CUT_SHORT = 0.9
 _VARY = "Put {seed} into the command, where the script takes its seed."
 
 
+class _UndecidedError(Exception):
+    """Why the sides cannot be judged, and then what to do about it."""
+
+
 def judge_convergence(old: list[SeedRun], new: list[SeedRun], question: Question) -> Convergence:
-    found = _judge(old, new, question)
+    known: dict[str, Any] = {}
+    notes: list[str] = []
+    try:
+        found = _judge((_with_early_ends(old), _with_early_ends(new)), question, known, notes)
+    except _UndecidedError as error:
+        why, *hints = error.args
+        found = Convergence(
+            verdict="inconclusive", summary=f"cannot be judged: {why}", details=notes + hints, **known
+        )
     return found.model_copy(update={"outcome": _OUTCOMES[found.verdict]})
 
 
-def _judge(old: list[SeedRun], new: list[SeedRun], question: Question) -> Convergence:
-    sides = _with_early_ends(old), _with_early_ends(new)
-    sound = [[each for each in side if not each.failure] for side in sides]
+def _judge(sides: _Sides, question: Question, known: dict[str, Any], notes: list[str]) -> Convergence:
+    """It adds to `known` the fields of the verdict, and to `notes` its last lines, as it finds them."""
+    sound = [[each for each in side if not (each.failure or each.obstacle)] for side in sides]
     failed = [[each for each in side if each.failure] for side in sides]
-    known: dict[str, Any] = {"runs": tuple(map(len, sound)), "failed": tuple(map(len, failed))}
-    notes = [
-        _failures(who, own, len(side))
-        for who, own, side in zip(("the reference", "the candidate"), failed, sides, strict=True)
-        if own
-    ]
-    if sound[0] and len(failed[1]) * len(old) > len(failed[0]) * len(new):
-        return Convergence(
-            verdict="worse",
-            summary="is worse than the reference: it fails more often",
-            details=notes,
-            **known,
-        )
+    known |= {"runs": tuple(map(len, sound)), "failed": tuple(map(len, failed))}
+    for who, side, own in zip((question.other, "the candidate"), sides, failed, strict=True):
+        notes += [_failures(who, own, len(side))] if own else []
+        for run in (each for each in side if each.obstacle):
+            raise _UndecidedError(f"{run.name} of {who} did not run to its end: {run.obstacle}")
+    if sound[0] and len(failed[1]) * len(sides[0]) > len(failed[0]) * len(sides[1]):
+        summary = f"is worse than {question.other}: it fails more often"
+        return Convergence(verdict="worse", summary=summary, details=notes, **known)
     if not (sound[0] and sound[1]):
-        return Convergence(
-            verdict="inconclusive",
-            summary="cannot be judged: a side has no run that ends well",
-            details=notes,
-            **known,
-        )
+        raise _UndecidedError("a side has no run that ends well")
     metric = chosen_metric([*sound[0], *sound[1]], question)
     known |= {"metric": metric, "better": (better := direction_of(metric, question))}
-    samples = [_distinct(side) for side in sound]
+    for run in (each for side in sound for each in side if metric not in each.curves):
+        hint = f"{question.option('metric')} chooses a figure that all runs have."
+        raise _UndecidedError(f"{run.name} has no {metric}, and other runs do", hint)
+    samples = _distinct(sound[0]), _distinct(sound[1])
     known["runs"] = tuple(map(len, samples))
     if repeats := sum(map(len, sound)) - sum(map(len, samples)):
         notes.append(f"{repeats} of the runs only repeat another, and were left out.")
@@ -64,65 +72,81 @@ def _judge(old: list[SeedRun], new: list[SeedRun], question: Question) -> Conver
         [_final(each, metric, question.step) for each in side] for side in samples
     )
     if min(map(len, samples)) < 2:
-        summary = "cannot be judged: " + (
-            "a side's seeds give the same run" if repeats else "each side needs two runs or more"
-        )
-        return Convergence(
-            verdict="inconclusive",
-            summary=summary,
-            details=[*notes, *[_VARY] * bool(repeats and question.max_seeds)],
-            **known,
-        )
-    firsts = [np.mean([each.curves[metric].values[0] for each in side]) for side in samples]
-    if not question.metric and metric == TRAINING_LOSS and not math.isclose(*firsts, rel_tol=_SCALED):
-        summary = "cannot be judged: the sides' training losses begin far apart, as if one were scaled"
-        hint = "Print a validation loss on both sides. Or, to compare these all the same, set "
-        hint += f"{question.option('metric')} to {TRAINING_LOSS}."
-        return Convergence(verdict="inconclusive", summary=summary, details=[*notes, hint], **known)
-    ends = [{each.curves[metric].steps[-1] for each in side} for side in samples]
-    if question.step is None and not question.max_seeds and (cut := _cut_short(samples, metric)):
-        hint = "Leave it out if it is no whole run, or compare all runs at one step with --step."
-        return Convergence(verdict="inconclusive", summary=cut, details=[*notes, hint], **known)
-    if question.step is None and not question.is_of_config and any(len(each) > 1 for each in ends):
-        notes.append("A side's runs end at several steps. To compare them at one, give --step.")
-    sign, rate = 1 if better == "lower" else -1, error_rate(len(new)) if question.max_seeds else ONE_LOOK
+        why = "a side's seeds give the same run" if repeats else "each side needs two runs or more"
+        raise _UndecidedError(why, *[_VARY] * bool(repeats and question.max_seeds))
+    notes += _check_curves(samples, metric, question)
+    sign, rate = _SIGNS[better], error_rate(len(sides[1])) if question.max_seeds else ONE_LOOK
     test = Test(sign * np.array(finals[0]), sign * np.array(finals[1]), rate, question.margin)
     target = sign * (float(test.expected.mean()) + test.margin)
     curves = [[each.curves[metric] for each in side] for side in samples]
-    found = Convergence(
-        verdict=test.verdict()
-        if test.margin and np.isfinite([*finals[0], *finals[1]]).all()
-        else "inconclusive",
-        means=(float(np.mean(finals[0])), float(np.mean(finals[1]))),
-        difference=sign * test.difference,
-        interval=tuple(sorted(sign * each for each in test.interval())),
-        confidence=1 - 2 * rate,
-        margin=test.margin,
-        target=target,
-        to_quality=tuple(reach(each, target, sign) for each in curves),
-        bands=tuple(map(band, curves)),
-        summary="",
-        **known,
+    known |= {
+        "means": (float(np.mean(finals[0])), float(np.mean(finals[1]))),
+        "difference": sign * test.difference,
+        "interval": tuple(sorted(sign * each for each in test.interval())),
+        "confidence": 1 - 2 * rate,
+        "margin": test.margin,
+        "target": target,
+        "to_quality": tuple(reach(each, target, sign) for each in curves),
+        "bands": tuple(map(band, curves)),
+    }
+    verdict = (
+        test.verdict() if test.margin and np.isfinite([*finals[0], *finals[1]]).all() else "inconclusive"
     )
-    return _in_words(found, test, question, notes)
+    if _OUTCOMES[verdict] == "pass":
+        _check_pass(test, samples, metric, question)
+    return in_words(Convergence(verdict=verdict, summary="", **known), test, question, notes)
+
+
+def _check_curves(samples: _Sides, metric: str, question: Question) -> list[str]:
+    """Raises if the last values cannot be compared. Returns what the user should know of them."""
+    firsts = [np.mean([each.curves[metric].values[0] for each in side]) for side in samples]
+    if not question.metric and metric == TRAINING_LOSS and not math.isclose(*firsts, rel_tol=_SCALED):
+        hint = (
+            f"Print a validation loss on both sides, or set {question.option('metric')} to {TRAINING_LOSS}."
+        )
+        raise _UndecidedError("the sides' training losses begin far apart, as if one were scaled", hint)
+    if question.step is not None:
+        return []
+    ends = [[each.curves[metric].steps[-1] for each in side] for side in samples]
+    # The log of a run that is still going would widen the margin. Runs that stop early all differ.
+    for side, own in zip(samples, ends, strict=True) if not question.max_seeds else ():
+        usual, first = max(own, key=own.count), side[own.index(min(own))]
+        if 2 * own.count(usual) > len(own) and min(own) < _CUT_SHORT * usual:
+            hint = "Let it end, join it with the log that resumes it, or compare all runs at one --step."
+            raise _UndecidedError(f"{first.name} ends at step {min(own):g}, and most runs at {usual:g}", hint)
+    if any(len({*each}) > 1 for each in ends):
+        return [
+            "A side's runs end at several steps."
+            + " To compare them at one, give --step." * (not question.is_of_config)
+        ]
+    old, new = ends[0][0], ends[1][0]
+    return [f"It trains for {new:,g} steps, and {question.other} for {old:,g}."] * (old != new)
+
+
+def _check_pass(test: Test, samples: _Sides, metric: str, question: Question) -> None:
+    if test.hinges_on_an_outlier():
+        hint = f"Without that run it would not pass. Give {question.option('margin')}."
+        raise _UndecidedError(
+            f"one run of {question.other} ends far from the others, and widens the margin", hint
+        )
+    runs = [*samples[0], *samples[1]]
+    for name in validation_figures(runs) if metric == TRAINING_LOSS and not question.metric else ():
+        if all(name in each.curves for each in runs):
+            sign = _SIGNS[direction_of(name, Question())]
+            old, new = (sign * np.array([each.curves[name].values[-1] for each in side]) for side in samples)
+            if (own := Test(old, new, ONE_LOOK)).difference > own.margin and own.interval()[0] > 0:
+                hint = f"Set {question.option('metric')} to the figure that matters."
+                raise _UndecidedError(f"its training loss is as good, but its {name} is worse", hint)
 
 
 def _with_early_ends(side: list[SeedRun]) -> list[SeedRun]:
     """A run without any metric has failed, as a log of a crash shows."""
     return [
-        each if each.curves or each.failure else each.model_copy(update={"failure": "it has no metric"})
+        each
+        if each.curves or each.failure or each.obstacle
+        else each.model_copy(update={"failure": "it has no metric"})
         for each in side
     ]
-
-
-def _cut_short(sides: list[list[SeedRun]], metric: str) -> str | None:
-    """A log of a run that crashed, or is still going, would widen the margin. Early stops all differ."""
-    for side in sides:
-        ends = [each.curves[metric].steps[-1] for each in side]
-        usual, first = max(ends, key=ends.count), side[ends.index(min(ends))]
-        if 2 * ends.count(usual) > len(ends) and min(ends) < _CUT_SHORT * usual:
-            return f"cannot be judged: {first.name} ends at step {min(ends):g}, and most runs at {usual:g}"
-    return None
 
 
 def _failures(who: str, failed: list[SeedRun], count: int) -> str:
@@ -144,69 +168,3 @@ def _final(run: SeedRun, metric: str, step: float | None) -> float:
         nearest = min(curve.steps, key=lambda each: abs(each - (step or 0)))
         raise UserError(f"--step: {run.name} has no {metric} at step {step:g}. The nearest is {nearest:g}.")
     return value
-
-
-def _in_words(found: Convergence, test: Test, question: Question, notes: list[str]) -> Convergence:
-    assert found.means
-    assert found.interval
-    digits = (
-        max(0, 1 - math.floor(math.log10(size)))
-        if 0 < (size := min(test.margin, np.ptp(found.interval)) or test.margin) < math.inf
-        else 4
-    )
-    name = "smoothed training loss" if found.metric == TRAINING_LOSS else found.metric
-    at = "last" if question.step is None else f"step {question.step:g}'s"
-    low, high = (f"{each:+.{digits}f}" for each in found.interval)
-    why = "as given" if question.margin else "twice the reference's deviation over seeds"
-    old, new = (
-        f"{mean:.{digits + 1}f} over {runs} runs" for mean, runs in zip(found.means, found.runs, strict=True)
-    )
-    interval = f"{low} to {high} at {100 * (found.confidence or 0):.3g}%"
-    details = [
-        f"Its {at} {name} is {new}, and the reference's {old}.",
-        f"The difference is {found.difference:+.{digits}f} ({interval}).",
-        f"The margin is {test.margin:.{digits}f}, {why}.",
-        *_to_quality(found, digits + 1),
-        *notes,
-    ]
-    summaries = {
-        "better": "ends better than the reference",
-        "same": "ends as well as the reference: it is no worse than the margin",
-        "worse": "ends worse than the reference, by more than the margin",
-        "inconclusive": "was not shown to end within the margin, nor beyond it",
-    }
-    more = None
-    if found.verdict == "inconclusive" and not test.margin:
-        details.append(
-            f"The reference's runs all end with the same {name}, so give {question.option('margin')}."
-        )
-    elif found.verdict == "inconclusive" and (needed := test.seeds_needed(bool(question.max_seeds))):
-        more = needed - min(found.runs)
-        flag = f", with {question.option('max_seeds')} at {needed}" if question.max_seeds else ""
-        details.append(f"About {more} more seeds a side are likely to decide it{flag}.")
-    elif found.verdict == "inconclusive":
-        details.append(
-            f"The difference is so near the margin that {max(LOOKS)} seeds a side are unlikely to decide it."
-        )
-    return found.model_copy(
-        update={"summary": summaries[found.verdict], "details": details, "more_seeds": more}
-    )
-
-
-def _to_quality(found: Convergence, digits: int) -> list[str]:
-    def amount(mean: float, interval: tuple[float, float] | None, unit: str, places: int) -> str:
-        spread = f" ({interval[0]:,.{places}f} to {interval[1]:,.{places}f})" if interval else ""
-        return f"{mean:,.{places}f} {unit}{spread}"
-
-    def needs(own: Reach, runs: int) -> str:
-        if own.steps is None:
-            return f"never reaches {found.target:.{digits}f}"
-        time = f" and {amount(own.seconds, own.seconds_interval, 's', 1)}" if own.seconds is not None else ""
-        share = f", in the {own.runs} of {runs} runs that get there" if own.runs < runs else ""
-        steps = amount(own.steps, own.steps_interval, "steps", 0)
-        return f"reaches {found.target:.{digits}f} in {steps}{time}{share}"
-
-    if not found.to_quality:
-        return []
-    old, new = map(needs, found.to_quality, found.runs)
-    return [f"It {new}.", f"The reference {old}."]

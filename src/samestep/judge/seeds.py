@@ -1,5 +1,6 @@
 """Adds seeds until there is a verdict on final quality, and says which runs stand for the reference."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from samestep.common.errors import UserError
@@ -27,12 +28,8 @@ def over_seeds(
     most, found = question.max_seeds or len(new), None
     for seeds in [*(each for each in LOOKS if each < most), most]:
         sides = [*(old if old_is_stored else old[:seeds])], [*new[:seeds]]
-        for who, runs in zip(("the reference", "the candidate"), sides, strict=True):
-            for run in (each for each in runs if each.obstacle):
-                summary = f"cannot be judged: {run.name} of {who} did not run to its end: {run.obstacle}"
-                return Convergence(
-                    verdict="inconclusive", runs=(len(sides[0]), len(sides[1])), summary=summary
-                )
+        if any(each.obstacle for side in sides for each in side):
+            return judge_convergence(*sides, question)
         if len(new) < seeds or (len(old) < seeds and not old_is_stored):
             raise SeedsMissingError(
                 dict.fromkeys([name] if old_is_stored else [REFERENCE, name], seeds), found
@@ -51,12 +48,16 @@ def as_finding(
     """`old` may be the baseline that holds the reference's runs."""
     is_stored = isinstance(old, StoredBaseline)
     runs = [*map(_without_times, old.seeds)] if isinstance(old, StoredBaseline) else old
+    if is_stored and name == REFERENCE:
+        question = dataclasses.replace(question, other="its baseline")
     try:
         found = over_seeds(runs, new, question, name, is_stored)
     except UserError as error:  # The other cases of the report are still judged.
         return unknown("end_undecided", "cannot be judged by its metric", str(error))
     verdict, reason = _AS_FINDING[found.verdict]
-    details = found.details + ["The reference's runs are those of its baseline."] * is_stored
+    details = found.details + ["The reference's runs are those of its baseline."] * (
+        is_stored and name != REFERENCE
+    )
     return Finding(verdict=verdict, reason=reason, summary=found.summary, details=details, convergence=found)
 
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from samestep.logs import tidy
+from samestep.logs import names, tidy
 from samestep.logs.model import Log, Table
 from samestep.logs.read import read
 from samestep.logs.terms import LogOptions
 
 _BACK_BY = 5
+_RUN_COLUMNS = ("seed", "random_seed", "run", "run_id", "trial")
 
 
 def read_runs(path: Path, how: LogOptions, name: str | None = None) -> list[Log]:
@@ -22,6 +23,10 @@ def read_runs(path: Path, how: LogOptions, name: str | None = None) -> list[Log]
 def split(log: Log) -> list[Log]:
     """A run begins where the step goes back to where the log began. Going back less far is a restart."""
     main = log.training if len(log.training) else log.validation
+    if (column := names.find(main.columns, _RUN_COLUMNS)) and len(
+        own := np.unique(main[column].compressed())
+    ) > 1:
+        return [_rows_of(log, main, column, each) for each in own]
     places, lines = places_of(main), main["line"].filled(0)
     is_first = (np.diff(places, prepend=np.inf) < 0) & (places <= places[:1])
     if tidy.counts_by_epoch(main) and main.has("loss"):
@@ -50,6 +55,18 @@ def split(log: Log) -> list[Log]:
         )
         for number in range(len(starts))
     ]
+
+
+def _rows_of(log: Log, main: Table, column: str, run: float) -> Log:
+    """In a table that says of each row which run it belongs to."""
+
+    def part(table: Table) -> Table:
+        lines = main["line"][(main[column] == run).filled(False)]
+        own = table.take((table[column] == run).filled(False) | np.isin(table["line"].filled(0), lines))
+        return Table({name: each for name, each in own.columns.items() if name != column})
+
+    parts = {name: part(getattr(log, name)) for name in ("training", "validation", "averages")}
+    return dataclasses.replace(log, name=f"{log.name}, {column} {run:g}", **parts)  # type: ignore[arg-type]
 
 
 def places_of(table: Table) -> np.ndarray:

@@ -16,18 +16,24 @@ _OF_THE_PAST = re.compile(r"(^|_)(best|min|max)(_|$)")
 
 
 def chosen_metric(runs: list[SeedRun], question: Question) -> str:
-    """Among those that all the runs have: the one asked for, a validation loss, or the training loss."""
-    shared = [name for name in runs[0].curves if all(name in each.curves for each in runs)]
-    option = question.option("metric")
+    """The one asked for, a validation loss, the training loss, or a validation figure. A run may lack it."""
+    known, option = [*dict.fromkeys(name for each in runs for name in each.curves)], question.option("metric")
     if asked := question.metric:
-        if found := names.find(shared, [names.plain(asked), f"val_{names.plain(asked)}"]):
+        if found := names.find(known, [names.plain(asked), f"val_{names.plain(asked)}"]):
             return found
-        hint = did_you_mean(names.plain(asked), shared) or f" All have: {', '.join(shared) or 'nothing'}."
-        raise UserError(f"{option}: not every run has {asked!r}.{hint}")
-    losses = (each for each in shared if names.is_validation(each) and not _OF_THE_PAST.search(each))
-    if found := next(iter(names.losses(losses)), TRAINING_LOSS if TRAINING_LOSS in shared else None):
+        hint = did_you_mean(names.plain(asked), known) or f" They have: {', '.join(known) or 'nothing'}."
+        raise UserError(f"{option}: no run has {asked!r}.{hint}")
+    figures = validation_figures(runs)
+    if found := next(iter([*names.losses(figures), *{TRAINING_LOSS} & {*known}, *figures]), None):
         return found
-    raise UserError(f"The runs have no loss in common. {option} takes one of: {', '.join(shared) or 'none'}.")
+    raise UserError(f"The runs have no loss. {option} takes one of: {', '.join(known) or 'none'}.")
+
+
+def validation_figures(runs: list[SeedRun]) -> list[str]:
+    """Those of which it is known which way they get better."""
+    known = dict.fromkeys(name for each in runs for name in each.curves)
+    own = (each for each in known if names.is_validation(each) and not _OF_THE_PAST.search(each))
+    return [each for each in own if _LOWER.search(each) or _HIGHER.search(each)]
 
 
 def direction_of(metric: str, question: Question) -> Direction:

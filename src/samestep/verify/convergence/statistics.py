@@ -14,6 +14,7 @@ LOOKS = {3: 0.004, 5: 0.006, 10: 0.01, 20: 0.004, 40: 0.002, 80: 0.001}
 """By the seeds a side, the share of wrong passes that a look may add. Together they stay well under 5%."""
 MARGIN_IN_DEVIATIONS = 2
 _OF_A_MEASURED_MARGIN = 0.04
+_OF_AN_OUTLIER = 0.002
 
 
 def error_rate(seeds: int) -> float:
@@ -50,6 +51,20 @@ class Test:
             return "same"
         return "worse" if low > self.margin else "inconclusive"
 
+    def hinges_on_an_outlier(self) -> bool:
+        """Whether it passes only because an outlier of the reference, by Grubbs's test, widens the margin."""
+        if self.given_margin or len(self.expected) < 4 or self.verdict() != "same":
+            return False
+        farthest = int(np.abs(self.expected - self.expected.mean()).argmax())
+        rest, count = np.delete(self.expected, farthest), len(self.expected)
+        limit = (
+            stats.t.isf(_OF_AN_OUTLIER / (2 * count), count - 2)
+            * rest.std(ddof=1)
+            * math.sqrt(count / (count - 1))
+        )
+        is_outlier = 0 < limit < abs(self.expected[farthest] - rest.mean())
+        return is_outlier and Test(rest, self.actual, self.error_rate).verdict() not in ("same", "better")
+
     def seeds_needed(self, is_sequential: bool) -> int | None:
         """The seeds a side with which these means and deviations would give a verdict, if 80 are enough."""
         for seeds in LOOKS if is_sequential else range(2, max(LOOKS) + 1):
@@ -79,7 +94,8 @@ class Test:
 
 
 def mean_and_interval(values: list[float]) -> tuple[float | None, tuple[float, float] | None]:
+    """Of amounts, which are never negative."""
     if len(values) < 2:
         return next(iter(values), None), None
     mean, half = float(np.mean(values)), float(stats.t.isf(ONE_LOOK, len(values) - 1) * stats.sem(values))
-    return mean, (mean - half, mean + half)
+    return mean, (max(0, mean - half), mean + half)

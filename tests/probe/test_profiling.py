@@ -12,7 +12,7 @@ from samestep.measure.profiling import counting
 from samestep.probe import process
 from samestep.probe.profiling.places import PREFIX, Place
 from samestep.probe.profiling.timeline import Timeline
-from samestep.records.work import extract_profile
+from samestep.records.work import Cost, Profile, Site, Work, extract_profile
 from samestep.verify.speed.causes import explain
 from samestep.verify.work import compare_work
 
@@ -67,7 +67,10 @@ def test_more_work_is_found_at_its_line(profiled, both, change, counter, comment
     ("change", "name", "phase", "comment"),
     [
         ("copy", "aten::copy_", "forward", "The copy"),
-        ("slow-loader", "DataLoader", "data", "time.sleep(0.01"),
+        ("slow-loader", "DataLoader", "data", "slow-loader"),
+        ("slow-batch", "loading data", "data", "slow-batch"),
+        ("sorts", "aten::sort", "rest", "The sort"),
+        ("many-reads", "synchronisation", "rest", "Many reads"),
         ("tenth", "Python", "rest", "The pause"),
     ],
 )
@@ -80,6 +83,27 @@ def test_the_first_cause_is_the_planted_one(profiled, change, name, phase, comme
     assert explain(old, new, -0.01) is None
     shown = sum(explain(old, new, None).phases.values())
     assert explain(old, new, 3 * shown).causes[0].name == "not seen in the profile"
+
+
+@pytest.mark.parametrize("how", ["", "reentrant"])
+def test_a_forward_that_runs_again_is_called_recomputation(profiled, how):
+    first = explain(profiled("checkpointed")[0], profiled(f"checkpointed recomputes {how}")[0], 0.02).causes[
+        0
+    ]
+    assert (first.name, first.phase) == ("recomputation", "backward")
+
+
+def test_on_a_gpu_the_idling_after_a_new_wait_is_blamed_on_it():
+    def profile(syncs, idle, *more):
+        sites = {"host_syncs": [Site(source="train.py:9", line=9, count=syncs)]}
+        costs = [Cost("aten::mm", "forward", "", "train.py:1", 1, 10 + idle, 5, idle / (10 + idle)), *more]
+        return Profile(
+            work=Work(counts={"host_syncs": syncs, "graph_breaks": 0}, sites=sites), costs=costs, gpu="H100"
+        )
+
+    waiting = profile(1, 3, Cost("aten::item", "rest", "", "train.py:9", 9, 0.01, 1, 1))
+    [cause] = explain(profile(0, 0.1), waiting, 2.91).causes
+    assert (cause.name, cause.source, cause.seconds) == ("synchronisation", "train.py:9", pytest.approx(2.91))
 
 
 @pytest.mark.parametrize("step", ["forward", "batch"])
@@ -109,7 +133,7 @@ def test_a_kernel_is_charged_to_its_operator_and_an_idle_device_to_the_host():
         event("cudaStreamSynchronize", 12.5, 1, "cuda_runtime", tid=2),
     ]
     timeline = Timeline(events, places)
-    seconds = {(name, *place[:2]): seconds for name, place, seconds, _ in timeline.costs()}
+    seconds = {(name, *place[:2]): seconds for name, place, seconds, *_ in timeline.costs()}
     assert (seconds["aten::mm", "forward", "head"], seconds["aten::item", "backward", "head"]) == (9, 2)
     assert (sum(seconds.values()), timeline.counters.totals["host_syncs"]) == (20, 1)
 

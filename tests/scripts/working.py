@@ -1,11 +1,13 @@
 """A model with a product, a convolution and attention in it. Words add work to its steps."""
 
+import functools
 import sys
 import time
 
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 on = set(sys.argv[1:]).__contains__
@@ -25,7 +27,14 @@ class Model(nn.Module):
             hidden = F.scaled_dot_product_attention(*[hidden[:, None]] * 3)[:, 0]
         if on("copy"):
             LARGE[0].copy_(LARGE[1])  # The copy.
+        if on("checkpointed"):
+            checkpointed = functools.partial(checkpoint, use_reentrant=on("reentrant"))
+            return checkpointed(self.slow_head, hidden) if on("recomputes") else self.slow_head(hidden)
         return self.head(hidden)
+
+    def slow_head(self, hidden):
+        time.sleep(0.01)
+        return self.head(hidden).tanh()
 
 
 class Rows(torch.utils.data.IterableDataset):
@@ -35,8 +44,13 @@ class Rows(torch.utils.data.IterableDataset):
             yield torch.randint(9, (6,))
 
 
+def get_batch():
+    time.sleep(0.02 * on("slow-batch"))
+    return next(batches)
+
+
 def backward():
-    tokens = next(batches)
+    tokens = get_batch()
     (loss := F.cross_entropy(model(tokens).mT, tokens)).backward()
     return loss
 
@@ -57,9 +71,13 @@ if on("compiled"):
 for step in range(10**6):
     loss = backward()
     backward()
+    if on("sorts"):
+        torch.rand(300_000).sort()  # The sort.
     optimizer.step()
     optimizer.zero_grad()
     if on("reads"):
         loss.item()  # The read.
+    if on("many-reads"):
+        sum(each.item() for each in torch.ones(1000))  # Many reads.
     if on("tenth") and step % 10 == 0:
         time.sleep(0.4)  # The pause.

@@ -38,6 +38,8 @@ class Cost(NamedTuple):
     seconds: float
     calls: float
     """Both are those of a step."""
+    idle: float = 0
+    """The share of its seconds in which a GPU had nothing to do."""
 
 
 class Profile(Stored):

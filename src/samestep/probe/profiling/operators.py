@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from typing import Any
 
-from .places import Place
+from .places import RECOMPUTATION, Place
 
+NODE = "autograd::engine::evaluate_function"
+_RECOMPUTES = re.compile(rf"{RECOMPUTATION}$|\w*Checkpoint\w*Backward$")
 # Where the two factors begin among the arguments.
 _PRODUCTS = {f"aten::{name}": 0 for name in ("mm", "bmm", "mv", "_scaled_mm", "_int_mm")}
 _PRODUCTS |= {f"aten::{name}": 1 for name in ("addmm", "addmv", "addbmm", "baddbmm", "_addmm_activation")}
@@ -21,6 +24,12 @@ class Operator:
         self.outermost: Operator | None = (parent and parent.outermost) or (
             self if self.is_operator else None
         )
+
+        is_node = self.name.startswith(NODE)
+        self.is_recomputed: bool = not is_node and bool(
+            _RECOMPUTES.match(self.name) or (parent and parent.is_recomputed)
+        )
+        """Whether it belongs to a forward that activation checkpointing runs again."""
 
     def is_inside(self, others: set[Operator]) -> bool:
         return bool(self.parent and (self.parent in others or self.parent.is_inside(others)))

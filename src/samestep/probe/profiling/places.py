@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import sys
 import sysconfig
 import zlib
@@ -17,10 +18,12 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import names
-from ..patching import untraced
+from ..patching import replaces, untraced
 from .inputs import Inputs
 
 PREFIX = "samestep: "
+RECOMPUTATION = "recomputation"
+OWN_LOADER = "loading data"
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _LIBRARY_FOLDERS = (_PACKAGE + os.sep, sysconfig.get_path("stdlib") + os.sep)
 _OF_LIBRARIES = ("/site-packages/", "/dist-packages/", "/torchinductor_")
@@ -39,6 +42,7 @@ _PHASES: list[tuple[str, tuple[str, ...], str]] = [
     ("probe/recorder.py", (), "probe"),
 ]
 _USER = "user"
+_LOADS = re.compile(r"_?(get|next|load|fetch|sample|read|make)_?\w*(batch|data)$")
 
 
 class Place(NamedTuple):
@@ -54,6 +58,24 @@ class Place(NamedTuple):
 def mark(text: str) -> None:
     with torch._C._profiler._RecordFunctionFast(PREFIX + text):
         pass
+
+
+def mark_recomputation() -> None:
+    """With a stretch in the trace, because a GPU's backward runs in a thread whose lines are not followed."""
+    if not (hook := getattr(importlib.import_module("torch.utils.checkpoint"), "_recomputation_hook", None)):
+        return
+    enter, leave = hook.__enter__, hook.__exit__
+
+    @replaces(hook, "__enter__")
+    def __enter__(own: Any) -> Any:
+        own.stretch = torch._C._profiler._RecordFunctionFast(RECOMPUTATION)
+        own.stretch.__enter__()
+        return enter(own)
+
+    @replaces(hook, "__exit__")
+    def __exit__(own: Any, *error: Any) -> Any:
+        own.stretch.__exit__(None, None, None)
+        return leave(own, *error)
 
 
 def line_at(file: str, number: int) -> tuple[str, int]:
@@ -105,6 +127,8 @@ class Places:
             return None
         if role == _USER:
             place = self._at_line(place, frame)
+            is_loader = place.phase == "rest" and _LOADS.match(code.co_name)
+            place = place._replace(phase=OWN_LOADER) if is_loader else place
         else:
             frame.f_trace_lines = False
             place = self._in_module(place, frame) if role == "forward" else _in_phase(place, role)

@@ -15,7 +15,7 @@ from .. import PROFILE, output_path, process
 from ..observer import Observer
 from ..prefetch import Queues
 from .inputs import Inputs
-from .places import Places, is_users, line_at, mark
+from .places import OWN_LOADER, Places, is_users, line_at, mark, mark_recomputation
 from .timeline import STEP, Timeline
 
 
@@ -43,6 +43,7 @@ class Profiler(Observer):
         if self._steps == self._skipped:
             gc.freeze()  # The marks would set off a long collection, which would be blamed on some line.
             self._profiler.start_trace()
+            mark_recomputation()
             self._places.start()
             self._inputs.clear()  # Of the call that is just ending.
         if self._steps >= self._skipped:
@@ -66,8 +67,8 @@ class Profiler(Observer):
             "recompiles": process.compiled_graphs() - self._first_graphs,
         }
         costs = [
-            [name, *place[:4], seconds, calls]
-            for name, place, seconds, calls in timeline.costs()
+            [name, "data" if place.phase == OWN_LOADER else place.phase, *place[1:4], *amounts]
+            for name, place, *amounts in timeline.costs()
             if place.phase != "probe"
         ]
         sites = {"host_syncs": timeline.counters.syncs, "graph_breaks": breaks}

@@ -6,19 +6,19 @@ A moment belongs to the operator whose kernel runs on the device. If none does, 
 from __future__ import annotations
 
 import collections
+import math
 import re
 import statistics
 from collections.abc import Iterator
 from typing import Any
 
 from .counters import Counters
-from .operators import Operator
-from .places import PREFIX, Place
+from .operators import NODE, Operator
+from .places import OWN_LOADER, PREFIX, RECOMPUTATION, Place
 
 Event = dict[str, Any]
 STEP = "step"
 """The mark between two steps."""
-_NODE = "autograd::engine::evaluate_function"
 _ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
 _OF_COMPILED_CODE = re.compile(r"Compiled|TorchDynamo|AOTDispatcher|Pregraph|^triton_")
 _OF_AUTOGRAD = re.compile(r"autograd::|Backward\d")
@@ -32,8 +32,10 @@ class Timeline:
         self._step = -1
         self._seconds: dict[tuple[str, Place], list[float]] = collections.defaultdict(self._zeros)
         self._calls: dict[tuple[str, Place], list[float]] = collections.defaultdict(self._zeros)
-        """Both are by the name of what ran and where, and have an entry for each step."""
-        self.counters = Counters(on_device=any(each.get("cat") == "kernel" for each in events))
+        self._idle: dict[tuple[str, Place], float] = collections.defaultdict(float)
+        """The seconds in which the device stood idle. All three are by the name of what ran and where."""
+        self._has_device = any(each.get("cat") == "kernel" for each in events)
+        self.counters = Counters(self._has_device)
         self._place = Place()
         self._open: list[Operator] = []
         self._kernels: dict[int, tuple[str, Place]] = {}
@@ -46,8 +48,9 @@ class Timeline:
         if self.steps:
             self._walk(events, steps[0]["tid"], min(each["ts"] for each in steps))
 
-    def costs(self) -> Iterator[tuple[str, Place, float, float]]:
-        """The name and place of each thing that ran, with its seconds and calls in a step.
+    def costs(self) -> Iterator[tuple[str, Place, float, float, float]]:
+        """The name and place of each thing that ran, with its seconds, its calls, and the share of its time
+        in which the device stood idle. The first two are those of a step.
 
         An operator that is called equally often in each step gets its median, which leaves out stalls.
         """
@@ -58,18 +61,30 @@ class Timeline:
                 *key,
                 (statistics.median if is_regular else statistics.fmean)(seconds),
                 statistics.fmean(calls),
+                self._idle[key] / (sum(seconds) or 1),
             )
 
     def _zeros(self) -> list[float]:
         return [0.0] * self.steps
 
     def _walk(self, events: list[Event], main: Any, first: float) -> None:
-        nodes = [each for each in events if each.get("name", "").startswith(_NODE)]
-        self._differentiated = {each["args"].get("Sequence number") for each in nodes} - {None}
+        nodes = [each for each in events if each.get("name", "").startswith(NODE)]
+        differentiated = {each["args"].get("Sequence number") for each in nodes} - {None}
+        # An operator has the number of the next node to be made. So only the last with a number made it.
+        forwards = (
+            each for each in events if each.get("cat") == "cpu_op" and not each["args"].get("Fwd thread id")
+        )
+        numbered = (
+            (each["args"].get("Sequence number"), each) for each in sorted(forwards, key=lambda e: e["ts"])
+        )
+        self._made_at = {
+            n: each["ts"] for n, each in numbered if n in differentiated and not each["name"].startswith(NODE)
+        }
         now = first
         for time, _, _, handle, event in sorted(self._moments(events, {main, *(n["tid"] for n in nodes)})):
             if time > now:
-                self._seconds[self._owner()][self._step] += (time - now) / 1e6
+                self._seconds[owner := self._owner()][self._step] += (time - now) / 1e6
+                self._idle[owner] += (time - now) / 1e6 * (self._has_device and not self._kernels)
                 now = time
             if self._step >= 0 or handle not in (self._begin, self._allocate, self._call_runtime):
                 handle(event)
@@ -112,13 +127,14 @@ class Timeline:
 
     def _begin(self, event: Event) -> None:
         name, args, parent = event["name"], event.get("args", {}), self._open[-1] if self._open else None
-        number, is_node = args.get("Sequence number"), name.startswith(_NODE)
+        number, is_node = args.get("Sequence number"), name.startswith(NODE)
         place = parent.place if parent and parent.place.phase in ("backward", "forward") else self._place
         if parent and not parent.is_operator and parent.place.phase == "forward":
             place = self._place  # Compiled code goes back to Python.
+        makes_node = self._made_at.get(number, math.inf) <= event["ts"] + event.get("dur", 0)
         if is_node:
             place = self._origins.get(number, place)._replace(phase="backward")
-        elif number in self._differentiated and place.phase in ("rest", "forward"):
+        elif makes_node and place.phase in ("rest", "forward"):
             self._origins[number] = place = place._replace(phase="forward")
         if _COMMUNICATES.search(name) or (parent and parent.place.phase == "communication"):
             place = place._replace(phase="communication")
@@ -153,7 +169,7 @@ class Timeline:
 def _name_in(phase: str) -> str | None:
     """The phases that count as one cause, because their operators say little."""
     names = {"data": "DataLoader", "optimizer": "optimizer step", "communication": "collectives"}
-    return "compiling" if phase == "compiling" else names.get(phase)
+    return phase if phase in ("compiling", OWN_LOADER) else names.get(phase)
 
 
 def _label(operator: Operator) -> tuple[str, Place]:
@@ -165,4 +181,5 @@ def _label(operator: Operator) -> tuple[str, Place]:
         if _OF_AUTOGRAD.search(name)
         else name
     )
+    name = RECOMPUTATION if operator.is_recomputed else name
     return _name_in(operator.place.phase) or name, operator.place

@@ -5,6 +5,12 @@ from samestep.verify.speed import work_phrases
 from samestep.verify.speed.models import Cause, Explanation, SideSpeed, SpeedFinding
 
 _PHASES = {"data": "waiting for data", "rest": "the rest"}
+_NAMES = {
+    "DataLoader": "waiting for the DataLoader",
+    "compiling": "recompiling",
+    "recomputation": "recomputation of activations",
+    "synchronisation": "synchronisation by reading values",
+}
 _MOST_SHOWN = 3
 
 
@@ -32,7 +38,8 @@ def causes(why: Explanation) -> list[str]:
 
 def _cause(cause: Cause) -> str:
     phase = f" in {cause.phase}" if cause.phase in ("forward", "backward") else ""
-    return f"{_signed(cause.seconds)}  {cause.name}{phase}" + (f", at {cause.source}" if cause.source else "")
+    name = f"{_NAMES.get(cause.name, cause.name)}{phase}"
+    return f"{_signed(cause.seconds)}  {name}" + (f", at {cause.source}" if cause.source else "")
 
 
 def _signed(seconds: float) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from samestep.records.work import Cost, Profile
 from samestep.verify.speed.models import Cause, Explanation, StepPhase
-from samestep.verify.speed.work_phrases import new_sites
+from samestep.verify.speed.naming import as_causes
 
 PHASES: tuple[StepPhase, ...] = ("data", "forward", "backward", "optimizer", "communication", "rest")
 # Something that ran equally often on both sides must differ by this share of its time, or it may be noise.
@@ -26,7 +26,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 def explain(old: Profile, new: Profile, added: float | None) -> Explanation | None:
     """`added` is what the candidate was measured to add to a step. The phases are scaled to add up to it."""
-    before, after = _as_causes(old, new)
+    before, after = as_causes(old, new)
     pace = _pace(before, after)
     after = [each._replace(seconds=each.seconds / pace) for each in after]
     by_name = [_grouped(costs, _name) for costs in (before, after)]
@@ -68,27 +68,6 @@ def _name(cost: Cost) -> tuple[str, str]:
 
 def _phase(name: str) -> StepPhase:
     return next((each for each in PHASES if each == name), "rest")
-
-
-def _as_causes(old: Profile, new: Profile) -> tuple[list[Cost], list[Cost]]:
-    """More graph breaks show as time in compiled code, in autograd, and in the Python between graphs."""
-    if old.work.counts["graph_breaks"] >= new.work.counts["graph_breaks"] or not _compiles(old):
-        return old.costs, new.costs
-    source = next(iter(new_sites("graph_breaks", old.work, new.work)), "")
-    before, after = (
-        [
-            each._replace(name="graph breaks", phase="forward", source=source, line=0)
-            if each.name in ("compiled code", "autograd") or _name(each) == ("forward", "Python")
-            else each
-            for each in profile.costs
-        ]
-        for profile in (old, new)
-    )
-    return before, after
-
-
-def _compiles(profile: Profile) -> bool:
-    return any(each.name == "compiled code" for each in profile.costs)
 
 
 def _grouped(costs: Iterable[Cost], key: Callable[[Cost], Key]) -> dict[Key, list[Cost]]:

@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install test lint test-slow test-kernels test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-check bench-converge bench-tracing bench-against bench-following bench-speed bench-logs bench-protection
+.PHONY: report install docs test lint test-slow test-kernels test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-check bench-converge bench-tracing bench-against bench-following bench-speed bench-logs bench-protection
 
 report: install
 	$(BIN)/snakemake --cores 8 report
 
 install: .venv/installed
+
+docs: install
+	$(BIN)/python docs/generate.py
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m "not slow"

@@ -1,71 +1,117 @@
+"""The manual is current, its links lead somewhere, and its examples are valid. test_tasks.py runs them."""
+
+import contextlib
+import importlib.util
 import re
+import shlex
 
 import pytest
 from jobs import REPOSITORY
+from manual import DOCS, blocks
 
-from samestep.claims.models import Claims, Figure, Logs
-from samestep.cli import main
-from samestep.config.models import Config, ConvergeKeys, Options, SpeedKeys, Suite, Sweep
+from samestep.claims import models as claims
+from samestep.cli import parser
+from samestep.config import models as config
+from samestep.config.load import load
 from samestep.logs.kinds import known
 
-PAGES = [*REPOSITORY.glob("*.md"), *(REPOSITORY / "docs").glob("*.md")]
+PAGES = sorted([*REPOSITORY.glob("*.md"), *DOCS.glob("*.md")])
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def test_the_published_schema_is_current(capsys):
-    assert main(["schema"]) == 0
-    assert capsys.readouterr().out == (REPOSITORY / "docs/report.schema.json").read_text()
+@pytest.fixture(scope="module")
+def generated():
+    spec = importlib.util.spec_from_file_location("generate", DOCS / "generate.py")
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module.files()
 
 
-def test_the_config_page_lists_exactly_the_keys():
-    documented = re.findall(r"(?m)^\| `(\w+)` \|", (REPOSITORY / "docs/config.md").read_text())
-    keys = [
-        key
-        for model in (Config, Suite, Options, SpeedKeys, Sweep, ConvergeKeys)
-        for key in model.model_fields
-    ]
-    assert sorted(documented) == sorted([*keys, "when"])
+def test_the_generated_files_are_current(generated):
+    stale = [name for name, text in generated.items() if (DOCS / name).read_text() != text]
+    assert not stale, "Run `make docs`."
 
 
-def test_the_pages_on_logs_name_every_format_and_key():
-    page = "".join((REPOSITORY / "docs" / name).read_text() for name in ("logs.md", "claims.md"))
-    names = [*known(), *Claims.model_fields, *Logs.model_fields, *Figure.model_fields]
-    assert [name for name in names if f"`{name}`" not in page] == []
+def test_the_reference_has_every_key_of_every_model(generated):
+    models = [each for module in (config, claims) for each in vars(module).values()]
+    keys = {key for model in models for key in getattr(model, "model_fields", ())}
+    assert set(re.findall(r"(?m)^- `(\w+)`", generated["config.md"])) == keys
 
 
-def test_the_commands_page_names_every_command_and_exactly_their_flags(capsys):
-    page, flag, real = (REPOSITORY / "docs/commands.md").read_text(), r"(?<![\w-])(--(?!help)\w[\w-]+)", set()
-    pending = [[]]
-    while pending:
-        with pytest.raises(SystemExit):
-            main([*(command := pending.pop()), "--help"])
-        text = capsys.readouterr().out
-        real |= set(re.findall(flag, text)) if command else set()
-        for name in set(re.findall(r"(?m)^    ([a-z]+)\b", text)) - {"step"}:
-            assert re.search(f"(## samestep.* |\\| `){name}\\b", page), name
-            pending.append([*command, name])
-    # Three are those of a script in an example.
-    assert set(re.findall(flag, page)) - {"--fused", "--epochs", "--resume"} == real
+def test_the_page_on_logs_names_every_format():
+    page = (DOCS / "logs.md").read_text()
+    assert [name for name in known() if f"`{name}`" not in page] == []
 
 
-def test_every_page_that_is_referred_to_exists():
-    sources = [*(REPOSITORY / "src").rglob("*.py"), *REPOSITORY.glob("*.yaml")]
-    named = [
-        REPOSITORY / name for file in sources for name in re.findall(r"docs/[\w.-]+\w", file.read_text())
-    ]
-    linked = [page.parent / name for page in PAGES for name in re.findall(r"]\(([\w./-]+)", page.read_text())]
-    assert [path for path in named + linked if not path.exists()] == []
+def test_every_page_that_the_code_names_exists():
+    patterns = ["src/**/*.py", "src/**/templates/*", "workflow/**/*.*", "*.yaml", "Makefile"]
+    texts = [file.read_text() for pattern in patterns for file in REPOSITORY.glob(pattern)]
+    named = {name for text in texts for name in re.findall(r"docs/[\w.-]+\w", text)}
+    assert [name for name in named if not (REPOSITORY / name).exists()] == []
 
 
-def test_every_heading_that_is_linked_to_exists():
-    def anchors(page):
-        titles = re.findall(r"(?m)^#+ (.*)", page.read_text())
-        return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+def test_the_readme_links_to_every_page():
+    readme = (REPOSITORY / "README.md").read_text()
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name})" not in readme] == []
 
-    links = [
-        (page, *link) for page in PAGES for link in re.findall(r"]\(([\w./]*)#(.*?)\)", page.read_text())
-    ]
-    assert [
-        (name, anchor)
-        for page, name, anchor in links
-        if anchor not in anchors(page.parent / (name or page.name))
-    ] == []
+
+def anchors(page):
+    titles = re.findall(r"(?m)^#+ (.*)", re.sub(r"(?ms)^```.*?^```", "", page.read_text()))
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+@each_page
+def test_every_link_leads_to_a_file_and_its_heading(page):
+    for name, anchor in re.findall(r"]\(([\w./-]*)(?:#(.*?))?\)", page.read_text()):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def commands(page, program):
+    """The arguments of each call of the program, in a block of code or in the text."""
+    lines = re.findall(r"`([^`\n]+)`", page.read_text())
+    for kind, block in blocks(page):
+        lines += {"sh": block.splitlines(), "console": re.findall(r"(?m)^\$ (.*)", block)}.get(kind, [])
+    calls = [call for line in lines for call in line.split(" && ") if call.startswith(f"{program} ")]
+    return [shlex.split(call, comments=True)[1:] for call in calls]
+
+
+@each_page
+def test_every_samestep_command_parses(page, capsys):
+    for words in commands(page, "samestep"):
+        with contextlib.suppress(SystemExit):
+            parser.build(words).parse_args(words)
+        error = capsys.readouterr().err
+        # The text may name a command without the arguments that it needs.
+        is_a_name = "are required" in error and f"`samestep {shlex.join(words)}`" in page.read_text()
+        assert not error or is_a_name, words
+
+
+def test_every_snakemake_command_parses_and_has_real_targets_and_options():
+    from snakemake.cli import get_argument_parser
+
+    snakemake = get_argument_parser()
+    rules = "".join(file.read_text() for file in REPOSITORY.glob("workflow/**/*.smk"))
+    for words in (words for page in PAGES for words in commands(page, "snakemake")):
+        args = snakemake.parse_args(words)
+        assert all(f"rule {target}:" in rules for target in args.targets or []), words
+        config.Options.model_validate(dict(option.split("=", 1) for option in args.config or []))
+        assert all((REPOSITORY / file).exists() for file in args.configfile or []), words
+
+
+def test_every_make_target_exists():
+    makefile = (REPOSITORY / "Makefile").read_text()
+    targets = {
+        word for page in PAGES for words in commands(page, "make") for word in words if "=" not in word
+    }
+    assert [target for target in targets if f"\n{target}:" not in makefile] == []
+
+
+@pytest.mark.parametrize("name", ["suites.md", "logs.md"])
+def test_every_example_of_a_config_loads(name, tmp_path):
+    (tmp_path / "train.py").touch()
+    (tmp_path / "workloads").symlink_to(REPOSITORY / "workloads")
+    for block in [block for kind, block in blocks(DOCS / name) if kind == "yaml"]:
+        # The other interpreter of one example does not exist here.
+        (tmp_path / "config.yaml").write_text(block.replace("../nightly/bin/python", "python3"))
+        assert load(tmp_path).cases

@@ -1,4 +1,4 @@
-# samestep: run, verify, report. docs/workflow.md lists the targets.
+# samestep: run, verify, report. docs/gate.md shows how to use it.
 
 from snakemake.utils import min_version
 

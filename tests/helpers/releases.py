@@ -122,6 +122,8 @@ def config_keys(checkout):
     sections = re.split(r"(?m)^## ", (checkout / "docs/config.md").read_text())
     found = {"config_keys": set(), "config_options": set()}
     for section in sections:
+        if section.startswith("Claims file"):
+            continue
         kind = "config_options" if section.startswith("Command line") else "config_keys"
-        found[kind] |= set(re.findall(r"(?m)^\| `(\w+)` \|", section))
+        found[kind] |= set(re.findall(r"(?m)^[|-] `(\w+)`", section))
     return {kind: sorted(names) for kind, names in found.items()}

@@ -6,6 +6,7 @@ import os
 import pytest
 from cluster import cluster, slurm
 from jobs import processes_in, wait_until
+from manual import follow, shell_in
 from projects import SEEDED_SUITE, Project, seeded_project
 
 pytestmark = [
@@ -114,3 +115,14 @@ def test_a_cancelled_job_is_reported_and_alone_retried(tmp_path):
     wait_until(lambda: not processes_in(tmp_path))
     (tmp_path / "hold").unlink()
     assert "1 of 2 runs to make" in project.snakemake(*ON_SLURM)
+
+
+def test_the_manual_runs_on_a_cluster(tmp_path):
+    """This cluster has no accounting, so its commands get the flags for that."""
+    run = shell_in(tmp_path)
+
+    def with_flags(command, code=0):
+        return run(command.replace("--profile profiles/slurm", " ".join(ON_SLURM[1:])), code)
+
+    follow("cluster.md", tmp_path, with_flags)
+    assert any("run_side" in name and "train" in name for name in jobs("%i"))

@@ -1,4 +1,4 @@
-"""samestep in a user's own repository: installed, set up, and driven through the tutorial."""
+"""samestep in a user's own repository: installed, set up, and driven as the manual says."""
 
 import json
 import os
@@ -11,6 +11,7 @@ import sysconfig
 import pytest
 import yaml
 from jobs import REPOSITORY, TRAIN
+from manual import follow
 from projects import Project
 
 from samestep.cli import main
@@ -70,20 +71,11 @@ def test_from_a_wheel_to_a_baseline_and_a_report_in_three_commands(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_tutorial_from_a_git_url(tmp_path):
-    """A block that starts with `# NAME` is a file. In a console block, each line of output must appear."""
-    user, page = User(tmp_path), (REPOSITORY / "docs/tutorial.md").read_text()
-    for kind, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page):
-        if kind == "sh":
-            user.run(block)
-        elif kind == "console":
-            command, *lines = block.removeprefix("$ ").splitlines()
-            output = user.run(command, code=int(any(line.startswith("FAIL") for line in lines)))
-            for line in lines:
-                assert re.search(".*".join(map(re.escape, line.split("…"))), output), f"{line}\n{output}"
-        else:
-            (user.root / block.splitlines()[0].removeprefix("# ")).write_text(block)
-    assert (user.root / "published/reports/v1.zip.dvc").exists()
+def test_the_manual_gates_a_repository_from_a_git_url(tmp_path):
+    user = User(tmp_path)
+    follow("gate.md", user.root, user.run)
+    for name in ("report.html", "report.md", "report.json", "junit.xml", "comment.md"):
+        assert (user.root / "results" / name).exists()
 
 
 def test_init_overwrites_nothing(tmp_path, monkeypatch, capsys):

@@ -1,4 +1,4 @@
-# All 44 cells of apex's mixed-precision check, on a small conv net. See docs/workloads.md.
+# All 44 cells of apex's mixed-precision check, on a small conv net. See docs/suites.md.
 device: cpu
 
 suites:

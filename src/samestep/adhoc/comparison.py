@@ -29,7 +29,7 @@ from samestep.verify.thresholds import MIN_STEPS
 
 
 class Comparison(Stored):
-    """What `samestep compare --json` prints. What was not asked for is absent."""
+    """What `samestep compare --json` prints. What was not asked for is null."""
 
     format_version: Literal[1] = 1
     numerics: Check | None

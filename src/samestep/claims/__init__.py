@@ -1,1 +1,1 @@
-"""Recomputes published figures from their logs. See docs/claims.md."""
+"""Recomputes published figures from their logs. See docs/reproduce.md."""

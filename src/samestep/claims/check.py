@@ -25,7 +25,7 @@ Say = Callable[[str], None]
 def check_all(root: Path, patterns: list[str], corpus: str | None, say: Say) -> Reproduction:
     names = sorted({name for pattern in patterns for name in glob.glob(pattern, root_dir=root)})
     if not names:
-        raise UserError(f"claims: no file matches {', '.join(patterns)}. See docs/claims.md.")
+        raise UserError(f"claims: no file matches {', '.join(patterns)}. See docs/reproduce.md.")
     copy = root / os.path.expanduser(corpus) if corpus else None
     if copy and not copy.is_dir():
         raise UserError(f"corpus: {corpus} is not a folder.")

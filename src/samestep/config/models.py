@@ -1,4 +1,4 @@
-"""The config's keys, and the options of `--config`. docs/config.md is checked against them."""
+"""The config's keys, and the options of `--config`. docs/config.md is generated from this."""
 
 import re
 from typing import Annotated, Any, TypeVar, get_args
@@ -70,79 +70,84 @@ class Launch(Section):
     """How a command is run. A suite sets these for all its sides, and a side may override them."""
 
     command: Value | None = None
-    """A line that is split like a shell's but run without one, or a list of words."""
+    """A line or a list of words. It is split as a shell would split it, but no shell runs it."""
     resume: Value | None = None
-    """A command that goes on from the checkpoint that `command` writes. It must keep the numbers."""
+    """A command that goes on from the checkpoint of `command`. It must keep the numbers."""
     python: Text | None = None
-    """The interpreter that `python`, `python3` and `torchrun` mean. Default: the workflow's own."""
+    """The interpreter that `python`, `python3` and `torchrun` mean, also in shell scripts. It needs torch,
+    but not samestep. Default: the workflow's."""
     cwd: Text | None = None
     """The working directory, relative to the project."""
     env: OrEmpty[dict[Variable, Text]] = {}
     """Environment variables. A side's are added to its suite's."""
     inputs: Listed[Text] = []
-    """Files that the probe cannot see being read, as glob patterns. A change to one reruns the job."""
+    """Glob patterns of further files whose change reruns the job. A side's are added to its suite's."""
     device: Device | None = None
-    """Overrides the config's device."""
+    """Overrides the top-level `device`."""
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     """CPU threads for each process. Default: 1. Results depend on it, so it is never guessed."""
     gpus: Annotated[int, Field(ge=1, le=1024)] | None = None
-    """How many GPUs it gets. Default: its topology's, or else all that are visible."""
+    """How many GPUs the job gets. Default: its topology's, or all that are visible."""
     rev: Text | None = None
     """A git revision to run in place of the working tree, or `baseline` for the baseline's commit."""
     log: Text | None = None
-    """An existing log in place of a command. A glob pattern gives repeated runs."""
+    """An existing log to read in place of running a command. A glob pattern gives repeated runs."""
     read_output: bool | None = None
-    """Runs the command to its end, and reads its output as a log."""
+    """Reads what the command prints as a log, for a program that is not PyTorch."""
     log_format: Text | None = None
-    """Default: found from the content."""
+    """The log's format, if it is not detected."""
     log_pattern: Text | None = None
     """A regular expression with named groups, for a format of your own."""
     log_loss: Text | None = None
-    """The column that is the loss."""
+    """The column to compare as the loss."""
 
 
 class Gates(Section):
     at_least: Annotated[float, Field(ge=0)] | None = None
-    """The lowest relative speed. 1 asks for the verdict same or faster, the default without a budget."""
+    """The lowest relative speed that passes. 0 turns this gate off. Default: 1, unless a budget applies to
+    all cases."""
     budget_ms: Annotated[float, Field(gt=0)] | None = None
-    """The longest mean step."""
+    """The longest mean step that passes. A busy machine lengthens it."""
     memory_mib: Annotated[float, Field(gt=0)] | None = None
     """The highest peak memory: on the GPU if it uses one, or else resident."""
     memory_at_most: Annotated[float, Field(gt=0)] | None = None
     """The highest peak memory, as a multiple of the reference's."""
     first_step_at_most: Annotated[float, Field(gt=0)] | None = None
-    """The longest time from the launch to the end of the first step, as a multiple of the reference's."""
+    """The longest time from launch to the first step's end, as a multiple of the reference's."""
 
 
 class CaseGates(Gates):
     when: Grid
-    """The values of the matrix that it holds for."""
+    """The values of the matrix that the entry applies to."""
 
 
 class SpeedKeys(Gates):
     per_case: Listed[CaseGates] = []
-    """Other gates for some cases. A later entry overrides an earlier one."""
+    """A list of other gates for some cases, such as `{when: {size: small}, budget_ms: 130}`. Later entries
+    win."""
     margin: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """A relative difference that does not matter."""
+    """The relative difference that is too small to matter. Default: 0.02."""
     max_seconds: Annotated[float, Field(gt=0)] | None = None
-    """How long one comparison may take."""
+    """How long one comparison may take. Default: 120."""
     turns: bool | None = None
-    """False alternates whole processes."""
+    """With `false`, the sides alternate as whole processes."""
     steady_allocator: bool | None = None
-    """False leaves malloc's settings alone."""
+    """With `false`, malloc's settings are left alone."""
     fresh_starts: bool | None = None
-    """True imports torch anew in each process."""
+    """With `true`, each timed process imports torch anew."""
 
 
 class Checks(Section):
     """What a candidate must meet. A suite sets these for all its candidates, and one may override them."""
 
     numerics: Numerics | None = None
-    """The verdict demanded against the reference. Default: equivalent."""
+    """The verdict that a candidate must reach. A suite's also applies to baselines with the same fingerprint.
+    Default: `equivalent`."""
     tolerance: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """Judge by the losses alone, within this relative difference, in place of further runs."""
+    """Judges by the losses alone, which may differ by this fraction. A suite's also applies to its logs'
+    baselines and a server's outputs."""
     speed: Annotated[SpeedKeys | None, BeforeValidator(_switch)] = None
-    """Compares the speed with the reference's. A candidate's keys are added to its suite's."""
+    """Also compares the speed. Give `true` or the keys below. A candidate's keys are added to its suite's."""
 
 
 class Reference(Launch):
@@ -160,11 +165,13 @@ class Sweep(Section):
     variable: Variable = "batch_size"
     """The placeholder that gets the sizes."""
     first: int = Field(ge=1)
+    """The first size, which must fit."""
     last: int = Field(ge=1, le=2**40)
-    """The size is doubled for as long as it stays within this."""
+    """The largest size allowed."""
     epochs: int = Field(1, ge=1, le=1000)
+    """How many epochs to time at each size."""
     epoch_samples: Annotated[int, Field(ge=1)] | None = None
-    """Samples in an epoch. Default: an epoch is the suite's `steps`, less its warm-up."""
+    """The samples in an epoch. Default: those of the suite's `steps`, less its warm-up."""
 
     def sizes(self) -> list[int]:
         return [self.first << i for i in range((self.last // self.first).bit_length())]
@@ -174,16 +181,17 @@ class ConvergeKeys(Section):
     metric: Text | None = None
     """A figure that the script logs. Default: the validation loss, or else the smoothed training loss."""
     better: Direction | None = None
-    """Which of its values are better. Default: found from its name."""
+    """Default: found from the metric's name."""
     margin: Annotated[float, Field(gt=0)] | None = None
-    """A difference that does not matter. Default: twice the reference's deviation over seeds."""
+    """A difference that does not matter. Default: twice the reference's standard deviation."""
     max_seeds: int = Field(DEFAULT_SEEDS, ge=2, le=MOST_SEEDS)
     """The most runs of a side. A baseline holds this many."""
 
 
 class Suite(Launch, Checks):
     matrix: Listed[Grid] = [{}]
-    """Variables and their values; each combination is a case. A list of matrices gives their union."""
+    """Variables and their values, or a list of such matrices. Each combination is a case, up to 10,000 in a
+    config."""
     exclude: Listed[Grid] = []
     """Leaves out the cases that match all the variables of an entry."""
     reference: OrEmpty[Reference] = Reference()
@@ -191,41 +199,43 @@ class Suite(Launch, Checks):
     candidates: OrEmpty[dict[Name, OrEmpty[Candidate]]] = {}
     """The changed sides, by name."""
     steps: int = Field(DEFAULT_STEPS, ge=2, le=1_000_000)
-    """Optimizer steps to record, warm-up included. The job is stopped after them."""
+    """How many first steps are timed and compared closely, including the warm-up."""
     follow_seconds: float | None = Field(None, ge=0)
-    """How long it may take to follow a side to the end of its run. 0 compares only the first `steps`."""
+    """Stops this long after the first `steps`, and passes on what was reached. Default: no limit, or 60 if
+    `steps` is set."""
     step_is: StepKind = "optimizer"
-    """What a step is. Any other than an optimizer's turns `speed` on, and `baseline` and numerics off."""
+    """What counts as a step. With any but `optimizer`, only speed is checked, unless `forward` comes with
+    `numerics`."""
     warmup: int = Field(1, ge=0)
-    """The first steps, whose time is reported apart."""
+    """How many first steps have their time reported apart."""
     samples_per_step: Text | None = None
-    """Samples in a step over all ranks, for throughput: a number, or a product such as "{batch} * 2"."""
+    """The samples in a step over all ranks: a number, or a product such as `"{batch} * 2"`."""
     timed: bool = True
     """A timed job has the machine to itself. Other jobs run in parallel and report no timings."""
     timeout: float = Field(DEFAULT_TIMEOUT, gt=0)
-    """Seconds after which a job is killed and reported as failed."""
+    """The seconds after which a job is killed."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
     """Seeds Python, NumPy and torch before the script starts."""
     deterministic: bool = False
     """Turns on torch's deterministic algorithms."""
     dropout: bool = True
-    """False turns dropout off, for sides that draw different masks."""
+    """With `false`, dropout is off in every run."""
     remedies: bool = True
-    """False keeps samestep from applying those three by itself."""
+    """Whether samestep may seed, use deterministic algorithms and turn dropout off by itself."""
     writable: Listed[Text] = []
-    """Paths that a run may really change, relative to its working directory. Others are protected."""
+    """Paths that a run may really change, relative to its working directory."""
     baseline: bool = True
     """Whether each side is also checked against its stored baseline."""
     work: Annotated[list[Counter], BeforeValidator(_counters)] = []
-    """The counters of work that must not grow. `true` is all of them."""
+    """The counters of work that must not grow, or `true` for all."""
     check: bool = False
-    """Whether each side must repeat itself and stay finite, with none of samestep's remedies."""
+    """Whether each side must repeat itself and stay finite without remedies."""
     converge: Annotated[ConvergeKeys | None, BeforeValidator(_switch)] = None
-    """The numbers may change: the sides are trained with several seeds, and judged by how well they end."""
+    """Judges the sides by how well they end over several seeds. Give `true` or the keys below."""
     repeats: int = Field(1, ge=1, le=1000)
-    """How often each side is run, for the spread of its figures."""
+    """How often each side is run. It cannot be combined with `log` or `read_output`."""
     topology: Listed[TopologyName] = []
-    """Nodes and processes for torchrun. Each is a case, and several give a scaling table."""
+    """Nodes and processes for torchrun, such as `2n8g`. Each is a case."""
     loopback: bool = False
     """Lets one machine stand in for several nodes."""
     sweep: Sweep | None = None
@@ -245,13 +255,13 @@ class Suite(Launch, Checks):
 
 class Config(Section):
     device: Device = "auto"
-    """`auto` takes CUDA where a side's torch can use it. Commands get the result as {device}."""
+    """`auto` takes CUDA if torch can. `cpu` hides the GPUs. With `cuda`, training on the CPU fails."""
     strict: bool = True
-    """Whether an inconclusive report, such as one without baselines, exits with an error."""
+    """Whether an inconclusive `report`, `metrics` or `reproduce` exits with an error."""
     share_import: bool = False
-    """CPU jobs start as forks of a process that has imported torch."""
+    """Whether CPU jobs start as forks of a process that has imported torch."""
     serving_folder: bool = False
-    """Whether the serving suites' tables go to results/serving/, and not to results/ itself."""
+    """Whether serving tables go to `results/serving/`, and not to `results/`. `init` turns it on."""
     claims: Listed[Text] = ["workflow/claims/*.yaml"]
     """The claims files that `reproduce` checks, as glob patterns."""
     corpus: Text | None = None
@@ -264,9 +274,9 @@ class Options(Section):
     """What `--config` takes."""
 
     suite: str | None = None
-    """Run only these suites, separated by commas."""
+    """Runs only these suites, separated by commas."""
     case: str | None = None
-    """Run only the cases with these values, such as batch_size=16, or of this name."""
+    """Runs only the case of this name, or those with these values, as in `case=batch_size=16`."""
     device: Device | None = None
     """Overrides the config's `device`."""
     strict: bool | None = None
@@ -282,7 +292,7 @@ class Options(Section):
     against: str | None = None
     """A git tag or commit whose baselines are used."""
     base: str | None = None
-    """The branch that this one would be merged into. `rev: baseline` means the baseline's commit there."""
+    """The branch that this one would be merged into. Each side is also judged against its baselines."""
     experiment: str | None = None
     """The row that serving suites get in their tables. Default: the suite's name."""
     name: str | None = None

@@ -1,4 +1,4 @@
-"""Keeps a job from changing the user's files. docs/protection.md describes it.
+"""Keeps a job from changing the user's files. docs/verdicts.md describes it.
 
 There are two methods, and both keep what the job writes in private folders, its layers:
 

@@ -149,13 +149,13 @@ class Finding(Stored):
     verdict: Verdict
     reason: Reason
     method: Literal["float64", "float32", "open_loop", "followed"] | None = None
-    """The runs that decided, if the ordinary ones did not."""
+    """The kind of run that decided, if the ordinary runs did not."""
     width: int | None = None
-    """The bits of the dtype that those were widened to."""
+    """The bits of the dtype that those runs were widened to."""
     kernel: str | None = None
     """The kernel that is at fault."""
     kernels: list[Kernel] = []
-    """All that the side calls, with their errors."""
+    """All the side's kernels, with their errors."""
     step: int | None = None
     """The first step that diverges, or that differs where the same bits are demanded. Steps count from 1."""
     phase: Phase | None = None
@@ -163,15 +163,15 @@ class Finding(Stored):
     """The parameter, buffer, layer or input nearest the cause."""
     origin: Origin | None = None
     rank: int | None = None
-    """The one on which a NaN was born."""
+    """The rank on which a NaN was born."""
     saved_file: str | None = None
     """The name of the file that `tensor` was saved to."""
     sequence: int | None = None
     token: int | None = None
-    """The first generated token that differs. Both count from 1."""
+    """The first generated token that differs. It and `sequence` count from 1."""
     log_probabilities: Gap | None = None
     convergence: Convergence | None = None
-    """In a suite with `converge`. The verdict is then of how well the training ends, not of its numbers."""
+    """The verdict over seeds, in a suite with `converge`."""
     error: Number | None = None
     """The relative error that shows the divergence."""
     noise: Number | None = None
@@ -181,9 +181,9 @@ class Finding(Stored):
     largest_difference: float | None = None
     """The largest relative difference in any step's loss, in ordinary training."""
     phases: dict[str, PhaseProfile] = {}
-    """What that method measured of forward, backward and optimizer."""
+    """The errors that were measured in forward, backward and optimizer."""
     coverage: Coverage | None = None
-    """Of a pass, unless it is of a log or a server."""
+    """How much of the run a pass has seen."""
     schedules: list[Schedule] = []
     lost: list[Lost] = []
     """What a run that resumed did not get back."""
@@ -230,7 +230,7 @@ class Check(Finding):
     outcome: Outcome
     """Whether the verdict meets what the config demands."""
     tolerance: float | None = None
-    """The one that the config or a flag gave for this check."""
+    """The tolerance that the config or a flag gave."""
     remedy: str | None = None
     """A command that resolves it."""
 

@@ -1,4 +1,4 @@
-"""Compares two driven runs that hold rounding, also if they are wide. See docs/numerics.md."""
+"""Compares two driven runs that hold rounding, also if they are wide. See docs/verdicts.md."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

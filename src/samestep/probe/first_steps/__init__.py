@@ -1,1 +1,1 @@
-"""Watches each tensor through the first steps of a run. See docs/numerics.md."""
+"""Watches each tensor through the first steps of a run. See docs/verdicts.md."""

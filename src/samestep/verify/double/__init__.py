@@ -1,1 +1,1 @@
-"""Compares two sides by their runs in float64. See docs/numerics.md."""
+"""Compares two sides by their runs in float64. See docs/verdicts.md."""

@@ -1,1 +1,1 @@
-"""From paired step times to a speed verdict. See docs/speed.md."""
+"""From paired step times to a speed verdict. See docs/verdicts.md."""

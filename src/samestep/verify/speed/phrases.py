@@ -67,7 +67,7 @@ def details(check: SpeedFinding, measurement: Measurement, held: list[float]) ->
         cost = f"up to {held[1]:.0%} of this side's time and {held[0]:.0%} of the reference's"
         lines.append(f"Protection's work on file calls took {cost}. The interval allows for that.")
     if check.reason != "measured" and check.seconds_needed is None and abs(held[0] - held[1]) > check.margin:
-        lines.append("To decide it, time it where protection can use an overlay: see docs/protection.md.")
+        lines.append("To decide it, time it where protection can use an overlay: see docs/verdicts.md.")
     elif check.reason != "measured":
         lines.append(_MORE_LOGS if check.method == "logs" else _undecided(check))
     if max(old.warmup_seconds, new.warmup_seconds) >= 0.5 or old.compiles or new.compiles:

@@ -1,1 +1,1 @@
-"""Compares two runs beyond their first steps. See docs/whole-run.md."""
+"""Compares two runs beyond their first steps. See docs/verdicts.md."""

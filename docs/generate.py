@@ -30,7 +30,7 @@ Put a training command in quotes. `--help` adds details, such as how `compat` di
 
 CONFIG = """\
 The workflow reads one file: the one after `--configfile`, or else `samestep.yaml`, or else `config.yaml`.
-[Suites](suites.md) has examples. Defaults are in brackets."""
+[Suites](suites.md) has examples. Defaults are in parentheses."""
 
 # Each section's title, its introduction, its model, and the models whose keys another section lists.
 SECTIONS: list[tuple[str, str, Model, list[Model]]] = [
@@ -77,37 +77,40 @@ def _code(names: Any) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
-def commands_below(command: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:
+def _commands_below(command: argparse.ArgumentParser) -> Iterator[argparse.ArgumentParser]:
     """The commands that a user can run. `step` has no description, because only the rules call it."""
     groups = [action for action in command._actions if isinstance(action, argparse._SubParsersAction)]
     if not groups and command.description:
         yield command
     for group in groups:
         for each in group.choices.values():
-            yield from commands_below(each)
+            yield from _commands_below(each)
 
 
 def _commands() -> Iterator[str]:
-    """A flag that several commands share is explained under the first of them."""
+    """Flags that several commands share are explained under the first of them."""
     explained_under: dict[str, str] = {}
-    for command in commands_below(parser.build([])):
-        own, shared = [], dict[str, list[str]]()
+    for command in _commands_below(parser.build([])):
+        arguments = [each for each in command._actions if not each.option_strings]
+        lines = [f"- `{each.metavar}`: {each.help}" for each in arguments if each.nargs == "?" and each.help]
+        groups: dict[str, list[argparse.Action]] = {}
         for flag in command._actions:
-            if not flag.option_strings or flag.dest == "help":
-                continue
-            value = "|".join(flag.choices) if flag.choices else flag.metavar
-            name = _code(f"{each} {value}" if value else each for each in flag.option_strings)
-            line = f"- {name}{' (required)' * flag.required}" + (f": {flag.help}" if flag.help else "")
-            if (first := explained_under.setdefault(line, command.prog)) == command.prog:
-                own.append(line)
+            if flag.option_strings and flag.dest != "help":
+                groups.setdefault(explained_under.setdefault(_flag(flag), command.prog), []).append(flag)
+        for first, flags in sorted(groups.items(), key=lambda group: group[0] != command.prog):
+            if first == command.prog or len(flags) == 1:
+                lines += map(_flag, flags)
             else:
-                shared.setdefault(first, []).append(flag.option_strings[-1])
-        for first, flags in shared.items():
-            own.append(f"- {_code(flags)}: as for [{first.split()[-1]}](#{first.replace(' ', '-')})")
-        arguments = [_argument(each) for each in command._actions if not each.option_strings]
-        yield f"## {command.prog}"
-        yield (f"`{' '.join(arguments)}`. " if arguments else "") + str(command.description)
-        yield "\n".join(own)
+                names = _code(flag.option_strings[-1] for flag in flags)
+                lines.append(f"- {names}: as for [{first.split()[-1]}](#{first.replace(' ', '-')})")
+        usage = f"It takes `{' '.join(map(_argument, arguments))}`." if arguments else ""
+        yield from (f"## {command.prog}", f"{command.description} {usage}".strip(), "\n".join(lines))
+
+
+def _flag(flag: argparse.Action) -> str:
+    value = "|".join(flag.choices) if flag.choices else flag.metavar
+    names = _code(f"{each} {value}" if value else each for each in flag.option_strings)
+    return f"- {names}{' (required)' * flag.required}" + (f": {flag.help}" if flag.help else "")
 
 
 def _argument(action: argparse.Action) -> str:
@@ -125,7 +128,7 @@ def _config() -> Iterator[str]:
             if isinstance(default, (int, float, str)):
                 note = f" (`{default if isinstance(default, str) else json.dumps(default)}`)"
             others = [each for each in _choices(field.annotation) if each != field.default]
-            choices = f" {'Also' if note else 'Values'}: {_code(others)}." if others else ""
+            choices = f" {'Other values' if note else 'Values'}: {_code(others)}." if others else ""
             lines.append(f"- `{name}`{note}: {docstrings[name]}{choices}")
         yield from (f"## {title}", introduction, "\n".join(lines))
 

@@ -185,7 +185,7 @@ def _run_flags(parser: ArgumentParser, has_remedies: bool = True) -> None:
         )
         add("--deterministic", action="store_true", help="use torch's deterministic algorithms")
         add("--no-dropout", action="store_true", help="turn dropout off on both sides")
-        add("--no-remedies", action="store_true", help="do none of these three unless it is asked for")
+        add("--no-remedies", action="store_true", help="apply these three only when they are asked for")
     threads = f"OMP_NUM_THREADS or {DEFAULT_THREADS}" if has_remedies else "as without samestep"
     _launch_flags(parser, threads)
 
@@ -194,7 +194,12 @@ def _launch_flags(parser: ArgumentParser, threads: str) -> None:
     add = parser.add_argument
     about = "a path that the commands may really change; may be given several times"
     add("--writable", action="append", default=[], metavar="PATH", help=about)
-    add("--threads", type=_between(1, 1024), metavar="N", help=f"CPU threads a process; default: {threads}")
+    add(
+        "--threads",
+        type=_between(1, 1024),
+        metavar="N",
+        help=f"CPU threads for each process; default: {threads}",
+    )
     about = f"the time limit of each run; default {DEFAULT_TIMEOUT}"
     add("--timeout", type=_between(1, 10**7), metavar="SECONDS", help=about)
     add("--share-import", action="store_true", help="run on CPU, and import torch only once")
@@ -233,7 +238,8 @@ def _baselines(commands: Any) -> None:
     add("--history", action="store_true", help="check older versions too")
     add = action("prune", "remove the baselines that no config and no commit needs")
     add("--configfile", type=Path, action="append", metavar="FILE", help="name each config in use")
-    add("--fingerprint", action="append", default=[], metavar="ID", help="also select this machine's")
+    about = "also remove the baselines that have this fingerprint"
+    add("--fingerprint", action="append", default=[], metavar="ID", help=about)
     add("--yes", action="store_true", help="remove them; without this, they are only listed")
 
 
@@ -340,7 +346,7 @@ def _compat(commands: Any) -> None:
     )
     add = tool("dlperf", "DLPerf's scaling table", about, epilog)
     add("-ld", "--log_dir", type=Path, required=True, metavar="DIR")
-    add("-od", "--output_dir", type=Path, default=Path("result"), metavar="DIR")
+    add("-od", "--output_dir", type=Path, default=Path("result"), metavar="DIR", help="default: result")
     add("-wb", "--warmup_batches", type=_between(1, 10**9), default=20, metavar="W", help="default 20")
     add("-tb", "--train_batches", type=_between(1, 10**9), default=110, metavar="T", help="default 110")
     add("-bz", "--batch_size_per_device", type=int, metavar="N", help="ignored: the file name decides")

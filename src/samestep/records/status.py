@@ -62,7 +62,7 @@ def diagnose(run: Run, steps: int) -> tuple[Status, str]:
     if not trainers:
         return "empty", (
             f"it ended without {_STEPS[run['step']]}. If it did take one, its Python did not load "
-            "the probe: see docs/limits.md"
+            "the probe: see docs/limits.md#scripts"
         )
     if len({trainer["rank"] for trainer in trainers}) < len(trainers):
         return "unobserved", f"{len(trainers)} processes trained, and they are not the ranks of one job"

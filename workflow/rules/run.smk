@@ -1,5 +1,5 @@
 rule write_settings:
-    """Write down what the config asks of one run, one case or the report."""
+    """Write down what the config asks of one case or of the report."""
     input:
         outdated=project.rewrite_if_changed,
     output:
@@ -17,9 +17,8 @@ rule write_settings:
 
 
 rule run_side:
-    """Run one side of one case under the probe."""
+    """Run one side under the probe. Its result says for itself whether its settings have changed."""
     input:
-        settings=paths.SETTINGS.format(name=RUN),
         smaller=project.smaller_run,
         outdated=project.rerun_if_run_outdated,
     output:
@@ -31,9 +30,10 @@ rule run_side:
         **invocation.resources.of_run(),
     params:
         because=project.because,
+        settings=paths.SETTINGS.format(name=RUN),
     shell:
         "samestep step run.run_side --name {wildcards.case:q}/{wildcards.side:q} --settings "
-        "{input.settings:q} --smaller {input.smaller:q} --output {output:q} --log {log:q} "
+        "{params.settings:q} --smaller {input.smaller:q} --output {output:q} --log {log:q} "
         "--because={params.because:q}"
 
 

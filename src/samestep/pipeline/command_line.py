@@ -24,14 +24,6 @@ def options(workflow: Any) -> dict[str, str]:
     return {key: typed[key] for key in workflow.config_settings.config}
 
 
-def list_jobs_in_dry_run(workflow: Any) -> None:
-    """The profile keeps real runs quiet. A dry run is there to list its jobs, unless the user says -q."""
-    output = workflow.output_settings
-    asked_for_quiet = "-q" in sys.argv or "--quiet" in sys.argv
-    if getattr(output, "dryrun", False) and isinstance(output.quiet, set) and not asked_for_quiet:
-        output.quiet.clear()
-
-
 def uses_slurm(workflow: Any) -> bool:
     """Snakemake chooses its executor only after it has read the Snakefile, so this parses its flags again."""
     # A limit on jobs is needed for any remote executor, and has no default.

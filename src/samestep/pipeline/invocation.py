@@ -15,7 +15,7 @@ from samestep.common import paths
 from samestep.common.errors import EXIT_BAD_INPUT, EXIT_FAILED, UserError, explain
 from samestep.common.files import write_atomically
 from samestep.config.load import load
-from samestep.pipeline import command_line, coordinator
+from samestep.pipeline import command_line, coordinator, planning
 from samestep.pipeline.resources import Resources
 from samestep.pipeline.rules import Rules
 from samestep.pipeline.salvage import salvage
@@ -52,7 +52,7 @@ class Invocation:
         self.seeds = SeedRules(self.rules, workflow.globals["checkpoints"])
         self.resources = Resources(self.rules, self._on_cluster)
         coordinator.announce()
-        command_line.list_jobs_in_dry_run(workflow)
+        planning.lighten(workflow, len(settings.cases) if settings else 0)
         # After `| head`, Snakemake would hang on the closed pipe and keep the project locked.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         logging.getLogger("snakemake.logging").addFilter(_is_news)
@@ -67,12 +67,17 @@ class Invocation:
             write_atomically(Path(paths.PROGRESS), "")
             if any(job.rule.name in _STARTING for job in self._workflow.dag.needrun_jobs()):
                 say(protection.ON_CLUSTER if self._on_cluster else protection.in_force(self._root))
+        runs = [job.wildcards for job in self._workflow.dag.needrun_jobs() if job.rule.name == "run_side"]
+        with _exiting_on_error():
+            for run_id in (f"{each.case}/{each.side}" for each in runs):
+                self.rules.run(run_id).write(Path(paths.SETTINGS.format(name=run_id)))
+        if not self._on_cluster:
+            planning.let_the_scheduler_sleep(self._workflow)
         if self._involves("verify_case"):
             # Projects that ignore the other folders of results/ one by one do not name this one.
             write_atomically(Path(paths.STEPS, ".gitignore"), "*\n")
-            count = sum(job.rule.name == "run_side" for job in self._workflow.dag.needrun_jobs())
-            os.environ[TOTAL_VARIABLE] = str(count)
-            say(f"{count} of {len(self.rules.runs(None))} runs to make.")
+            os.environ[TOTAL_VARIABLE] = str(len(runs))
+            say(f"{len(runs)} of {len(self.rules.runs(None))} runs to make.")
         request = self.rules.settings.request
         if not (request.options.suite or request.options.case):
             used = {side.job.revision for case in request.cases for side in case.sides}

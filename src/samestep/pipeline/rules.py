@@ -1,6 +1,5 @@
 """The inputs and params of the rules in workflow/."""
 
-import dataclasses
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -59,16 +58,14 @@ class Rules:
 
     def rewrite_if_changed(self, wildcards: Any) -> list[str]:
         file = Path(paths.SETTINGS.format(name=wildcards.name))
-        old, new = file.read_text(errors="replace") if file.exists() else None, self.content(wildcards, None)
-        if old is not None and wildcards.name.count("/") == 2 and not self.why_run(wildcards.name):
-            # A run that is current is not made again for a new time limit, or for another selection.
-            old, new = map(RunSettings.essence, (old, new))
-        return self.force(str(file), old not in (None, new))
+        return self.force(
+            str(file), file.exists() and file.read_text(errors="replace") != self.content(wildcards, None)
+        )
 
     def why_run(self, run_id: str) -> str | None:
         if self._settings and run_id not in self._reasons:
-            now = self.run(run_id).conditions(self._root)
             file = Path(paths.RUN.format(run=run_id))
+            now = self.run(run_id).conditions(self._root) if file.exists() else None
             self._reasons[run_id] = freshness.why_outdated(file, self.changes, now)
         return self._reasons.get(run_id)
 
@@ -86,8 +83,7 @@ class Rules:
 
     def content(self, wildcards: Any, output: Any) -> str:
         """What a settings file should hold."""
-        if (name := wildcards.name).count("/") == 2:
-            return json.dumps(dataclasses.asdict(self.run(name)))
+        name = wildcards.name
         settings = self.settings.of_report() if name == REPORT else self.settings.of_case(name)
         return json.dumps(settings.model_dump())
 

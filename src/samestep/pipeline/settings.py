@@ -1,4 +1,4 @@
-"""The small files that tell the steps what the config asks for: one for each run and case, and the report's.
+"""The small files that tell the steps what the config asks for: one for each case, and the report's.
 
 Snakemake reruns all that follows from one of them when its content changes.
 """

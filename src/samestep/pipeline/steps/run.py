@@ -1,13 +1,14 @@
 """Makes an ordinary run. It avoids pydantic, whose import would add 0.2 s while the machine is reserved."""
 
+import dataclasses
 import json
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from samestep.common import paths
+from samestep.common.files import write_atomically
 from samestep.pipeline import freshness, runs, step_files
 from samestep.records.status import STATUS_WORDS, diagnose
 from samestep.report.text import label, say
@@ -34,10 +35,8 @@ class RunSettings:
         topology = fields["job"]["topology"] and Topology(**fields["job"]["topology"])
         return cls(**fields | {"job": Job(**fields["job"] | {"topology": topology})})
 
-    @staticmethod
-    def essence(content: str) -> str:
-        """The content of its file, without the parts that cannot change a successful run."""
-        return re.sub(r'"timeout": [\d.e+-]+|"smaller": (null|"[^"]*")', "", content)
+    def write(self, path: Path) -> None:
+        write_atomically(path, json.dumps(dataclasses.asdict(self)))
 
     def conditions(self, root: Path) -> dict[str, str]:
         reading, swept = f"{self.output_is_read}, {self.needs_quiet}", str(bool(self.smaller))

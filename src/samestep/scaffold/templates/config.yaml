@@ -1,8 +1,7 @@
-# samestep runs each suite's command as it is. It compares `steps` steps closely, and follows the rest to the end.
+# samestep runs each suite's command as it is. It compares the first steps closely, and follows the rest to the end.
 suites:
   train:
     command: COMMAND
-    steps: 10
     # For a script that does not seed itself.
     seed: 0
 

@@ -6,12 +6,24 @@ from collections.abc import Iterable
 
 STEP = (
     "step", "global_step", "trainer_global_step", "train_global_step", "iteration", "iter", "steps",
-    "current_steps", "num_updates", "batch_idx", "batch_index",
+    "current_steps", "num_updates", "batch_idx", "batch_index", "train_step", "training_step",
+    "training_global_step", "train_iteration", "train_iter", "total_timesteps", "time_total_timesteps",
+    "timesteps_total", "timesteps", "training_iteration", "iterations", "time_iterations",
 )  # fmt: skip
-EPOCH = ("epoch", "train_epoch", "epochs")
+EPOCH = ("epoch", "train_epoch", "epochs", "training_epoch")
 EPOCH_LENGTH = "steps_per_epoch"
 RANK = ("rank", "global_rank")
 TIMESTAMP = ("timestamp", "wall_time", "walltime", "datetime")
+# Seconds since the start, if they keep growing.
+ELAPSED = (
+    "time_elapsed",
+    "time_time_elapsed",
+    "elapsed_time",
+    "elapsed",
+    "time_total_s",
+    "total_time",
+    "runtime",
+)
 SPLIT = ("mode", "split", "phase", "stage", "set", "type")
 # In seconds. A bare "time" is left alone: it may be a step's, an epoch's or the clock's.
 STEP_TIME = dict.fromkeys(("step_time", "step_time_s", "iteration_time", "iter_time", "batch_time"), 1.0)
@@ -23,7 +35,7 @@ THROUGHPUT = (
 _LOSS = (
     "loss", "train_loss", "training_loss", "loss_train", "train_loss_step", "loss_step", "lm_loss",
     "average_loss", "avg_loss", "total_loss", "loss_metrics_global_avg_loss", "reduced_train_loss",
-    "val_loss", "eval_loss", "test_loss", "validation_loss",
+    "val_loss", "eval_loss", "valid_loss", "validation_loss", "test_loss",
 )  # fmt: skip
 _ABOUT_LOSS = re.compile(r"(^|_|loss)scal|weight(?!ed)|(^|_)time(_|$)")
 _OF_MACHINE = re.compile(
@@ -67,7 +79,9 @@ def is_statistic(name: str) -> bool:
 
 
 def losses(names: Iterable[str]) -> list[str]:
-    """The name that is best known as a loss's, or else all names that contain "loss"."""
+    """The name that is best known as a loss's, or else all names that contain "loss", with a total first."""
     # Weights & Biases adds the least and the greatest value of each.
     names = [name for name in names if not name.endswith(("__MIN", "__MAX"))]
-    return [known] if (known := find(names, _LOSS)) else list(filter(is_loss, names))
+    if known := find(names, _LOSS):
+        return [known]
+    return sorted(filter(is_loss, names), key=lambda name: "total" not in plain(name).split("_"))

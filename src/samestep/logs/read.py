@@ -49,8 +49,10 @@ def _by_content(source: Source, run: str | None) -> tuple[Format, Collector]:
     if "epoch" not in tables[0].samples and misses_epochs(detected.format, source):
         records = 0
     is_weak = detected.doubtful and records < max(_FEW, out.unparsed)
-    if is_weak and (other := _collect(general, source, run)).tables["training"].count > records:
-        return general, other
+    if is_weak:
+        other = _collect(general, source, run)
+        if other.tables["training"].count > records or (other.reading and not detected.format):
+            return general, other
     if not detected.format:
         raise refusal(source, detected.unparsed)
     out.warnings += [f"It has {each} lines too, which --format {each} reads." for each in detected.rivals]

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,14 +42,21 @@ class Group:
         return "".join(gap + text for gap, text in pieces)
 
 
-def grouped(first: int, chunk: str, quick: bool = False) -> Iterator[Group]:
+def shape_of(line: str) -> str:
+    return _ANY.sub(SLOT, line)
+
+
+def grouped(
+    first: int, chunk: str, quick: bool = False, joined: Callable[[list[str]], list[str]] = list
+) -> Iterator[Group]:
     """In the order in which the shapes first appear. `first` is the number of the chunk's first line.
 
-    If `quick`, a sign or a NaN stays in the shape, and digits within a word are a number too.
+    If `quick`, a sign or a NaN stays in the shape, and digits within a word are a number too. `joined` gets
+    the shapes of all lines, and may move some to the end of the one before.
     """
     has_words = not quick and any(word in chunk for word in ("nan", "NaN", "NAN", "inf", "Inf"))
     parts = (_DIGITS if quick else _ANY if has_words else _FINITE).split(chunk.removesuffix("\n"))
-    shapes = SLOT.join(parts[::2]).split("\n")
+    shapes = joined(SLOT.join(parts[::2]).split("\n"))
     known = {shape: i for i, shape in enumerate(dict.fromkeys(shapes))}
     ids = np.fromiter(map(known.__getitem__, shapes), np.intp, len(shapes))
     sizes = np.array([shape.count(SLOT) for shape in known])

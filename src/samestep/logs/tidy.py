@@ -37,6 +37,10 @@ def name_columns(table: Table, loss: str | None) -> None:
         table.columns["step_time"] = table[name] * names.STEP_TIME[names.plain(name)]
     if name := names.find(table.columns, names.THROUGHPUT):
         table.columns["throughput"] = table[name]
+    if not table.has("timestamp") and (name := names.find(table.columns, names.ELAPSED)):
+        moves = np.diff(seconds := table[name].compressed())
+        if len(moves) > 1 and (moves >= 0).mean() > 0.97 and seconds.max() > 1.5 * seconds.min():
+            table.columns["timestamp"] = table[name]
 
 
 def derive_step_times(table: Table, warnings: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""CSV with named columns, as Lightning, timm and spreadsheets save it."""
+"""Tables, as Lightning, timm and spreadsheets save them, and MLflow's, which have no column names."""
 
 import contextlib
 import csv
@@ -16,6 +16,8 @@ from samestep.logs.parsing import is_number
 from samestep.logs.source import Source
 
 _MOST_TITLE_ROWS = 30
+# MLflow writes 0 for the step if it is given none.
+_NAMELESS_TABLES = (["step", "value"], ["step", "timestamp", "value"], ["", "timestamp", "value"])
 _COMMA_DECIMAL = re.compile(r"[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+),\d+(?:[eE][-+]?\d+)?")
 _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark} \xa0\u202f']\d{{3}})+(?:[.,]\d+)?") for mark in ",."
@@ -28,6 +30,7 @@ class _Layout:
     header: list[str]
     decimal_comma: bool
     guessed: bool
+    has_header: bool = True
 
     def number(self, cell: str) -> str:
         """The cell, in Python's notation if it is a number."""
@@ -39,7 +42,8 @@ class _Layout:
 
 
 def _has_steps(header: list[str]) -> bool:
-    return bool(names.find(header, (*names.STEP, *names.EPOCH)) or names.losses(header))
+    is_nameless = sorted(header) in _NAMELESS_TABLES
+    return bool(is_nameless or names.find(header, (*names.STEP, *names.EPOCH)) or names.losses(header))
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -65,7 +69,30 @@ def _layout(source: Source) -> _Layout | None:
             rows += split if any(map(_is_header, rows)) else []
             tops = range(min(len(rows), _MOST_TITLE_ROWS))
             found += filter(None, (_layout_from_top(rows[top:], delimiter) for top in tops))
+            if header := _names_by_values(rows):
+                found.append(_Layout(delimiter, header, False, False, has_header=False))
     return max(found, key=lambda each: (_has_steps(each.header), each.delimiter != " "), default=None)
+
+
+def _names_by_values(rows: list[list[str]]) -> list[str]:
+    """Names for a table of nothing but numbers, if it has one value, a step, and maybe a Unix time."""
+    whole = [row for row in rows if len(row) == len(rows[0]) and all(map(is_number, row))]
+    # The last row may be cut short.
+    if len(whole) < max(2, len(rows) - 1) or whole[0] is not rows[0]:
+        return []
+    header = [_name_by_values(cells) for cells in zip(*whole, strict=True)]
+    return header if sorted(header) in _NAMELESS_TABLES else []
+
+
+def _name_by_values(cells: tuple[str, ...]) -> str:
+    values = [float(cell) for cell in cells]
+    rises = [b > a for a, b in itertools.pairwise(values) if a != b]
+    counts_up = 2 * sum(rises) >= len(rises)
+    if counts_up and all(1e9 < value < 4e9 or 1e12 < value < 4e12 for value in values):
+        return "timestamp"
+    if not all(cell.isdecimal() for cell in cells):
+        return "value"
+    return "" if not any(values) else "step" if counts_up and rises else "unknown"
 
 
 def _layout_from_top(rows: list[list[str]], delimiter: str) -> _Layout | None:
@@ -116,7 +143,7 @@ def _read(source: Source, out: Collector) -> None:
     if layout.guessed:
         guess = "1.234" if layout.decimal_comma else "1234"
         out.warnings.append(f"A number such as 1,234 was taken for {guess}.")
-    header: list[str] = []
+    header = [] if layout.has_header else layout.header
 
     def parse(line: str, trial: Collector) -> None:
         for cells in _split([line], layout.delimiter):

@@ -1,6 +1,7 @@
 """Any text in which a line with a loss repeats. It is tried after the named formats."""
 
 import re
+import shlex
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from samestep.logs.model import Table
 from samestep.logs.shapes import SLOT
 from samestep.logs.source import Source
 from samestep.logs.text import places, times
-from samestep.logs.text.fields import STAND_IN
+from samestep.logs.text.blocks import JOINT
 from samestep.logs.text.kinds_of_line import Kind, kinds_in
+from samestep.logs.text.layouts import STAND_IN
 from samestep.logs.text.pinning import pattern_for
 
 _WORDS = {"step_time": "time of a step", "timestamp": "clock", "throughput": "rate"}
@@ -20,8 +22,25 @@ _WORDS = {"step_time": "time of a step", "timestamp": "clock", "throughput": "ra
 
 def _read(source: Source, out: Collector) -> None:
     kinds = kinds_in(source, out)
-    if not (main := _training_kind(kinds)):
-        return
+    main, validation = _training_kind(kinds), _validation_kind(kinds)
+    # A log may begin with its settings or its source code, where a loss is always set to the same number.
+    if validation and (not main or _is_setting(main)):
+        _read_validation(validation, source, out)
+    elif main:
+        _read_training(main, kinds, source, out)
+
+
+def _read_validation(main: Kind, source: Source, out: Collector) -> None:
+    loss = names.losses(main.layout.named("loss"))[0]
+    chosen = _counters(main, loss, source) | {"loss": loss}
+    table = _placed(main, chosen)
+    if clock := times.add_times(table, main.fields, []).get("timestamp"):
+        chosen["timestamp"] = clock
+    _add(table, main, "validation", out)
+    out.reading = _described(main, chosen, table)
+
+
+def _read_training(main: Kind, kinds: list[Kind], source: Source, out: Collector) -> None:
     loss = names.losses(main.losses)[0]
     chosen = _counters(main, loss, source) | {"loss": loss}
     _refuse_rivals(main, chosen, kinds, source)
@@ -44,6 +63,18 @@ def _training_kind(kinds: list[Kind]) -> Kind | None:
     most = max((len(kind.table) for kind in able), default=0)
     able = [kind for kind in able if 2 * len(kind.table) >= most]
     return max(able, key=lambda kind: (_has_steps(kind), not _is_aside(kind), len(kind.table)), default=None)
+
+
+def _validation_kind(kinds: list[Kind]) -> Kind | None:
+    """The commonest that has only validation losses, and a step or an epoch."""
+    able = [kind for kind in kinds if kind.layout.named("loss") and not kind.losses and len(kind.table) > 1]
+    able = [kind for kind in able if kind.layout.named("step", "epoch") and not _is_setting(kind)]
+    return max(able, key=lambda kind: len(kind.table), default=None)
+
+
+def _is_setting(kind: Kind) -> bool:
+    named = (*kind.counters, kind.layout.named("loss")[0])
+    return all(len(np.unique(kind.table[name].compressed())) == 1 for name in named)
 
 
 def _has_steps(kind: Kind) -> bool:
@@ -118,15 +149,14 @@ def _training_rows(main: Kind, chosen: dict[str, str], others: list[Kind], out: 
     table, counter = _placed(main, chosen), chosen.get("step", "")
     if counter and main.layout.bar != "epochs":
         table = _without_other_loops(table, f"{counter} total", out)
-    if not table.has("epoch") and (epochs := places.from_headings(table, "epoch", others)) is not None:
-        table.columns["epoch"] = epochs
+    if not table.has("epoch"):
+        table.columns |= places.from_headings(table, "epoch", others)
     if main.layout.bar == "epochs" and (bars := main.layout.named("counter")):
         table.columns.pop("step", None)
         chosen.pop("step", None)
         return places.finished_bars(table, bars[0])
     if not counter:
-        if (steps := places.from_headings(table, "step", others)) is not None:
-            table.columns["step"] = steps
+        table.columns |= places.from_headings(table, "step", others)
         return table
     epochs = places.counted_epochs(table["step"].data, table[f"{counter} total"])
     if not table.has("epoch") and epochs is not None:
@@ -158,6 +188,10 @@ def _add_beside(kind: Kind, main: Kind, chosen: dict[str, str], training: Table,
         not kind.counters and len(kind.table) == 1 and kind.first_line < main.first_line
     ):
         return  # A setting.
+    if JOINT in main.example.shape and _lacks_heading(kind, main):
+        out.warnings.append(
+            f"The {kind.losses[0]} near line {kind.first_line} lacks a step, and counts as an average."
+        )
     same = kind.counters == main.counters and bool(kind.losses)
     own = {role: name for role in ("epoch", "step") for name in kind.layout.named(role)[:1]}
     table = _placed(
@@ -171,6 +205,12 @@ def _add_beside(kind: Kind, main: Kind, chosen: dict[str, str], training: Table,
             table.columns[role] = np.ma.masked_where(before < 0, training[role][before])
     joins = same and not kind.layout.bar and not kind.layout.sums_up and 2 * len(table) > len(training)
     _add(table, kind, "training" if joins and kind.losses[0] not in main.losses else "averages", out)
+
+
+def _lacks_heading(kind: Kind, main: Kind) -> bool:
+    """Whether it is the usual block, but with other output between its heading and its values."""
+    is_alike = kind.losses == main.losses and not kind.layout.sums_up
+    return is_alike and bool(main.layout.named("step")) and not kind.layout.named("step", "epoch")
 
 
 def _add(table: Table, kind: Kind, part: str, out: Collector) -> None:
@@ -216,11 +256,20 @@ def _described(main: Kind, chosen: dict[str, str], table: Table) -> list[str]:
         "epochs": " Each epoch's finished bar is one record.",
     }
     example = "".join(filter(str.isprintable, " ".join(main.example.line(0).split())))[:160]
+    sort = "blocks like the one at" if JOINT in main.example.shape else "lines like"
     return [
-        f"Read from lines like line {main.example.lines[0]}: {example}",
+        f"Read from {sort} line {main.example.lines[0]}: {example}",
         f"There, {', '.join(roles)}.{bars.get(main.layout.bar, '')}",
-        f"To pin it: --pattern {pattern_for(main, chosen)}",
+        f"To pin it: {_pin(main, chosen)}",
     ]
+
+
+def _pin(main: Kind, chosen: dict[str, str]) -> str:
+    if not main.losses:
+        return "--format text"
+    if JOINT in main.example.shape:  # A pattern reads single lines.
+        return f"--format text --loss {shlex.quote(chosen['loss'])}"
+    return f"--pattern {pattern_for(main, chosen)}"
 
 
 FORMATS = [Document("text", lambda _: False, _read)]

@@ -13,7 +13,9 @@ from samestep.logs.parsing import is_number
 from samestep.logs.prefix import Prefixes, rank_of
 from samestep.logs.shapes import SLOT, Group, grouped, values_of
 from samestep.logs.source import Source
-from samestep.logs.text.fields import Field, Layout, column_names, heads_validation, layout_of
+from samestep.logs.text.blocks import JOINT, Blocks, between_blocks
+from samestep.logs.text.fields import Field
+from samestep.logs.text.layouts import Layout, announces_validation, column_names, heads_validation, layout_of
 
 _TELLING = re.compile(r"loss|cost|nll|mse|xent|entropy|ep|step|iter|val|test")
 _LONGEST_LINE = 5000
@@ -51,22 +53,22 @@ def kinds_in(source: Source, out: Collector) -> list[Kind]:
     kinds: dict[object, Kind] = {}
     seen: dict[str, tuple[Layout, str]] = {}
     spellings: dict[str, str] = {}
-    header, dates, headed = list[str](), Prefixes(), set[int]()
-    for first, chunk in source.chunks():
+    header, dates, blocks = list[str](), Prefixes(), Blocks()
+    headed, announced = set[int](), set[int]()
+    for first, chunk in between_blocks((first, _plain(chunk)) for first, chunk in source.chunks()):
         out.unterminated = "" if chunk.endswith("\n") else chunk
-        for group in grouped(first, _plain(chunk)):
+        for group in grouped(first, chunk, joined=blocks.joined):
             shape = group.shape
-            if len(shape) > _LONGEST_LINE:
+            if len(shape) > _LONGEST_LINE and JOINT not in shape:
                 continue
             header = column_names(shape) or header
             if heads_validation(shape):
                 headed.update((group.lines + 1).tolist())
+            elif announces_validation(shape):
+                announced.update((group.lines + 1).tolist())
             if SLOT not in shape or not (header or _TELLING.search(shape.lower())):
                 continue
-            layout, earlier = seen.get(shape) or (
-                layout_of(shape, list(group.texts[0]), header, group.lines[0] in headed),
-                "",
-            )
+            layout, earlier = seen.get(shape) or (_layout(group, header, headed, announced), "")
             layout = layout if earlier else _respelt(layout, spellings)
             if out.unterminated and _is_cut(group, earlier):
                 out.context = {"line": first}
@@ -80,6 +82,16 @@ def kinds_in(source: Source, out: Collector) -> list[Kind]:
             ):
                 _add(kinds.setdefault(key, Kind(layout, group)), layout, group, dates)
     return list(kinds.values())
+
+
+def _layout(group: Group, header: list[str], headed: set[int], announced: set[int]) -> Layout:
+    """`headed` are the lines below one such as "Test:", and `announced` below one such as "Evaluating"."""
+    texts = list(group.texts[0])
+    layout = layout_of(group.shape, texts, header, group.lines[0] in headed)
+    says_itself = layout.named("epoch", "step", "counter") or layout.named("loss", validation=True)
+    if group.lines[0] in announced and not says_itself and announced.issuperset(group.lines.tolist()):
+        return layout_of(group.shape, texts, header, True)
+    return layout
 
 
 def _plain(chunk: str) -> str:

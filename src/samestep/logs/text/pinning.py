@@ -5,6 +5,7 @@ import shlex
 
 from samestep.logs import names
 from samestep.logs.shapes import SLOT
+from samestep.logs.text.blocks import JOINT
 from samestep.logs.text.kinds_of_line import Kind
 
 _GROUPS = ("step", "epoch", "loss", names.EPOCH_LENGTH)
@@ -12,7 +13,10 @@ _NUMBER = r"-?\d*\.?\d+(?:[eE][-+]?\d+)?|nan|inf"
 
 
 def pattern_for(kind: Kind, chosen: dict[str, str]) -> str:
-    """`chosen` gives the field for each of step, epoch, loss and step_time. It is quoted for a shell."""
+    """`chosen` gives the field for each of step, epoch, loss and step_time. It is quoted for a shell.
+
+    Of a block, it reads the line with the loss.
+    """
     groups = {
         each.name: re.sub(r"^(?=\d)", "_", names.plain(each.name))
         for each in kind.layout.fields
@@ -24,7 +28,12 @@ def pattern_for(kind: Kind, chosen: dict[str, str]) -> str:
         r"/s(ec)?$", time.unit or time.name
     ):
         groups[time.name] = "step_time_ms" if time.seconds == 1e-3 else "step_time"
-    gaps, fields = kind.example.shape.split(SLOT), kind.layout.fields
+    fields = kind.layout.fields
+    for line in kind.example.shape.split(JOINT):
+        if chosen["loss"] in (each.name for each in fields[: line.count(SLOT)]):
+            break
+        fields = fields[line.count(SLOT) :]
+    gaps, fields = line.split(SLOT), fields[: line.count(SLOT)]
     pieces: list[str] = []
     done = 0
     for i in (i for i, each in enumerate(fields) if each.name in groups):
@@ -36,9 +45,9 @@ def pattern_for(kind: Kind, chosen: dict[str, str]) -> str:
             words = re.search(r"(?:[^\W\d][\w/.@-]* ?){0,3}[^\w|]*$|%\|\|\s*$", gaps[start])
             opening = words[0] if words and re.search(r"\w|%", words[0]) else gaps[start]
             pieces += [".*?"] * (bool(pieces) and (start > done or opening != gaps[start]))
-            pieces += [r"\b"] * (opening[0].isalpha() and (not pieces or pieces[-1] == ".*?")) + [
-                _literal(opening)
-            ]
+            # A unit, as in "5s loss", is no word of its own.
+            is_word = opening[0].isalpha() and (opening != gaps[start] or not start)
+            pieces += [r"\b"] * (is_word and (not pieces or pieces[-1] == ".*?")) + [_literal(opening)]
         pieces += [rf"[-+.:\w]+{_literal(gaps[k])}" for k in range(start + 1, i + 1)]
         pieces.append(f"(?P<{groups[fields[i].name]}>{_value(fields[i].role, gaps[i + 1][:1])})")
         done = i + 1

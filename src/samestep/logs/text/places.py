@@ -1,5 +1,6 @@
 """Works out each line's step and epoch, from the names of its counters and from how they move."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from samestep.logs.text.kinds_of_line import Kind
 
 _PREFERRED = ("global", "step", "iter", "it", "update", "")
 _UNIX_TIME = 1e9
+# Not as in the settings "epochs: 1" and "start_epoch=0".
+_ONE_EPOCH = re.compile(rf"(?i)(?<![\w/.'\"-])(?:epoche?|epo?)(?![a-z_'\"])|{SLOT}epoch\b")
 
 
 class Ambiguous(Exception):
@@ -33,7 +36,9 @@ def counters_of(kind: Kind) -> dict[str, str]:
     named = sorted(
         kind.layout.named("step"), key=lambda name: [w in name.lower() for w in _PREFERRED].index(True)
     )
-    if steps := _quickest(table, named, epoch):
+    if "epoch" not in found and (first := next((n for n in named if _heads_a_counter(table, n)), None)):
+        found["epoch"], found["step"] = first, f"{first} total"
+    elif steps := _quickest(table, named, epoch):
         # Without an epoch, one that never starts again tells more.
         found["step"] = min(steps, key=lambda name: "epoch" not in found and _falls(table[name].data).sum())
     elif steps := _quickest(table, nameless, epoch):
@@ -46,6 +51,14 @@ def counters_of(kind: Kind) -> dict[str, str]:
         if outer := [name for name in nameless if name in earlier and _is_outer(table, name, found["step"])]:
             found["epoch"] = outer[-1]
     return found
+
+
+def _heads_a_counter(table: Table, name: str) -> bool:
+    """Whether in "Batch 2/300" it is the second number that counts. Then the first is the epoch."""
+    if table[f"{name} total"].count() < max(3, len(table)):
+        return False
+    first, second = (np.diff(table[each].data) for each in (name, f"{name} total"))
+    return bool(((first == 0) & (second > 0)).mean() > 0.5)
 
 
 def _falls(values: Any) -> Any:
@@ -74,8 +87,11 @@ def _is_outer(table: Table, name: str, step: str) -> bool:
     return not falls.any() and (table.has(f"{name} total") or table[name][0] <= 1)
 
 
-def from_headings(table: Table, role: str, others: list[Kind]) -> Column | None:
-    """The step or the epoch of each row, from lines of their own that come before the rows or after them."""
+def from_headings(table: Table, role: str, others: list[Kind]) -> dict[str, Column]:
+    """The step or the epoch of each row, from lines of their own that come before the rows or after them.
+
+    The time on a step's line comes with it.
+    """
     lines, headings = table["line"].data, []
     for kind in others:
         for name in kind.layout.named("epoch" if role == "epoch" else "step")[:1]:
@@ -84,16 +100,21 @@ def from_headings(table: Table, role: str, others: list[Kind]) -> Column | None:
             if role == "step":
                 fits = 0.8 * len(table) <= distinct <= 1.25 * len(table) + 1
             else:
-                fits = distinct > 1 or (leads and (kind.table.has(f"{name} total") or values[0] <= 1))
+                begins = kind.table.has(f"{name} total") or values[0] <= 1
+                fits = distinct > 1 or (leads and begins and bool(_ONE_EPOCH.search(kind.example.shape)))
             if fits and 2 * _falls(values).sum() < len(values):
-                headings.append(((leads, distinct, -kind.first_line), kind.table["line"].data, values))
+                headings.append(((leads, distinct, -kind.first_line), kind.table, values))
     if not headings:
-        return None
-    (leads, _, _), at, values = max(headings, key=lambda each: each[0])
-    if leads:
-        return np.ma.MaskedArray(values[np.searchsorted(at, lines) - 1], False)
-    after = np.searchsorted(at, lines)
-    return np.ma.MaskedArray(np.append(values, values[-1] + 1)[after], (after == len(at)) & (role == "step"))
+        return {}
+    (leads, _, _), heading, values = max(headings, key=lambda each: each[0])
+    rows = np.searchsorted(heading["line"].data, lines) - leads
+    unknown = (rows == len(heading)) & (role == "step")
+    found = {role: np.ma.MaskedArray(np.append(values, values[-1] + 1)[rows], unknown)}
+    if role == "step" and heading.has("timestamp") and not table.has("timestamp"):
+        found["timestamp"] = np.ma.masked_where(
+            unknown, heading["timestamp"][rows.clip(max=len(heading) - 1)]
+        )
+    return found
 
 
 def counted_epochs(steps: Any, totals: Column) -> Column | None:

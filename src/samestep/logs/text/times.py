@@ -12,13 +12,15 @@ from samestep.logs.text.fields import Field
 _AS_PRINTED = " as printed"
 _STEP = r"(step|iter|iteration|it|batch|update)"
 _PER_STEP = re.compile(
-    rf"(^|_)({_STEP}_?(time|t|duration|cost|latency|ms|avg)|(time|t|[mµu]s|s|secs?|seconds?)(_per)?_{_STEP}|dt|bt)(_|$)"
+    rf"(^|_)({_STEP}_?(time|timing|t|duration|cost|latency|ms|avg)|dt|bt)(_|$)|"
+    rf"(^|_)(time|timing|t|[mµu]s|s|secs?|seconds?)(_per)?_{_STEP}(_(in|avg|mean|[mµu]?s|secs?|seconds))*$"
 )
 _RATE = re.compile(rf"(^|_){_STEP}(e?s)?(_per)?_(s|sec|second)$")
 # As in "time for 10 steps: 50 ms".
 _SEVERAL = re.compile(rf"{_STEP}e?s")
 _SAMPLES = re.compile(r"(tok|token|sample|img|image|example|word|seq)s?(_per)?_(s|sec|second)(_|$)")
-_OTHER_TIME = re.compile(r"data|load|read|eta|remain|left|forward|backward|fwd|bwd|optim|wait|epoch|val|test")
+_PASS = "forward|backward|fwd|bwd"
+_OTHER_TIME = re.compile(rf"data|load|read|eta|remain|left|{_PASS}|optim|wait|epoch|val|test|device")
 _BARE = re.compile(
     r"((train|training|total|wall|elapsed|used)_)*(time|elapsed|took|clock|wall|duration|t|ms|s|secs?|seconds?)(_\w+)?"
 )
@@ -39,12 +41,15 @@ def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> di
         table.columns["throughput"], found["throughput"] = table[rate.name], rate.name
     # The wait for data is printed for one step, and so is a time beside it.
     beside_data = any(names.plain(each.name) in ("data", "data_time") for each in values)
+    passes = [each for each in values if re.fullmatch(rf"({_PASS})_time", names.plain(each.name))]
     values = [each for each in values if not _OTHER_TIME.search(_words(each))]
     bare = []
     for each in values:
         if _is_step_rate(each):
             _fill(table, 1 / table[each.name])
         elif _PER_STEP.search(_words(each)) or (table.has(f"{each.name} mean") and _is_bare(each)):
+            if _counts(table, each) or any(_is_shorter(table, each, part) for part in passes):
+                continue
             _per_step(table, each)
         else:
             bare += [each] * _is_bare(each)
@@ -54,9 +59,11 @@ def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> di
         column = table[each.name] * (each.seconds or 1)
         if _accumulates(table, column.compressed(), each):
             if not table.has("timestamp"):
-                # Such a clock may start again with each epoch.
+                # Such a clock may start again with each epoch. A new run keeps its own.
                 ticks = column.filled(0)[known := np.flatnonzero(~np.ma.getmaskarray(column))]
-                column[known] = ticks + np.cumsum(np.append(0, ticks[:-1] * (np.diff(ticks) < 0)))
+                restarts = (tidy.changes(table, "step") < 0).filled(False) & (not table.has("epoch"))
+                resets = (np.diff(ticks) < 0) & ~restarts[known][1:]
+                column[known] = ticks + np.cumsum(np.append(0, ticks[:-1] * resets))
                 table.columns["timestamp"], found["timestamp"] = column, each.name
         elif "step_time" in found or not table.has("step") or each.name == "clock":
             continue
@@ -79,6 +86,19 @@ def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> di
         )
         del table.columns["step_time"]
     return {role: name.removesuffix(_AS_PRINTED) for role, name in found.items()}
+
+
+def _counts(table: Table, field: Field) -> bool:
+    """Whether it is a count of steps under a name like a time's, as Composer's time/batch is."""
+    values = table[field.name].compressed()
+    is_whole = len(values) > 1 and not field.seconds and not (values % 1).any()
+    return bool(is_whole and (np.diff(values) > 0).mean() > 0.9)
+
+
+def _is_shorter(table: Table, field: Field, part: Field) -> bool:
+    """Whether it is shorter than a part of a step. ESPnet's iter_time is only the wait for data."""
+    own, other = (np.median(table[each.name].compressed()) * (each.seconds or 1) for each in (field, part))
+    return field.seconds == part.seconds and bool(own < other)
 
 
 def _exceeds_clock(table: Table) -> bool:

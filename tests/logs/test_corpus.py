@@ -54,12 +54,11 @@ def scalars(table, tag):
 
 def gaps(log, path, other):
     [(_, drawn)] = difference([read(path.parent / other)], [log], Window(), None, None)[1]
-    points = drawn.aligned.points
-    absolute = [abs(point.actual - point.expected) for point in points]
-    relative = [gap / abs(point.expected) for gap, point in zip(absolute, points, strict=True)]
+    absolute = abs(drawn.aligned.actual - drawn.aligned.expected)
+    relative = absolute / abs(drawn.aligned.expected)
     return {
         "file": other,
-        "common_steps": len(points),
+        "common_steps": len(absolute),
         "max_abs_diff": max(absolute),
         "max_rel_diff": max(relative),
     }

@@ -10,11 +10,13 @@ from matplotlib.ticker import NullLocator
 
 from samestep.report import plots
 from samestep.report.plots import BLUE, FAILED, GREY, SHADE, Drawing, drawn, shortened
+from samestep.report.thinning import most_points, spread, thinned
 from samestep.report.wording import brief
 from samestep.verify.models import Check, TensorError
 
 _QUANTITIES = {"forward": "loss", "backward": "gradient", "optimizer": "update"}
 _NAMED_TICKS = 9
+_MOST_POINTS = most_points(5 * 3, marked=True)  # Five panels, with up to three sets of markers each.
 
 
 def error_plot(title: str, check: Check, file_format: str = "svg") -> bytes:
@@ -81,16 +83,19 @@ def _draw(axes: Axes, errors: list[TensorError], line: str) -> None:
     )
     known = [value for value in (*sizes, *noises, *limits) if not math.isnan(value)] or [0.0]
     low = math.floor(min(known) - 0.5)
-    axes.fill_between(places, low, noises, step="mid", color=SHADE, linewidth=0, label="rounding noise")
+    at, noise = thinned(_MOST_POINTS, places, noises)
+    axes.fill_between(at, low, noise, step="mid", color=SHADE, linewidth=0, label="rounding noise")
     stairs = partial(axes.plot, drawstyle="steps-mid", color=GREY, linewidth=1)
-    stairs(places, limits, "--" if line else "_", markersize=min(8, 250 / (len(places) or 1)), label="limit")
+    at, limit = thinned(_MOST_POINTS, places, limits)
+    stairs(at, limit, "--" if line else "_", markersize=min(8, 250 / (len(at) or 1)), label="limit")
     dots = partial(axes.plot, color=BLUE, markersize=3)
-    dots(places, sizes, f"o{line}", linewidth=1, label="error")
-    zeros = [place for place, each in enumerate(errors, 1) if each.error == 0]
+    dots(*thinned(_MOST_POINTS, places, sizes), f"o{line}", linewidth=1, label="error")
+    zeros = spread(_MOST_POINTS, [place for place, each in enumerate(errors, 1) if each.error == 0])
     dots(zeros, [low] * len(zeros), "v", clip_on=False, in_layout=False, label="no error at all")
     high = math.ceil(max(known) + 0.1)
     if broken := [place for place, each in enumerate(errors, 1) if not math.isfinite(each.error)]:
-        dots(broken, [high] * len(broken), "x", color=FAILED, clip_on=False, label="not finite")
+        at = spread(_MOST_POINTS, broken)
+        dots(at, [high] * len(at), "x", color=FAILED, clip_on=False, label="not finite")
     plots.powers_of_ten_along_y(axes, low, high)
     if not errors:
         axes.yaxis.set_major_locator(NullLocator())

@@ -4,13 +4,15 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
 from samestep.common.text import spelt
 
@@ -94,8 +96,10 @@ def colour(index: int) -> str:
     return _COLOURS[(index - 1) % len(_COLOURS)] if index else GREY
 
 
-def drawable(values: Iterable[float | None]) -> list[float]:
-    return [value if value is not None and abs(value) < 1e150 else math.nan for value in values]
+def drawable(values: Sequence[float | None] | NDArray[np.float64]) -> NDArray[np.float64]:
+    """With NaN for None, and for what is too large for an axis."""
+    array = np.asarray(values, float)
+    return np.where(np.abs(array) < 1e150, array, np.nan)
 
 
 def shortened(name: str, length: int = 30) -> str:

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from samestep.report import plots
 from samestep.report.plots import BLUE, SHADE, Drawing, drawn, shortened
+from samestep.report.thinning import most_points, thinned
 from samestep.report.wording import brief
 from samestep.verify.models import Check, Schedule
 
@@ -46,8 +47,9 @@ def _draw(check: Check, schedule: Schedule, other: str, axes: Axes) -> None:
         (schedule.expected, other, SHADE, 3.5),
         (schedule.actual, "this run", BLUE, 1),
     ):
-        values = plots.drawable(value for _, value in curve)
-        axes.plot([step for step, _ in curve], values, label=name, color=colour, linewidth=width)
+        steps, values = [step for step, _ in curve], plots.drawable([value for _, value in curve])
+        points = thinned(most_points(2 * len(check.schedules)), steps, values)
+        axes.plot(*points, label=name, color=colour, linewidth=width)
     axes.set_ylabel(shortened(schedule.name))
     plots.count_along_x(axes)
     if check.verdict == "diverged" and check.step:

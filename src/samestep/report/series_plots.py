@@ -86,7 +86,7 @@ def history(run_name: str, past: History) -> list[Drawing]:
         axes.axhline(0, color=GREY, linewidth=0.8, zorder=0)
         lines = {"step_seconds": "step time", "peak_bytes": "memory", "final_loss": "final loss"}
         for i, (name, text) in enumerate(lines.items()):
-            changes = [100 * value for value in drawable(getattr(each.drift, name) for each in past.versions)]
+            changes = 100 * drawable([getattr(each.drift, name) for each in past.versions])
             if not all(map(math.isnan, changes)):
                 style = ("o-", "s--", "^:")[i]
                 axes.plot(numbers, changes, style, color=colour(i + 1), markersize=4, label=text)
@@ -98,7 +98,7 @@ def history(run_name: str, past: History) -> list[Drawing]:
 
 
 def _speeds(axes: Axes, places: Sequence[int], points: Sequence[Point]) -> None:
-    axes.plot(places, drawable(point.median_speed for point in points), "o-", color=BLUE, label="median")
+    axes.plot(places, drawable([point.median_speed for point in points]), "o-", color=BLUE, label="median")
     repeated = [(place, point) for place, point in zip(places, points, strict=True) if point.speeds[1:]]
     if dots := [(place, speed) for place, point in repeated for speed in point.speeds]:
         axes.plot(*zip(*dots, strict=True), "_", color=BLUE, markersize=12, label="a repeat")

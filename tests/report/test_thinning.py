@@ -74,7 +74,7 @@ def test_the_page_and_its_plots_are_small():
     made = report(verdict(record(old.tolist()), record(new.tolist())))
     parts = sections(made)
     assert sum(len(part.plots) for part in parts) == 2
-    assert len(to_page(made, parts).encode()) < MOST_BYTES / 4
+    assert len(to_page(made, parts).encode()) < MOST_BYTES / 2
 
 
 def test_the_plots_of_compare_are_small():

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 import struct
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +13,7 @@ import numpy as np
 
 from samestep.logs import names
 from samestep.logs.model import CORE, Column, Ending, Table
-from samestep.logs.parsing import MISSHAPEN, Unparsed, Values, is_number
+from samestep.logs.parsing import MISSHAPEN, Unparsed, Values, is_number, seconds_in
 from samestep.logs.prefix import seconds_of
 from samestep.logs.terms import EXACT, Precision
 
@@ -179,6 +180,10 @@ class Collector:
                 values["own line" if name == "line" else name] = value
             elif value is None or value in ("None", "N/A", "n/a", "NA", "null", "-"):
                 continue
+            elif name in ("step", "epoch") and (counted := re.fullmatch(r"(\d+) ?/ ?\d+", str(value))):
+                values[name] = counted[1]
+            elif names.plain(name) in names.ELAPSED and (elapsed := seconds_in(str(value))) is not None:
+                values[name] = elapsed
             elif name in ("step", "epoch") or names.plain(name) in ("loss", "train_loss"):
                 raise Unparsed
             else:

@@ -9,11 +9,12 @@ STEP = (
     "current_steps", "num_updates", "batch_idx", "batch_index", "train_step", "training_step",
     "training_global_step", "train_iteration", "train_iter", "total_timesteps", "time_total_timesteps",
     "timesteps_total", "timesteps", "training_iteration", "iterations", "time_iterations",
+    "global_step_max_steps",
 )  # fmt: skip
 EPOCH = ("epoch", "train_epoch", "epochs", "training_epoch")
 EPOCH_LENGTH = "steps_per_epoch"
 RANK = ("rank", "global_rank")
-TIMESTAMP = ("timestamp", "wall_time", "walltime", "datetime")
+TIMESTAMP = ("timestamp", "wall_time", "walltime", "datetime", "created_at")
 # Seconds since the start, if they keep growing.
 ELAPSED = (
     "time_elapsed",

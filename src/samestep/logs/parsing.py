@@ -13,6 +13,8 @@ MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 
 NUMBER = r"[-+]?(?:(?:\d+(?:\.\d*)?+|\.\d+)(?:[eE][-+]?\d+)?+|(?i:nan|inf(?:inity)?+))"
 _IS_NUMBER = re.compile(NUMBER)
+_DURATION = re.compile(r"(?:(\d+)d ?)?(?:(\d+)h ?)?(?:(\d+)m ?)?(?:(\d+(?:\.\d+)?)s)?")
+_CLOCK = re.compile(r"(?:(\d+) days?, )?(\d+):(\d\d):(\d\d(?:\.\d+)?)")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 Values = dict[str, Any]
@@ -27,6 +29,14 @@ def is_number(value: Any) -> bool:
     if isinstance(value, str):
         return bool(_IS_NUMBER.fullmatch(value))
     return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def seconds_in(text: str) -> float | None:
+    """A duration such as "1 day, 2:03:04" or "2m 5s". None if it is not one."""
+    found = _DURATION.fullmatch(text) or _CLOCK.fullmatch(text)
+    if not found or not any(found.groups()):
+        return None
+    return sum(float(part) * unit for part, unit in zip(found.groups("0"), (86400, 3600, 60, 1), strict=True))
 
 
 def matched(pattern: str, text: str) -> re.Match[str]:

@@ -46,6 +46,7 @@ def _read_training(main: Kind, kinds: list[Kind], source: Source, out: Collector
     _refuse_rivals(main, chosen, kinds, source)
     others = [kind for kind in kinds if kind is not main]
     table = _training_rows(main, chosen, others, out)
+    _borrow_step_time(table, main, others)
     chosen |= times.add_times(table, main.fields, out.warnings)
     if tidy.counts_by_epoch(table) and table.has(total := f"{chosen.get('step')} total"):
         table.columns[names.EPOCH_LENGTH], chosen[names.EPOCH_LENGTH] = table[total], total
@@ -166,6 +167,21 @@ def _training_rows(main: Kind, chosen: dict[str, str], others: list[Kind], out: 
     return table
 
 
+def _borrow_step_time(table: Table, main: Kind, others: list[Kind]) -> None:
+    """Takes the step time from another kind of line, if that one alternates with the records."""
+    if any(map(times.tells_step_time, main.fields.values())):
+        return
+    for kind in (kind for kind in others if not kind.layout.named("loss")):
+        own = [each for each in kind.fields.values() if times.tells_step_time(each) and not each.validation]
+        rows = np.searchsorted(table["line"].data, kind.table["line"].data)
+        rows = rows - (rows[0] > 0)
+        if own and len(rows) >= max(2, len(table) - 1) and (rows == np.arange(len(rows))).all():
+            column = np.ma.MaskedArray(np.zeros(len(table)), True)
+            column[: len(rows)] = kind.table[own[0].name][: len(table)]
+            table.columns[own[0].name], main.fields[own[0].name] = column, own[0]
+            return
+
+
 def _without_other_loops(table: Table, total: str, out: Collector) -> Table:
     """An evaluation may print just as training does. Then its lines count up to another total."""
     totals = table[total].filled(0)
@@ -197,6 +213,9 @@ def _add_beside(kind: Kind, main: Kind, chosen: dict[str, str], training: Table,
     table = _placed(
         kind, own | {role: name for role, name in chosen.items() if same or name in kind.layout.named("step")}
     )
+    # As in "Eval batch 5/5", which counts the evaluation's own batches.
+    if not kind.losses and (table["step"] == table[f"{own.get('step')} total"]).filled(False).all():
+        del table.columns["step"], own["step"]
     if kind.layout.bar and (bars := kind.layout.named("counter")):
         table = table.take(np.append(np.diff(table[bars[0]].data) < 0, True))
     before = np.searchsorted(training["line"].data, table["line"].data) - 1

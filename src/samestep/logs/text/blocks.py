@@ -2,7 +2,10 @@
 
 import functools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from samestep.logs.shapes import SLOT, shape_of
 
@@ -14,10 +17,14 @@ _MOST_LINES = 2000
 _LAUNCHER = rf" *{SLOT}: |\[(?:rank|default)\w*\]: ?|\[{SLOT},{SLOT}\]<std\w+>:|\(\w+ pid={SLOT}[^()]*\) "
 _INDENT = rf"(?:{_LAUNCHER})?+[ \t][ \t|>*•├└│─-]*+"
 _NAME = rf"['\"]?[^\W\d](?:[^:=|{SLOT}]|(?<=[/._-]){SLOT})*+"
-_PAIR = re.compile(rf"{_INDENT}({_NAME})[:=] *((?:[\w.]+\(|\[)?{SLOT}(?:[^{SLOT}(]*+(?:\(.*)?|, device=.*))")
+# A number with its unit and a remark in brackets, a word with numbers in it, a list, or a tensor.
+_VALUE = rf"[^\s:=,]*{SLOT}[^{SLOT}(]*+(?:\(.*)?|\[[{SLOT}, ]+\],?|tensor\({SLOT}.*"
+_PAIR = re.compile(rf"{_INDENT}({_NAME})[:=]\s*({_VALUE})")
 _ROW = re.compile(rf"[|│] *({_NAME})[|│] *({SLOT}) *[|│] *")
 # A letter for each sort of line. The first that fits counts.
 _SORTS = {
+    "h": re.compile(rf"(?i){_INDENT}epoch *[:=] *{SLOT}/{SLOT} *"),  # A heading, as any other line is too.
+    "c": re.compile(rf"(?i){_INDENT}(?:epoch|(?:global.)?step|iter|iteration) *[:=] *{SLOT}(?:/{SLOT})? *"),
     "v": _PAIR,
     "r": _ROW,
     "s": re.compile(rf"[|│][^{SLOT}]*[|│] *"),  # A row without a number, such as the name of a section.
@@ -26,7 +33,8 @@ _SORTS = {
     "t": re.compile(rf"{_INDENT}[^{SLOT}]*"),  # A title within a block.
     "w": re.compile(rf"(?i)(?!.*\{{[^}}]*$).*(?:loss[^{SLOT}]*{SLOT}|%\|\|).*"),  # A whole record, or a bar.
 }
-_BLOCK = re.compile(r"-[sr]*r|[ht][bt-]{0,3}v(?:[t-]{0,2}v)*")
+# A table, or values below a heading. Values that begin with their own counter need no heading.
+_BLOCK = re.compile(r"-[sr]*r|(?:[ht][bt-]{0,3}|(?<![vc])c+)v(?:[t-]{0,2}[vc])*")
 _TELLING = re.compile(r"(?i)loss|cost|nll|mse|xent|entropy|val|test")
 
 
@@ -46,19 +54,17 @@ class Blocks:
         sorts = {shape: _sort(shape) for shape in set(shapes)}
         if not {"v", "r"} & set(sorts.values()):
             return shapes
-        spans = [found.span() for found in _BLOCK.finditer("".join(map(sorts.__getitem__, shapes)))]
-        blocks = [tuple(shapes[start:end]) for start, end in spans]
-        for block in set(blocks):
-            self._repeating |= _repeated(block)
-        whole = {
-            block: text
-            for block in set(blocks)
-            if self._repeating.isdisjoint(block) and _TELLING.search(text := JOINT.join(block))
-        }
-        for (start, end), block in zip(spans, blocks, strict=True):
-            if block in whole:
-                shapes[start:end] = [whole[block]] + [""] * (end - start - 1)
-        return shapes
+        starts = defaultdict[tuple[str, ...], list[int]](list)
+        for start, end in map(re.Match.span, _BLOCK.finditer("".join(map(sorts.__getitem__, shapes)))):
+            starts[tuple(shapes[start:end])].append(start)
+        self._repeating.update(*map(_repeated, starts))
+        lines = np.array(shapes, object)
+        for block, own in starts.items():
+            if self._repeating.isdisjoint(block) and _TELLING.search(whole := JOINT.join(block)):
+                lines[np.add.outer(own, range(len(block)))] = np.array(
+                    [whole, *[""] * len(block[1:])], object
+                )
+        return list(lines.tolist())
 
 
 def between_blocks(chunks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
@@ -67,7 +73,7 @@ def between_blocks(chunks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str
     for _, chunk in chunks:
         text = held + chunk
         cut, sorts = len(text), ""
-        while cut and len(sorts) < _MOST_LINES and not re.match("[hw]|-[sr]", sorts):
+        while cut and len(sorts) < _MOST_LINES and not re.match("[hw]|-[sr]|bc", sorts):
             end, cut = cut, text.rfind("\n", 0, cut - 1) + 1
             sorts = _sort(shape_of(text[cut:end].removesuffix("\n"))) + sorts
         if cut:

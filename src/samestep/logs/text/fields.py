@@ -45,7 +45,7 @@ _SOURCE_LINE = re.compile(r"(?:\([a-z_]+|[a-z_]\.[a-z_]+):$")
 # As in "losses: {'box': 2.5, 'class': 0.5}".
 _IN_LOSSES = re.compile(r"(?i)loss\w*\W{1,4}\{[^{}]*$")
 _LOGGER = re.compile(r"^.*\b(?:INFO|DEBUG|WARNING|NOTICE)\b|\S*\.py\b|(?<!\S)\.{0,2}/\S+")
-_EPOCH = re.compile(r"(^|_)(epoch|epochs|epoche|epo|ep)(_(no|num|idx|id|number))?$|^e$")
+_EPOCH = re.compile(r"(^|_)(epoch|epochs|epoche|epch|epo|ep)(_(no|num|idx|id|number))?$|^e$")
 _STEP = re.compile(
     r"(^|_)(g?steps?|globalstep|n?iters?|iterations?|itr|it|updates?|(mini)?batch(es)?|(total_)?timesteps)"
     r"(_(no|num|idx|id|index|number|count))?$"
@@ -132,6 +132,8 @@ def fields_of(shape: str, texts: list[str], validating: bool) -> tuple[list[Fiel
             role = "ignored"
         elif not name:
             name, role = _nameless(before, after, text, unit, last, fields)
+        if name == "ep" and re.search(r"(?i)epo?ch", shape):  # Then it counts episodes.
+            role = "value"
         if role in ("epoch", "step"):
             name = (
                 "epoch"

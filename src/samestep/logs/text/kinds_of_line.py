@@ -16,6 +16,7 @@ from samestep.logs.source import Source
 from samestep.logs.text.blocks import JOINT, Blocks, between_blocks
 from samestep.logs.text.fields import Field
 from samestep.logs.text.layouts import Layout, announces_validation, column_names, heads_validation, layout_of
+from samestep.logs.text.times import tells_step_time
 
 _TELLING = re.compile(r"loss|cost|nll|mse|xent|entropy|ep|step|iter|val|test")
 _LONGEST_LINE = 5000
@@ -126,8 +127,9 @@ def _key(layout: Layout, shape: str) -> object:
         return "training", counters, losses[0], layout.bar, layout.sums_up
     if validated := layout.named("loss", "loss" if layout.bar else "value", validation=True):
         return "validation", counters, validated[0], layout.bar
-    # A heading, such as "Epoch 2/10". Other lines that mention an epoch must not be mixed with it.
-    return layout.named("epoch", "step") and ("heading", counters, names.plain(shape)[:40])
+    # A heading, such as "Epoch 2/10", or a step's time. Other lines that mention one must not join it.
+    is_telling = layout.named("epoch", "step") or any(map(tells_step_time, layout.fields))
+    return is_telling and ("heading", counters, names.plain(shape)[:40])
 
 
 def _add(kind: Kind, layout: Layout, group: Group, dates: Prefixes) -> None:

@@ -66,7 +66,11 @@ def layout_of(shape: str, texts: list[str], header: list[str], validating: bool)
         fields = [replace(f, name=f.name + STAND_IN, role="loss") if _stands_in(f) else f for f in fields]
     keras = re.match(rf" *{SLOT}/{SLOT} (?:\[=\]|- {SLOT}s)", shape)
     bar: Literal["", "steps", "epochs"] = "epochs" if keras else "steps" if "%||" in shape else ""
-    sums_up = bool(_SUMS_UP.search(shape.partition(JOINT)[0]))
+    heading = shape.partition(JOINT)[0]
+    sums_up = bool(_SUMS_UP.search(heading))
+    # Where the values name their own step or epoch, the line above them may be any line.
+    if any(each.role in ("step", "epoch") for each in fields[heading.count(SLOT) :]):
+        fields, sums_up = [_IGNORED if each.role == "counter" else each for each in fields], False
     return Layout((*[_IGNORED] * skipped, *_distinct(fields)), bar, sums_up)
 
 
@@ -81,7 +85,8 @@ def _of_lines(lines: list[str], texts: list[str], validating: bool) -> list[Fiel
             labels = len(own) - value.count(SLOT)
             for text in own[labels - name.count(SLOT) : labels]:
                 name = name.replace(SLOT, text, 1)
-            fields += [_IGNORED] * labels + fields_of(f"{name}: {value}", own[labels:], validating)[0]
+            found, _ = fields_of(f"{name}: {value}", own[labels:], validating)
+            fields += [_IGNORED] * labels + [_IGNORED if each.role == "counter" else each for each in found]
         elif number:
             fields += [_IGNORED] * len(own)
             validating = tells_of_validation(line, of_heading)
@@ -101,7 +106,8 @@ def _under(header: list[str], shape: str) -> tuple[Field, ...]:
         return ()
     fields: list[Field] = []
     for name, cell in zip(header, cells, strict=True):
-        fields.append(Field(name, role_of(name, ""), "", tells_of_validation(name, False)))
+        role = "step" if name == "#" else role_of(name, "")
+        fields.append(Field(name, role, "", tells_of_validation(name, False)))
         fields += [_IGNORED] * (cell.count(SLOT) - 1)
     rest = [_IGNORED] * (shape.count(SLOT) - len(fields))
     if "%||" in shape and len(rest) > 2:

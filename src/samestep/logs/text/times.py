@@ -26,6 +26,12 @@ _BARE = re.compile(
 )
 
 
+def tells_step_time(field: Field) -> bool:
+    """Whether its name alone says that it is the time of one step."""
+    words = _words(field)
+    return field.role == "value" and bool(_PER_STEP.search(words)) and not _OTHER_TIME.search(words)
+
+
 def add_times(table: Table, fields: dict[str, Field], warnings: list[str]) -> dict[str, str]:
     """Adds the columns of time that the fields give. Returns the name of the field behind each."""
     values = [each for each in fields.values() if each.role == "value" and table.has(each.name)]
@@ -146,7 +152,8 @@ def _accumulates(table: Table, seconds: np.ndarray, field: Field) -> bool:
     if len(seconds) < 3 or len(seconds) < len(table):
         return False
     moves, same_epoch = np.diff(seconds), tidy.changes(table, "epoch").filled(0)[1:] < 1
-    moves = moves[same_epoch] if same_epoch.any() else moves
+    goes_on = same_epoch & (tidy.changes(table, "step").filled(0)[1:] >= 0)
+    moves = moves[goes_on] if goes_on.any() else moves
     says_so = bool(re.search("elapsed|total|wall|clock", field.name.lower()))
     grows = seconds.max() >= 1.9 * seconds.min() or says_so
     return bool((moves >= 0).mean() > 0.97 and (moves > 0).mean() > 0.3 and grows)

@@ -130,3 +130,12 @@ def test_runs_with_only_validation_losses_keep_their_own_clocks(tmp_path):
 def test_a_process_id_is_no_value(tmp_path):
     log = read(written(tmp_path, text_of("(task pid=77) (fit:12) step {g} loss {x}")))
     assert not [name for name in log.training.columns if "pid" in name or "fit" in name]
+
+
+def test_empty_cells_do_not_join_runs(tmp_path):
+    text = "step,val_loss\n-,-\n" + (text_of("{g},{x}") * 3).replace("3.25", "", 1)
+    assert [each.validation["loss"].count() for each in read_runs(written(tmp_path, text), LogOptions())] == [
+        3,
+        4,
+        4,
+    ]

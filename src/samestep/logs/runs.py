@@ -21,7 +21,8 @@ def read_runs(path: Path, how: LogOptions, name: str | None = None) -> list[Log]
 
 def split(log: Log) -> list[Log]:
     """A run begins where the step goes back to where the log began. Going back less far is a restart."""
-    main = log.training if len(log.training) else log.validation
+    main = log.training if log.training.has("loss") or not len(log.validation) else log.validation
+    main = main.take(~np.isnan(places_of(main)))
     places, lines = places_of(main), main["line"].filled(0)
     is_first = (np.diff(places, prepend=np.inf) < 0) & (places <= places[:1])
     if tidy.counts_by_epoch(main) and main.has("loss"):

@@ -12,6 +12,7 @@ from samestep.logs.shapes import SLOT, shape_of
 JOINT = "\n"
 """Stands between the lines of a block in its shape."""
 _MOST_LINES = 2000
+_LONGEST_LINE = 1000
 
 # What SLURM, torchrun, mpirun and Ray put before every line.
 _LAUNCHER = rf" *{SLOT}: |\[(?:rank|default)\w*\]: ?|\[{SLOT},{SLOT}\]<std\w+>:|\(\w+ pid={SLOT}[^()]*\) "
@@ -88,10 +89,12 @@ def between_blocks(chunks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str
         yield number, held
 
 
-@functools.lru_cache(4096)
 def _sort(shape: str) -> str:
-    if len(shape) > 1000:
-        return "w"
+    return _sort_of_short(shape) if len(shape) <= _LONGEST_LINE else "w"
+
+
+@functools.lru_cache(4096)
+def _sort_of_short(shape: str) -> str:
     return next((letter for letter, pattern in _SORTS.items() if pattern.fullmatch(shape)), "h")
 
 

@@ -47,7 +47,7 @@ _IN_LOSSES = re.compile(r"(?i)loss\w*\W{1,4}\{[^{}]*$")
 _LOGGER = re.compile(r"^.*\b(?:INFO|DEBUG|WARNING|NOTICE)\b|\S*\.py\b|(?<!\S)\.{0,2}/\S+")
 _EPOCH = re.compile(r"(^|_)(epoch|epochs|epoche|epch|epo|ep)(_(no|num|idx|id|number))?$|^e$")
 _STEP = re.compile(
-    r"(^|_)(g?steps?|globalstep|n?iters?|iterations?|itr|it|updates?|(mini)?batch(es)?|(total_)?timesteps)"
+    r"(^|_)(g?steps?|globalstep|n?iters?|iterations?|itr|it|updates?|^upd?|(mini)?batch(es)?|(total_)?timesteps)"
     r"(_(no|num|idx|id|index|number|count))?$"
 )
 _NO_COUNTER = re.compile(

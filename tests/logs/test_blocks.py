@@ -52,7 +52,7 @@ BLOCKS = [
 @pytest.mark.parametrize("block_bytes", [1 << 18, 37])
 def test_a_record_of_several_lines(tmp_path, monkeypatch, record, seconds, block_bytes):
     monkeypatch.setattr(source, "_BLOCK", block_bytes)
-    file = written(tmp_path, "settings:\n  inner_epochs: 1\n  seed: 7\n\n" + text_of(record))
+    file = written(tmp_path, "eval:\n  inner_epochs: 1\n  size: 7\n\n" * 2 + text_of(record))
     log = read(file, LogOptions("text"))
     assert facts(log) == (STEPS, LOSSES, set(), seconds)
     assert not len(log.validation) + len(log.averages)

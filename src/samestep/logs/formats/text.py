@@ -200,10 +200,10 @@ def _without_other_loops(table: Table, total: str, out: Collector) -> Table:
 
 def _add_beside(kind: Kind, main: Kind, chosen: dict[str, str], training: Table, out: Collector) -> None:
     """Adds lines that are not the usual training line: further losses, averages or validation."""
-    if not len(training) or (
-        not kind.counters and len(kind.table) == 1 and kind.first_line < main.first_line
-    ):
-        return  # A setting.
+    is_lone = not kind.counters and len(kind.table) == 1
+    is_listing = JOINT in kind.example.shape and not kind.layout.named("loss")
+    if not len(training) or ((is_lone or is_listing) and kind.table["line"][-1] < main.first_line):
+        return  # Settings.
     if JOINT in main.example.shape and _lacks_heading(kind, main):
         out.warnings.append(
             f"The {kind.losses[0]} near line {kind.first_line} lacks a step, and counts as an average."

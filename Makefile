@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: report install docs test lint test-slow test-kernels test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-check bench-converge bench-tracing bench-against bench-following bench-speed bench-logs bench-protection
+.PHONY: report install docs test lint test-slow test-kernels test-gpu test-oldest gpu-wheels gpu-check test-cluster bench-workflow bench-accuracy bench-mutants bench-check bench-converge bench-tracing bench-against bench-following bench-speed bench-real bench-logs bench-protection
 
 report: install
 	$(BIN)/snakemake --cores 8 report
@@ -51,7 +51,7 @@ test-cluster: .venv/installed-dev
 	tests/run-cluster $(BIN)/pytest
 
 bench-workflow: .venv/installed-dev
-	$(BIN)/python benchmarks/workflow.py
+	$(BIN)/python benchmarks/workflow.py $(ARGS)
 
 bench-accuracy: .venv/installed-dev
 	$(PIP) --requirement envs/requirements-frameworks.txt
@@ -83,6 +83,10 @@ bench-speed: .venv/installed-dev
 	$(BIN)/python benchmarks/speed/overhead.py
 	$(BIN)/python benchmarks/speed/causes.py
 	$(BIN)/python benchmarks/speed/run.py
+
+bench-real: .venv/installed-dev
+	$(PIP) --requirement envs/requirements-frameworks.txt
+	$(BIN)/python benchmarks/speed/on_real_scripts.py $(or $(ARGS),trainer budget ranks causes)
 
 bench-logs: install
 	$(BIN)/python benchmarks/log_reading.py

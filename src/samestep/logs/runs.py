@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,8 @@ def read_runs(path: Path, how: LogOptions, name: str | None = None) -> list[Log]
 
 def split(log: Log) -> list[Log]:
     """A run begins where the step goes back to where the log began. Going back less far is a restart."""
+    if log.rows and names.find(log.rows[0], _RUN_COLUMNS):
+        log = dataclasses.replace(log, training=_as_table(log.rows), rows=[])
     main = log.training if log.training.has("loss") or not len(log.validation) else log.validation
     column = names.find(main.columns, _RUN_COLUMNS) or ""
     if len(runs := np.unique(main[column].compressed())) > 1:
@@ -55,6 +58,13 @@ def split(log: Log) -> list[Log]:
         )
         for number in range(len(starts))
     ]
+
+
+def _as_table(rows: list[dict[str, Any]]) -> Table:
+    numbered = [row | {"line": float(number)} for number, row in enumerate(rows, 1)]
+    own = {name: [row.get(name) for row in numbered] for name in numbered[0]}
+    numbers = {name: each for name, each in own.items() if all(isinstance(one, float) for one in each)}
+    return Table({name: np.ma.MaskedArray(each, np.zeros(len(each), bool)) for name, each in numbers.items()})
 
 
 def _rows_of(log: Log, main: Table, column: str, run: float) -> Log:

@@ -17,6 +17,7 @@ class Freezer:
         """The guard itself stays awake. `tally` gets the seconds spent frozen, for the probe to read."""
         self._guard, self._tally = guard, tally
         self._pids: list[int] = []
+        self._listed: list[str] = []
         self._since: float | None = None
         self._total = 0.0
 
@@ -26,7 +27,9 @@ class Freezer:
         self._since = time.monotonic()
         # The known ones first: a search takes long enough for a worker to gain from it.
         _signal(self._pids, signal.SIGSTOP)
-        stopped = set(self._pids)
+        if (listed := os.listdir("/proc")) == self._listed:  # No process has come or gone.
+            return
+        stopped, self._listed = set(self._pids), listed
         while new := set(found := descendants(self._guard)) - stopped:
             _signal(new, signal.SIGSTOP)
             stopped |= new

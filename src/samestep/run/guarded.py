@@ -46,10 +46,13 @@ class Guarded:
         except OSError:
             return 0.0
 
+    def order_to_stop(self) -> None:
+        self._order(b".")
+
     def stop(self) -> dict[str, Any]:
         """Returns how the job ended, when all its processes are gone. What it wrote can still be read."""
         if self._ending is None:
-            self._order(b".")
+            self.order_to_stop()
             reply = self.replies.readline()
             self._ending = json.loads(reply) if reply else {"exit_code": self._wait()}
         return self._ending

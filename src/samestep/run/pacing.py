@@ -12,10 +12,11 @@ FEWEST_STEPS = 10
 FEWEST_IN_SHORT_SCRIPT = 6
 FIRST_PAIR_STEPS = 50
 DEVICE_WARMUP_STEPS = 3
-_TURN_SECONDS = 0.05
+# The pace of a shared machine changes within 50 ms. Shorter turns than these leave the caches cold.
+_TURN_SECONDS, _TURN_SECONDS_OF_ONE_THREAD = 0.05, 0.02
 # A device's queue empties at the end of a turn, and a worker's reads complete between turns.
 _LONG_TURN_SECONDS = 0.3
-_TIMING_TO_STARTUP = 4
+_TIMING_TO_STARTUP = 5
 _LONG_PAIR_SECONDS, _SHORT_PAIR_SECONDS = 3.0, 1.5
 _LONG_PAIRS = 2
 # The part of a pair's time from which a single step's extra cost matters.
@@ -23,7 +24,7 @@ _NOTABLE_COST = 0.01
 
 
 def pair_seconds(earlier: Sequence[Pair], startup: float, share: float) -> float:
-    """Most of a pair's `share` of the time goes to timing and not to `startup`.
+    """Most of a pair's `share` of the time goes to timing, and not to `startup`, warm-up and ending.
 
     Only more pairs average out the luck of a process, so they are short once rare costs can be looked for.
     """
@@ -70,7 +71,8 @@ def turn_steps(pair: Pair, left: int, cycle: int, queue: int) -> int:
     """
     if queue and pair.steps() < DEVICE_WARMUP_STEPS:
         return 1
-    wanted = _LONG_TURN_SECONDS if cycle or queue else _TURN_SECONDS
+    wanted = _TURN_SECONDS_OF_ONE_THREAD if all(side.waits for side in pair.sides) else _TURN_SECONDS
+    wanted = _LONG_TURN_SECONDS if cycle or queue else wanted
     later = pair.rounds // 2
     step = max(pair.seconds(side, later) for side in range(len(pair.sides))) / pair.steps(later)
     # Turns grow slowly, or a short script would end within the first.

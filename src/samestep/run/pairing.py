@@ -47,6 +47,8 @@ class Pairing:
         self.on_turn: Callable[[], None] = lambda: None
         self._pairs: list[Pair] = []
         self._warmups: list[int] = []
+        self._overhead = 0.0
+        """The seconds of the last pair that went to no timed step."""
         self._random = random.Random()
         self._core = self._random.randrange(os.cpu_count() or 1)
 
@@ -71,6 +73,8 @@ class Pairing:
                     raise
                 self.forks = False
                 continue
+            timed = sum(pair.timed_seconds(side) for side in (0, 1))
+            self._overhead = time.monotonic() - self._began - timed if self._pairs else 0.0
             self._warmups.append(pair.steps(0, pair.find_warmup(1)))
             self._pairs.append(pair)
             pair.neighbours = max((sample.neighbours or 0 for sample in self._sampler.samples()), default=0)
@@ -96,11 +100,14 @@ class Pairing:
         try:
             # Only now, because the processes would inherit it.
             with on_core(self._core if self.device == "cpu" else None):
-                return self._take_turns(processes, lambda: [processes[side] for side in self._shuffled()])
+                pair = self._take_turns(processes, lambda: [processes[side] for side in self._shuffled()])
         except SideError as error:
             if error.status == "out_of_memory" and not self._warmups:
                 self._give_up_turns("the sides do not fit in memory together")
             raise
+        for process in processes:
+            process.begin_to_end()
+        return pair
 
     def _one_after_the_other(self) -> Pair:
         first, second = [0, 1] if self.step == "auto" else self._shuffled()
@@ -145,7 +152,8 @@ class Pairing:
     def _take_turns(self, processes: list[TimedProcess], in_order: Callable[[], list[TimedProcess]]) -> Pair:
         pair = Pair([process.series for process in processes], 1)
         startup = sum(side.startup_seconds + sum(side.turns[0]) for side in pair.sides)
-        startup = min(startup, time.monotonic() - self._began)
+        # The first pair's would hold the shared import.
+        startup = self._overhead or min(startup, time.monotonic() - self._began)
         seconds = pacing.pair_seconds(self._pairs, startup, self._share)
         fewest = max(self._jobs[0].steps, pacing.steps_to_rare_cost(self._pairs))
         single = 0 if self.device == "cpu" else pacing.DEVICE_WARMUP_STEPS

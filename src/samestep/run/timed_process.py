@@ -74,6 +74,10 @@ class TimedProcess:
             for message in self._read(source):
                 self._handle(source, message)
 
+    def begin_to_end(self) -> None:
+        """Freeing a process's memory takes a while, which both sides can spend at once."""
+        self._execution.guard.order_to_stop()
+
     def fail(self, status: str, cause: str) -> SideError:
         self._execution.stop()
         return SideError(self.side, status, cause, self._execution.log_tail())

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -118,11 +117,6 @@ class Alignment:
         key = complex(self.keys[i])
         position = i + 1 if self.parts == (0, 1) else key.imag
         return Point(key, position, float(self.expected[i]), float(self.actual[i]))
-
-    @cached_property
-    def points(self) -> list[Point]:
-        """For plots. A verdict uses the arrays."""
-        return list(map(self.point, range(len(self.keys))))
 
     def name(self, key: complex) -> str:
         words = [("epoch", "step")[part] for part in self.parts or ()] or ["record"]

@@ -146,10 +146,6 @@ class Compared:
         self._rule = _rule(expected, tolerance)
         self.aligned = align(expected, actual, shift)
 
-    @property
-    def points(self) -> list[Point]:
-        return self.aligned.points
-
     @np.errstate(all="ignore")
     def judge(self, other: str) -> Finding:
         old, new = self.aligned.expected, self.aligned.actual

@@ -46,9 +46,8 @@ def default_report(project: Path) -> None:
             time.sleep(_LOOK_SECONDS)
             passed, last = time.monotonic() - last, time.monotonic()
             outside += 0 if glob.glob(f"{scratch}/*/probe") else passed
-    print(
-        f"Cold report: {report.result():.0f} s, of which {outside:.0f} s or {outside / report.result():.0%} had no job"
-    )
+    total = report.result()
+    print(f"Cold report: {total:.0f} s, of which {outside:.0f} s or {outside / total:.0%} had no job")
     print(f"Unchanged: {statistics.median(seconds(project) for _ in range(3)):.1f} s", flush=True)
 
 

@@ -54,7 +54,6 @@ def test_a_suite_asks_whether_its_script_repeats_itself(tmp_path):
         tmp_path, f"{{command: 'python train.py {{more}}', check: true, baseline: false, {sides}}}"
     )
     project.edit("train.py", "shuffler = torch.Generator().manual_seed(", "shuffler = torch.manual_seed(")
-    project.edit("train.py", 'on("unseeded") and epoch', 'on("unseeded")')
     output = project.snakemake("report", code=1)
     checks = [project.sides()[f"s/{name}"]["other_checks"]["check"] for name in ("reference", "loose")]
     assert [each["verdict"] for each in checks] == ["identical", "diverged"]

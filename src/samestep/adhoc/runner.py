@@ -107,7 +107,7 @@ class Runner:
         self, name: str, job: Job, on_step: Callable[[int], None] = lambda _: None, lead: Lead | None = None
     ) -> Run:
         log = self.logs / f"{next(self._numbers)}.log"
-        with contextlib.closing(RunProgress(f"running the {name}", job)) as progress:
+        with contextlib.closing(RunProgress(f"running the {name.replace('+', ', ')}", job)) as progress:
 
             def show(steps: int) -> None:
                 if lead and lead.plan:

@@ -61,8 +61,9 @@ class Reproduction(Stored):
 
     @property
     def headline(self) -> str:
+        total = sum(self.counts.values())
         parts = [f"{count} {WORDS[verdict]}" for verdict, count in self.counts.items() if count]
-        return f"of {sum(self.counts.values())} figures, {', '.join(parts)}."
+        return f"of {total} figure{'s' * (total != 1)}, {', '.join(parts)}."
 
 
 def verdict_of(published: str, computed: float) -> ClaimVerdict:

@@ -13,9 +13,9 @@ class Use(Stored):
     file: str | None = None
     line: int | None = None
     value: int = 0
-    """A digest of a seed, a hash seed that changes the script's sets, or a count of NaNs."""
+    """A digest of a line's seeds, a hash seed that changes the script's sets, or a count of NaNs."""
     size: int = 0
-    """Of the array with those NaNs."""
+    """Of the array with those NaNs, or how many seeds the digest is of."""
     how: str = ""
     """The function or the argument by which workers deliver in any order."""
 

@@ -30,7 +30,7 @@ class _Search:
     def __post_init__(self) -> None:
         self.made = [self.runs.first(), self.runs.second()]
         given = [
-            {(each.source, each.process): each.value for each in run.uses if each.kind == "seeded"}
+            {(each.source, each.process, each.size): each.value for each in run.uses if each.kind == "seeded"}
             for run in self.made
         ]
         self.seeds = tuple(

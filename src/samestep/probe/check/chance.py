@@ -23,6 +23,7 @@ Site = tuple[str, int]
 _PROBE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SAMESTEP = os.path.dirname(os.path.dirname(_PROBE)) + os.sep
 _STRIDE = 1_000_003
+_SEEDS_NOTED_SINGLY = 32
 _files: dict[str, str] = {}
 
 
@@ -33,6 +34,7 @@ class Chance:
         self._run, self._shifts = scrutiny["seed"] or 0, scrutiny["shifts_seeds"]
         self._noted: set[Any] = set()
         self._seeds: collections.Counter[Any] = collections.Counter()
+        self._given: dict[Any, tuple[int, int]] = {}
         self.generators: dict[str, Callable[[], Any]] = {}
         """Those that have no seed of the script's, each with a function that gives its state."""
 
@@ -53,8 +55,16 @@ class Chance:
             return seed
         return (int(seed) + _STRIDE * self._run) % 2**32
 
+    def note_seed(self, source: str, site: Site, seed: Any) -> None:
+        """A line may seed in each step. So a digest of its seeds so far is noted ever more rarely."""
+        count, digest = self._given.get(own := (source, process_name()), (0, 0))
+        count, digest = self._given[own] = count + 1, zlib.crc32(repr(seed).encode(), digest)
+        if count <= _SEEDS_NOTED_SINGLY or not count & (count - 1):
+            self.note(source, "seeded", site, value=digest, size=count)
+
     def note(self, source: str, kind: str, site: Site | None, **fields: Any) -> None:
-        if (key := (source, kind, site, process_name())) not in self._noted:
+        count = fields["size"] if kind == "seeded" else 0
+        if (key := (source, kind, site, process_name(), count)) not in self._noted:
             self._noted.add(key)
             place = {"file": site[0], "line": site[1]} if site else {}
             append_line(

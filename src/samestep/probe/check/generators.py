@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import sys
 import threading
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -60,7 +59,7 @@ def _seed(chance: Chance, name: str, given: Any) -> Any:
     elif threading.current_thread() is not threading.main_thread():  # Threads come in any order.
         return chance.shifted(given)
     elif isinstance(given, (int, float, str, bytes, list, tuple)) or hasattr(given, "item"):
-        chance.note(source, "seeded", site, value=zlib.crc32(repr(given).encode()))
+        chance.note_seed(source, site, given)
     else:
         return given
     return chance.seed_for(source) if given is None or chance.replaces_seed(source) else chance.shifted(given)

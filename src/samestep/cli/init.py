@@ -9,6 +9,7 @@ from samestep.scaffold.project import set_up
 
 def run(args: argparse.Namespace) -> int:
     done, notes = set_up(Path.cwd(), args.command, args.github, args.slurm)
-    following = ["Next:", "  snakemake --cores 8 update_baselines", "  snakemake --cores 8 report"]
+    where = "--profile profiles/slurm" if args.slurm else "--cores 8"
+    following = ["Next:", *(f"  snakemake {where} {target}" for target in ("update_baselines", "report"))]
     print(paragraphs([done, notes, following]), end="")
     return 0

@@ -71,8 +71,7 @@ class Invocation:
         with _exiting_on_error():
             for run_id in (f"{each.case}/{each.side}" for each in runs):
                 self.rules.run(run_id).write(Path(paths.SETTINGS.format(name=run_id)))
-        if not self._on_cluster:
-            planning.let_the_scheduler_sleep(self._workflow)
+        planning.before_the_jobs(self._workflow, self._on_cluster)
         if self._involves("verify_case"):
             # Projects that ignore the other folders of results/ one by one do not name this one.
             write_atomically(Path(paths.STEPS, ".gitignore"), "*\n")

@@ -3,6 +3,7 @@
 Each change only saves time. With a Snakemake that lacks one of these names, it has no effect.
 """
 
+import atexit
 import functools
 import gc
 import sys
@@ -13,13 +14,15 @@ from snakemake.dag import DAG
 from snakemake.jobs import Job
 
 # The graph of jobs only grows, so there is next to no garbage to find.
-_ALLOCATIONS_TO_A_COLLECTION = 1_000_000
+_ALLOCATIONS_TO_A_COLLECTION = 10_000_000
+_USUAL_THRESHOLD = gc.get_threshold()[0]
 _MOST_CASES_IN_FULL = 100
 """A dry run of more gives each job one line."""
 
 
 def lighten(workflow: Any, cases: int) -> None:
     gc.set_threshold(_ALLOCATIONS_TO_A_COLLECTION)
+    atexit.register(gc.freeze)
     # It would read the signature of each input function again for each job.
     for module in (each for each in (common, rules) if hasattr(each, "get_function_params")):
         module.get_function_params = functools.lru_cache(256)(module.get_function_params)
@@ -34,9 +37,12 @@ def lighten(workflow: Any, cases: int) -> None:
         # To fill in each job's command and resources takes longer than all the planning.
         Job.log_info = lambda job, *_, **__: None if is_quiet else print(job.rule.name, *job.output)
         Job.scheduler_resources = {}
-        DAG.update_conda_envs = lambda _: None
+        DAG.update_conda_envs = DAG.check_directory_outputs = lambda _: None
 
 
-def let_the_scheduler_sleep(workflow: Any) -> None:
-    """Its limit on jobs a second would wake it, once a second for each job that has ended, during timings."""
-    workflow.scheduler.job_rate_limiter = None
+def before_the_jobs(workflow: Any, on_cluster: bool) -> None:
+    gc.freeze()
+    gc.set_threshold(_USUAL_THRESHOLD)
+    if not on_cluster:
+        # It would wake the scheduler once a second for each job that has ended, also during timings.
+        workflow.scheduler.job_rate_limiter = None

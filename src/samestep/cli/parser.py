@@ -203,7 +203,11 @@ def _launch_flags(parser: ArgumentParser, threads: str) -> None:
     )
     about = f"the time limit of each run; default {DEFAULT_TIMEOUT}"
     add("--timeout", type=_between(1, 10**7), metavar="SECONDS", help=about)
-    add("--share-import", action="store_true", help="run on CPU, and import torch only once")
+    add(
+        "--share-import",
+        action="store_true",
+        help="run on CPU, and share imports even if the script does not begin with them",
+    )
     add("--fresh-starts", action="store_true", help="share no imports between the starts of a command")
 
 

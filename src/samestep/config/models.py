@@ -134,7 +134,7 @@ class SpeedKeys(Gates):
     steady_allocator: bool | None = None
     """With `false`, malloc's settings are left alone."""
     fresh_starts: bool | None = None
-    """With `true`, each timed process imports torch anew."""
+    """With `true`, each timed process imports its libraries anew."""
 
 
 class Checks(Section):
@@ -259,7 +259,7 @@ class Config(Section):
     strict: bool = True
     """Whether an inconclusive `report`, `metrics` or `reproduce` exits with an error."""
     share_import: bool = False
-    """Whether CPU jobs start as forks of a process that has imported torch."""
+    """Whether CPU jobs start as forks of a process that has imported their libraries."""
     serving_folder: bool = False
     """Whether serving tables go to `results/serving/`, and not to `results/`. `init` turns it on."""
     claims: Listed[Text] = ["workflow/claims/*.yaml"]

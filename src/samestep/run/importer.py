@@ -47,7 +47,7 @@ def _serve(listener: socket.socket, owner: str, imports: Imports, patience: floa
 def _import_libraries(connection: socket.socket, imports: Imports) -> None:
     """Returns in a fork that has run the statements, up to the first that cannot be shared."""
     with connection, connection.makefile("rb") as stream:
-        statements, folder, env = json.load(stream)
+        statements, folder, may_draw, env = json.load(stream)
     os.environ.update(env)
     os.chdir("/proc")  # Nothing can be written there.
     while True:
@@ -55,7 +55,9 @@ def _import_libraries(connection: socket.socket, imports: Imports) -> None:
         if not (pid := os.fork()):
             os.close(begun)
             try:
-                imports.import_libraries(statements, folder, functools.partial(os.write, begins, b"."))
+                imports.import_libraries(
+                    statements, folder, may_draw, functools.partial(os.write, begins, b".")
+                )
             except BaseException:
                 os._exit(1)
             os.write(begins, b"!")

@@ -92,7 +92,7 @@ class Job:
     """Whether it runs in a SLURM allocation of its own."""
     share_import: bool = False
     preamble: list[str] | None = None
-    """The imports that it shares, if not all that it could. See preamble.py."""
+    """For timing, the imports that both sides share. See preamble.py."""
     revision: str | None = None
     """The commit that it runs in place of the working tree."""
     checkouts: str | None = None

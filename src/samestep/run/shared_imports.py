@@ -48,9 +48,12 @@ class Imports:
         self._read_by_torch = dict(self._read)
 
     def import_libraries(
-        self, statements: list[str], folder: str, on_statement: Callable[[], object]
+        self, statements: list[str], folder: str, may_draw: bool, on_statement: Callable[[], object]
     ) -> None:
-        """Raises if a statement does what a fork would not inherit, or what must happen under protection."""
+        """Raises if a statement does what a fork would not inherit, or what must happen under protection.
+
+        A fork is seeded only after the imports. So if one draws random numbers, the script gets other ones.
+        """
         known, states, read = set(sys.modules), _random_states(), self._read_by_torch
         for statement in statements:
             on_statement()
@@ -68,7 +71,7 @@ class Imports:
                 for name in sys.modules.keys() - known
             )
             has_users = any(each and os.path.isabs(each) and is_the_users(each) for each in files)
-            if is_late or has_users or _has_company() or _random_states() != states:
+            if is_late or has_users or _has_company() or not (may_draw or _random_states() == states):
                 raise UnshareableError
         # The script sets its own again.
         self.variables = {

@@ -59,8 +59,10 @@ def fork_guard(job: Job, root: Path, env: dict[str, str], log: int, lock: int) -
     (their_orders, orders), (replies, their_replies) = os.pipe(), os.pipe()
     connection, answer = socket.socket(socket.AF_UNIX), b""
     try:
-        has_libraries = preamble.packages(statements) - {*preamble.ALWAYS_SHARED}
-        _connect(connection, env, (statements, os.path.realpath(root / job.cwd)) if has_libraries else None)
+        libraries = statements, os.path.realpath(root / job.cwd), job.preamble is not None
+        _connect(
+            connection, env, libraries if preamble.packages(statements) - {*preamble.ALWAYS_SHARED} else None
+        )
         socket.send_fds(connection, [b"."], [their_orders, their_replies, log, lock])
         answer = connection.recv(4, socket.MSG_WAITALL)
     except OSError:
@@ -89,8 +91,10 @@ def same_user(connection: socket.socket) -> bool:
     return bool(struct.unpack("iII", credentials)[1] == os.getuid())
 
 
-def _connect(connection: socket.socket, env: dict[str, str], libraries: tuple[list[str], str] | None) -> None:
-    """`libraries` are the statements that import them, and the working folder."""
+def _connect(
+    connection: socket.socket, env: dict[str, str], libraries: tuple[list[str], str, bool] | None
+) -> None:
+    """`libraries` are the statements that import them, the working folder, and whether only times count."""
     settings = {name: value for name, value in env.items() if read_on_import(name)}
     address = f"\0samestep-{digest(owner(), sys.executable, settings, libraries)}"
     with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as parent:

@@ -1,5 +1,6 @@
 """How a side is run for a verdict on its numbers. The ordinary run is `Spec()`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -50,6 +51,9 @@ class Plan:
     """If not zero, what the script has written by that step is kept for a run that resumes."""
     resumes: bool = False
     """Whether it finds what the last such run kept, as if it had written that."""
+
+    def also_computing(self, steps: Iterable[int]) -> "Plan":
+        return replace(self, chosen=tuple(sorted({*self.chosen, *steps})))
 
 
 Seeks = Literal["", "lines", "operator", "memory", "birth", "data"]

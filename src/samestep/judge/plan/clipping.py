@@ -41,9 +41,8 @@ def judge_clipping(traces: Traces, runs: list[Trace], proven: int, other: str) -
         max(each * _BEYOND_A_NORM if each > 0 else -each * _BEYOND_A_VALUE for each in limits),
     )
     factor = 2.0 ** max(0, math.ceil(math.log2(reach / norms[old.last_steps == before][0])))
-    plan = replay(old)
-    chosen = tuple(sorted({*plan.chosen, before + 1, before + 2}))
-    plan = replace(plan, last=before + 2, chosen=chosen, surge=(before + 1, factor))
+    plan = replay(old).also_computing([before + 1, before + 2])
+    plan = replace(plan, last=before + 2, surge=(before + 1, factor))
     wanted = [(side, replace(run.spec, plan=plan)) for side, run in zip(traces.sides, runs, strict=True)]
     ratios = [_growth(course_of(each), before) for each in traces.get(wanted)]
     if not (np.isfinite(ratios).all() and ratios[0][0] and ratios[1][0]):

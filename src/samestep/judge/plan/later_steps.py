@@ -211,9 +211,7 @@ class LaterSteps:
         old, new = map(course_of, ordinary)
         plan, near = replay(old), range(max(1, new.steps - _NEAR), new.steps + _NEAR + 1)
         validations = tuple(each for each in plan.validations if each[0] not in near)
-        plan = replace(
-            plan, last=near.stop, chosen=tuple(sorted({*plan.chosen, *near})), validations=validations
-        )
+        plan = replace(plan.also_computing(near), last=near.stop, validations=validations)
         again = course_of(self.traces.one(self.traces.sides[1], Spec(again=True, plan=plan)))
         return (again.end, again.steps, again.cause) == (new.end, new.steps, new.cause)
 

@@ -37,7 +37,7 @@ def judge_resuming(traces: Traces, resumed: Source, commands: tuple[list[str], l
 
 def _runs(traces: Traces, resumed: Source, spec: Spec, plan: Plan, step: int) -> tuple[Course, Course]:
     near = range(step, step + _AFTER_RESUMING + 1)
-    plan = replace(plan, chosen=tuple(sorted({*plan.chosen, *near})), last=max(plan.last, near.stop))
+    plan = replace(plan.also_computing(near), last=max(plan.last, near.stop))
     # The run that resumes counts its steps anew, so nothing may depend on their numbers.
     plan = replace(plan, stands_still=True, single_steps=MOST_STEPS)
     through = course_of(

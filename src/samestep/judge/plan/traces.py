@@ -211,8 +211,7 @@ class Traces:
         if not (first.course and first.course.end in ("finished", "stopped")):
             return first
         plan, more = replay(first.course), [*first.course.missed, *self.also_computed]
-        chosen = tuple(sorted({*plan.chosen, *more}))
-        return self.one(side, Spec(plan=replace(plan, chosen=chosen))) if more else first
+        return self.one(side, Spec(plan=plan.also_computing(more))) if more else first
 
     def _stored_course(self, side: Source, spec: Spec) -> Trace:
         fitting = [

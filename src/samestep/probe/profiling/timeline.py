@@ -39,7 +39,7 @@ class Timeline:
         self._place = Place()
         self._open: list[Operator] = []
         self._kernels: dict[int, tuple[str, Place]] = {}
-        self._waits = 0
+        self._waits, self._awaits_backward = 0, False
         self._by_id: dict[int, Operator] = {}
         self._origins: dict[int, Place] = {}
         """For each node of autograd's graph, the place of the forward that made it."""
@@ -56,7 +56,9 @@ class Timeline:
         """
         for key in sorted({*self._seconds, *self._calls}):
             seconds, calls = self._seconds[key], self._calls[key]
-            is_regular = "::" in key[0] and len(set(calls)) == 1
+            is_regular = (
+                ("::" in key[0] or key[1].phase == "optimizer") and len(set(calls)) == 1 and bool(calls[0])
+            )
             yield (
                 *key,
                 (statistics.median if is_regular else statistics.fmean)(seconds),
@@ -136,6 +138,11 @@ class Timeline:
             place = self._origins.get(number, place)._replace(phase="backward")
         elif makes_node and place.phase in ("rest", "forward"):
             self._origins[number] = place = place._replace(phase="forward")
+        elif self._awaits_backward and place.phase == "rest":
+            place = place._replace(phase="forward")
+        self._awaits_backward = not is_node and (
+            self._awaits_backward or (makes_node and place.phase == "forward")
+        )
         if _COMMUNICATES.search(name) or (parent and parent.place.phase == "communication"):
             place = place._replace(phase="communication")
         self._open.append(operator := Operator(event, place, parent))

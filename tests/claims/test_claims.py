@@ -99,7 +99,7 @@ def test_reproduce_fetches_once_pins_with_dvc_and_says_when_logs_are_gone(tmp_pa
     origin = f"git: {(tmp_path / 'upstream').as_uri()}, commit: {repository(tmp_path / 'upstream')}, folder:"
     project = Project(tmp_path / "p", "claims: claim.yaml\nsuites: {s: {command: python train.py}}")
     project.write("claim.yaml", CLAIM.replace("folder:", origin))
-    assert "PASS: of 1 figures, 1 reproduced." in project.snakemake("reproduce")
+    assert "PASS: of 1 figure, 1 reproduced." in project.snakemake("reproduce")
     assert r"## \<b\>Ours\</b\>" in (project.root / "results/reproduction.md").read_text()
     [log] = project.root.glob("published/*/a.log")
     project.commit()

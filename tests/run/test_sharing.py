@@ -72,9 +72,7 @@ def test_a_launcher_from_another_copy_of_samestep_gets_a_fresh_start(tmp_path, m
 def install(tmp_path, monkeypatch):
     """Makes a library that notes which process imported it."""
     (packages := tmp_path / "site-packages").mkdir()
-    monkeypatch.setenv("PYTHON_OF_THIS_TEST", str(tmp_path))  # So it gets an importer of its own.
     monkeypatch.syspath_prepend(packages)
-    monkeypatch.setattr(sharing, "BOOT_FOLDER", f"{environment.BOOT_FOLDER}:{packages}")
     monkeypatch.setenv("PYTHONPATH", str(packages))
     monkeypatch.setattr(sharing, "_needing_own_import", set())
     (tmp_path / "project").mkdir()
@@ -151,3 +149,15 @@ def test_the_preamble_ends_where_the_script_begins_to_act(tmp_path, script, expe
         ["torchrun", "--nnodes", "1", "train.py"],
     ):
         assert preamble.of_job(Job(argv, 1), tmp_path) == expected
+
+
+def test_a_shared_library_finds_what_the_job_has_on_its_path(tmp_path, install):
+    install("asking", "import importlib.util\nFOUND = bool(importlib.util.find_spec('faster_kernels'))")
+    (tmp_path / "more").mkdir()
+    (tmp_path / "more/faster_kernels.py").touch()
+    paths = [str(tmp_path / "site-packages"), f"{tmp_path}/site-packages:../more"]
+    script = "import os, asking\nprint(asking.PID != os.getpid(), asking.FOUND)"
+    assert [said(tmp_path, script, env={"PYTHONPATH": each}) for each in paths] == [
+        ["True False"],
+        ["True True"],
+    ]

@@ -35,6 +35,8 @@ def job_for(side: str, command: str, root: Path, **settings: Any) -> Job:
 
 def sharing_imports(job: Job, root: Path) -> Job:
     """Its starts share their imports, if those come before all else that the script does."""
+    if "PYTHONPATH" in job.env:  # What torch finds there may be the change.
+        return job
     return dataclasses.replace(
         job, share_import=job.share_import or preamble.imports_torch(preamble.of_job(job, root))
     )

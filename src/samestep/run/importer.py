@@ -17,7 +17,7 @@ import time
 from samestep.common.processes import is_alive
 from samestep.run import forked_start, guard
 from samestep.run.guard import Request
-from samestep.run.shared_imports import Imports
+from samestep.run.shared_imports import Imports, Libraries
 from samestep.run.sharing import FOR_LIBRARIES, same_user
 
 # There may be many importers of libraries, each with its memory.
@@ -47,7 +47,8 @@ def _serve(listener: socket.socket, owner: str, imports: Imports, patience: floa
 def _import_libraries(connection: socket.socket, imports: Imports) -> None:
     """Returns in a fork that has run the statements, up to the first that cannot be shared."""
     with connection, connection.makefile("rb") as stream:
-        statements, folder, may_draw, env = json.load(stream)
+        fields, env = json.load(stream)
+    asked = Libraries(*fields)
     os.environ.update(env)
     os.chdir("/proc")  # Nothing can be written there.
     while True:
@@ -55,9 +56,7 @@ def _import_libraries(connection: socket.socket, imports: Imports) -> None:
         if not (pid := os.fork()):
             os.close(begun)
             try:
-                imports.import_libraries(
-                    statements, folder, may_draw, functools.partial(os.write, begins, b".")
-                )
+                imports.import_libraries(asked, functools.partial(os.write, begins, b"."))
             except BaseException:
                 os._exit(1)
             os.write(begins, b"!")
@@ -68,10 +67,10 @@ def _import_libraries(connection: socket.socket, imports: Imports) -> None:
         while (mark := os.read(begun, 1)) == b".":
             count += 1
         os.close(begun)
-        if mark or not statements:
+        if mark or not asked.statements:
             os._exit(0)
         os.waitpid(pid, 0)
-        statements = statements[: count - 1]
+        del asked.statements[count - 1 :]
 
 
 def _become_guard(connection: socket.socket, descriptors: list[int]) -> Request:

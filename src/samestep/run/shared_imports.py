@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from samestep.probe.touched import is_the_users
 from samestep.run import caches
@@ -27,6 +27,16 @@ _SETTING = ("__setitem__", "__delitem__", "setdefault", "update", "pop")
 
 class UnshareableError(BaseException):
     """Not an Exception, which the library might catch."""
+
+
+class Libraries(NamedTuple):
+    statements: list[str]
+    folder: str
+    """The job's working folder."""
+    path: list[str]
+    """Its PYTHONPATH, on which a library may look for packages that it can do without."""
+    may_draw: bool
+    """A fork is seeded only after the imports. If one draws random numbers, the script gets other ones."""
 
 
 class Imports:
@@ -47,18 +57,14 @@ class Imports:
             exec("import torch, torch._dynamo, torchvision", {})
         self._read_by_torch = dict(self._read)
 
-    def import_libraries(
-        self, statements: list[str], folder: str, may_draw: bool, on_statement: Callable[[], object]
-    ) -> None:
-        """Raises if a statement does what a fork would not inherit, or what must happen under protection.
-
-        A fork is seeded only after the imports. So if one draws random numbers, the script gets other ones.
-        """
+    def import_libraries(self, asked: Libraries, on_statement: Callable[[], object]) -> None:
+        """Raises if a statement does what a fork would not inherit, or what must happen under protection."""
         known, states, read = set(sys.modules), _random_states(), self._read_by_torch
-        for statement in statements:
+        sys.path[1:1] = asked.path
+        for statement in asked.statements:
             on_statement()
             before = dict(self.variables)
-            with self._importing(), _pretending_to_work_in(folder):
+            with self._importing(), _pretending_to_work_in(asked.folder):
                 exec(statement, {"os": os})
             if is_setting := statement.startswith("os."):
                 self._set_by_script |= self.variables.keys() - before.keys()
@@ -71,8 +77,9 @@ class Imports:
                 for name in sys.modules.keys() - known
             )
             has_users = any(each and os.path.isabs(each) and is_the_users(each) for each in files)
-            if is_late or has_users or _has_company() or not (may_draw or _random_states() == states):
+            if is_late or has_users or _has_company() or not (asked.may_draw or _random_states() == states):
                 raise UnshareableError
+        del sys.path[1 : 1 + len(asked.path)]
         # The script sets its own again.
         self.variables = {
             name: each for name, each in self.variables.items() if name not in self._set_by_script

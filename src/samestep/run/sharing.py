@@ -8,6 +8,7 @@ import contextlib
 import functools
 import json
 import os
+import select
 import signal
 import socket
 import struct
@@ -21,7 +22,8 @@ from samestep.common.processes import disowning, identity
 from samestep.run import caches, preamble
 from samestep.run.environment import BOOT_FOLDER, SHIMS, has_gpu_driver, read_on_import
 from samestep.run.guarded import Guarded
-from samestep.run.job import Job
+from samestep.run.job import DEFAULT_TIMEOUT, Job
+from samestep.run.shared_imports import Libraries
 
 # Names the process for as long as which an import is kept.
 OWNER_VARIABLE = "SAMESTEP_IMPORT_OWNER"
@@ -59,12 +61,15 @@ def fork_guard(job: Job, root: Path, env: dict[str, str], log: int, lock: int) -
     (their_orders, orders), (replies, their_replies) = os.pipe(), os.pipe()
     connection, answer = socket.socket(socket.AF_UNIX), b""
     try:
-        libraries = statements, os.path.realpath(root / job.cwd), job.preamble is not None
+        folder = os.path.realpath(root / job.cwd)
+        path = [os.path.join(folder, each) for each in env["PYTHONPATH"].split(os.pathsep)[1:]]
+        libraries = Libraries(statements, folder, path, job.preamble is not None)
         _connect(
             connection, env, libraries if preamble.packages(statements) - {*preamble.ALWAYS_SHARED} else None
         )
         socket.send_fds(connection, [b"."], [their_orders, their_replies, log, lock])
-        answer = connection.recv(4, socket.MSG_WAITALL)
+        if select.select([connection], [], [], max(job.timeout, DEFAULT_TIMEOUT))[0]:
+            answer = connection.recv(4, socket.MSG_WAITALL)
     except OSError:
         pass  # The importer died. A fresh start will show why.
     finally:
@@ -91,10 +96,7 @@ def same_user(connection: socket.socket) -> bool:
     return bool(struct.unpack("iII", credentials)[1] == os.getuid())
 
 
-def _connect(
-    connection: socket.socket, env: dict[str, str], libraries: tuple[list[str], str, bool] | None
-) -> None:
-    """`libraries` are the statements that import them, the working folder, and whether only times count."""
+def _connect(connection: socket.socket, env: dict[str, str], libraries: Libraries | None) -> None:
     settings = {name: value for name, value in env.items() if read_on_import(name)}
     address = f"\0samestep-{digest(owner(), sys.executable, settings, libraries)}"
     with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as parent:
@@ -108,7 +110,7 @@ def _connect(
                 _connect(parent, env, None)
                 socket.send_fds(parent, [FOR_LIBRARIES], [listener.fileno()])
                 lasting = {name: own for name, own in env.items() if name not in _OF_ONE_START}
-                parent.sendall(json.dumps([*libraries, lasting]).encode())
+                parent.sendall(json.dumps([libraries, lasting]).encode())
             else:
                 _start_importer(listener.fileno(), settings)
     connection.connect(address)

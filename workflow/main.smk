@@ -34,6 +34,12 @@ include: "rules/publish.smk"
 include: "rules/reproduce.smk"
 
 
+# If a cluster's node saw a checkpoint, it would plan the whole workflow for its one job.
+if workflow.is_main_process:
+
+    include: "rules/looks.smk"
+
+
 onstart:
     invocation.start()
 

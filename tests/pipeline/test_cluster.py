@@ -100,6 +100,7 @@ def test_each_seed_is_a_job_of_the_cluster(tmp_path):
 
 def test_a_cancelled_job_is_reported_and_alone_retried(tmp_path):
     config = """
+        strict: false
         suites:
           held: {command: python train.py, steps: 2, timed: false}
           other: {command: python workloads/lm.py --layers 1 --width 16, steps: 2, timed: false}

@@ -1,4 +1,4 @@
-"""The inputs of the rules in workflow/rules/seeds.smk and looks.smk, whose checkpoints say which seeds are trained next."""
+"""The inputs of seeds.smk and looks.smk, whose checkpoints say which seeds are trained next."""
 
 import itertools
 from pathlib import Path

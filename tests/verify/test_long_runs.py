@@ -2,6 +2,7 @@
 
 import functools
 import math
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,31 @@ def test_a_step_that_a_changed_line_names_is_computed(compare, tmp_path, new, ve
         (tmp_path / name).write_text(source.replace('on("late-gain") and self.calls > 400', test))
     check = compare.scripts(tmp_path / "old.py", tmp_path / "new.py")
     assert (check.verdict, check.step) == (verdict, step), said(check)
+
+
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("classes = list(set(names))", "inconclusive"),
+        ("classes = ['cat', 'dog']; list(set(names))", "identical"),
+    ],
+)
+def test_a_change_that_depends_on_the_order_of_a_set_does_not_pass_by_luck(compare, tmp_path, line, verdict):
+    source = """
+        import torch
+        torch.manual_seed(0)
+        names = ["dog", "cat", "cat", "dog"]
+        classes = sorted(set(names))
+        model, labels = torch.nn.Linear(2, 2), torch.tensor([*map(classes.index, names)])
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for step in range(8):
+            torch.nn.functional.cross_entropy(model(torch.randn(4, 2)), labels).backward()
+            optimizer.step()
+    """
+    (tmp_path / "old.py").write_text(source := textwrap.dedent(source))
+    (tmp_path / "new.py").write_text(source.replace("classes = sorted(set(names))", line))
+    check = compare.scripts(tmp_path / "old.py", tmp_path / "new.py")
+    assert (check.verdict, "new.py:5" in said(check)) == (verdict, verdict == "inconclusive"), said(check)
 
 
 def test_a_pass_names_the_changed_lines_that_never_ran(compare, tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from samestep.config.cases import REFERENCE, Case, Numerics
+from samestep.judge.check.set_order import unless_by_luck
 from samestep.judge.check.verdict import explained, judge_soundness
 from samestep.judge.evidence import Evidence, SeedsMissingError
 from samestep.judge.obligations import Kind, Obligation, obligations
@@ -116,7 +117,8 @@ def _reference(obligation: Obligation, evidence: Evidence) -> AnyFinding:
     found = compare_runs(
         expected, actual, other, traces, obligation.demand, obligation.tolerance, evidence.shift
     )
-    found = found if expected.log or actual.log else _explained(found, obligation, traces, other)
+    if not (expected.log or actual.log):
+        found = unless_by_luck(_explained(found, obligation, traces, other), traces, other)
     if obligation.side.infers and found.verdict != "inconclusive":
         return None  # Its records hold no numbers.
     if (

@@ -17,6 +17,8 @@ class SourceFile(Stored):
     """The numbers of those that can run, and never did in a computed step."""
     limits: list[tuple[int, int]] = []
     """Lines, each with a whole number that it compares with something or gives a name."""
+    sets: list[int] = []
+    """The lines that go through a set, whose order may differ from run to run."""
 
 
 class Trace(Stored):

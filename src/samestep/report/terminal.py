@@ -138,5 +138,5 @@ def _change_notes(change: Change) -> str:
         other = "reference" if each is change.side.against_reference else "base branch"
         notes.append(f"differs from the {other}")
     if change.outdates_others:
-        notes.append("its baselines of other machines are removed")
+        notes.append("any baselines of other machines are removed")
     return ", ".join(notes)

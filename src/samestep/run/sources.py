@@ -10,6 +10,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from samestep.probe.check.hashing import lines_that_iterate_sets
 from samestep.probe.lines import COMPILED
 from samestep.probe.touched import is_the_users
 from samestep.run.dependencies import is_generated
@@ -32,6 +33,7 @@ def read(cwd: Path, touched: set[tuple[str, str]], ran: set[tuple[str, int]]) ->
                     "lines": [zlib.crc32(line.strip()) for line in source.splitlines()],
                     "idle": sorted(each for each in runnable if ran and (path, each) not in ran),
                     "limits": sorted(set(_limits(tree))),
+                    "sets": sorted(lines_that_iterate_sets(source)),
                 }
     return found
 

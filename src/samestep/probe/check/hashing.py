@@ -19,7 +19,7 @@ _FEW, _MOST_GROUPS, _SEEDS = 6, 200, range(1, 13)
 _ORDERS = "import json, sys; print(json.dumps([[*set(each)] for each in json.load(sys.stdin)]))"
 
 
-def lines_that_iterate_sets(source: str) -> set[int]:
+def lines_that_iterate_sets(source: str | bytes) -> set[int]:
     """Also those that call `hash`."""
     tree = ast.parse(source)
     assigned = [

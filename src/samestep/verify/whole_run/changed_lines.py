@@ -30,6 +30,14 @@ def changed_limits(expected: Mapping[str, SourceFile], actual: Mapping[str, Sour
     return sorted({limit for _, own, changed in changes for line, limit in own.limits if line in changed})
 
 
+def new_uses_of_sets(
+    expected: Mapping[str, SourceFile], actual: Mapping[str, SourceFile]
+) -> list[tuple[str, int]]:
+    """The changed lines that go through a set, each after its file."""
+    changes = _changes(expected, actual) if expected else ()
+    return [(path, line) for path, own, changed in changes for line in own.sets if line in changed]
+
+
 def _changes(
     expected: Mapping[str, SourceFile], actual: Mapping[str, SourceFile]
 ) -> Iterator[tuple[str, SourceFile, set[int]]]:

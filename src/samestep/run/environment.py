@@ -40,6 +40,12 @@ _DETERMINISTIC = {
 }
 
 
+def python_arguments(program: str, *arguments: str) -> list[str]:
+    """What the interpreter gets for a command that means it, without a leading -u."""
+    words = [*SHIMS.get(program, []), *arguments]
+    return words[1:] if words[:1] == ["-u"] else words
+
+
 def interpreter(python: str | None, root: Path) -> str:
     # Not resolved: a virtualenv's interpreter is a link, and is known by the link's place.
     return os.path.abspath(root / python) if python else sys.executable

@@ -17,7 +17,7 @@ from typing import Any
 from samestep import probe
 from samestep.common.processes import adopt_orphans
 from samestep.run import guard
-from samestep.run.environment import BOOT_FOLDER, SHIMS
+from samestep.run.environment import BOOT_FOLDER, SHIMS, python_arguments
 from samestep.run.guard import Request
 from samestep.run.shared_imports import Imports
 
@@ -26,9 +26,7 @@ _padding: list[bytes] = []
 
 
 def run(request: Request, imports: Imports) -> None:
-    program, *arguments = request["args"]
-    words, env = [*SHIMS.get(program, []), *arguments], request["env"]
-    words = words[words[:1] == ["-u"] :]
+    words, env = python_arguments(*request["args"]), request["env"]
     is_module = words[:1] == ["-m"] and len(words) > 1
     first = os.getcwd() if is_module else os.path.dirname(os.path.realpath(words[0] if words else ""))
     folders = [first, *map(os.path.abspath, env["PYTHONPATH"].split(os.pathsep))]

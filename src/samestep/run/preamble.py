@@ -11,7 +11,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from samestep.probe.touched import is_the_users
-from samestep.run.environment import SHIMS
+from samestep.run.environment import SHIMS, python_arguments
 from samestep.run.job import Job
 
 ALWAYS_SHARED = ("torch", "torchvision", "numpy")
@@ -26,8 +26,8 @@ class _ActsError(Exception):
 
 def of_job(job: Job, root: Path) -> list[str]:
     """Its imports of installed packages and its plain settings of variables, as statements in their order."""
-    words, folder = [*SHIMS.get(job.argv[0], ["-"]), *job.argv[1:], "-", "-"], root / job.cwd
-    words = words[words[0] == "-u" :]
+    arguments = python_arguments(*job.argv) if job.argv[0] in SHIMS else []
+    words, folder = [*arguments, "-", "-"], root / job.cwd
     if words[:2] == SHIMS["torchrun"]:
         begins = (i for i in range(2, len(words)) if words[i] == "-m" or words[i].endswith(".py"))
         words = words[next(begins, -1) :]

@@ -20,7 +20,7 @@ from samestep import probe
 from samestep.common.files import digest
 from samestep.common.processes import disowning, identity
 from samestep.run import caches, preamble
-from samestep.run.environment import BOOT_FOLDER, SHIMS, has_gpu_driver, read_on_import
+from samestep.run.environment import BOOT_FOLDER, SHIMS, has_gpu_driver, python_arguments, read_on_import
 from samestep.run.guarded import Guarded
 from samestep.run.job import DEFAULT_TIMEOUT, Job
 from samestep.run.shared_imports import Libraries
@@ -42,8 +42,7 @@ def can_share(job: Job) -> bool:
     is_on_cpu = job.device == "cpu" or (job.device == "any" and not has_gpu_driver())
     if not (job.share_import and is_on_cpu) or job.python or job.nodes > 1 or job.argv[0] not in SHIMS:
         return False
-    words = [*SHIMS[job.argv[0]], *job.argv[1:], "-"]
-    first = words[words[0] == "-u"]
+    first = next(iter(python_arguments(*job.argv)), "-")
     plain = (first == "-m" or not first.startswith("-")) and (job.cwd, *job.argv) not in _needing_own_import
     return plain and all(map(read_on_import, job.env.keys() - {"PYTHONPATH"}))
 

@@ -3,7 +3,7 @@
 import collections
 
 from samestep.records.work import Cost, Profile
-from samestep.verify.speed.work_phrases import new_sites
+from samestep.verify.speed.work_phrases import growth_by_line, new_sites
 
 SYNCHRONISATION = "synchronisation"
 # On CPU a read waits for nothing, and costs only where a line makes many.
@@ -61,10 +61,7 @@ def _with_idling(costs: list[Cost], source: str) -> list[Cost]:
 
 
 def _with_reads(costs: list[Cost], own: Profile, other: Profile) -> list[Cost]:
-    growth = collections.defaultdict[int, float](float)
-    for profile, sign in ((own, 1), (other, -1)):
-        for site in profile.work.sites.get("host_syncs", []):
-            growth[site.line] += sign * site.count
+    growth = growth_by_line("host_syncs", other.work, own.work)
     return [
         each._replace(name=SYNCHRONISATION)
         if growth[each.line] >= _MANY_READS and each.name in _OF_A_READ

@@ -11,12 +11,18 @@ def name_of(counter: str) -> str:
     return {"flops": "FLOPs"}.get(counter, counter.replace("_", " "))
 
 
-def new_sites(counter: str, old: Work, new: Work) -> list[str]:
-    """The lines at which the counter has grown."""
+def growth_by_line(counter: str, old: Work, new: Work) -> collections.defaultdict[int, float]:
+    """By how much the counter has grown at each line."""
     growth = collections.defaultdict[int, float](float)
     for work, sign in ((old, -1), (new, 1)):
         for site in work.sites.get(counter, []):
             growth[site.line] += sign * site.count
+    return growth
+
+
+def new_sites(counter: str, old: Work, new: Work) -> list[str]:
+    """The lines at which the counter has grown."""
+    growth = growth_by_line(counter, old, new)
     grown = (site.source for site in new.sites.get(counter, []) if growth[site.line] > 1e-9 and site.source)
     return list(dict.fromkeys(grown))[:_MOST_SITES]
 
